@@ -1,0 +1,33 @@
+// What a back end provides: `Tile<N> : ITile<N>`, `Dense<In, Out, Bias> : IDense<...>`, and the
+// functions `addOverGroup` and `storeHalfCopy`.
+// Every thread of a group must make the same calls in the same order.
+
+__exported import tsnn.backends.storage;
+__exported import tsnn.batch;
+__exported import tsnn.nn.activations;
+
+/// N values a sample, in the layout and precision that the back end's matrix products use.
+interface ITile<let N : int>
+{
+    static This zero();
+    static This fromBatch(Batch<N> batch);
+    Batch<N> toBatch();
+
+    This activated<A : IActivation>();
+
+    /// Turns the gradient at `input.activated<A>()` into the gradient at `input`.
+    [mutating]
+    void backThroughActivation<A : IActivation>(This input);
+}
+
+/// The product `W x + b`, with W and b stored from `offset` as `DenseLayout` describes.
+interface IDense<Input, Output>
+{
+    static Output forward(Weights weights, uint offset, Input x);
+
+    /// Adds the gradient at `x` to `dx`.
+    static void addInputGradient(Weights weights, uint offset, Output dy, inout Input dx);
+
+    /// Adds the gradients of W and b, summed over the samples, to `gradients`.
+    static void addWeightGradient(Accumulator gradients, uint offset, Input x, Output dy);
+}

@@ -1,0 +1,48 @@
+// The CPU back end: register-blocked SIMD products over a thread's samples (cpu_products.h).
+
+import tsnn.backends.contract;
+__exported import tsnn.backends.float_tile;
+
+struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Tile<Out>>
+{
+    static Tile<Out> forward(Weights weights, uint offset, Tile<In> x)
+    {
+        Tile<Out> y;
+        simdForward(weights.values, offset, Bias, x, y);
+        return y;
+    }
+
+    static void addInputGradient(Weights weights, uint offset, Tile<Out> dy, inout Tile<In> dx)
+    {
+        simdInputGradient(weights.values, offset, dy, dx);
+    }
+
+    static void addWeightGradient(Accumulator gradients, uint offset, Tile<In> x, Tile<Out> dy)
+    {
+        simdWeightGradient(gradients.sums, gradients.replicaStart() + offset, Bias, x, dy);
+    }
+}
+
+void simdForward<X, Y>(StructuredBuffer<float4> values, uint offset, bool bias, __constref X x, out Y y)
+{
+    __intrinsic_asm "tsnn::forward((const float*)$0.data + $1, $2, $3, $4)";
+}
+
+void simdInputGradient<X, Y>(StructuredBuffer<float4> values, uint offset, __constref Y dy, inout X dx)
+{
+    __intrinsic_asm "tsnn::addInputGradient((const float*)$0.data + $1, $2, $3)";
+}
+
+void simdWeightGradient<X, Y>(RWByteAddressBuffer sums, uint offset, bool bias, __constref X x, __constref Y dy)
+{
+    __intrinsic_asm "tsnn::addWeightGradient((float*)$0.data + $1, $2, $3, $4)";
+}
+
+/// Adds every thread's `value` to one sum.
+void addOverGroup(Accumulator accumulator, uint index, float value)
+{
+    accumulator.add(index, value);
+}
+
+/// This back end reads the master values and keeps no copy.
+void storeHalfCopy(RWByteAddressBuffer halves, uint index, float value) {}

@@ -1,0 +1,69 @@
+// Branch-free elementary functions. A call into libm would stop a loop over lanes from becoming
+// SIMD instructions, so these replace the ones that Slang's C++ prelude names.
+// Each is within a few float32 ulps over the range that its comment gives.
+#pragma once
+
+namespace tsnn {
+
+static inline float fromBits(int32_t bits) { return __builtin_bit_cast(float, bits); }
+static inline int32_t toBits(float x) { return __builtin_bit_cast(int32_t, x); }
+
+// A NaN in the first argument comes through, so that a diverged step is noticed.
+static inline float minimum(float a, float b) { return b < a ? b : a; }
+static inline float maximum(float a, float b) { return b > a ? b : a; }
+
+// Adding this rounds a float below 2^22 to an integer, which the low bits of the sum then hold.
+constexpr float kRounder = 12582912.0f;
+// ln 2 in two parts. Multiples of the first are exact.
+constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
+
+// Saturates outside [-87, 88].
+static inline float exponential(float x) {
+    x = minimum(maximum(x, -87.0f), 88.0f);
+    const float rounded = x * 1.44269504f + kRounder;
+    const float n = rounded - kRounder;
+    const float r = x - n * kLn2High - n * kLn2Low;
+    float series = 1.0f / 720;
+    series = series * r + 1.0f / 120;
+    series = series * r + 1.0f / 24;
+    series = series * r + 1.0f / 6;
+    series = series * r + 0.5f;
+    series = series * r + 1.0f;
+    series = series * r + 1.0f;
+    return series * fromBits(int32_t((uint32_t(toBits(rounded)) + 127u) << 23));
+}
+
+// For positive normal numbers. Zero gives -infinity and negative numbers NaN.
+static inline float logarithm(float x) {
+    const int32_t exponent = int32_t(uint32_t(toBits(x)) - 0x3f3504f3u) >> 23;  // of x / sqrt(1/2)
+    const float mantissa = fromBits(int32_t(uint32_t(toBits(x)) - (uint32_t(exponent) << 23)));
+    const float s = (mantissa - 1.0f) / (mantissa + 1.0f), s2 = s * s;
+    const float series = 2.0f + s2 * (2.0f / 3 + s2 * (2.0f / 5 + s2 * (2.0f / 7 + s2 * (2.0f / 9))));
+    const float result = s * series + float(exponent) * 0.693147181f;
+    const float special = x == 0.0f ? -__builtin_inff() : x < 0.0f ? __builtin_nanf("") : x;
+    return (x > 0.0f) & (x < __builtin_inff()) ? result : special;
+}
+
+// sin(x + shift * pi), with an absolute error of a few ulps of 1 for |x| up to 1e5.
+static inline float shiftedSine(float x, float shift) {
+    const float rounded = (x * 0.318309886f + shift) + kRounder;
+    const float turns = (rounded - kRounder) - shift;
+    const float r = x - turns * 3.140625f - turns * 9.67502594e-4f - turns * 1.50995799e-7f;
+    const float r2 = r * r;
+    float series = -1.0f / 39916800;
+    series = series * r2 + 1.0f / 362880;
+    series = series * r2 - 1.0f / 5040;
+    series = series * r2 + 1.0f / 120;
+    series = series * r2 - 1.0f / 6;
+    const float sine = r + r * r2 * series;
+    return fromBits(toBits(sine) ^ int32_t(uint32_t(toBits(rounded)) << 31));
+}
+
+}  // namespace tsnn
+
+#define F32_min tsnn::minimum
+#define F32_max tsnn::maximum
+#define F32_exp tsnn::exponential
+#define F32_log tsnn::logarithm
+#define F32_sin(x) tsnn::shiftedSine(x, 0.0f)
+#define F32_cos(x) tsnn::shiftedSine(x, 0.5f)

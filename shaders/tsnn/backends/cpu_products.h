@@ -1,0 +1,164 @@
+// Matrix products for the CPU back end, in the vector extensions of GCC and Clang.
+//
+// A tile is float[features][kLanes]. All three products are the same register-blocked loop: a few
+// rows of broadcast scalars times a few vectors.
+#pragma once
+
+namespace tsnn {
+
+constexpr int kLanes = 32;  // as in launch.slang
+constexpr int kBlock = 16;  // as in storage.slang
+
+// The sums, one row of vectors and one scalar must fit in the vector registers.
+#if defined(__AVX512F__)
+constexpr int kWidth = 16, kVectors = 2, kRows = 8;
+#elif defined(__AVX__)
+constexpr int kWidth = 8, kVectors = 2, kRows = 4;
+#elif defined(__aarch64__)
+constexpr int kWidth = 4, kVectors = 4, kRows = 4;
+#else
+constexpr int kWidth = 4, kVectors = 2, kRows = 4;
+#endif
+constexpr int kSpan = kWidth * kVectors;
+
+typedef float Vector __attribute__((vector_size(4 * kWidth), aligned(4), may_alias));
+
+#define TSNN_INLINE static inline __attribute__((always_inline))
+#define TSNN_UNROLL _Pragma("GCC unroll 16")
+
+template <class Tile>
+constexpr int features = sizeof(Tile) / (sizeof(float) * kLanes);
+
+constexpr int padded(int count) { return (count + kBlock - 1) / kBlock * kBlock; }
+
+// Addresses a matrix as [row][step]: `Row` and `Step` floats apart inside a block, `RowBlock` and
+// `StepBlock` floats from one block to the next.
+template <int Row, int RowBlock, int Step, int StepBlock>
+struct Strides {
+    static constexpr int row(int i) { return i / kBlock * RowBlock + i % kBlock * Row; }
+    static constexpr int step = Step, stepBlock = StepBlock;
+};
+template <int In>
+using ByOutput = Strides<kBlock, kBlock * padded(In), 1, kBlock * kBlock>;
+template <int In>
+using ByInput = Strides<1, kBlock * kBlock, kBlock, kBlock * padded(In)>;
+using ByFeature = Strides<kLanes, kLanes * kBlock, 1, kBlock>;
+
+// sums[r][v] += scalars[r][s] * vectors[s][v] for s in [0, Count).
+template <int Count, class Scalars, int VectorStride, int Rows, int Vectors>
+TSNN_INLINE void multiplySteps(Vector (&sums)[Rows][Vectors], const float* scalars,
+                               const float* vectors) {
+    _Pragma("GCC unroll 4") for (int s = 0; s < Count; s++) {
+        const Vector* factors = (const Vector*)(vectors + s * VectorStride);
+        TSNN_UNROLL for (int r = 0; r < Rows; r++) {
+            const float scalar = scalars[Scalars::row(r) + s * Scalars::step];
+            TSNN_UNROLL for (int v = 0; v < Vectors; v++) sums[r][v] += scalar * factors[v];
+        }
+    }
+}
+
+template <int Steps, class Scalars, int VectorStride, int Rows, int Vectors>
+TSNN_INLINE void multiply(Vector (&sums)[Rows][Vectors], const float* scalars,
+                          const float* vectors) {
+    _Pragma("GCC unroll 1") for (int block = 0; block < Steps / kBlock; block++) {
+        multiplySteps<kBlock, Scalars, VectorStride>(sums, scalars, vectors);
+        scalars += Scalars::stepBlock;
+        vectors += kBlock * VectorStride;
+    }
+    multiplySteps<Steps % kBlock, Scalars, VectorStride>(sums, scalars, vectors);
+}
+
+// Rows [first, first + Rows) of `y = matrix x + start`, where start is y itself or `biases`.
+template <int Rows, int Steps, class Matrix, bool Accumulate>
+TSNN_INLINE void productRows(int first, const float* matrix, const float* biases, const float* x,
+                             float* y) {
+    _Pragma("GCC unroll 1") for (int lane = 0; lane < kLanes; lane += kSpan) {
+        Vector sums[Rows][kVectors];
+        float* target = y + first * kLanes + lane;
+        TSNN_UNROLL for (int r = 0; r < Rows; r++) TSNN_UNROLL for (int v = 0; v < kVectors; v++)
+            sums[r][v] = Accumulate ? ((Vector*)(target + r * kLanes))[v]
+                                    : Vector{} + (biases ? biases[first + r] : 0.0f);
+        multiply<Steps, Matrix, kLanes>(sums, matrix + Matrix::row(first), x + lane);
+        TSNN_UNROLL for (int r = 0; r < Rows; r++) TSNN_UNROLL for (int v = 0; v < kVectors; v++)
+            ((Vector*)(target + r * kLanes))[v] = sums[r][v];
+    }
+}
+
+template <int Rows, int Steps, class Matrix, bool Accumulate>
+__attribute__((noinline)) static void product(const float* matrix, const float* biases,
+                                              const float* x, float* y) {
+    constexpr int kRest = Rows % kRows;
+    _Pragma("GCC unroll 1") for (int first = 0; first < Rows - kRest; first += kRows)
+        productRows<kRows, Steps, Matrix, Accumulate>(first, matrix, biases, x, y);
+    if constexpr (kRest > 0)
+        productRows<kRest, Steps, Matrix, Accumulate>(Rows - kRest, matrix, biases, x, y);
+}
+
+template <class X, class Y>
+TSNN_INLINE void forward(const float* layer, bool bias, const X* x, Y* y) {
+    constexpr int In = features<X>, Out = features<Y>;
+    const float* biases = bias ? layer + padded(In) * padded(Out) : nullptr;
+    product<Out, In, ByOutput<In>, false>(layer, biases, (const float*)x, (float*)y);
+}
+
+template <class X, class Y>
+TSNN_INLINE void addInputGradient(const float* layer, const Y* dy, X* dx) {
+    constexpr int In = features<X>, Out = features<Y>;
+    product<In, Out, ByInput<In>, true>(layer, nullptr, (const float*)dy, (float*)dx);
+}
+
+// Rows [first, first + Rows) of one column of blocks of the weight gradient.
+template <int Rows, int In>
+TSNN_INLINE void outerProductRows(int first, float* column, const float* dy, const float* samples) {
+    constexpr int Vectors = kBlock / kWidth < kVectors ? kBlock / kWidth : kVectors;
+    _Pragma("GCC unroll 1") for (int input = 0; input < kBlock; input += Vectors * kWidth) {
+        Vector sums[Rows][Vectors] = {};
+        multiply<kLanes, ByFeature, kBlock>(sums, dy + first * kLanes, samples + input);
+        float* target = column + ByOutput<In>::row(first) + input;
+        TSNN_UNROLL for (int r = 0; r < Rows; r++) TSNN_UNROLL for (int v = 0; v < Vectors; v++)
+            ((Vector*)(target + r * kBlock))[v] += sums[r][v];
+    }
+}
+
+// samples[lane][i] = x[i][lane] for up to one block of features, with zeros after them.
+TSNN_INLINE void transposeBlock(const float* x, int count, float (&samples)[kLanes][kBlock]) {
+    typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
+    for (int i = 0; i < kBlock; i += 4)
+        for (int lane = 0; lane < kLanes; lane += 4) {
+            Quad in[4];
+            TSNN_UNROLL for (int r = 0; r < 4; r++)
+                in[r] = i + r < count ? *(const Quad*)(x + (i + r) * kLanes + lane) : Quad{};
+            TSNN_UNROLL for (int c = 0; c < 4; c++)
+                *(Quad*)&samples[lane + c][i] = Quad{in[0][c], in[1][c], in[2][c], in[3][c]};
+        }
+}
+
+template <int In, int Out>
+__attribute__((noinline)) static void outerProduct(float* layer, bool bias, const float* x,
+                                                   const float* dy) {
+    constexpr int kRest = Out % kRows;
+    _Pragma("GCC unroll 1") for (int input = 0; input < In; input += kBlock) {
+        alignas(64) float samples[kLanes][kBlock];
+        transposeBlock(x + input * kLanes, In % kBlock ? In - input : kBlock, samples);
+        float* column = layer + input * kBlock;
+        _Pragma("GCC unroll 1") for (int first = 0; first < Out - kRest; first += kRows)
+            outerProductRows<kRows, In>(first, column, dy, samples[0]);
+        if constexpr (kRest > 0) outerProductRows<kRest, In>(Out - kRest, column, dy, samples[0]);
+    }
+    if (!bias) return;
+    for (int output = 0; output < Out; output++) {
+        Vector sum = {};
+        for (int lane = 0; lane < kLanes; lane += kWidth)
+            sum += *(const Vector*)(dy + output * kLanes + lane);
+        float total = 0;
+        for (int i = 0; i < kWidth; i++) total += sum[i];
+        layer[padded(In) * padded(Out) + output] += total;
+    }
+}
+
+template <class X, class Y>
+TSNN_INLINE void addWeightGradient(float* layer, bool bias, const X* x, const Y* dy) {
+    outerProduct<features<X>, features<Y>>(layer, bias, (const float*)x, (const float*)dy);
+}
+
+}  // namespace tsnn

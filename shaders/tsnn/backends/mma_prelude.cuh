@@ -1,0 +1,111 @@
+// The PTX instructions that mma.slang uses. A pair of halves travels as one `unsigned`, so no CUDA
+// header is needed. Everything here runs on sm_75; newer parts get their faster forms.
+#pragma once
+
+namespace tsnn {
+
+#define TSNN_DEVICE static __device__ __forceinline__
+
+// c + a b for a 16x16 `a` and a 16x8 `b`, summed in float32.
+TSNN_DEVICE float4 mmaFloat(uint4 a, uint2 b, float4 c) {
+#if __CUDA_ARCH__ >= 800
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+#else
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%8}, {%0,%1,%2,%3};"
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%6,%7}, {%9}, {%0,%1,%2,%3};"
+#endif
+        : "+f"(c.x), "+f"(c.y), "+f"(c.z), "+f"(c.w)
+        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+    return c;
+}
+
+// The same, summed in half precision.
+TSNN_DEVICE uint2 mmaHalf(uint4 a, uint2 b, uint2 c) {
+#if __CUDA_ARCH__ >= 800
+    asm("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3,%4,%5}, {%6,%7}, {%0,%1};"
+#else
+    asm("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3}, {%6}, {%0,%1};"
+        "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0,%1}, {%4,%5}, {%7}, {%0,%1};"
+#endif
+        : "+r"(c.x), "+r"(c.y)
+        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+    return c;
+}
+
+TSNN_DEVICE unsigned transpose8x8(unsigned matrix) {
+    unsigned result;
+    asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(result) : "r"(matrix));
+    return result;
+}
+
+// Four 8x8 matrices from shared memory, transposed. Each lane gives the address of one row.
+TSNN_DEVICE uint4 loadTransposed(const unsigned* row) {
+    uint4 result;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(result.x), "=r"(result.y), "=r"(result.z), "=r"(result.w)
+                 : "r"((unsigned)__cvta_generic_to_shared(row))
+                 : "memory");
+    return result;
+}
+
+TSNN_DEVICE unsigned packHalves(float2 pair) {
+    unsigned result;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;"
+#else
+    asm("{ .reg .f16 low, high; cvt.rn.f16.f32 low, %1; cvt.rn.f16.f32 high, %2; mov.b32 %0, {low, high}; }"
+#endif
+        : "=r"(result) : "f"(pair.x), "f"(pair.y));
+    return result;
+}
+
+TSNN_DEVICE float2 unpackHalves(unsigned pair) {
+    float2 result;
+    asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+        : "=f"(result.x), "=f"(result.y) : "r"(pair));
+    return result;
+}
+
+// The halves of `pair` where those of `test` are positive, and zero elsewhere.
+TSNN_DEVICE unsigned keepWherePositive(unsigned pair, unsigned test) {
+    unsigned mask;
+    asm("set.gt.u32.f16x2 %0, %1, %2;" : "=r"(mask) : "r"(test), "r"(0));
+    return pair & mask;
+}
+
+TSNN_DEVICE unsigned rectify(unsigned pair) {
+#if __CUDA_ARCH__ >= 800
+    asm("max.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(0));
+    return pair;
+#else
+    return keepWherePositive(pair, pair);
+#endif
+}
+
+// Hides a value from the compiler, which would otherwise keep an activation's float32 intermediates
+// from the forward pass for the backward pass, and spill them.
+TSNN_DEVICE unsigned opaque(unsigned pair) {
+    asm volatile("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(pair));
+    return pair;
+}
+
+TSNN_DEVICE void atomicAdd4(float* target, float4 v) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("red.global.add.v4.f32 [%0], {%1,%2,%3,%4};"
+                 :: "l"(target), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w));
+#else
+    atomicAdd(target, v.x);
+    atomicAdd(target + 1, v.y);
+    atomicAdd(target + 2, v.z);
+    atomicAdd(target + 3, v.w);
+#endif
+}
+
+// Shared memory that a kernel pays for only if it uses it. `Use` tells the arrays apart.
+template <int Use, int Words>
+TSNN_DEVICE unsigned* sharedWords() {
+    __shared__ __align__(16) unsigned words[Words];
+    return words;
+}
+
+}  // namespace tsnn

@@ -1,0 +1,55 @@
+// Functions applied to each neuron. Autodiff supplies their derivatives.
+
+interface IActivation
+{
+    [Differentiable]
+    static float apply(float x);
+
+    /// Lets a back end use its packed half-precision instructions instead of `apply`.
+    static ActivationShortcut shortcut() { return ActivationShortcut.None; }
+}
+
+enum ActivationShortcut
+{
+    None,
+    Identity,
+    ReLU,
+}
+
+/// The gradient at an activation's input `x`, given the gradient at its output.
+[ForceInline]
+float activationGradient<A : IActivation>(float x, float outputGradient)
+{
+    var input = diffPair(x);
+    bwd_diff(A.apply)(input, outputGradient);
+    return input.d;
+}
+
+/// The logistic function. The clamp keeps the derivative's intermediate values finite.
+[Differentiable]
+float logistic(float x)
+{
+    return 1 / (1 + exp(-max(x, -40)));
+}
+
+struct Identity : IActivation
+{
+    [Differentiable]
+    static float apply(float x) { return x; }
+
+    override static ActivationShortcut shortcut() { return ActivationShortcut.Identity; }
+}
+
+struct ReLU : IActivation
+{
+    [Differentiable]
+    static float apply(float x) { return x * float(x > 0); }
+
+    override static ActivationShortcut shortcut() { return ActivationShortcut.ReLU; }
+}
+
+struct SiLU : IActivation
+{
+    [Differentiable]
+    static float apply(float x) { return x * logistic(x); }
+}

@@ -1,0 +1,89 @@
+// Multilayer perceptrons. Activations stay in the back end's layout from the first layer to the last.
+
+__exported import tsnn.backend;
+
+/// One or more layers. A value of the type is the record of a forward pass that `backward` needs.
+interface ILayers<let In : int, let Out : int>
+{
+    /// How many values the layers take in `Weights`.
+    static uint size();
+
+    [mutating]
+    Tile<Out> forward(Weights weights, uint offset, Tile<In> x);
+
+    /// Adds to the weights' gradients, and returns the gradient at the input of `forward`.
+    Tile<In> backward(Weights weights, Accumulator gradients, uint offset, Tile<Out> dy);
+}
+
+/// `W A(x) + b`. The activation comes first, so that the input is all there is to record.
+/// A network's first layer has `Identity`.
+struct Layer<let In : int, let Out : int, A : IActivation, let Bias : bool> : ILayers<In, Out>
+{
+    typealias Product = Dense<In, Out, Bias>;
+
+    Tile<In> input;
+
+    static uint size() { return DenseLayout<In, Out, Bias>.kSize; }
+
+    [mutating]
+    Tile<Out> forward(Weights weights, uint offset, Tile<In> x)
+    {
+        input = x;
+        return Product.forward(weights, offset, x.activated<A>());
+    }
+
+    Tile<In> backward(Weights weights, Accumulator gradients, uint offset, Tile<Out> dy)
+    {
+        Product.addWeightGradient(gradients, offset, input.activated<A>(), dy);
+        var dx = Tile<In>.zero();
+        Product.addInputGradient(weights, offset, dy, dx);
+        dx.backThroughActivation<A>(input);
+        return dx;
+    }
+}
+
+/// `First`, then `Rest`, with their weights in that order.
+struct Chain<let In : int, let Mid : int, let Out : int, First : ILayers<In, Mid>, Rest : ILayers<Mid, Out>>
+    : ILayers<In, Out>
+{
+    First first;
+    Rest rest;
+
+    static uint size() { return First.size() + Rest.size(); }
+
+    [mutating]
+    Tile<Out> forward(Weights weights, uint offset, Tile<In> x)
+    {
+        return rest.forward(weights, offset + First.size(), first.forward(weights, offset, x));
+    }
+
+    Tile<In> backward(Weights weights, Accumulator gradients, uint offset, Tile<Out> dy)
+    {
+        let dMid = rest.backward(weights, gradients, offset + First.size(), dy);
+        return first.backward(weights, gradients, offset, dMid);
+    }
+}
+
+/// A network as a differentiable function. Under `bwd_diff` it also adds to its weights' gradients.
+struct Network<let In : int, let Out : int, Layers : ILayers<In, Out>>
+{
+    Weights weights;
+    Accumulator gradients;
+    uint offset;
+
+    [NoDiffThis]
+    [BackwardDerivative(evaluateBackward)]
+    Batch<Out> evaluate(Batch<In> x)
+    {
+        Layers layers;
+        return layers.forward(weights, offset, Tile<In>.fromBatch(x)).toBatch();
+    }
+
+    [NoDiffThis]
+    void evaluateBackward(inout DifferentialPair<Batch<In>> x, Batch<Out> dy)
+    {
+        Layers layers;
+        layers.forward(weights, offset, Tile<In>.fromBatch(x.p));
+        x = diffPair(x.p, layers.backward(weights, gradients, offset, Tile<Out>.fromBatch(dy)).toBatch());
+    }
+}

@@ -1,0 +1,22 @@
+// Small numerical helpers.
+
+static const float kPi = 3.14159265358979;
+
+/// Tests the bits, because fast maths lets a compiler drop `isnan` and `isinf`.
+bool isFiniteBits(float x)
+{
+    return (asuint(x) & 0x7f800000u) != 0x7f800000u;
+}
+
+float quietNaN()
+{
+    return asfloat(0x7fc00000u);
+}
+
+/// Close to the identity near zero, smooth, and never beyond +-limit.
+[Differentiable]
+float softClip(float x, no_diff float limit)
+{
+    let ratio = x * (1 / limit);
+    return x * rsqrt(1 + ratio * ratio);
+}

@@ -1,0 +1,62 @@
+"""Neural sampling and density estimation on fused Slang kernels.
+
+The public API is what `__all__` lists here and in the modules that it names.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tsnn_lab import nn
+from tsnn_lab._errors import (
+    DataWarning,
+    DeviceError,
+    DeviceWarning,
+    InputError,
+    ShaderError,
+    TrainingWarning,
+)
+from tsnn_lab.recipes._precompile import precompile
+from tsnn_lab.recipes._recipe import load
+from tsnn_lab.recipes.flow._model import SplineFlow
+from tsnn_lab.runtime._array import DeviceArray, to_device
+from tsnn_lab.runtime._device import KernelStats, kernel_stats
+from tsnn_lab.runtime._selection import DeviceInfo, devices
+from tsnn_lab.training._history import History
+
+if TYPE_CHECKING:
+    from tsnn_lab import datasets, plot
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DataWarning",
+    "DeviceArray",
+    "DeviceError",
+    "DeviceInfo",
+    "DeviceWarning",
+    "History",
+    "InputError",
+    "KernelStats",
+    "ShaderError",
+    "SplineFlow",
+    "TrainingWarning",
+    "datasets",
+    "devices",
+    "kernel_stats",
+    "load",
+    "nn",
+    "plot",
+    "precompile",
+    "to_device",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The names not imported above are modules that pull in pandas, SciPy or matplotlib.
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

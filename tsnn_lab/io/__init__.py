@@ -1,0 +1,1 @@
+"""Internal: arrays, tables and model files."""

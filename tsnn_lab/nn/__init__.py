@@ -1,0 +1,6 @@
+"""The parts that models are made of. Each is a small frozen dataclass."""
+
+from tsnn_lab.nn._optimizers import Adam, AdamW
+from tsnn_lab.nn._schedules import Constant, Cosine, ExponentialDecay
+
+__all__ = ["Adam", "AdamW", "Constant", "Cosine", "ExponentialDecay"]

@@ -1,0 +1,107 @@
+"""Where a model's weights lie in device memory. Mirrors `DenseLayout` in backends/storage.slang.
+
+On the host and in files, weights are one flat vector without padding: for each layer its matrix
+`W[output][input]`, then its biases.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+BLOCK = 16
+ALIGNMENT = 64
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Dense:
+    inputs: int
+    outputs: int
+    bias: bool = True
+    capacity: int = 0
+    """The inputs that the kernel was compiled for, if more. It feeds zeros to the spare ones."""
+
+    @property
+    def count(self) -> int:
+        return (self.inputs + self.bias) * self.outputs
+
+    @property
+    def _row_length(self) -> int:
+        return round_up(max(self.inputs, self.capacity), BLOCK)
+
+    @property
+    def _matrix_size(self) -> int:
+        return self._row_length * round_up(self.outputs, BLOCK)
+
+    @property
+    def size(self) -> int:
+        return self._matrix_size + self.bias * round_up(self.outputs, ALIGNMENT)
+
+    def places(self) -> NDArray[np.int64]:
+        output, column = np.indices((self.outputs, self.inputs))
+        block = output // BLOCK * (self._row_length // BLOCK) + column // BLOCK
+        matrix = (block * BLOCK + output % BLOCK) * BLOCK + column % BLOCK
+        biases = self._matrix_size + np.arange(self.bias * self.outputs)
+        return np.concatenate([matrix.ravel(), biases])
+
+
+class Layout:
+    """Dense layers, one after another."""
+
+    def __init__(self, layers: Sequence[Dense]) -> None:
+        self.layers = tuple(layers)
+        self.count = sum(layer.count for layer in self.layers)
+        """Values on the host."""
+        self.size = sum(layer.size for layer in self.layers)
+        """Values on the device, with padding."""
+
+    @functools.cached_property
+    def _places(self) -> NDArray[np.int64]:
+        starts = np.cumsum([0, *(layer.size for layer in self.layers)])
+        within = {layer: layer.places() for layer in set(self.layers)}
+        return np.concatenate([within[layer] + starts[i] for i, layer in enumerate(self.layers)])
+
+    def pad(self, flat: NDArray[np.float32]) -> NDArray[np.float32]:
+        padded = np.zeros(self.size, np.float32)
+        padded[self._places] = flat
+        return padded
+
+    def unpad(self, padded: NDArray[np.float32]) -> NDArray[np.float32]:
+        return padded[self._places]
+
+    def split(
+        self, flat: NDArray[np.float32]
+    ) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
+        """Views of each layer's matrix and biases. A layer without biases has an empty array."""
+        ends = np.cumsum([layer.count for layer in self.layers])
+        pieces = []
+        for layer, values in zip(self.layers, np.split(flat, ends[:-1]), strict=True):
+            matrix, biases = np.split(values, [layer.inputs * layer.outputs])
+            pieces.append((matrix.reshape(layer.outputs, layer.inputs), biases))
+        return pieces
+
+
+def half_copy(padded: NDArray[np.float32]) -> NDArray[np.float16]:
+    """The weights in half precision, in the order of `storeHalfCopy` in backends/mma.slang."""
+    limit = np.finfo(np.float16).max
+    halves = np.clip(padded, -limit, limit).astype(np.float16)
+    return halves.reshape(-1, 2, 8, 4).swapaxes(1, 2).ravel()
+
+
+def layers_type(widths: Sequence[int], activation: str, bias: bool) -> str:
+    """The Slang type of layers from `widths[0]` inputs to `widths[-1]` outputs."""
+
+    def chain(start: int) -> str:
+        before = activation if start else "Identity"
+        layer = f"Layer<{widths[start]}, {widths[start + 1]}, {before}, {str(bias).lower()}>"
+        if start + 2 == len(widths):
+            return layer
+        return f"Chain<{widths[start]}, {widths[start + 1]}, {widths[-1]}, {layer}, {chain(start + 1)}>"
+
+    return chain(0)

@@ -1,0 +1,103 @@
+"""Optimisers. Their rules are in shaders/tsnn/optimizers/."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
+
+from tsnn_lab._checks import check_float
+from tsnn_lab._errors import InputError
+from tsnn_lab.nn._part import Part
+from tsnn_lab.nn._schedules import Schedule
+
+_MAX_LR = 1e30
+
+
+@dataclass(frozen=True)
+class Optimizer(Part):
+    """What all optimisers share. The recipe chooses `lr`, `schedule` and `ema` if they are None.
+
+    Args:
+        lr: The learning rate, which the schedule multiplies.
+        weight_decay: The strength of the pull of network weights towards zero.
+        schedule: `Cosine`, `Constant` or `ExponentialDecay`.
+        clip: A limit on the size of each entry of the batch's mean gradient.
+        ema: The decay of a moving average of the weights, which the model then uses. 0 is none.
+    """
+
+    lr: float | None = None
+    _: KW_ONLY
+    weight_decay: float = 0.0
+    schedule: Schedule | None = None
+    clip: float | None = None
+    ema: float | None = None
+
+    _rule: ClassVar[str]
+    _decoupled: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if self.schedule is not None and not isinstance(self.schedule, Schedule):
+            raise InputError(
+                f"schedule must be a schedule such as tsnn_lab.nn.Cosine(), got {self.schedule!r}."
+            )
+        self._store(weight_decay=check_float("weight_decay", self.weight_decay, zero_allowed=True))
+        if self.lr is not None:
+            self._store(lr=check_float("lr", self.lr, below=_MAX_LR))
+        if self.clip is not None:
+            self._store(clip=check_float("clip", self.clip, below=_MAX_LR))
+        if self.ema is not None:
+            self._store(ema=check_float("ema", self.ema, zero_allowed=True, below=1))
+
+    def _rule_settings(self) -> dict[str, float]:
+        """The fields of `RuleSettings` that the rule reads, but for the learning rate."""
+        raise NotImplementedError
+
+
+def _check_betas(betas: Any) -> tuple[float, ...]:
+    if not isinstance(betas, tuple | list) or len(betas) != 2:
+        raise InputError(f"betas must be two numbers, got {betas!r}.")
+    return tuple(check_float("Each of betas", beta, zero_allowed=True, below=1) for beta in betas)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adam(Optimizer):
+    """Adam (Kingma and Ba, 2015). `weight_decay` is an L2 penalty, added to the gradient."""
+
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+
+    _rule = "Adam"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._store(betas=_check_betas(self.betas), eps=check_float("eps", self.eps, below=_MAX_LR))
+
+    def _rule_settings(self) -> dict[str, float]:
+        return {"beta1": self.betas[0], "beta2": self.betas[1], "epsilon": max(self.eps, 1e-30)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdamW(Adam):
+    """Adam with decoupled weight decay (Loshchilov and Hutter, 2019)."""
+
+    weight_decay: float = 0.01
+
+    _decoupled = True
+
+
+def resolve_optimizer(optimizer: Any, lr: Any, default: Optimizer) -> Optimizer:
+    """The settings `optimizer=` and `lr=` as one optimiser, with the gaps filled from `default`."""
+    if lr is not None:
+        lr = check_float("lr", lr, below=_MAX_LR)
+    if optimizer is None:
+        return replace(default, lr=lr or default.lr)
+    if not isinstance(optimizer, Optimizer):
+        raise InputError(
+            f"optimizer must be an optimiser such as tsnn_lab.nn.AdamW(), got {optimizer!r}."
+        )
+    if lr is not None and optimizer.lr not in (None, lr):
+        raise InputError(f"lr={lr:g} contradicts the optimizer's lr={optimizer.lr:g}. Give one.")
+    return replace(
+        optimizer,
+        lr=lr or optimizer.lr or default.lr,
+        schedule=optimizer.schedule or default.schedule,
+        ema=default.ema if optimizer.ema is None else optimizer.ema,
+    )

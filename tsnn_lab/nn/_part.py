@@ -1,0 +1,70 @@
+"""The base of the parts in `tsnn_lab.nn`, and their form in a model file."""
+
+import dataclasses
+import inspect
+from typing import Any
+
+import numpy as np
+
+from tsnn_lab._checks import suggestion
+from tsnn_lab._errors import InputError
+
+_PARTS: dict[str, type["Part"]] = {}
+
+
+class Part:
+    """A frozen dataclass that checks its fields when it is made."""
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("tsnn_lab."):
+            _PARTS[cls.__name__] = cls
+
+    def __new__(cls, *_: Any, **fields: Any) -> Any:
+        reject_unknown(cls.__name__, fields, list(inspect.signature(cls.__init__).parameters)[1:])
+        return super().__new__(cls)
+
+    def _store(self, **checked: Any) -> None:
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+
+def reject_unknown(owner: str, given: dict[str, Any], known: list[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise InputError(
+                f"{owner} has no setting {name!r}.{suggestion(name, known)} "
+                f"Its settings are: {', '.join(known) or 'none'}."
+            )
+
+
+def to_json(value: Any) -> Any:
+    """Settings as JSON values. A part becomes its name and its fields."""
+    if isinstance(value, Part):
+        assert dataclasses.is_dataclass(value)
+        fields = {f.name: to_json(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        return {"part": type(value).__name__, "fields": fields}
+    if isinstance(value, np.ndarray | np.generic):
+        return to_json(value.tolist())
+    if isinstance(value, list | range):
+        return [to_json(item) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": [to_json(item) for item in value]}
+    if isinstance(value, dict):
+        return {"items": [[to_json(key), to_json(item)] for key, item in value.items()]}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    raise InputError(f"A setting of type {type(value).__name__} cannot be saved.")
+
+
+def from_json(value: Any) -> Any:
+    """The inverse of `to_json`. It makes only this package's parts, which check their fields."""
+    if isinstance(value, list):
+        return [from_json(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "tuple" in value:
+        return tuple(from_json(value["tuple"]))
+    if "items" in value:
+        return dict(from_json(value["items"]))
+    fields = {name: from_json(item) for name, item in value["fields"].items()}
+    return _PARTS[value["part"]](**fields)

@@ -1,0 +1,1 @@
+"""Internal: the recipes. Their classes are exported by `tsnn_lab`."""

@@ -1,0 +1,344 @@
+"""The contract that every recipe keeps: settings, training, files, pickling and display."""
+
+import inspect
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._checks import Seed, check_choice, check_flag, check_int
+from tsnn_lab._display import html_table, text_table
+from tsnn_lab._errors import InputError, TrainingWarning, warn
+from tsnn_lab._files import PathLike, save_file
+from tsnn_lab.io import _model_file
+from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.nn._layout import Layout
+from tsnn_lab.nn._optimizers import Optimizer, resolve_optimizer
+from tsnn_lab.nn._part import from_json, reject_unknown, to_json
+from tsnn_lab.nn._weights import Weights
+from tsnn_lab.runtime._device import Device
+from tsnn_lab.runtime._selection import get_device, requested_kind
+from tsnn_lab.training import _loop
+from tsnn_lab.training._history import History
+from tsnn_lab.training._state import TrainingState
+from tsnn_lab.training._stepper import Objective
+
+MAX_STEPS = 10**9
+MAX_BATCH_SIZE = 1 << 20
+PRECISIONS = ("auto", "float32", "half")
+_RECIPES: dict[str, type["Recipe[Any]"]] = {}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The training settings that a fit used."""
+
+    steps: int
+    batch_size: int
+    optimizer: Optimizer
+    seed: int
+    early_stopping: bool
+
+    def __post_init__(self) -> None:
+        for name, value in {
+            "steps": check_int("steps", self.steps, 0, MAX_STEPS),
+            "batch_size": check_int("batch_size", self.batch_size, 1, MAX_BATCH_SIZE),
+            "seed": check_int("seed", self.seed, 0),
+            "early_stopping": check_flag("early_stopping", self.early_stopping),
+        }.items():
+            object.__setattr__(self, name, value)
+        optimizer = self.optimizer
+        if not isinstance(optimizer, Optimizer) or None in (optimizer.lr, optimizer.schedule):
+            raise InputError(f"The optimizer {optimizer!r} is incomplete.")
+
+
+class Structure(ABC):
+    """All that a fit fixes before its first step: the network's shape and the data's scaling."""
+
+    layout: Layout
+
+    @abstractmethod
+    def to_saved(self) -> tuple[dict[str, Any], Arrays]: ...
+
+    @abstractmethod
+    def config(self) -> dict[str, Any]:
+        """The settings that shaped it."""
+
+    @abstractmethod
+    def summary(self) -> list[tuple[str, str]]: ...
+
+
+StructureT = TypeVar("StructureT", bound=Structure)
+
+
+@dataclass
+class Fitted(Generic[StructureT]):
+    structure: StructureT
+    plan: Plan
+    weights: NDArray[np.float32]
+    state: TrainingState
+    data: Any = None
+    """What `train` goes on with. It is never saved."""
+    uploaded: tuple[Device, Weights] | None = None
+
+
+class Recipe(ABC, Generic[StructureT]):
+    steps: int | None
+    batch_size: int | None
+    lr: float | None
+    optimizer: Optimizer | None
+    early_stopping: bool | None
+    seed: Seed
+    precision: str | None
+    device: str | None
+
+    _saved_name: ClassVar[str]
+    _fitted: Fitted[StructureT] | None = None
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "_saved_name" in vars(cls):
+            _RECIPES[cls._saved_name] = cls
+
+    @classmethod
+    @abstractmethod
+    def _load_structure(cls, record: dict[str, Any], arrays: Arrays) -> StructureT: ...
+
+    @abstractmethod
+    def _objective(self, fitted: Fitted[StructureT], device: Device) -> Objective: ...
+
+    # Settings
+
+    @classmethod
+    def _defaults(cls) -> dict[str, Any]:
+        parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
+        return {p.name: p.default for p in parameters if p.kind is not p.VAR_KEYWORD}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings, as given."""
+        return {name: getattr(self, name) for name in self._defaults()}
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change settings. `device` and `precision` apply at once, the others at the next `fit`."""
+        reject_unknown(type(self).__name__, settings, list(self._defaults()))
+        vars(self).update(settings)
+        return self
+
+    def _precision(self) -> str:
+        return check_choice("precision", self.precision or "auto", PRECISIONS)
+
+    def _seed(self) -> int:
+        """The training seed as a number. None and a Generator give a new one at each fit."""
+        if self.seed is None or isinstance(self.seed, np.random.Generator):
+            return int(np.random.default_rng(self.seed).integers(2**53))
+        return check_int("seed", self.seed, 0)
+
+    def _plan(self, seed: int, steps: int, batch_size: int, optimizer: Optimizer) -> Plan:
+        """The training settings, with the given values for those left out."""
+        self._precision()
+        requested_kind(self.device)
+        return Plan(
+            steps=steps if self.steps is None else self.steps,
+            batch_size=batch_size if self.batch_size is None else self.batch_size,
+            optimizer=resolve_optimizer(self.optimizer, self.lr, optimizer),
+            seed=seed,
+            early_stopping=self.steps is None if self.early_stopping is None else self.early_stopping,
+        )
+
+    # What a fit leaves
+
+    def _require_fit(self) -> Fitted[StructureT]:
+        if self._fitted is None:
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted. Call fit first, or load a saved model."
+            )
+        return self._fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The settings that the fit used, with those that it chose from the data."""
+        fitted = self._require_fit()
+        return {
+            **fitted.structure.config(),
+            **_fields_of(fitted.plan),
+            "lr": fitted.plan.optimizer.lr,
+            "precision": self._precision(),
+            "device": get_device(self.device).kind,
+        }
+
+    @property
+    def history(self) -> History:
+        """The training curves, and how training ended."""
+        return self._require_fit().state.history
+
+    def _device_weights(self) -> tuple[Device, Weights]:
+        fitted, device = self._require_fit(), get_device(self.device)
+        if fitted.uploaded is None or fitted.uploaded[0] is not device:
+            fitted.uploaded = device, Weights(device, fitted.structure.layout, fitted.weights)
+        return fitted.uploaded
+
+    # Training
+
+    def _start(
+        self, structure: StructureT, plan: Plan, weights: NDArray[np.float32], data: Any, progress: bool
+    ) -> Self:
+        """Train from scratch. A failure leaves the model as it was."""
+        state = TrainingState(history=History(status="finished"))
+        fitted = Fitted(structure, plan, weights, state, data)
+        get_device(self.device)
+        self._advance(fitted, plan.steps, progress)
+        return self
+
+    def _resume(self, steps: int | None, data: Any, progress: bool) -> Self:
+        old = self._require_fit()
+        if steps is None:
+            steps = old.state.remaining or max(old.plan.steps // 10, 1)
+        steps = check_int("steps", steps, 0, MAX_STEPS)
+        if data is None and old.data is None:
+            raise InputError(
+                "A saved or pickled model does not hold its data. Pass it again: train(steps, data)."
+            )
+        state = TrainingState(**_fields_of(old.state))
+        data = old.data if data is None else data
+        self._advance(Fitted(old.structure, old.plan, old.weights, state, data), steps, progress)
+        return self
+
+    def _advance(self, fitted: Fitted[StructureT], steps: int, progress: bool) -> None:
+        weights, warnings = None, list[str]()
+        if steps:
+            if not fitted.state.remaining:
+                fitted.state.begin_schedule(steps, fitted.weights)
+            weights, warnings = _loop.train(
+                self._objective(fitted, get_device(self.device)),
+                fitted.plan.optimizer,
+                fitted.state,
+                steps,
+                early_stopping=fitted.plan.early_stopping and fitted.state.start == 0,
+                label=type(self).__name__,
+                progress=progress,
+            )
+        fitted.weights = fitted.weights if weights is None else weights
+        self._fitted = fitted
+        # Last, so that a filter that turns warnings into errors loses no training.
+        if warnings:
+            warn(" ".join(warnings), TrainingWarning)
+
+    # Files
+
+    def save(self, path: PathLike, *, training_state: bool = False) -> None:
+        """Write the model to one file, which `tsnn_lab.load` reads on any device.
+
+        `training_state=True` adds the optimiser's state and the history.
+        """
+        save_file(path, [self._encode(training_state)])
+
+    def _encode(self, training_state: bool) -> bytes:
+        fitted = self._require_fit()
+        settings = {name: value for name, value in self.get_params().items() if name != "device"}
+        if isinstance(self.seed, np.random.Generator):
+            settings["seed"] = fitted.plan.seed
+        structure, arrays = fitted.structure.to_saved()
+        record = {
+            "recipe": self._saved_name,
+            "settings": {name: to_json(value) for name, value in settings.items()},
+            "plan": {name: to_json(value) for name, value in _fields_of(fitted.plan).items()},
+            "structure": structure,
+            "step": fitted.state.step,
+        }
+        arrays = {**arrays, "weights": fitted.weights}
+        if training_state:
+            record["training"], more = fitted.state.to_saved()
+            arrays |= {f"training.{name}": array for name, array in more.items()}
+        return _model_file.encode(record, arrays)
+
+    @classmethod
+    def _decode_fit(cls, record: dict[str, Any], arrays: Arrays) -> Fitted[StructureT]:
+        structure = cls._load_structure(record["structure"], arrays)
+        count, weights = structure.layout.count, arrays["weights"]
+        if weights.shape != (count,) or weights.dtype != np.float32 or not np.isfinite(weights).all():
+            raise ValueError(f"the model needs {count:,} finite float32 weights.")
+        plan = Plan(**{name: from_json(value) for name, value in record["plan"].items()})
+        if "training" in record:
+            saved = {name.removeprefix("training."): array for name, array in arrays.items()}
+            state = TrainingState.from_saved(record["training"], saved, count)
+        else:
+            step = check_int("step", record["step"], 0, 2**31)
+            state = TrainingState(step=step, start=step, end=step)
+        return Fitted(structure, plan, weights, state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_fitted": self._fitted and self._encode(training_state=True)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        encoded = state["_fitted"]
+        vars(self).update({**self._defaults(), **state})
+        if encoded is not None:
+            self._fitted = self._decode_fit(*_model_file.decode(encoded, "The pickled model"))
+
+    # Display
+
+    def _call_text(self) -> str:
+        given = [
+            f"{name}={value!r}"
+            for name, default in self._defaults().items()
+            if repr(value := getattr(self, name)) != repr(default)
+        ]
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    def _summary(self) -> list[tuple[str, str]]:
+        if self._fitted is None:
+            return [("state", "not fitted")]
+        history = self.history
+        rows = [*self._fitted.structure.summary(), ("weights", f"{len(self._fitted.weights):,}")]
+        if history.steps:
+            outcome = f"{history.steps:,} steps in {history.seconds:.1f} s, {history.status}"
+            rows.append(("training", f"{outcome}; weights from step {history.best_step:,}"))
+        if len(history.validation_loss):
+            rows.append(("best validation loss", f"{history.validation_loss.min():.5g}"))
+        return rows
+
+    def __repr__(self) -> str:
+        return self._call_text()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(text_table(self._call_text(), self._summary()))
+
+    def _repr_html_(self) -> str:
+        return html_table(self._call_text(), self._summary())
+
+
+class NotFittedError(InputError, AttributeError):
+    """Also an AttributeError, so that `hasattr` and tab completion work on an unfitted model."""
+
+
+def _fields_of(instance: Any) -> dict[str, Any]:
+    return {field.name: getattr(instance, field.name) for field in fields(instance)}
+
+
+def load(path: PathLike, *, device: str | None = None, trust_code: bool = False) -> Any:
+    """Read a model that `save` wrote.
+
+    Args:
+        path: The file.
+        device: Where the model will run. It need not be where it was trained.
+        trust_code: Allows a file that holds Slang source. This version writes none.
+    """
+    requested_kind(device)
+    record, arrays = _model_file.decode(_model_file.read(path), str(path))
+    try:
+        recipe = _RECIPES[record["recipe"]]
+        settings = {name: from_json(value) for name, value in record["settings"].items()}
+        model = recipe(**settings).set_params(device=device)
+        model._fitted = recipe._decode_fit(record, arrays)
+    except KeyError as error:
+        raise InputError(
+            f"{path} is damaged or from a newer tsnn-lab: {error} is missing or unknown."
+        ) from error
+    except (ValueError, TypeError, IndexError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path} does not hold a valid model: {error}") from error
+    return model

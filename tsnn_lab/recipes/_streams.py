@@ -1,0 +1,95 @@
+"""Runs a kernel over any number of rows, in bounded device memory. See tsnn/rows.slang."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tsnn_lab._errors import InputError
+from tsnn_lab.io._table import CHUNK_VALUES, check_shape
+from tsnn_lab.runtime._array import DeviceArray, buffer_on
+from tsnn_lab.runtime._device import Buffer, Device, Launch
+
+MAX_ROWS = 2**32 - 1
+
+
+@dataclass(frozen=True)
+class Stream:
+    """An input or output of a kernel, with `columns` values a row."""
+
+    array: DeviceArray | NDArray[Any]
+    columns: int
+    convert: Callable[[NDArray[Any]], NDArray[Any]]
+    """For a host array: takes a chunk of it to the kernel's values, or the kernel's values to it."""
+
+    @property
+    def on_device(self) -> bool:
+        return isinstance(self.array, DeviceArray)
+
+
+def device_rows(x: DeviceArray, name: str, columns: int) -> int:
+    """The rows of a device array that must have `columns` columns."""
+    if x.shape == (columns,):
+        return 1
+    check_shape(name, x.shape[1] if x.ndim == 2 else int(x.ndim == 1), columns, x.shape)
+    return len(x)
+
+
+def output_array(out: Any, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray | NDArray[Any]:
+    """The caller's `out=`, checked, or a new array."""
+    if out is None:
+        try:
+            return np.empty(shape, dtype)
+        except (MemoryError, ValueError) as error:
+            raise InputError(f"A result of shape {shape} does not fit in memory.") from error
+    writable = isinstance(out, np.ndarray) and out.dtype.kind == "f" and out.flags.writeable
+    if not (isinstance(out, DeviceArray) or (writable and out.flags.c_contiguous)):
+        raise InputError(
+            "out must be a DeviceArray, or a writable C-ordered NumPy array of floats; "
+            f"got a {type(out).__name__}."
+        )
+    if out.shape not in (shape, shape[:-1] if shape[-1] == 1 else shape):
+        raise InputError(f"out must have the shape {shape}, got {out.shape}.")
+    checked: DeviceArray | NDArray[Any] = out
+    return checked
+
+
+def run_over_rows(
+    device: Device,
+    launch: Launch,
+    rows: int,
+    inputs: Mapping[str, Stream],
+    outputs: Mapping[str, Stream],
+) -> None:
+    """Device arrays are used in place. Host arrays pass through buffers of one chunk."""
+    streams = {**inputs, **outputs}
+    host_columns = sum(stream.columns for stream in streams.values() if not stream.on_device)
+    chunk = min(device.launch_samples, CHUNK_VALUES // host_columns if host_columns else MAX_ROWS)
+    staged: dict[str, Buffer] = {}
+    for name, stream in streams.items():
+        if isinstance(stream.array, DeviceArray):
+            buffer = buffer_on(device, stream.array, "out" if name in outputs else "The input")
+        else:
+            buffer = staged[name] = device.allocate(4 * min(chunk, rows) * stream.columns)
+        launch.update({name: {"values": buffer, "first": 0, "columns": stream.columns}})
+
+    for first in range(0, rows, chunk):
+        count = min(chunk, rows - first)
+        launch.update({"range": {"first": first, "count": count}})
+        with device.lock:
+            for name, stream in streams.items():
+                if name not in staged:
+                    launch.set(f"{name}.first", first)
+                elif name in inputs:
+                    values = stream.convert(np.asarray(stream.array)[first : first + count])
+                    staged[name].write(np.ascontiguousarray(values, np.float32))
+            launch.run(count)
+            for name in staged.keys() & outputs.keys():
+                stream = outputs[name]
+                shape = (count, stream.columns)
+                values = staged[name].read(np.float32, math.prod(shape)).reshape(shape)
+                target = np.asarray(stream.array).reshape(rows, stream.columns)
+                target[first : first + count] = stream.convert(values)

@@ -1,0 +1,1 @@
+"""Internal: devices, compiling, the kernel cache, buffers and launches."""

@@ -1,0 +1,64 @@
+"""Packs a kernel's `args` struct for the devices that are launched directly: the CPU and CUDA."""
+
+import ctypes
+import struct
+from typing import Any
+
+from tsnn_lab.runtime._device import Backend, Buffer, Launch
+
+_SCALAR_CODES = {"float32": "f", "uint32": "I", "int32": "i"}
+_BUFFER = "buffer"
+
+
+def layout_from_reflection(reflection: dict[str, Any]) -> dict[str, Any]:
+    """The size of `args`, and each leaf's offset, `struct` code and element size, by dotted path."""
+    fields: dict[str, tuple[int, str, int]] = {}
+
+    def visit(path: str, kind: dict[str, Any], offset: int) -> None:
+        if kind["kind"] == "struct":
+            for field in kind["fields"]:
+                start = offset + field.get("binding", {}).get("offset", 0)
+                visit(f"{path}.{field['name']}".lstrip("."), field["type"], start)
+        elif kind["kind"] == "resource":
+            fields[path] = (offset, _BUFFER, _size_of(kind.get("resultType")))
+        else:
+            scalar = kind.get("elementType", kind)["scalarType"]
+            fields[path] = (offset, _SCALAR_CODES[scalar] * kind.get("elementCount", 1), 0)
+
+    size = 0
+    for entry in reflection.get("entryPoints", []):
+        for parameter in entry["parameters"]:
+            if parameter["name"] == "args" and "size" in parameter.get("binding", {}):
+                size = parameter["binding"]["size"]
+                visit("", parameter["type"], 0)
+    return {"size": size, "fields": fields}
+
+
+def _size_of(kind: dict[str, Any] | None) -> int:
+    if kind is None:
+        return 1  # a byte address buffer
+    if kind["kind"] == "struct":
+        return sum(_size_of(field["type"]) for field in kind["fields"])
+    return 4 * int(kind.get("elementCount", 1))
+
+
+class AddressedBuffer(Buffer):
+    address: int
+
+
+class PackedLaunch(Launch):
+    def __init__(self, backend: Backend, layout: dict[str, Any]) -> None:
+        super().__init__(backend)
+        self._fields = layout["fields"]
+        self._block = (ctypes.c_uint64 * (layout["size"] // 8 + 2))()
+        self._buffers: dict[str, Buffer] = {}
+
+    def set(self, name: str, value: Any) -> None:
+        offset, code, element_size = self._fields[name]
+        if code == _BUFFER:
+            self._buffers[name] = value
+            struct.pack_into("QQ", self._block, offset, value.address, value.nbytes // element_size)
+        elif len(code) == 1:
+            struct.pack_into(code, self._block, offset, value)
+        else:
+            struct.pack_into(code, self._block, offset, *value)

@@ -1,0 +1,138 @@
+"""The CPU device: Slang's C++ output, compiled for this processor and run on every core.
+
+slangpy's own CPU device is not used. It runs on one thread, without this processor's SIMD
+instructions, caches nothing, and can make the whole process flush subnormals.
+"""
+
+import contextlib
+import ctypes
+import math
+import os
+import platform
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tsnn_lab._checks import check_int
+from tsnn_lab._errors import DeviceError
+from tsnn_lab.runtime import _cache, _compiler
+from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
+from tsnn_lab.runtime._cxx import cxx_toolchain
+from tsnn_lab.runtime._device import (
+    CPU,
+    Arguments,
+    Buffer,
+    Device,
+    Kernel,
+    KernelSpec,
+    Launch,
+    padded_size,
+)
+
+_CACHE_LINE = 64
+
+
+class CpuBuffer(AddressedBuffer):
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = padded_size(nbytes)
+        memory = np.zeros(self.nbytes + _CACHE_LINE, np.uint8)
+        self._bytes = memory[-memory.ctypes.data % _CACHE_LINE :][: self.nbytes]
+        self.address = self._bytes.ctypes.data
+
+    def write(self, array: NDArray[Any]) -> None:
+        self._bytes[: array.nbytes] = array.reshape(-1).view(np.uint8)
+
+    def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> NDArray[Any]:
+        return self._bytes.view(dtype)[:count].copy()
+
+    def copy_from(self, source: Buffer) -> None:
+        assert isinstance(source, CpuBuffer)
+        self._bytes[:] = source._bytes
+
+    def clear(self) -> None:
+        self._bytes[:] = 0
+
+
+class CpuKernel(Kernel):
+    def __init__(self, entry: _cache.Entry, launch: Callable[..., None], threads: int) -> None:
+        self.layout = entry.layout
+        self.threads = threads
+        self.launch = launch
+        self.function = _load(entry).tsnn_run
+
+    def bind(self, arguments: Arguments) -> Launch:
+        return CpuLaunch(self).update(arguments)
+
+
+class CpuLaunch(PackedLaunch):
+    def __init__(self, kernel: CpuKernel) -> None:
+        super().__init__(CPU, kernel.layout)
+        self._kernel = kernel
+
+    def _run_groups(self, groups: int) -> None:
+        kernel = self._kernel
+        kernel.launch(kernel.function, self._block, groups, min(groups, kernel.threads))
+
+
+class CpuDevice(Device):
+    kind = "cpu"
+    half_backend = float_backend = CPU
+
+    def __init__(self) -> None:
+        super().__init__()
+        _compiler.slang_library()
+        self._toolchain = cxx_toolchain()
+        self._workers: ctypes.CDLL | None = None
+        self.threads = thread_count()
+        self.name = f"{_processor_name()}, {self.threads} thread{'s' * (self.threads > 1)}"
+        self.launch_samples = self.threads << 14
+
+    def allocate(self, nbytes: int) -> Buffer:
+        return CpuBuffer(nbytes)
+
+    def wait(self) -> None:
+        """A CPU launch is done when it returns."""
+
+    def replicas(self, samples: int) -> int:
+        return min(self.threads, -(-samples // CPU.group_samples))
+
+    def _build(self, specs: Sequence[KernelSpec]) -> list[Kernel]:
+        if self._workers is None:
+            job = _compiler.cxx_job(Path(__file__).with_name("_cpu_workers.cpp"), self._toolchain)
+            [(entry, _)] = _compiler.build([job])
+            self._workers = _load(entry)
+        entries = _compiler.build_kernels(self, specs, self._toolchain)
+        return [CpuKernel(entry, self._workers.tsnn_launch, self.threads) for entry in entries]
+
+
+def _load(entry: _cache.Entry) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(str(entry.binary))
+    except OSError as error:
+        raise DeviceError(
+            f"A compiled kernel does not load: {error}. If the folder does not allow programs to "
+            "run, set TSNN_LAB_CACHE_DIR to one that does."
+        ) from error
+
+
+def thread_count() -> int:
+    """TSNN_LAB_THREADS, or else the cores that this process may use."""
+    chosen = os.environ.get("TSNN_LAB_THREADS", "").strip()
+    if chosen:
+        return check_int("TSNN_LAB_THREADS", int(chosen) if chosen.isdigit() else chosen, 1, 1024)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # a container's quota, if there is one
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+def _processor_name() -> str:
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()

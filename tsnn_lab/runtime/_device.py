@@ -1,0 +1,211 @@
+"""What every device offers: buffers, kernels and launches."""
+
+import logging
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tsnn_lab._errors import DeviceError
+
+log = logging.getLogger("tsnn_lab")
+
+Arguments = Mapping[str, Any]
+"""A kernel's `args` struct by field name: numbers, tuples, buffers, and mappings for structs."""
+
+
+class NoHardwareError(DeviceError):
+    """The machine has no such device, so nothing is lost by passing over it."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    """One implementation of the matrix products. The sizes mirror backends/launch.slang."""
+
+    name: str
+    macro: str
+    group_samples: int
+    lanes: int = 1
+    half: bool = False
+
+
+CPU = Backend("SIMD", "TSNN_BACKEND_CPU", group_samples=32, lanes=32)
+MMA = Backend("mma.sync", "TSNN_BACKEND_MMA", group_samples=128, half=True)
+PORTABLE = Backend("portable", "TSNN_BACKEND_PORTABLE", group_samples=64)
+
+
+@dataclass(frozen=True)
+class KernelSpec:
+    """An entry point of a Slang file, with the type names and constants that specialise it."""
+
+    path: str
+    """Relative to shaders/, or absolute."""
+    entry: str
+    macros: tuple[tuple[str, str], ...] = ()
+    half: bool = False
+    """Whether the kernel may use half-precision matrix units."""
+
+    def for_backend(self, backend: Backend, float_atomics: bool) -> "KernelSpec":
+        flags = [backend.macro, *(["TSNN_FLOAT_ATOMICS"] if float_atomics else [])]
+        macros = (*self.macros, *((flag, "1") for flag in flags))
+        return replace(self, macros=macros, half=backend.half)
+
+
+@dataclass(frozen=True)
+class KernelStats:
+    """How this process came by its kernels."""
+
+    compiled: int = 0
+    """Compiled from source."""
+    loaded: int = 0
+    """Read from the cache on disk."""
+    reused: int = 0
+    """Asked for again, and found in memory."""
+
+
+_stats = KernelStats()
+_stats_lock = threading.Lock()
+_EVENT_WORDS = {"compiled": "miss, compiled", "loaded": "hit on disk", "reused": "hit in memory"}
+
+
+def kernel_stats() -> KernelStats:
+    """Counts of the kernels that this process has compiled, loaded from disk and reused."""
+    return _stats
+
+
+def count_kernel(event: str, device: "Device", spec: KernelSpec) -> None:
+    global _stats
+    with _stats_lock:
+        _stats = replace(_stats, **{event: getattr(_stats, event) + 1})
+    log.debug("kernel cache %s: %s of %s on %s", _EVENT_WORDS[event], spec.entry, spec.path, device.kind)
+
+
+class Buffer(ABC):
+    """Device memory. Every operation is ordered with the device's launches."""
+
+    nbytes: int
+
+    @abstractmethod
+    def write(self, array: NDArray[Any]) -> None:
+        """Overwrite the start of the buffer with a contiguous array."""
+
+    @abstractmethod
+    def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> NDArray[Any]:
+        """A copy of the first `count` elements, or of all."""
+
+    @abstractmethod
+    def copy_from(self, source: "Buffer") -> None:
+        """Copy another buffer of the same size."""
+
+    @abstractmethod
+    def clear(self) -> None:
+        """Set every byte to zero."""
+
+
+class Launch(ABC):
+    """A kernel with its arguments."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    @abstractmethod
+    def set(self, name: str, value: Any) -> None:
+        """Set one argument, named by its dotted path."""
+
+    @abstractmethod
+    def _run_groups(self, groups: int) -> None: ...
+
+    def update(self, arguments: Arguments) -> "Launch":
+        for name, value in _flatten(arguments):
+            self.set(name, value)
+        return self
+
+    def run(self, samples: int) -> None:
+        """Queue the kernel on enough groups to cover `samples`."""
+        if samples > 0:
+            self._run_groups(-(-samples // self.backend.group_samples))
+
+
+def _flatten(arguments: Arguments, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in arguments.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+class Kernel(ABC):
+    @abstractmethod
+    def bind(self, arguments: Arguments) -> Launch:
+        """A launch that keeps its buffers alive."""
+
+
+class Device(ABC):
+    kind: str
+    name: str
+    half_backend: Backend
+    """The back end for kernels that allow half operands."""
+    float_backend: Backend
+    float_atomics = False
+    is_software = False
+    """A GPU API emulated on the CPU, which is far slower than the CPU device."""
+    launch_samples: int
+    """The most samples that one launch should cover."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        """Held for each chunk of work, so that threads can share the device."""
+        self._kernels: dict[KernelSpec, Kernel] = {}
+        self._kernels_lock = threading.Lock()
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Buffer:
+        """A buffer of zeros."""
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Return when all queued work is done."""
+
+    @abstractmethod
+    def _build(self, specs: Sequence[KernelSpec]) -> list[Kernel]: ...
+
+    def backend(self, half: bool) -> Backend:
+        return self.half_backend if half else self.float_backend
+
+    def replicas(self, samples: int) -> int:
+        """How many copies of an accumulator a launch over `samples` adds to."""
+        return 1
+
+    def upload(self, array: NDArray[Any]) -> Buffer:
+        buffer = self.allocate(array.nbytes)
+        buffer.write(np.ascontiguousarray(array))
+        return buffer
+
+    def kernels(self, *specs: KernelSpec) -> list[Kernel]:
+        """The kernels, from memory, the disk or the compilers. Missing ones compile together."""
+        wanted = [spec.for_backend(self.backend(spec.half), self.float_atomics) for spec in specs]
+        with self._kernels_lock:
+            missing = []
+            for spec in dict.fromkeys(wanted):
+                if spec in self._kernels:
+                    count_kernel("reused", self, spec)
+                else:
+                    missing.append(spec)
+            if missing:
+                self._kernels.update(zip(missing, self._build(missing), strict=True))
+            return [self._kernels[spec] for spec in wanted]
+
+
+def padded_size(nbytes: int) -> int:
+    """Buffers are never empty, and hold whole 16-byte elements."""
+    return max(-(-nbytes // 16) * 16, 16)
+
+
+def portable_forced() -> bool:
+    """Whether TSNN_LAB_PORTABLE asks GPUs to leave their matrix units unused."""
+    return os.environ.get("TSNN_LAB_PORTABLE", "").strip().lower() not in ("", "0", "false", "no")

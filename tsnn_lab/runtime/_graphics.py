@@ -1,0 +1,183 @@
+"""Vulkan, Direct3D 12 and Metal devices, through slangpy."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import slangpy
+from numpy.typing import DTypeLike, NDArray
+
+from tsnn_lab._errors import DeviceError, InputError, ShaderError
+from tsnn_lab._resources import resource_folder
+from tsnn_lab.runtime._device import (
+    PORTABLE,
+    Arguments,
+    Backend,
+    Buffer,
+    Device,
+    Kernel,
+    KernelSpec,
+    Launch,
+    count_kernel,
+    padded_size,
+)
+
+_USAGE = slangpy.BufferUsage.shader_resource | slangpy.BufferUsage.unordered_access
+_LAUNCHES_PER_SUBMISSION = 64
+_MAX_BUFFER_BYTES = 2**31
+# Slang remarks that the buffers in `args` get bindings of their own, which is what we want.
+_QUIET_WARNINGS = ["31106", "31107"]
+
+
+class GraphicsBuffer(Buffer):
+    def __init__(self, device: "GraphicsDevice", nbytes: int) -> None:
+        self._device = device
+        self.nbytes = padded_size(nbytes)
+        if self.nbytes > _MAX_BUFFER_BYTES:
+            raise InputError(
+                f"An array on {device.kind} is limited to 2 GiB, and this one needs "
+                f"{nbytes / 2**30:.1f} GiB. Use fewer rows at a time."
+            )
+        with device.guarded():
+            self.handle = device.handle.create_buffer(size=self.nbytes, usage=_USAGE)
+        self.clear()
+
+    def write(self, array: NDArray[Any]) -> None:
+        if array.size:
+            with self._device.guarded():
+                self._device.submit()
+                # slangpy takes no read-only array.
+                self.handle.copy_from_numpy(np.require(array.reshape(-1).view(np.uint8), None, "W"))
+
+    def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> NDArray[Any]:
+        with self._device.guarded():
+            self._device.submit()
+            return np.asarray(self.handle.to_numpy()).view(dtype)[:count]
+
+    def copy_from(self, source: Buffer) -> None:
+        assert isinstance(source, GraphicsBuffer)
+        with self._device.guarded():
+            self._device.encoder().copy_buffer(self.handle, 0, source.handle, 0, self.nbytes)
+
+    def clear(self) -> None:
+        with self._device.guarded():
+            self._device.encoder().clear_buffer(self.handle)
+
+
+class GraphicsKernel(Kernel):
+    def __init__(self, device: "GraphicsDevice", spec: KernelSpec) -> None:
+        self.device = device
+        self.backend = device.backend(spec.half)
+        shaders = resource_folder("shaders")
+        options: Any = {
+            "include_paths": [shaders],
+            "defines": dict(spec.macros),
+            "disable_warnings": _QUIET_WARNINGS,
+        }
+        try:
+            with device.lock:
+                session = device.handle.create_slang_session(compiler_options=options)
+                self.program = session.load_program(str(shaders / spec.path), [spec.entry])
+                self.pipeline = device.handle.create_compute_pipeline(self.program)
+        except (slangpy.SlangCompileError, RuntimeError) as error:
+            raise ShaderError(
+                f"The kernel {spec.entry} of {spec.path} did not compile.\n{error}"
+            ) from error
+        count_kernel("compiled", device, spec)
+
+    def bind(self, arguments: Arguments) -> Launch:
+        return GraphicsLaunch(self).update(arguments)
+
+
+class GraphicsLaunch(Launch):
+    def __init__(self, kernel: GraphicsKernel) -> None:
+        super().__init__(kernel.backend)
+        self._kernel = kernel
+        self._root = kernel.device.handle.create_root_shader_object(kernel.program)
+        self._arguments = slangpy.ShaderCursor(self._root).find_entry_point(0)["args"]
+        self._cursors: dict[str, Any] = {}
+        self._buffers: dict[str, Buffer] = {}
+
+    def set(self, name: str, value: Any) -> None:
+        if name not in self._cursors:
+            parts = name.split(".")
+            self._cursors[name] = functools.reduce(lambda at, part: at[part], parts, self._arguments)
+        if isinstance(value, GraphicsBuffer):
+            self._buffers[name] = value
+            value = value.handle
+        self._cursors[name].write(list(value) if isinstance(value, tuple) else value)
+
+    def _run_groups(self, groups: int) -> None:
+        self._kernel.device.dispatch(self._kernel.pipeline, self._root, groups, self.backend)
+
+
+class GraphicsDevice(Device):
+    half_backend = float_backend = PORTABLE
+    launch_samples = 1 << 21  # under the limit of 65,535 groups
+
+    def __init__(self, kind: str, adapter_name: str | None = None) -> None:
+        super().__init__()
+        self.kind = kind
+        device_type = slangpy.DeviceType[kind]
+        try:
+            adapters = slangpy.Device.enumerate_adapters(device_type)
+            chosen = [adapter.luid for adapter in adapters if adapter.name == adapter_name]
+            self.handle = slangpy.Device(
+                type=device_type,
+                adapter_luid=chosen[0] if chosen else None,
+                enable_hot_reload=False,
+                enable_rhi_validation=False,
+            )
+        except RuntimeError as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise DeviceError(
+                f"The {kind} adapter does not open ({cause}). Update its driver."
+            ) from error
+        self.name = self.handle.info.adapter_name
+        self.float_atomics = kind == "vulkan" and self.handle.has_feature(slangpy.Feature.atomic_float)
+        self._encoder: Any = None
+        self._launches = 0
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
+        with self.lock:
+            try:
+                yield
+            except RuntimeError as error:
+                raise DeviceError(
+                    f"The {self.kind} device failed: {error}\nIt may be out of memory. Use a "
+                    "smaller batch or model, or device='cpu'."
+                ) from error
+
+    def encoder(self) -> Any:
+        """The command encoder that collects work until `submit`."""
+        if self._encoder is None:
+            self._encoder = self.handle.create_command_encoder()
+        return self._encoder
+
+    def submit(self) -> None:
+        if self._encoder is not None:
+            encoder, self._encoder, self._launches = self._encoder, None, 0
+            self.handle.submit_command_buffer(encoder.finish())
+
+    def dispatch(self, pipeline: Any, root: Any, groups: int, backend: Backend) -> None:
+        with self.guarded():
+            with self.encoder().begin_compute_pass() as compute:
+                compute.bind_pipeline(pipeline, root)
+                compute.dispatch([groups * backend.group_samples, 1, 1])
+            self._launches += 1
+            if self._launches == _LAUNCHES_PER_SUBMISSION:
+                self.submit()
+
+    def allocate(self, nbytes: int) -> Buffer:
+        return GraphicsBuffer(self, nbytes)
+
+    def wait(self) -> None:
+        with self.guarded():
+            self.submit()
+            self.handle.wait()
+
+    def _build(self, specs: Sequence[KernelSpec]) -> list[Kernel]:
+        return [GraphicsKernel(self, spec) for spec in specs]

@@ -1,0 +1,154 @@
+"""Opens devices, and chooses among them."""
+
+import os
+import sys
+import threading
+from dataclasses import dataclass
+
+from tsnn_lab._checks import check_choice
+from tsnn_lab._display import html_table, text_table
+from tsnn_lab._errors import DeviceError, DeviceWarning, warn
+from tsnn_lab.runtime._cpu import CpuDevice
+from tsnn_lab.runtime._cuda import CudaDevice
+from tsnn_lab.runtime._device import Device, NoHardwareError
+from tsnn_lab.runtime._vulkan_probe import vulkan_adapters
+
+KINDS = ("cuda", "vulkan", "d3d12", "metal", "cpu")
+"""Fastest first."""
+
+_PLATFORMS = {"d3d12": ("win32", "Windows"), "metal": ("darwin", "macOS")}
+_SOFTWARE_NAMES = ("Microsoft Basic Render",)
+
+_opened: dict[str, Device] = {}
+_automatic: list[Device] = []
+_lock = threading.RLock()
+
+
+def _open_new(kind: str) -> Device:
+    if kind == "cpu":
+        return CpuDevice()
+    if kind == "cuda":
+        return CudaDevice()
+    if kind in _PLATFORMS and sys.platform != _PLATFORMS[kind][0]:
+        raise NoHardwareError(f"It exists only on {_PLATFORMS[kind][1]}.")
+    adapters = vulkan_adapters() if kind == "vulkan" else {}
+    try:
+        from tsnn_lab.runtime._graphics import GraphicsDevice
+    except ImportError as error:
+        raise DeviceError(f"slangpy does not import ({error}). Reinstall it.") from error
+
+    # With several GPUs slangpy's own choice stands; it must only not take a software adapter.
+    hardware = [name for name, is_hardware in adapters.items() if is_hardware]
+    device = GraphicsDevice(kind, hardware[0] if len(hardware) == 1 else None)
+    device.is_software = not adapters.get(device.name, True) or device.name.startswith(_SOFTWARE_NAMES)
+    return device
+
+
+def _open(kind: str) -> Device:
+    with _lock:
+        if kind not in _opened:
+            _opened[kind] = _open_new(kind)
+        return _opened[kind]
+
+
+def _open_hardware(kind: str) -> Device:
+    """Like `_open`, but a software adapter counts as absent and is not even opened."""
+    if kind == "vulkan" and not any(vulkan_adapters().values()):
+        raise NoHardwareError("It has only a software adapter.")
+    device = _open(kind)
+    if device.is_software:
+        raise NoHardwareError("It has only a software adapter.")
+    return device
+
+
+def _choose() -> Device:
+    reasons: dict[str, DeviceError] = {}
+    attempts = [(_open_hardware, kind) for kind in KINDS] + [(_open, "vulkan"), (_open, "d3d12")]
+    for opener, kind in attempts:
+        try:
+            device = opener(kind)
+        except DeviceError as error:
+            reasons[kind] = error
+            continue
+        for faster, reason in reasons.items():
+            if not isinstance(reason, NoHardwareError):
+                warn(
+                    f"Running on {device.kind} ({device.name}), because {faster}, which would be "
+                    f"faster, does not work. {reason}",
+                    DeviceWarning,
+                )
+        return device
+    listed = "".join(f"\n  {kind}: {reason}" for kind, reason in reasons.items())
+    raise DeviceError(f"No device works.{listed}")
+
+
+def requested_kind(setting: str | None) -> str:
+    """The kind that a `device` setting asks for. TSNN_LAB_DEVICE stands in for None and "auto"."""
+    choices = ("auto", *KINDS)
+    if setting is not None and check_choice("device", setting, choices) != "auto":
+        return setting
+    default = os.environ.get("TSNN_LAB_DEVICE", "").strip().lower() or "auto"
+    return check_choice("TSNN_LAB_DEVICE", default, choices)
+
+
+def get_device(setting: str | None = None) -> Device:
+    kind = requested_kind(setting)
+    if kind == "auto":
+        with _lock:
+            if not _automatic:
+                _automatic.append(_choose())
+            return _automatic[0]
+    try:
+        return _open(kind)
+    except DeviceError as error:
+        raise DeviceError(
+            f"The device {kind!r} is not available. {error} tsnn_lab.devices() lists the others."
+        ) from error
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """One kind of device, and whether it opens here."""
+
+    kind: str
+    """What to pass as `device=`."""
+    available: bool
+    name: str = ""
+    backend: str = ""
+    """How it trains networks: "mma.sync", "SIMD" or "portable"."""
+    software: bool = False
+    """Whether it is a GPU emulated on the CPU."""
+    reason: str = ""
+    """Why it does not open, and what to do."""
+
+
+class DeviceList(list[DeviceInfo]):
+    _HEADER = ("device", "opens", "back end", "details")
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        return [
+            (info.kind, "yes", info.backend, info.name + " (software, slow)" * info.software)
+            if info.available
+            else (info.kind, "no", "", info.reason)
+            for info in self
+        ]
+
+    def __repr__(self) -> str:
+        return text_table("Devices", self._rows(), self._HEADER)
+
+    def _repr_html_(self) -> str:
+        return html_table("Devices", self._rows(), self._HEADER)
+
+
+def devices() -> list[DeviceInfo]:
+    """Try to open every kind of device. Those that open come first, the fastest at the top."""
+    found = []
+    for kind in KINDS:
+        try:
+            device = _open(kind)
+        except DeviceError as error:
+            found.append(DeviceInfo(kind, False, reason=str(error)))
+        else:
+            backend = device.half_backend.name
+            found.append(DeviceInfo(kind, True, device.name, backend, device.is_software))
+    return DeviceList(sorted(found, key=lambda info: (not info.available, info.software)))

@@ -1,0 +1,183 @@
+"""The training loop: short chunks of steps, with validation, progress and interrupts between them."""
+
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab.nn._optimizers import Optimizer
+from tsnn_lab.training._console import deferred_interrupt, progress_bar
+from tsnn_lab.training._state import ARRAY_NAMES, TrainingState
+from tsnn_lab.training._stepper import MAX_CHUNK, Objective, Stepper
+
+_CHUNK_SECONDS = 0.1
+_CHECKS_PER_SCHEDULE = 50
+_PATIENCE = 8
+"""Validations without a new best before training stops early."""
+_DIVERGED_RATIO = 3
+"""A loss this many times the first one has diverged."""
+
+
+class Run:
+    """One call of `fit` or `train`, which advances `state` by at most `steps`."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        optimizer: Optimizer,
+        state: TrainingState,
+        steps: int,
+        early_stopping: bool,
+    ) -> None:
+        self._objective = objective
+        self._state = state
+        self._stop = min(state.step + steps, state.end)
+        self._early_stopping = early_stopping
+        self._stepper = Stepper(objective, optimizer, state.arrays)
+        self._began = time.perf_counter()
+        self._chunk = 1
+        self._losses: list[NDArray[np.float64]] = []
+        self._validations: list[tuple[int, float]] = []
+        self._outcome: str | None = None
+        # Validation must stay cheap beside the steps between two validations.
+        self._interval = max(
+            (state.end - state.start) // _CHECKS_PER_SCHEDULE,
+            2 * objective.validation_rows // objective.batch_size,
+            10,
+        )
+        self._best_loss = self._validate("best")
+        if objective.validation_rows and state.step == state.start:
+            self._validations.append((state.step, self._best_loss))
+
+    @property
+    def active(self) -> bool:
+        return self._outcome is None and self._state.step < self._stop
+
+    def advance(self) -> None:
+        """Take about a tenth of a second's steps. How they are chunked never changes the result."""
+        state = self._state
+        until_check = self._interval - (state.step - state.start) % self._interval
+        count = min(self._chunk, until_check, self._stop - state.step)
+        began = time.perf_counter()
+        with self._objective.device.lock:
+            losses = self._stepper.run(state.step, count, state.start, state.end, state.lr_factor)
+        affordable = count * _CHUNK_SECONDS / (time.perf_counter() - began)
+        self._chunk = int(min(max(affordable, 1), 8 * self._chunk, MAX_CHUNK))
+        self._losses.append(losses)
+        state.step += count
+        if count == until_check or not state.remaining:
+            self._check(self._recent_losses())
+
+    def describe(self) -> str:
+        text = f"loss {np.median(self._losses[-1]):.4g}"
+        return text + (f", validation {self._validations[-1][1]:.4g}" if self._validations else "")
+
+    def _recent_losses(self) -> NDArray[np.float64]:
+        self._losses = [np.concatenate(self._losses)]
+        return self._losses[0][-self._interval :]
+
+    def _validate(self, name: str) -> float:
+        if not self._objective.validation_rows:
+            return math.inf
+        with self._objective.device.lock:
+            loss = self._objective.validation_loss(self._stepper.buffers[name])
+        return loss if math.isfinite(loss) else math.inf
+
+    def _check(self, recent: NDArray[np.float64]) -> None:
+        state = self._state
+        diverged = self._has_diverged(recent)
+        loss = self._validate("average")
+        if self._objective.validation_rows:
+            self._validations.append((state.step, loss))
+        if loss < self._best_loss or not (self._objective.validation_rows or diverged):
+            self._stepper.buffers["best"].copy_from(self._stepper.buffers["average"])
+            self._best_loss, state.best_step = loss, state.step
+        stalled = state.step - state.best_step >= _PATIENCE * self._interval
+        # A loss that has jumped may come down again, but weights that overflow never change.
+        if np.isnan(recent).all() or not state.remaining or (stalled and self._early_stopping):
+            ended = "stopped early" if state.remaining else "finished"
+            self._outcome = "diverged" if diverged else ended
+
+    def _has_diverged(self, recent: NDArray[np.float64]) -> bool:
+        if np.isnan(recent).mean() > 0.5:
+            return True
+        offset = self._objective.loss_offset
+        firsts = np.concatenate([self._state.history.loss[:1], self._losses[0][:1]]) - offset
+        reference = np.nan_to_num(np.abs(firsts)).max()
+        return bool(np.nanmedian(recent) - offset > _DIVERGED_RATIO * reference + self._objective.loss_noise)
+
+    def finish(self) -> NDArray[np.float32]:
+        """Bring `state` up to date, and return the weights that the model should have."""
+        state, chosen, chosen_step = self._state, "best", self._state.best_step
+        if self._outcome is None:
+            if not self._objective.validation_rows or self._validate("average") < self._best_loss:
+                chosen, chosen_step = "average", state.step
+            state.arrays = {name: self._stepper.read(name) for name in ARRAY_NAMES}
+        else:
+            state.end, state.arrays = state.step, {}
+        old = state.history
+        steps, losses = np.array(self._validations).reshape(-1, 2).T
+        state.history = replace(
+            old,
+            loss=np.concatenate([old.loss, *self._losses]),
+            validation_steps=np.concatenate([old.validation_steps, steps.astype(np.int64)]),
+            validation_loss=np.concatenate([old.validation_loss, losses]),
+            best_step=chosen_step if chosen_step > state.start else old.best_step,
+            status=self._outcome or "interrupted",
+            seconds=old.seconds + time.perf_counter() - self._began,
+        )
+        return self._stepper.read(chosen)
+
+
+def train(
+    objective: Objective,
+    optimizer: Optimizer,
+    state: TrainingState,
+    steps: int,
+    *,
+    early_stopping: bool,
+    label: str,
+    progress: bool,
+) -> tuple[NDArray[np.float32] | None, list[str]]:
+    """Advance `state`. Returns the new weights, or None if no step was taken, and any warnings."""
+    skipped_before = state.history.skipped_steps
+    try:
+        run = Run(objective, optimizer, state, steps, early_stopping)
+    except KeyboardInterrupt:
+        state.history = replace(state.history, status="interrupted")
+        return None, ["Interrupted before the first step. Call train() to go on."]
+    with deferred_interrupt() as interrupt:
+        with progress_bar(label, state.step - state.start, state.end - state.start, progress) as bar:
+            try:
+                while run.active and not interrupt.is_set():
+                    run.advance()
+                    bar.set_postfix_str(run.describe(), refresh=False)
+                    bar.update(state.step - state.start - bar.n)
+            except KeyboardInterrupt:
+                interrupt.set()
+            weights = run.finish()
+            if state.history.status == "stopped early":
+                bar.total = bar.n
+                bar.set_postfix_str(f"{run.describe()}, stopped early", refresh=False)
+    return weights, _warnings(state, interrupt.is_set(), state.history.skipped_steps - skipped_before)
+
+
+def _warnings(state: TrainingState, interrupted: bool, skipped: int) -> list[str]:
+    messages = []
+    if state.history.status == "diverged":
+        messages.append(
+            f"Training diverged, and the model has the weights of step "
+            f"{state.history.best_step:,}. Lower the learning rate."
+        )
+    if skipped:
+        messages.append(
+            f"{skipped:,} steps were skipped because their loss or gradient was not finite."
+        )
+    if interrupted and state.remaining:
+        messages.append(
+            f"Interrupted with {state.remaining:,} steps to go. The model is usable; call train() "
+            "to finish."
+        )
+    return messages
