@@ -1,5 +1,7 @@
 // Row-major arrays as the inputs and outputs of a launch, which may cover only part of each.
 
+import tsnn.batch;
+
 struct InputRows
 {
     StructuredBuffer<float> values;
@@ -8,6 +10,20 @@ struct InputRows
     uint columns;
 
     float get(uint row, uint column) { return values[(first + row) * columns + column]; }
+
+    /// A thread's rows from `firstRow`, of N columns. Rows past the end are zero.
+    Batch<N> load<let N : int>(RowRange range, uint firstRow)
+    {
+        Batch<N> batch;
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            let row = firstRow + lane;
+            [unroll]
+            for (int i = 0; i < N; i++)
+                batch.at[i][lane] = row < range.count ? get(row, i) : 0;
+        }
+        return batch;
+    }
 }
 
 struct OutputRows
@@ -21,6 +37,16 @@ struct OutputRows
     {
         if (column < columns)
             values[(first + row) * columns + column] = value;
+    }
+
+    void store<let N : int>(RowRange range, uint firstRow, Batch<N> batch)
+    {
+        for (int lane = 0; lane < kLanes && firstRow + lane < range.count; lane++)
+        {
+            [unroll]
+            for (int i = 0; i < N; i++)
+                set(firstRow + lane, i, batch.at[i][lane]);
+        }
     }
 }
 

@@ -18,6 +18,8 @@ class Optimizer(Part):
     Args:
         lr: The learning rate, which the schedule multiplies.
         weight_decay: The strength of the pull of network weights towards zero.
+        final_weight_decay: If given, the decay moves geometrically to this over the schedule.
+            Validation then picks the strength that suits the data.
         schedule: `Cosine`, `Constant` or `ExponentialDecay`.
         clip: A limit on the size of each entry of the batch's mean gradient.
         ema: The decay of a moving average of the weights, which the model then uses. 0 is none.
@@ -26,6 +28,7 @@ class Optimizer(Part):
     lr: float | None = None
     _: KW_ONLY
     weight_decay: float = 0.0
+    final_weight_decay: float | None = None
     schedule: Schedule | None = None
     clip: float | None = None
     ema: float | None = None
@@ -39,12 +42,20 @@ class Optimizer(Part):
                 f"schedule must be a schedule such as tsnn_lab.nn.Cosine(), got {self.schedule!r}."
             )
         self._store(weight_decay=check_float("weight_decay", self.weight_decay, zero_allowed=True))
+        if self.final_weight_decay is not None:
+            check_float("With final_weight_decay, weight_decay", self.weight_decay)
+            self._store(final_weight_decay=check_float("final_weight_decay", self.final_weight_decay))
         if self.lr is not None:
             self._store(lr=check_float("lr", self.lr, below=_MAX_LR))
         if self.clip is not None:
             self._store(clip=check_float("clip", self.clip, below=_MAX_LR))
         if self.ema is not None:
             self._store(ema=check_float("ema", self.ema, zero_allowed=True, below=1))
+
+    def _decay_at(self, progress: float) -> float:
+        if self.final_weight_decay is None:
+            return self.weight_decay
+        return float(self.weight_decay * (self.final_weight_decay / self.weight_decay) ** progress)
 
     def _rule_settings(self) -> dict[str, float]:
         """The fields of `RuleSettings` that the rule reads, but for the learning rate."""

@@ -249,6 +249,7 @@ class Recipe(ABC, Generic[StructureT]):
             "plan": {name: to_json(value) for name, value in _fields_of(fitted.plan).items()},
             "structure": structure,
             "step": fitted.state.step,
+            "decay_held": fitted.state.decay_held,
         }
         arrays = {**arrays, "weights": fitted.weights}
         if training_state:
@@ -268,7 +269,7 @@ class Recipe(ABC, Generic[StructureT]):
             state = TrainingState.from_saved(record["training"], saved, count)
         else:
             step = check_int("step", record["step"], 0, 2**31)
-            state = TrainingState(step=step, start=step, end=step)
+            state = TrainingState(step=step, start=step, end=step, decay_held=record["decay_held"])
         return Fitted(structure, plan, weights, state)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -50,6 +50,10 @@ class KernelSpec:
     half: bool = False
     """Whether the kernel may use half-precision matrix units."""
 
+    @classmethod
+    def of(cls, path: str, entry: str, macros: Mapping[str, object], half: bool) -> "KernelSpec":
+        return cls(path, entry, tuple((name, str(value)) for name, value in macros.items()), half)
+
     def for_backend(self, backend: Backend, float_atomics: bool) -> "KernelSpec":
         flags = [backend.macro, *(["TSNN_FLOAT_ATOMICS"] if float_atomics else [])]
         macros = (*self.macros, *((flag, "1") for flag in flags))

@@ -27,8 +27,9 @@ from tsnn_lab.runtime._device import (
 _USAGE = slangpy.BufferUsage.shader_resource | slangpy.BufferUsage.unordered_access
 _LAUNCHES_PER_SUBMISSION = 64
 _MAX_BUFFER_BYTES = 2**31
-# Slang remarks that the buffers in `args` get bindings of their own, which is what we want.
-_QUIET_WARNINGS = ["31106", "31107"]
+# Slang remarks that the buffers in `args` get bindings of their own, which is what we want, and
+# takes an array that a loop fills for uninitialised.
+_QUIET_WARNINGS = ["31106", "31107", "41035"]
 
 
 class GraphicsBuffer(Buffer):

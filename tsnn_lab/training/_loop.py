@@ -62,7 +62,7 @@ class Run:
         count = min(self._chunk, until_check, self._stop - state.step)
         began = time.perf_counter()
         with self._objective.device.lock:
-            losses = self._stepper.run(state.step, count, state.start, state.end, state.lr_factor)
+            losses = self._stepper.run(state, count)
         affordable = count * _CHUNK_SECONDS / (time.perf_counter() - began)
         self._chunk = int(min(max(affordable, 1), 8 * self._chunk, MAX_CHUNK))
         self._losses.append(losses)
@@ -116,7 +116,7 @@ class Run:
                 chosen, chosen_step = "average", state.step
             state.arrays = {name: self._stepper.read(name) for name in ARRAY_NAMES}
         else:
-            state.end, state.arrays = state.step, {}
+            state.end_schedule()
         old = state.history
         steps, losses = np.array(self._validations).reshape(-1, 2).T
         state.history = replace(

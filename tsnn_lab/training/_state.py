@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_float, check_int
+from tsnn_lab._checks import check_int
 from tsnn_lab.training._history import History
 
 _LATER_LR_FACTOR = 0.3
@@ -21,7 +21,8 @@ class TrainingState:
     start: int = 0
     end: int = 0
     """The schedule runs from step `start` to step `end`, and is over once `step` is `end`."""
-    lr_factor: float = 1.0
+    decay_held: float | None = None
+    """Later schedules hold the weight decay at the point of its path that was best in the first."""
     best_step: int = 0
     arrays: dict[str, NDArray[np.float32]] = field(default_factory=dict)
     """The weights, their average, the two moments and the best weights, in an open schedule."""
@@ -31,15 +32,25 @@ class TrainingState:
     def remaining(self) -> int:
         return self.end - self.step
 
+    @property
+    def lr_factor(self) -> float:
+        return _LATER_LR_FACTOR if self.start else 1.0
+
+    def decay_progress(self, step: int) -> float:
+        return step / self.end if self.decay_held is None else self.decay_held
+
+    def end_schedule(self) -> None:
+        self.decay_held = self.decay_progress(self.best_step)
+        self.end, self.arrays = self.step, {}
+
     def begin_schedule(self, steps: int, weights: NDArray[np.float32]) -> None:
-        self.lr_factor = _LATER_LR_FACTOR if self.step else 1.0
         self.start = self.best_step = self.step
         self.end = self.step + steps
         zeros = np.zeros_like(weights)
         self.arrays = dict(zip(ARRAY_NAMES, (weights, weights, zeros, zeros, weights), strict=True))
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        numbers = {name: getattr(self, name) for name in ("step", "start", "end", "lr_factor", "best_step")}
+        numbers = {name: getattr(self, name) for name in ("step", "start", "end", "decay_held", "best_step")}
         record = {f.name: getattr(self.history, f.name) for f in fields(self.history)}
         curves = {name: value for name, value in record.items() if isinstance(value, np.ndarray)}
         numbers["history"] = {name: value for name, value in record.items() if name not in curves}
@@ -56,7 +67,7 @@ class TrainingState:
             step=step,
             start=start,
             end=check_int("end", numbers["end"], step, 2**32 - 1),
-            lr_factor=check_float("lr_factor", numbers["lr_factor"]),
+            decay_held=numbers["decay_held"],
             best_step=check_int("best_step", numbers["best_step"], 0, step),
             history=History(**curves, **numbers["history"]),
         )

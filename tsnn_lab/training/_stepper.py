@@ -11,6 +11,7 @@ from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.nn._weights import Weights
 from tsnn_lab.runtime._accumulator import Accumulator
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec, Launch
+from tsnn_lab.training._state import TrainingState
 
 MAX_CHUNK = 1024
 """The most steps between two readings of the losses."""
@@ -76,12 +77,12 @@ class Stepper:
             "batchSize": batch,
         }
         self._train = train.bind({**objective.arguments(weights.arguments), "step": step})
-        decay = "decoupledDecay" if optimizer._decoupled else "coupledDecay"
         settings = {
             "rule": optimizer._rule_settings(),
             "gradientScale": 1 / batch,
             "gradientLimit": optimizer.clip or 1e18,  # whose square is finite
-            **{"decoupledDecay": 0.0, "coupledDecay": 0.0, decay: optimizer.weight_decay},
+            "decoupledDecay": 0.0,
+            "coupledDecay": 0.0,
         }
         dense = {
             **weights.arguments,
@@ -95,22 +96,25 @@ class Stepper:
             {"settings": settings, "dense": dense, "losses": self._losses.arguments}
         )
 
-    def run(self, first: int, count: int, start: int, end: int, lr_factor: float) -> NDArray[np.float64]:
-        """Take `count` steps from `first` of the schedule from `start` to `end`; return the losses."""
+    def run(self, state: TrainingState, count: int) -> NDArray[np.float64]:
+        """Take the `count` steps after `state.step`, and return their losses."""
         objective, optimizer = self._objective, self._optimizer
         train, optimize = self._train, self._optimize
         assert optimizer.lr is not None and optimizer.schedule is not None
         slowest_average = 1 - (optimizer.ema or 0)
-        for slot, step in enumerate(range(first, first + count)):
-            taken = step - start
+        decay = "settings.decoupledDecay" if optimizer._decoupled else "settings.coupledDecay"
+        length = state.end - state.start
+        for slot, step in enumerate(range(state.step, state.step + count)):
+            taken = step - state.start
             objective.prepare_step(step, train)
             train.set("step.index", step)
             train.set("step.lossSlot", slot)
             train.run(objective.batch_size)
-            rate = optimizer.lr * lr_factor * optimizer.schedule.factor(taken, end - start)
+            rate = optimizer.lr * state.lr_factor * optimizer.schedule.factor(taken, length)
             optimize.set("lossSlot", slot)
             optimize.set("updates", taken + 1.0)
             optimize.set("settings.rule.learningRate", rate)
+            optimize.set(decay, optimizer._decay_at(state.decay_progress(step)))
             warming = _AVERAGE_WARMUP / (taken + _AVERAGE_WARMUP)
             optimize.set("settings.averageRate", max(slowest_average, warming))
             optimize.run(objective.layout.size)

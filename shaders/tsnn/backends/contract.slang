@@ -13,21 +13,22 @@ interface ITile<let N : int>
     static This fromBatch(Batch<N> batch);
     Batch<N> toBatch();
 
+    [constref]
     This activated<A : IActivation>();
 
     /// Turns the gradient at `input.activated<A>()` into the gradient at `input`.
     [mutating]
-    void backThroughActivation<A : IActivation>(This input);
+    void backThroughActivation<A : IActivation>(__constref This input);
 }
 
 /// The product `W x + b`, with W and b stored from `offset` as `DenseLayout` describes.
 interface IDense<Input, Output>
 {
-    static Output forward(Weights weights, uint offset, Input x);
+    static Output forward(Weights weights, uint offset, __constref Input x);
 
     /// Adds the gradient at `x` to `dx`.
-    static void addInputGradient(Weights weights, uint offset, Output dy, inout Input dx);
+    static void addInputGradient(Weights weights, uint offset, __constref Output dy, inout Input dx);
 
     /// Adds the gradients of W and b, summed over the samples, to `gradients`.
-    static void addWeightGradient(Accumulator gradients, uint offset, Input x, Output dy);
+    static void addWeightGradient(Accumulator gradients, uint offset, __constref Input x, __constref Output dy);
 }

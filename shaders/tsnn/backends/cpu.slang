@@ -5,19 +5,19 @@ __exported import tsnn.backends.float_tile;
 
 struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Tile<Out>>
 {
-    static Tile<Out> forward(Weights weights, uint offset, Tile<In> x)
+    static Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x)
     {
         Tile<Out> y;
         simdForward(weights.values, offset, Bias, x, y);
         return y;
     }
 
-    static void addInputGradient(Weights weights, uint offset, Tile<Out> dy, inout Tile<In> dx)
+    static void addInputGradient(Weights weights, uint offset, __constref Tile<Out> dy, inout Tile<In> dx)
     {
         simdInputGradient(weights.values, offset, dy, dx);
     }
 
-    static void addWeightGradient(Accumulator gradients, uint offset, Tile<In> x, Tile<Out> dy)
+    static void addWeightGradient(Accumulator gradients, uint offset, __constref Tile<In> x, __constref Tile<Out> dy)
     {
         simdWeightGradient(gradients.sums, gradients.replicaStart() + offset, Bias, x, dy);
     }

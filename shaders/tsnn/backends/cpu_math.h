@@ -8,9 +8,15 @@ namespace tsnn {
 static inline float fromBits(int32_t bits) { return __builtin_bit_cast(float, bits); }
 static inline int32_t toBits(float x) { return __builtin_bit_cast(int32_t, x); }
 
+// GCC turns a chain of `?:` into branches that its vectoriser cannot always undo.
+static inline float pick(bool first, float a, float b) {
+    const int32_t mask = -int32_t(first);
+    return fromBits((toBits(a) & mask) | (toBits(b) & ~mask));
+}
+
 // A NaN in the first argument comes through, so that a diverged step is noticed.
-static inline float minimum(float a, float b) { return b < a ? b : a; }
-static inline float maximum(float a, float b) { return b > a ? b : a; }
+static inline float minimum(float a, float b) { return pick(b < a, b, a); }
+static inline float maximum(float a, float b) { return pick(b > a, b, a); }
 
 // Adding this rounds a float below 2^22 to an integer, which the low bits of the sum then hold.
 constexpr float kRounder = 12582912.0f;
@@ -40,8 +46,8 @@ static inline float logarithm(float x) {
     const float s = (mantissa - 1.0f) / (mantissa + 1.0f), s2 = s * s;
     const float series = 2.0f + s2 * (2.0f / 3 + s2 * (2.0f / 5 + s2 * (2.0f / 7 + s2 * (2.0f / 9))));
     const float result = s * series + float(exponent) * 0.693147181f;
-    const float special = x == 0.0f ? -__builtin_inff() : x < 0.0f ? __builtin_nanf("") : x;
-    return (x > 0.0f) & (x < __builtin_inff()) ? result : special;
+    const float special = pick(x == 0.0f, -__builtin_inff(), pick(x < 0.0f, __builtin_nanf(""), x));
+    return pick((x > 0.0f) & (x < __builtin_inff()), result, special);
 }
 
 // sin(x + shift * pi), with an absolute error of a few ulps of 1 for |x| up to 1e5.
@@ -60,6 +66,8 @@ static inline float shiftedSine(float x, float shift) {
 }
 
 }  // namespace tsnn
+
+static inline float _slang_select(bool first, float a, float b) { return tsnn::pick(first, a, b); }
 
 #define F32_min tsnn::minimum
 #define F32_max tsnn::maximum

@@ -21,6 +21,7 @@ struct Tile<let N : int> : ITile<N>
     [ForceInline]
     Batch<N> toBatch() { return batch; }
 
+    [constref]
     This activated<A : IActivation>()
     {
         This tile;
@@ -31,7 +32,7 @@ struct Tile<let N : int> : ITile<N>
     }
 
     [mutating]
-    void backThroughActivation<A : IActivation>(This input)
+    void backThroughActivation<A : IActivation>(__constref This input)
     {
         for (int i = 0; i < N; i++)
             for (int lane = 0; lane < kLanes; lane++)

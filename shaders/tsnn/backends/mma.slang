@@ -19,7 +19,7 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
         return loadReadOnly(weights.halves, offset / 8 + laneInWarp() + (outBlock * Layout.kInBlocks + inBlock) * 32);
     }
 
-    static Tile<Out> forward(Weights weights, uint offset, Tile<In> x)
+    static Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x)
     {
         Tile<Out> y;
         [unroll]
@@ -51,7 +51,7 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
         return y;
     }
 
-    static void addInputGradient(Weights weights, uint offset, Tile<Out> dy, inout Tile<In> dx)
+    static void addInputGradient(Weights weights, uint offset, __constref Tile<Out> dy, inout Tile<In> dx)
     {
         [unroll]
         for (int inBlock = 0; inBlock < Layout.kInBlocks; inBlock++)
@@ -79,7 +79,7 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
 
     /// The warps pool their samples in shared memory and share out the blocks of the matrix, so a
     /// group makes one atomic addition for each weight.
-    static void addWeightGradient(Accumulator gradients, uint offset, Tile<In> x, Tile<Out> dy)
+    static void addWeightGradient(Accumulator gradients, uint offset, __constref Tile<In> x, __constref Tile<Out> dy)
     {
         [unroll]
         for (int firstIn = 0; firstIn < Layout.kInBlocks; firstIn += kStageBlocks)

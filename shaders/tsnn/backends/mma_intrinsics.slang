@@ -15,6 +15,8 @@ uint transpose8x8(uint matrix) { __intrinsic_asm "tsnn::transpose8x8($0)"; }
 [__readNone] float2 unpackHalves(uint pair) { __intrinsic_asm "tsnn::unpackHalves($0)"; }
 [__readNone] uint rectify(uint pair) { __intrinsic_asm "tsnn::rectify($0)"; }
 [__readNone] uint keepWherePositive(uint pair, uint test) { __intrinsic_asm "tsnn::keepWherePositive($0, $1)"; }
+[__readNone] uint silu(uint pair) { __intrinsic_asm "tsnn::silu($0)"; }
+[__readNone] uint siluGradient(uint pair, uint gradient) { __intrinsic_asm "tsnn::siluGradient($0, $1)"; }
 uint opaque(uint pair) { __intrinsic_asm "tsnn::opaque($0)"; }
 
 T loadReadOnly<T>(StructuredBuffer<T> buffer, uint index) { __intrinsic_asm "__ldg($0.data + $1)"; }

@@ -82,10 +82,25 @@ TSNN_DEVICE unsigned rectify(unsigned pair) {
 #endif
 }
 
+// With h = x / 2 and t = tanh h, SiLU is h + h t and its slope is (1 + t + h (1 - t t)) / 2.
+TSNN_DEVICE unsigned silu(unsigned pair) {
+    asm("{ .reg .b32 h, t; mul.f16x2 h, %0, %1; tanh.approx.f16x2 t, h; fma.rn.f16x2 %0, h, t, h; }"
+        : "+r"(pair) : "r"(0x38003800));
+    return pair;
+}
+
+TSNN_DEVICE unsigned siluGradient(unsigned pair, unsigned gradient) {
+    asm("{ .reg .b32 h, t, s; mul.f16x2 h, %1, %2; tanh.approx.f16x2 t, h; neg.f16x2 s, t;"
+        "fma.rn.f16x2 s, s, t, %3; fma.rn.f16x2 s, s, h, t; fma.rn.f16x2 s, s, %2, %2;"
+        "mul.f16x2 %0, %0, s; }"
+        : "+r"(gradient) : "r"(pair), "r"(0x38003800), "r"(0x3c003c00));
+    return gradient;
+}
+
 // Hides a value from the compiler, which would otherwise keep an activation's float32 intermediates
 // from the forward pass for the backward pass, and spill them.
 TSNN_DEVICE unsigned opaque(unsigned pair) {
-    asm volatile("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(pair));
+    asm volatile("" : "+r"(pair));
     return pair;
 }
 

@@ -93,6 +93,7 @@ struct Tile<let N : int> : ITile<N>
         return batch;
     }
 
+    [constref]
     This activated<A : IActivation>()
     {
         This tile;
@@ -106,7 +107,7 @@ struct Tile<let N : int> : ITile<N>
     }
 
     [mutating]
-    void backThroughActivation<A : IActivation>(This input)
+    void backThroughActivation<A : IActivation>(__constref This input)
     {
         [unroll]
         for (int i = 0; i < 4 * kBlocks; i++)
@@ -124,6 +125,8 @@ uint activatePair<A : IActivation>(uint pair)
         return pair;
     if (A.shortcut() == ActivationShortcut.ReLU)
         return rectify(pair);
+    if (A.shortcut() == ActivationShortcut.SiLU)
+        return silu(pair);
     let x = unpackHalves(opaque(pair));
     return packHalves(float2(A.apply(x.x), A.apply(x.y)));
 }
@@ -135,6 +138,8 @@ uint pairGradient<A : IActivation>(uint inputs, uint outputGradients)
     // Testing the rectified value frees the registers of the unrectified one.
     if (A.shortcut() == ActivationShortcut.ReLU)
         return keepWherePositive(outputGradients, rectify(inputs));
+    if (A.shortcut() == ActivationShortcut.SiLU)
+        return siluGradient(inputs, outputGradients);
     let x = unpackHalves(opaque(inputs));
     let dy = unpackHalves(outputGradients);
     return packHalves(float2(activationGradient<A>(x.x, dy.x), activationGradient<A>(x.y, dy.y)));

@@ -42,7 +42,7 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
                         weights.values[first + 2 * row], weights.values[first + 3 * row]);
     }
 
-    static Tile<Out> forward(Weights weights, uint offset, Tile<In> x)
+    static Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x)
     {
         Tile<Out> y;
         [loop]
@@ -59,7 +59,7 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
         return y;
     }
 
-    static void addInputGradient(Weights weights, uint offset, Tile<Out> dy, inout Tile<In> dx)
+    static void addInputGradient(Weights weights, uint offset, __constref Tile<Out> dy, inout Tile<In> dx)
     {
         [loop]
         for (int inQuad = 0; inQuad < kInQuads; inQuad++)
@@ -73,7 +73,7 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
     }
 
     /// The group pools its samples in shared memory, and each thread sums one patch over them.
-    static void addWeightGradient(Accumulator gradients, uint offset, Tile<In> x, Tile<Out> dy)
+    static void addWeightGradient(Accumulator gradients, uint offset, __constref Tile<In> x, __constref Tile<Out> dy)
     {
         [loop]
         for (int firstIn = 0; firstIn < kInQuads; firstIn += kStagedQuads)

@@ -64,7 +64,7 @@ struct CouplingFlow<let MaxDims : int, let MaxKept : int, let Width : int, let P
     uint headCoordinate(uint layer, uint head) { return order[layer * dims + kept + head]; }
 
     /// The trunk's output before its activation.
-    Tile<Width> runTrunk(inout Trunk trunk, uint layer, State state)
+    Tile<Width> runTrunk(inout Trunk trunk, uint layer, __constref State state)
     {
         Batch<MaxKept> inputs;
         [ForceUnroll]
@@ -158,7 +158,7 @@ struct CouplingFlow<let MaxDims : int, let MaxKept : int, let Width : int, let P
     }
 
     /// Updates the gradient at one coordinate, and returns that at its transform's parameters.
-    static Batch<P> backThroughTransform(Batch<P> parameters, uint coordinate, State state, inout State gradient)
+    static Batch<P> backThroughTransform(__constref Batch<P> parameters, uint coordinate, __constref State state, inout State gradient)
     {
         Batch<P> dParameters;
         float slopes[kLanes] = gradient.point.at[coordinate];
@@ -179,7 +179,7 @@ struct CouplingFlow<let MaxDims : int, let MaxKept : int, let Width : int, let P
         return dParameters;
     }
 
-    void backThroughInputs(Batch<MaxKept> dInputs, uint layer, State state, inout State gradient)
+    void backThroughInputs(Batch<MaxKept> dInputs, uint layer, __constref State state, inout State gradient)
     {
         for (uint i = 0; i < kept; i++)
         {

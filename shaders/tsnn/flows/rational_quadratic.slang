@@ -6,9 +6,9 @@ __exported import tsnn.flows.transform;
 
 /// The spline covers [-kSplineBound, kSplineBound] and is the identity outside.
 static const float kSplineBound = 4;
-// Soft limits on the logs of bin sizes, knot slopes and the scale. They keep the inverse well
-// conditioned in float32 whatever the network puts out.
-static const float kLogSizeLimit = 4;
+// Limits on the bins' sizes and on the logs of the knots' slopes and of the scale. They keep the
+// inverse well conditioned in float32 whatever the network puts out.
+static const float kSmallestBin = 0.004;
 static const float kLogSlopeLimit = 5;
 static const float kLogScaleLimit = 3;
 
@@ -48,54 +48,61 @@ struct SplineBin : IDifferentiable
 /// P must be 3 Bins + 1.
 struct RationalQuadratic<let Bins : int, let P : int> : ITransform<P>
 {
-    /// The bin that holds `position`, on the output axis if `onOutput` and else on the input axis.
+    /// The bin that holds `position`, on the output axis if `OnOutput` and else on the input axis.
     ///
     /// Bins are blended with masks: branches would stop SIMD, and ternaries in an unrolled
     /// differentiable loop can hang the compiler.
     [Differentiable]
     [ForceInline]
-    static SplineBin findBin(no_diff float position, bool onOutput, float parameters[P])
+    static SplineBin findBin<let OnOutput : bool>(no_diff float position, float parameters[P])
     {
+        float widest = parameters[0], tallest = parameters[Bins];
+        [ForceUnroll]
+        for (int i = 1; i < Bins; i++)
+        {
+            widest = max(widest, parameters[i]);
+            tallest = max(tallest, parameters[Bins + i]);
+        }
         float widths[Bins], heights[Bins];
         float totalWidth = 0, totalHeight = 0;
         [ForceUnroll]
         for (int i = 0; i < Bins; i++)
         {
-            widths[i] = exp(softClip(parameters[i], kLogSizeLimit));
-            heights[i] = exp(softClip(parameters[Bins + i], kLogSizeLimit));
+            widths[i] = exp(parameters[i] - detach(widest));
+            heights[i] = exp(parameters[Bins + i] - detach(tallest));
             totalWidth += widths[i];
             totalHeight += heights[i];
         }
+        let spare = 2 * kSplineBound - Bins * kSmallestBin;
+        let widthUnit = spare / totalWidth;
+        let heightUnit = spare / totalHeight;
 
-        let alongOutput = float(onOutput);
-        let target = (position + kSplineBound) / (2 * kSplineBound) *
-                     detach(lerp(totalWidth, totalHeight, alongOutput));
         float left = 0, bottom = 0, width = 0, height = 0, leftLogSlope = 0, rightLogSlope = 0;
-        float knot = 0, pastLeft = 1;
+        float knot = -kSplineBound, pastLeft = 1, binsBefore = 0;
         [ForceUnroll]
-        for (int i = 0; i < Bins - 1; i++)
+        for (int i = 0; i < Bins; i++)
         {
-            knot += detach(lerp(widths[i], heights[i], alongOutput));
-            let pastRight = float(target >= knot);
+            knot += kSmallestBin + detach(select(OnOutput, heights[i] * heightUnit, widths[i] * widthUnit));
+            let pastRight = float(i < Bins - 1) * float(position >= knot);
             let inside = pastLeft - pastRight;
+            binsBefore += pastRight;
             left += pastRight * widths[i];
             bottom += pastRight * heights[i];
             width += inside * widths[i];
             height += inside * heights[i];
-            leftLogSlope += pastRight * (parameters[2 * Bins + i] - leftLogSlope);
-            rightLogSlope += inside * parameters[2 * Bins + i];
+            if (i > 0)
+                leftLogSlope += inside * parameters[2 * Bins + i - 1];
+            if (i < Bins - 1)
+                rightLogSlope += inside * parameters[2 * Bins + i];
             pastLeft = pastRight;
         }
-        width += pastLeft * widths[Bins - 1];
-        height += pastLeft * heights[Bins - 1];
 
-        let widthUnit = 2 * kSplineBound / totalWidth;
-        let heightUnit = 2 * kSplineBound / totalHeight;
+        let start = binsBefore * kSmallestBin - kSplineBound;
         SplineBin bin;
-        bin.left = left * widthUnit - kSplineBound;
-        bin.bottom = bottom * heightUnit - kSplineBound;
-        bin.width = width * widthUnit;
-        bin.height = height * heightUnit;
+        bin.left = start + left * widthUnit;
+        bin.bottom = start + bottom * heightUnit;
+        bin.width = kSmallestBin + width * widthUnit;
+        bin.height = kSmallestBin + height * heightUnit;
         bin.leftSlope = exp(softClip(leftLogSlope, kLogSlopeLimit));
         bin.rightSlope = exp(softClip(rightLogSlope, kLogSlopeLimit));
         return bin;
@@ -107,7 +114,7 @@ struct RationalQuadratic<let Bins : int, let P : int> : ITransform<P>
         let logScale = softClip(parameters[3 * Bins - 1], kLogScaleLimit);
         let u = (x + parameters[3 * Bins]) * exp(logScale);
         let inside = float(abs(u) < kSplineBound);
-        let bin = findBin(detach(u * inside), false, parameters);
+        let bin = findBin<false>(detach(u * inside), parameters);
         let t = (u * inside - bin.left) / bin.width;
         // Rounding can put t just outside the bin. Move it back without losing its derivative.
         var mapped = bin.evaluate(t + detach(clamp(t, 0, 1) - t));
@@ -119,7 +126,7 @@ struct RationalQuadratic<let Bins : int, let P : int> : ITransform<P>
     static Mapped inverse(float y, float parameters[P])
     {
         let inside = float(abs(y) < kSplineBound);
-        let bin = findBin(y * inside, true, parameters);
+        let bin = findBin<true>(y * inside, parameters);
         let t = bin.solve(y * inside);
         let u = inside * (bin.left + t * bin.width) + (1 - inside) * y;
         let logScale = softClip(parameters[3 * Bins - 1], kLogScaleLimit);

@@ -14,6 +14,7 @@ enum ActivationShortcut
     None,
     Identity,
     ReLU,
+    SiLU,
 }
 
 /// The gradient at an activation's input `x`, given the gradient at its output.
@@ -52,4 +53,6 @@ struct SiLU : IActivation
 {
     [Differentiable]
     static float apply(float x) { return x * logistic(x); }
+
+    override static ActivationShortcut shortcut() { return ActivationShortcut.SiLU; }
 }

@@ -9,10 +9,10 @@ interface ILayers<let In : int, let Out : int>
     static uint size();
 
     [mutating]
-    Tile<Out> forward(Weights weights, uint offset, Tile<In> x);
+    Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x);
 
     /// Adds to the weights' gradients, and returns the gradient at the input of `forward`.
-    Tile<In> backward(Weights weights, Accumulator gradients, uint offset, Tile<Out> dy);
+    Tile<In> backward(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy);
 }
 
 /// `W A(x) + b`. The activation comes first, so that the input is all there is to record.
@@ -26,13 +26,13 @@ struct Layer<let In : int, let Out : int, A : IActivation, let Bias : bool> : IL
     static uint size() { return DenseLayout<In, Out, Bias>.kSize; }
 
     [mutating]
-    Tile<Out> forward(Weights weights, uint offset, Tile<In> x)
+    Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x)
     {
         input = x;
         return Product.forward(weights, offset, x.activated<A>());
     }
 
-    Tile<In> backward(Weights weights, Accumulator gradients, uint offset, Tile<Out> dy)
+    Tile<In> backward(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy)
     {
         Product.addWeightGradient(gradients, offset, input.activated<A>(), dy);
         var dx = Tile<In>.zero();
@@ -52,12 +52,12 @@ struct Chain<let In : int, let Mid : int, let Out : int, First : ILayers<In, Mid
     static uint size() { return First.size() + Rest.size(); }
 
     [mutating]
-    Tile<Out> forward(Weights weights, uint offset, Tile<In> x)
+    Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x)
     {
         return rest.forward(weights, offset + First.size(), first.forward(weights, offset, x));
     }
 
-    Tile<In> backward(Weights weights, Accumulator gradients, uint offset, Tile<Out> dy)
+    Tile<In> backward(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy)
     {
         let dMid = rest.backward(weights, gradients, offset + First.size(), dy);
         return first.backward(weights, gradients, offset, dMid);
@@ -86,4 +86,24 @@ struct Network<let In : int, let Out : int, Layers : ILayers<In, Out>>
         layers.forward(weights, offset, Tile<In>.fromBatch(x.p));
         x = diffPair(x.p, layers.backward(weights, gradients, offset, Tile<Out>.fromBatch(dy)).toBatch());
     }
+}
+
+/// An activation on a batch, in float32: for a network's output, or between two networks.
+[BackwardDerivative(activateBackward)]
+Batch<N> activate<A : IActivation, let N : int>(Batch<N> x)
+{
+    [unroll]
+    for (int i = 0; i < N; i++)
+        for (int lane = 0; lane < kLanes; lane++)
+            x.at[i][lane] = A.apply(x.at[i][lane]);
+    return x;
+}
+
+void activateBackward<A : IActivation, let N : int>(inout DifferentialPair<Batch<N>> x, Batch<N> dy)
+{
+    [unroll]
+    for (int i = 0; i < N; i++)
+        for (int lane = 0; lane < kLanes; lane++)
+            dy.at[i][lane] = activationGradient<A>(x.p.at[i][lane], dy.at[i][lane]);
+    x = diffPair(x.p, dy);
 }

@@ -73,7 +73,7 @@ class FlowShape:
             "FLOW_ACTIVATION": _ACTIVATION,
             "FLOW_TRANSFORM": f"RationalQuadratic<{self.bins}, {self.head_size}>",
         }
-        return KernelSpec("recipes/flow.slang", entry, tuple((k, str(v)) for k, v in macros.items()), half)
+        return KernelSpec.of("recipes/flow.slang", entry, macros, half)
 
     def initial_order(self, rng: np.random.Generator) -> NDArray[np.uint32]:
         """Layers come in pairs: a random split of the coordinates, then its reverse."""

@@ -1,0 +1,36 @@
+"""Tests that take `device` run on every device that opens, or on those that --devices names."""
+
+import matplotlib
+import pytest
+from hypothesis import settings
+
+import tsnn_lab as tl
+
+matplotlib.use("Agg")
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--devices", help="comma-separated kinds, which must open; software ones too")
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        chosen = metafunc.config.getoption("--devices")
+        present = [info.kind for info in tl.devices() if info.available and not info.software]
+        metafunc.parametrize("device", chosen.split(",") if chosen else present, scope="session")
+
+
+def pytest_collection_modifyitems(config, items):
+    chosen = config.getoption("--devices")
+    if chosen and "cpu" not in chosen.split(","):
+        items[:] = [item for item in items if "device" in item.fixturenames]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    import matplotlib.pyplot as plt
+
+    plt.close("all")

@@ -1,0 +1,37 @@
+import numpy as np
+from scipy.special import expit
+
+ACTIVATIONS = {
+    "Identity": lambda x: x,
+    "ReLU": lambda x: np.maximum(x, 0),
+    "SiLU": lambda x: x * expit(x),
+    "Wavy": lambda x: np.cos(x) + 0.5 * x,  # defined in tests/shaders/composed.slang
+}
+
+
+def run_layers(layers, activation, x):
+    """`layers` is a list of (matrix, biases). No activation follows the last."""
+    for i, (matrix, biases) in enumerate(layers):
+        x = (ACTIVATIONS[activation](x) if i else x) @ matrix.T
+        x = x + biases if len(biases) else x
+    return x
+
+
+def slope(function, x, direction, step=2e-8):
+    """The derivative along a direction, by central differences."""
+    return (function(x + step * direction) - function(x - step * direction)) / (2 * step)
+
+
+def partials(function, x, indices):
+    found = []
+    for index in indices:
+        direction = np.zeros(x.size)
+        direction[index] = 1
+        found.append(slope(function, x, direction.reshape(x.shape)))
+    return np.array(found)
+
+
+def indices_in_every_layer(layout, rng, each=12):
+    """Some entries of every matrix and of every bias vector, with the first and the last."""
+    parts = [part.ravel() for pair in layout.split(np.arange(layout.count)) for part in pair]
+    return np.concatenate([[*rng.choice(p, each), p[0], p[-1]] for p in parts if p.size])

@@ -1,0 +1,43 @@
+// Two networks, with an activation between them, under `bwd_diff`.
+
+import tsnn.nn.network;
+import tsnn.rows;
+
+/// An activation that the library does not know, and that is not zero at zero.
+struct Wavy : IActivation
+{
+    [Differentiable]
+    static float apply(float x) { return cos(x) + 0.5 * x; }
+}
+
+typealias First = Network<INPUTS, MIDDLE, FIRST_LAYERS>;
+typealias Second = Network<MIDDLE, OUTPUTS, SECOND_LAYERS>;
+
+[Differentiable]
+Batch<OUTPUTS> composed(no_diff First first, no_diff Second second, Batch<INPUTS> x)
+{
+    return second.evaluate(activate<ACTIVATION, MIDDLE>(first.evaluate(x)));
+}
+
+struct Arguments
+{
+    First first;
+    Second second;
+    RowRange range;
+    InputRows x;
+    InputRows dy;
+    OutputRows y;
+    OutputRows dx;
+}
+
+[shader("compute")]
+[numthreads(kGroupThreads, 1, 1)]
+void differentiate(uint3 thread: SV_DispatchThreadID, uniform Arguments args)
+{
+    let row = beginThread(thread);
+    let x = args.x.load<INPUTS>(args.range, row);
+    args.y.store(args.range, row, composed(args.first, args.second, x));
+    var pair = diffPair(x);
+    bwd_diff(composed)(args.first, args.second, pair, args.dy.load<OUTPUTS>(args.range, row));
+    args.dx.store(args.range, row, pair.d);
+}
