@@ -1,0 +1,277 @@
+"""Table files as people save them give the numbers of the clean file, or a message."""
+
+import bz2
+import gzip
+import io
+import lzma
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from tsnn_lab import DataWarning, InputError
+from tsnn_lab.io import _text_table
+from tsnn_lab.io._table_file import read_table
+
+CLEAN = "a,b,c\n1.5,-2.25,3\n0.1,1234.5,7\n-7.75,0.001,9\n"
+BODY = CLEAN.partition("\n")[2]
+VALUES = np.array([[1.5, -2.25, 3], [0.1, 1234.5, 7], [-7.75, 0.001, 9]])
+FRAME = pd.DataFrame(VALUES, columns=["a", "b", "c"])
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path)
+
+    return read
+
+
+def saved(save, *args, **options):
+    buffer = io.BytesIO()
+    save(buffer, *args, **options)
+    return buffer.getvalue()
+
+
+def assert_clean(frame, labels=("a", "b", "c")):
+    assert list(frame.columns) == list(labels)
+    assert set(frame.dtypes) == {np.dtype(np.float64)}
+    np.testing.assert_array_equal(frame.to_numpy(), VALUES)
+    assert frame.attrs["problems"] == {}
+
+
+NAMED = {
+    "clean": CLEAN,
+    "no last line end": CLEAN.strip(),
+    "decimal commas": GERMAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": GERMAN.replace(";", "\t"),
+    "spaces": CLEAN.replace(",", "   ").replace("\n", "\n  "),
+    "spaces and decimal commas": GERMAN.replace(";", " "),
+    "padded": CLEAN.replace(",", " , "),
+    "commas and tabs": CLEAN.replace(",", ",\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "markdown": "|a|b|c|\n|---|---|---|\n"
+    + "".join(f"| {line.replace(',', ' | ')} |\n" for line in BODY.split()),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    **{code: CLEAN.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")},
+    **{module.__name__: module.compress(CLEAN.encode()) for module in (gzip, bz2, lzma)},
+    "sep line": "sep=;\n" + GERMAN,
+    "title": "Results, May 2024\n\n" + CLEAN,
+    "padded title": "Results,,\n,,\n" + CLEAN,
+    "comments": "# it's \"new\n% more\n" + CLEAN,
+    "stan": "# model = m\n" + CLEAN.replace("c\n", "c\n# Step size = 0.4\n# 1, 2\n") + "# 3 s\n",
+    "savetxt": saved(np.savetxt, VALUES, header="Run 3\na b c"),
+    "savetxt with commas": saved(np.savetxt, VALUES, header="a,b,c", delimiter=","),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
+    "trailing delimiters": CLEAN.replace("\n", ",\n"),
+    "trailing delimiters in the data": "a,b,c\n" + BODY.replace("\n", ",\n"),
+    "trailing delimiter in the header": "a,b,c,\n" + BODY,
+    "trailing delimiter on one row": CLEAN.replace("7\n", "7,\n"),
+    "trailing comment": CLEAN.replace(",", " ").replace("7\n", "7 # odd\n"),
+    "empty first column": "".join(f",{line}\n" for line in CLEAN.split()),
+    "pandas index": FRAME.set_axis([7, 2, 5]).to_csv(),
+    "pandas print": FRAME.to_string(),
+    "r csv": '"","a","b","c"\n"1",1.5,-2.25,3\n"2",0.1,1234.5,7\n"3",-7.75,0.001,9\n',
+    "r table": '"a" "b" "c"\n"x 1" 1.5 -2.25 3\n"y" 0.1 1234.5 7\n"z" -7.75 0.001 9\n',
+    "quoted": FRAME.to_csv(index=False, quoting=1),
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "thousands with points": GERMAN.replace("1234", "1.234"),
+    "thousands with spaces": GERMAN.replace("1234", "1\u202f234"),
+    "minus signs": CLEAN.replace("-", "\u2212"),
+    "full-width digits": CLEAN.replace("1.5", "\uff11\uff0e\uff15"),
+    "fortran": CLEAN.replace("0.001", "1.0D-03"),
+    "npz columns": saved(np.savez, **FRAME),
+    "structured": saved(np.save, np.rec.fromarrays(VALUES.T, names="a,b,c")),
+}
+
+
+@pytest.mark.parametrize("kind", NAMED)
+def test_a_table_with_names(read, kind):
+    assert_clean(read(NAMED[kind], "TABLE.NPZ" if "npz" in kind else "TABLE.CSV"))
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (BODY, "t.csv"),
+        (GERMAN.partition("\n")[2], "t.csv"),
+        (BODY.replace("\n", ",\n"), "t.csv"),
+        ("# seed = 3\n" + BODY.replace(",", " "), "t.txt"),
+        (pd.DataFrame(VALUES).to_csv(), "t.csv"),
+        (saved(np.save, np.asfortranarray(VALUES).astype(">f8")), "t.NPY"),
+        (saved(np.savez_compressed, chain=VALUES), "t.npz"),
+    ],
+    ids=range(7),
+)
+def test_a_table_without_names(read, content, name):
+    assert_clean(read(content, name), range(3))
+
+
+@given(
+    arrays(np.float64, array_shapes(min_dims=2, max_dims=2), elements=st.floats()),
+    st.sampled_from([(",", "."), (";", ","), ("\t", "."), (" ", "."), ("|", ".")]),
+)
+def test_numbers_come_back_exactly(tmp_path_factory, values, dialect):
+    path = tmp_path_factory.getbasetemp() / "exact.csv"
+    values = np.vstack([values, np.full(values.shape[1], 0.05)])
+    frame = pd.DataFrame(values).add_prefix("x")
+    frame.to_csv(path, sep=dialect[0], decimal=dialect[1], index=False, na_rep="NA")
+    pd.testing.assert_frame_equal(read_table(path), frame, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("x\n1.5\n2\n", {"x": [1.5, 2]}),
+        ("1.5\n2\n", {0: [1.5, 2]}),
+        ("Body mass\n1,5\n2,05\n", {"Body mass": [1.5, 2.05]}),
+        ("a,b\n1,5\n2,05\n", {"a": [1, 2], "b": [5, 5]}),
+        ("1,5\n2,25\n", {0: [1, 2], 1: [5, 25]}),
+        ("a,b\n,1\nNA,2\n#N/A,3\n4, \n", {"a": [np.nan] * 3 + [4], "b": [1, 2, 3, np.nan]}),
+        ("nan nan\n1 nan\n", {0: [np.nan, 1], 1: [np.nan] * 2}),
+        ("a\tb\tc\n1\t\t3\n4\t5\t6\n", {"a": [1, 4], "b": [np.nan, 5], "c": [3, 6]}),
+        (" a ,a,a.1,\n1,2,3,4\n", {"a": [1], "a.2": [2], "a.1": [3], "Unnamed: 3": [4]}),
+        ("Größe €;b\n1,5;2\n".encode("cp1252"), {"Größe €": [1.5], "b": [2]}),
+        ('a,b\n"1,234",0.5\n', {"a": [1234], "b": [0.5]}),
+        ("a;b\n1.234;0,5\n", {"a": [1234], "b": [0.5]}),
+        ("Sepal length  Petal width\n1.5 2\n", {"Sepal length": [1.5], "Petal width": [2]}),
+        ("c,v\n#ff0000,1\n#00ff00,2\n", {"c": ["#ff0000", "#00ff00"], "v": [1, 2]}),
+        ("s,v\nmean,1\nmax,2\nmean,3\n", {"s": ["mean", "max", "mean"], "v": [1, 2, 3]}),
+        ("s,v\nfirst,\nNone,2\n", {"s": ["first", "None"], "v": [np.nan, 2]}),
+        ("s\tv\nRoom 1\t1.5\nRoom 2\t2\n", {"s": ["Room 1", "Room 2"], "v": [1.5, 2]}),
+        ('s,v\n"a, ""b""\nc",1\n5" pipe,2\n', {"s": ['a, "b" c', '5" pipe'], "v": [1, 2]}),
+        ("2024-01-02 10:00,True,1.5\n", {0: ["2024-01-02 10:00"], 1: ["True"], 2: [1.5]}),
+        ("day;v\n01.02.2024;1,5\n", {"day": ["01.02.2024"], "v": [1.5]}),
+        ("s,t\na,b\n", {"s": ["a"], "t": ["b"]}),
+    ],
+)
+def test_columns(read, content, columns):
+    frame = read(content)
+    np.testing.assert_equal(frame.to_dict("list"), columns)
+    assert frame.attrs["problems"] == {}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("c\n", "c\n[m],[s],[kg]\n"), "line 2"),
+        (CLEAN.replace("7\n", "7\na,b,c\n"), "line 4 .*repeats the header"),
+        (CLEAN.replace("7\n", "7\n#1.5,2,3\n"), "line 4 .*looks like a row"),
+        (CLEAN + "Total,1232.251,19\n\nSource: us,,\n", "line 5 .*1 more"),
+        (FRAME.set_axis([0.5, 1.5, 2.5]).to_csv(), "first column"),
+    ],
+)
+def test_what_is_left_out_is_reported(read, content, message):
+    with pytest.warns(DataWarning, match=message):
+        assert_clean(read(content))
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "columns"),
+    [
+        ("0,1\n0.5,1.5\n2.5,3.5\n", "names of the columns", {0: [0.5, 2.5], 1: [1.5, 3.5]}),
+        ("s,v,2\na,1,3\n", "names of the columns", {"s": ["a"], "v": [1], "2": [3]}),
+        ("x\n1,5\n2,5\n", "as one number", {"x": [1.5, 2.5]}),
+        ("My last run\n0.5 1\n", "Skipped line 1", {0: [0.5], 1: [1]}),
+    ],
+)
+def test_a_guess_is_reported(read, content, message, columns):
+    with pytest.warns(DataWarning, match=message):
+        assert read(content).to_dict("list") == columns
+
+
+@pytest.mark.parametrize(
+    ("content", "label", "message"),
+    [
+        ("# note\na,b\n1,2\n\n<0.5,3\n4,5\n", "a", "'<0.5' on line 5"),
+        ("a,b\noops,2.5\n1,3\n4,5\n", "a", "'oops' on line 2"),
+        ("a,b\noops,2\n1,3\n4,5\n", "a", "'oops' on line 2"),
+        ("a,b\n<0.5,\n1,3\n4,5\n", "a", "'<0.5' on line 2"),
+        ("oops,2.5\n1,3\n4,5\n", 0, "'oops' on line 1"),
+        ("a,b\n1,2\n#DIV/0!,3\n4,5\n", "a", "'#DIV/0!' on line 3"),
+        ("a;b\n1,5;2\n2.5;3\n4;5\n", "a", "'2.5' on line 3 and '1,5' on line 2"),
+        ("a\tb\n12\t2\n1,234\t3\n4\t5\n", "a", "'1,234' on line 3 can mean 1234 or 1.234"),
+        ("a;b\n12;2\n1.234;3\n4;5\n", "a", "'1.234' on line 3 can mean"),
+    ],
+)
+def test_a_faulty_column_stays_text_with_its_problem(read, content, label, message):
+    frame = read(content)
+    assert list(frame.attrs["problems"]) == [label]
+    assert message in frame.attrs["problems"][label]
+    assert [dtype.kind for dtype in frame.dtypes] == ["O", "f"]
+    assert len(frame) == 3
+
+
+def test_a_stray_cell_in_a_late_block(read, monkeypatch):
+    monkeypatch.setattr(_text_table, "_BLOCK_CELLS", 200)
+    frame = read("a,b\n" + "".join(f"{i}.5,{i}\n" for i in range(999)) + "?,999\n")
+    assert "'?' on line 1001" in frame.attrs["problems"]["a"]
+    assert frame["a"][0] == "0.5"
+    assert frame["b"].tolist() == list(range(1000))
+
+
+def test_arrays_of_several_kinds(read):
+    days = np.array(["2024-01-02"] * 3, "datetime64[D]")
+    content = saved(np.savez, x=VALUES[:, :2], n=[1, 2, 3], s=[b"u", b"v", b"w"], day=days, seed=1)
+    with pytest.warns(DataWarning, match="seed"):
+        row = read(content, "t.npz").iloc[0].to_dict()
+    assert row == {"x_0": 1.5, "x_1": -2.25, "n": 1, "s": "u", "day": "2024-01-02"}
+    assert read(saved(np.save, [1, 2]), "t.npy").to_dict("list") == {0: [1, 2]}
+
+
+HUGE = saved(
+    np.lib.format.write_array_header_1_0,
+    {"descr": "<f8", "fortran_order": False, "shape": (10**12, 8)},
+)
+REFUSED = [
+    ("", "t.csv", "is empty"),
+    ("\n# nothing\n", "t.csv", "no rows"),
+    ("a,b\n", "t.csv", "no rows"),
+    (CLEAN + "1,2\n", "t.csv", "Line 5 .* 2 cells.* 3 columns"),
+    (CLEAN + "1,2,3,4\n", "t.csv", "Line 5 .* 4 cells"),
+    ("1.5,2\n" + BODY, "t.csv", "Line 1 .* 2 cells"),
+    (CLEAN + "second run\n" + BODY, "t.csv", "Line 5 .*second run"),
+    ("a,b\n1,5,2,5\n3,5,4,5\n", "t.csv", "names 2 columns.* 4 cells"),
+    ("a,b,c\n1.5,2\n3.5,4\n", "t.csv", "names 3 columns.* 2 cells"),
+    ("1,5\n2,05\n", "t.csv", "Line 2 .*decimal comma"),
+    ('v,s\n1,a\n2,"b\n3,c\n', "t.csv", "Line 3 .*quote"),
+    ('v,s\n1,a\n2,"\n3,"\n4,d\n', "t.csv", "Line 3 .*quote"),
+    (bytes(range(256)), "t.csv", "binary"),
+    (CLEAN + "1,2,3\x004\n", "t.csv", "binary"),
+    (gzip.compress(CLEAN.encode())[:-12], "t.csv.gz", "cut short"),
+    (b"PK\x03\x04....", "t.xlsx", "read_excel"),
+    (b"PAR1\x15\x04", "t.parquet", "read_parquet"),
+    (CLEAN, "t.npy", "not saved by NumPy"),
+    (HUGE, "t.npy", "claims the shape"),
+    (saved(np.save, np.array([{}])), "t.npy", "pickled"),
+    (saved(np.save, np.zeros((2, 3, 4))), "t.npy", r"got \(2, 3, 4\)"),
+    (saved(np.save, np.zeros((0, 3))), "t.npy", "no data"),
+    (saved(np.save, [1j]), "t.npy", "complex"),
+    (saved(np.savez, a=[1, 2], b=[1]), "t.npz", r"'a' \(2,\), 'b' \(1,\)"),
+    (saved(np.savez, train=VALUES, test=VALUES), "t.npz", r"'train' \(3, 3\)"),
+    (saved(np.savez, x=VALUES)[:-30], "t.npz", "damaged"),
+]
+
+
+@pytest.mark.parametrize(("content", "name", "message"), REFUSED, ids=[r[2] for r in REFUSED])
+def test_refusals_name_the_file_and_the_cause(read, content, name, message):
+    with pytest.raises(InputError, match=message) as caught:
+        read(content, name)
+    assert name in str(caught.value)
+
+
+def test_paths_that_are_not_files(tmp_path):
+    with pytest.raises(InputError, match="does not exist"):
+        read_table(tmp_path / "absent.csv")
+    with pytest.raises(InputError, match="is a folder"):
+        read_table(tmp_path)
