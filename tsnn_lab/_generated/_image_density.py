@@ -1,0 +1,34 @@
+"""An image as a density in the plane."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._errors import InputError
+
+_LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)  # Rec. 709
+
+
+def pixel_masses(image: NDArray[np.float32], invert: bool) -> NDArray[np.float64]:
+    """(h, w) brightness, or darkness, times opacity."""
+    channels = image.shape[2]
+    if channels > 4:
+        raise InputError(f"image must have 1 to 4 channels (grey or RGB, alpha), got {channels}.")
+    mass = (image[..., :3] @ _LUMINANCE if channels >= 3 else image[..., 0]).astype(np.float64)
+    if mass.min() < 0:
+        raise InputError(f"image must not be negative, but its brightness falls to {mass.min():g}.")
+    if invert:
+        mass = max(mass.max(), 1.0) - mass
+    if channels in (2, 4):
+        mass *= np.clip(image[..., -1], 0, 1)
+    if not mass.any():
+        shade = "white" if invert else "black"
+        raise InputError(f"image is {shade} or transparent everywhere: there is nothing to draw.")
+    return mass
+
+
+def draw(mass: NDArray[np.float64], n: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    """Points uniform within their pixels, with y upwards and the longer side spanning 0-1."""
+    height, width = mass.shape
+    row, column = np.divmod(rng.choice(mass.size, n, p=mass.ravel() / mass.sum()), width)
+    corners = np.column_stack([column, height - 1 - row])
+    return (corners + rng.random((n, 2))) / max(height, width)
