@@ -1,0 +1,130 @@
+"""Samples as the plots take them: finite, weighted and, if possible, named."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._checks import check_int, suggestion
+from tsnn_lab._errors import DataWarning, InputError, warn
+from tsnn_lab.io._table import Names, Table, as_table, finite_rows, is_frame, real_array
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Points:
+    values: Floats
+    weights: Floats
+    """Positive, with a sum of 1."""
+    names: Names = None
+
+    @property
+    def dim(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def effective_size(self) -> float:
+        return float(1 / np.sum(self.weights**2))
+
+    def select(self, columns: Sequence[int]) -> "Points":
+        return Points(self.values[:, list(columns)], self.weights)
+
+    def thinned(self, most: int) -> Floats:
+        """At most this many distinct rows to scatter, each kept in proportion to its weight."""
+        chance = self.weights * min(most, 1 / np.quantile(self.weights, 0.99))
+        luck = np.random.default_rng(0).random(len(chance))
+        kept = np.flatnonzero(luck < chance)
+        return self.values[kept[np.argsort(luck[kept] / chance[kept])[:most]]]
+
+
+def as_points(x: Any, name: str, weights: Any = None, match: Names = None) -> Points:
+    """A DataFrame gives the columns named in `match`, or else all of its numeric ones."""
+    if is_frame(x) and x.ndim == 2:
+        x, weights = _numeric_columns(x, name, weights, match)
+    table = as_table(x, name)
+    if table.values.shape[1] == 0:
+        raise InputError(f"{name} has no numeric columns.")
+    shares = _weights(weights, name, len(table.values))
+    finite = finite_rows(Table(table.values))
+    kept = finite & (shares > 0)
+    if not kept.any():
+        raise InputError(f"{name} has no finite rows to draw.")
+    if not finite.all():
+        count = f"{np.sum(~finite):,} of the {len(finite):,}"
+        warn(f"Left out {count} rows of {name}, for NaN or infinite values.", DataWarning)
+    shares = shares[kept] / shares[kept].max()
+    return Points(np.asarray(table.values[kept], np.float64), shares / shares.sum(), table.names)
+
+
+def _numeric_columns(frame: Any, name: str, weights: Any, match: Names) -> tuple[Any, Any]:
+    present = [str(column) for column in frame.columns]
+    if isinstance(weights, str):
+        (index,) = column_indices(weights, present, "weights")
+        others = [i for i in range(len(present)) if i != index]
+        return _numeric_columns(frame.iloc[:, others], name, frame.iloc[:, index], match)
+    if match is not None and list(frame.columns) != list(range(len(present))):
+        if absent := [column for column in match if column not in present]:
+            raise InputError(f"{name} lacks the columns {absent}. It has {present}.")
+        return frame.iloc[:, [present.index(column) for column in match]], weights
+    frame = frame.infer_objects()
+    return frame.loc[:, [dtype.kind in "biuf" for dtype in frame.dtypes]], weights
+
+
+def _weights(weights: Any, name: str, rows: int) -> Floats:
+    if weights is None:
+        return np.ones(rows)
+    values = real_array(weights, f"The weights of {name}").astype(np.float64)
+    if values.shape != (rows,):
+        raise InputError(
+            f"The weights of {name} must have the shape ({rows},), got {values.shape}."
+        )
+    if not (np.isfinite(values).all() and (values >= 0).all() and values.any()):
+        raise InputError(f"The weights of {name} must be finite, at least 0, and not all 0.")
+    return values
+
+
+def quantiles(values: Floats, weights: Floats, shares: Any) -> Floats:
+    """The least values that have these shares of the weight at or below them."""
+    order = np.argsort(values)
+    below = np.cumsum(weights[order])
+    at = np.searchsorted(below, np.asarray(shares) * below[-1])
+    return np.asarray(values[order[np.minimum(at, len(order) - 1)]])
+
+
+def as_texts(texts: Any, name: str, count: int) -> tuple[str, ...]:
+    listed = _listed(texts)
+    if len(listed) != count:
+        raise InputError(
+            f"{name} must have {count} entr{'ies' if count > 1 else 'y'}, got {texts!r}."
+        )
+    return tuple(map(str, listed))
+
+
+def axis_names(names: Any, dim: int, *known: Names) -> tuple[str, ...]:
+    """The user's names, else the first known ones, else x and y, or x0, x1, ..."""
+    if names is not None:
+        return as_texts(names, "names", dim)
+    fallback = ("x", "y")[:dim] if dim <= 2 else tuple(f"x{i}" for i in range(dim))
+    return next((found for found in known if found is not None), fallback)
+
+
+def column_indices(columns: Any, names: Sequence[str], name: str = "columns") -> list[int]:
+    indices = []
+    for column in _listed(columns):
+        if isinstance(column, str) and column not in names:
+            raise InputError(
+                f"{name} names {column!r}, but the columns are {list(names)}."
+                + suggestion(column, names)
+            )
+        index = names.index(column) if isinstance(column, str) else column
+        indices.append(check_int(f"Each index in {name}", index, 0, len(names) - 1))
+    if not indices or len(set(indices)) < len(indices):
+        raise InputError(f"{name} must name at least one column and none twice, got {columns!r}.")
+    return indices
+
+
+def _listed(x: Any) -> list[Any]:
+    return list(x) if isinstance(x, Iterable) and not isinstance(x, str) else [x]
