@@ -115,6 +115,8 @@ def _as_pixels(array: NDArray[Any], name: str) -> Pixels:
 def _decode(file: Path, header: bytes) -> NDArray[Any]:
     if size := _high_range_size(header):
         _check_size(file, *size)
+        if header.startswith(b"#?") and not _hdr_is_whole(file.read_bytes(), *size):
+            raise EOFError("its last rows are missing")
         return read_bitmap(file)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
@@ -147,6 +149,22 @@ def _high_range_size(header: bytes) -> tuple[int, int] | None:
     else:
         return None
     raise ValueError("its header gives no size")
+
+
+def _hdr_is_whole(content: bytes, width: int, height: int) -> bool:
+    """Whether a Radiance file reaches its last pixel. Its decoder pads one that does not."""
+    start = content.index(b"\n", content.index(b"\n\n") + 2) + 1
+    marker = b"\2\2" + (width & 0xFFFF).to_bytes(2, "big")  # opens a run-length coded row
+    if not 8 <= width < 1 << 15 or not content.startswith(marker, start):
+        return len(content) - start >= 4 * width * height
+    # Pixels can look like a marker by chance; the last row cannot then be told from them.
+    if (rows := content.count(marker, start)) != height:
+        return rows > height
+    at, left = content.rindex(marker) + len(marker), 4 * width
+    while left > 0 and at < len(content):
+        code = content[at]
+        left, at = (left - (code - 128), at + 2) if code > 128 else (left - code, at + 1 + code)
+    return left == 0 and at <= len(content)
 
 
 def _deep_ppm(file: Path, header: bytes, size: tuple[int, int]) -> Pixels | None:
