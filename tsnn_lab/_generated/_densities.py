@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 Points = NDArray[np.float64]
 
 
-def _polar(radius: Points | float, angle: Points) -> Points:
+def _polar(radius: Points | float, angle: NDArray[np.floating]) -> Points:
     return np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
 
 
 def moons(n: int, rng: Generator) -> Points:
     side = rng.choice([-1.0, 1.0], (n, 1))
     arc = _polar(1.0, rng.uniform(0, np.pi, n)) - (0.5, 0.25)
-    return side * arc + rng.normal(0, 0.1, (n, 2))
+    return np.asarray(side * arc + rng.normal(0, 0.1, (n, 2)))
 
 
 def circles(n: int, rng: Generator) -> Points:

@@ -31,4 +31,4 @@ def draw(mass: NDArray[np.float64], n: int, rng: np.random.Generator) -> NDArray
     height, width = mass.shape
     row, column = np.divmod(rng.choice(mass.size, n, p=mass.ravel() / mass.sum()), width)
     corners = np.column_stack([column, height - 1 - row])
-    return (corners + rng.random((n, 2))) / max(height, width)
+    return np.asarray((corners + rng.random((n, 2))) / max(height, width))
