@@ -3,90 +3,150 @@
 import numpy as np
 import pytest
 from reference import flow as reference
-from reference.network import indices_in_every_layer, partials
+from reference.network import indices_in_every_layer, partials, slope
 from reference.random import batch_rows
-from scipy import integrate, stats
+from scipy import stats
 from support import banana, relative_error, skip_repeat, step_gradient, tolerance
 
 import tsnn_lab as tl
 from tsnn_lab.runtime._selection import get_device
 
-SHAPES = {
-    "1-D": (1, {}),
-    "2-D": (2, {}),
-    "7-D": (7, {}),
-    "ragged": (11, {"bins": 5, "hidden": (50, 20, 33)}),
+PLAIN = {"bins": 10, "hidden": (64, 64), "mixing": "permutation", "encoding": tl.nn.Identity()}
+SMALL = {"bins": 5, "hidden": (20,)}
+EVERY_BOUND = {"bounds": [(-4, 4), (-2, None), (None, 9), (-3, 12), None], "periodic": [0]}
+# name: columns, context columns, settings. Cases of one shape share their kernels.
+CASES = {
+    "1-D": (1, 0, {}),
+    "2-D": (2, 0, {}),
+    "7-D": (7, 0, {}),
+    "1-D conditional": (1, 2, {}),
+    "bounded and periodic": (5, 1, EVERY_BOUND),
+    "uniform prior": (5, 1, {**EVERY_BOUND, "prior": "uniform"}),
+    "ragged, mixed": (11, 3, {"bins": 6, "hidden": (50, 20, 33), "mixing": "linear"}),
+    "affine, frequency": (3, 1, {**SMALL, "coupling": "affine", "encoding": tl.nn.Frequency(3)}),
+    "linear, triangle": (3, 0, {**SMALL, "coupling": "piecewise_linear", "encoding": tl.nn.TriangleWave(3)}),
+    "quadratic, one-blob, mixed": (
+        5,
+        0,
+        {**SMALL, **EVERY_BOUND, "coupling": "piecewise_quadratic", "encoding": tl.nn.OneBlob(4), "mixing": "linear"},
+    ),
 }
 
 
-def shaken_flow(device, dims, strength=0.3, **settings):
-    """An untrained flow whose heads, which start at zero, are random."""
+def shaken_flow(device, dims, contexts=0, strength=0.3, **settings):
+    """An untrained flow whose weights that start at zero are random, with its data."""
     x = banana(500, dims)
-    flow = tl.SplineFlow(**{"layers": 3, "steps": 0, "batch_size": 77, **settings}, device=device)
-    flow.fit(x, validation=0)
+    context = np.random.default_rng(3).normal(5, 2, (len(x), contexts)) if contexts else None
+    flow = tl.SplineFlow(**{**PLAIN, "layers": 3, "steps": 0, "batch_size": 77, **settings})
+    flow.set_params(device=device).fit(x, context=context, validation=0)
     fitted, rng = flow._fitted, np.random.default_rng(1)
     for matrix, biases in fitted.structure.layout.split(fitted.weights):
         if not biases.any():
-            matrix[:] = rng.normal(0, strength / np.sqrt(matrix.shape[1]), matrix.shape)
+            matrix[:] = rng.normal(0, strength / np.sqrt(matrix.shape[1] + 1), matrix.shape)
             biases[:] = rng.normal(0, strength / 2, biases.shape)
-    return flow, x
+    return flow, x, context
 
 
 @pytest.mark.parametrize("half", [False, True])
-@pytest.mark.parametrize("shape", SHAPES)
-def test_values_and_gradients_match_float64(device, shape, half):
+@pytest.mark.parametrize("case", CASES)
+def test_values_and_gradients_match_float64(device, case, half):
     skip_repeat(device, half)
-    dims, settings = SHAPES[shape]
-    flow, x = shaken_flow(device, dims, precision="half" if half else "float32", **settings)
+    dims, contexts, settings = CASES[case]
+    precision = "half" if half else "float32"
+    flow, x, context = shaken_flow(device, dims, contexts, precision=precision, **settings)
     fitted, limit = flow._fitted, tolerance(device, half)
     structure, exact = fitted.structure, fitted.weights.astype(np.float64)
-    assert relative_error(flow.log_prob(x), reference.log_prob(structure, exact, x)) < limit
 
-    samples, log_probs = flow.sample_and_log_prob(300, seed=0)
-    assert relative_error(log_probs, reference.log_prob(structure, exact, samples)) < limit
+    def expected(x):
+        return reference.log_prob(structure, exact, x, context)
+
+    assert relative_error(flow.log_prob(x, context), expected(x)) < limit
+    samples, log_probs = flow.sample_and_log_prob(None if contexts else len(x), context, seed=0)
+    assert relative_error(log_probs, expected(samples)) < limit
+    assert relative_error(flow.from_latent(flow.to_latent(x, context), context), x) < limit
+
+    # Half precision moves a few points across a knot, where a spline's second derivative jumps.
+    # The median error shows what the rest agree to.
+    slopes = np.stack([slope(expected, x, direction) for direction in np.eye(dims)], axis=1)
+    errors = np.linalg.norm(flow.grad_log_prob(x, context) - slopes, axis=1) / np.linalg.norm(slopes, axis=1)
+    assert (np.median(errors) if half else relative_error(flow.grad_log_prob(x, context), slopes)) < limit
 
     objective = flow._objective(fitted, get_device(device))
     loss, gradient = step_gradient(objective, fitted.weights, step=5)
-    rows = batch_rows(objective.key, 5, 77, len(x))
-    batch = structure.marginals.unscale(fitted.data.training[rows])
+    batch = fitted.data.training.values[batch_rows(objective.key, 5, 77, len(x))]
+    batch = structure.marginals.unscale(batch[:, :dims]), structure.context_marginals.unscale(batch[:, dims:])
 
     def total(weights):
-        return -reference.log_prob(structure, weights, batch).sum()
+        return -reference.log_prob(structure, weights, *batch).sum()
 
     assert loss + 77 * objective.loss_offset == pytest.approx(total(exact), rel=limit)
     at = indices_in_every_layer(structure.layout, np.random.default_rng(2), each=4)
     assert relative_error(gradient[at], partials(total, exact, at)) < limit
 
 
-@pytest.mark.parametrize("strength", [0, 0.5])
+@pytest.mark.parametrize("strength", [0, 0.3])
 @pytest.mark.parametrize("dims", [1, 2])
-def test_the_density_integrates_to_one(device, dims, strength):
-    flow, _ = shaken_flow(device, dims, strength)
-    t = np.linspace(-8, 8, 20_001 if dims == 1 else 601)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"prior": "uniform"},
+        {"bounds": (-4, None)},
+        {"bounds": (-4, 9)},
+        {"bounds": (-4, 9), "prior": "uniform"},
+        {"bounds": (-4, 9), "periodic": [0]},
+    ],
+    ids=str,
+)
+def test_the_density_integrates_to_one(device, settings, dims, strength):
+    flow, *_ = shaken_flow(device, dims, strength=strength, **settings)
+    # The midpoint rule in t = asinh(x).
+    low, high = np.arcsinh(np.clip(flow.support[0], -3000, 3000))
+    count = 20_000 if dims == 1 else 1200
+    t = low + (np.arange(count) + 0.5) / count * (high - low)
     grid = np.stack(np.meshgrid(*[t] * dims), axis=-1).reshape(-1, dims)
-    mass = (np.exp(flow.log_prob(np.sinh(grid))) * np.cosh(grid).prod(axis=1)).reshape([len(t)] * dims)
-    for _ in range(dims):
-        mass = integrate.trapezoid(mass, t)
-    assert mass == pytest.approx(1, abs=2e-3)
+    mass = np.exp(flow.log_prob(np.sinh(grid))) * np.cosh(grid).prod(axis=1)
+    assert mass.mean() * (high - low) ** dims == pytest.approx(1, abs=3e-3)
 
 
-def test_samples_round_trip_to_independent_normals(device):
-    flow, _ = shaken_flow(device, 5)
-    latent, _ = reference.to_latent(flow._fitted.structure, flow._fitted.weights, flow.sample(20_000, seed=0))
-    assert min(stats.kstest(column, "norm").pvalue for column in latent.T) > 1e-3
+def test_samples_map_to_independent_draws_of_the_prior(device):
+    flow, *_ = shaken_flow(device, 5, **EVERY_BOUND)
+    latent = flow.to_latent(flow.sample(20_000, seed=0))
+    priors = ["uniform"] + ["norm"] * 4
+    assert min(stats.kstest(*pair).pvalue for pair in zip(latent.T, priors, strict=True)) > 1e-3
     assert np.abs(np.corrcoef(np.c_[latent[1:], latent[:-1]].T) - np.eye(10)).max() < 0.03
 
 
 @pytest.mark.parametrize("strength", [3, 1e4])
-def test_extreme_weights_give_finite_results(device, strength):
-    flow, x = shaken_flow(device, 4, strength)
+@pytest.mark.parametrize("settings", [{}, EVERY_BOUND, {"prior": "uniform"}], ids=str)
+def test_extreme_weights_give_finite_results(device, settings, strength):
+    flow, x, _ = shaken_flow(device, 5, strength=strength, **settings)
     samples, log_probs = flow.sample_and_log_prob(2000, seed=0)
     assert np.isfinite(samples).all() and np.isfinite(log_probs).all()
     assert np.isfinite(flow.log_prob(x)).all()
 
 
+@pytest.mark.parametrize("size", [1, 10, 1e4])
+def test_extreme_splines_round_trip_beside_their_knots(device, size):
+    from reference.splines import BOUND, sizes
+
+    for seed in range(20):
+        flow, *_ = shaken_flow(device, 1, strength=0, layers=1)
+        _, biases = flow._fitted.structure.layout.split(flow._fitted.weights)[-1]
+        biases[:-2] = np.random.default_rng(seed).normal(0, size, len(biases) - 2)
+        knots = (np.r_[0, np.cumsum(sizes(biases[None, 10:20].astype(float)))] - BOUND).astype("f4")
+        z = np.r_[np.nextafter(knots, -9), knots, np.nextafter(knots, 9)][:, None]
+        x = flow.from_latent(z)
+        # Where the spline is flat x is ill-determined, and where it is steep z is. One must hold.
+        back = flow.to_latent(x)
+        assert np.isfinite(x).all() and np.isfinite(flow.log_prob(x)).all()
+        assert np.minimum(np.abs(back - z), np.abs(flow.from_latent(back) - x)).max() < 1e-4
+
+
 @pytest.mark.parametrize("distance", [1e3, 1e12, 1e300])
-def test_far_tails_are_finite_and_unlikely(device, distance):
-    flow, x = shaken_flow(device, 3)
-    far = flow.log_prob(distance * np.sign(x))
-    assert np.isfinite(far).all() and far.max() < flow.log_prob(x).min()
+@pytest.mark.parametrize("settings", [{}, {"bounds": (-9, None)}, {"prior": "uniform"}], ids=str)
+def test_far_tails_are_finite_and_unlikely(device, settings, distance):
+    flow, x, _ = shaken_flow(device, 3, **settings)
+    far = distance * (np.ones_like(x) if "bounds" in settings else np.sign(x))
+    assert np.isfinite(flow.log_prob(far)).all() and np.isfinite(flow.grad_log_prob(far)).all()
+    assert flow.log_prob(far).max() < flow.log_prob(x).min()

@@ -24,7 +24,7 @@ from tsnn_lab.runtime._selection import DeviceInfo, devices
 from tsnn_lab.training._history import History
 
 if TYPE_CHECKING:
-    from tsnn_lab import datasets, plot
+    from tsnn_lab import datasets, metrics, plot
 
 __version__ = "0.1.0"
 
@@ -44,6 +44,7 @@ __all__ = [
     "devices",
     "kernel_stats",
     "load",
+    "metrics",
     "nn",
     "plot",
     "precompile",

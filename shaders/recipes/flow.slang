@@ -1,69 +1,18 @@
-// The entry points of SplineFlow. The FLOW_* macros give its shape.
+// The entry points of SplineFlow.
 
-import tsnn.flows.coupling;
+import recipes.flow_shape;
 import tsnn.flows.marginal;
-import tsnn.flows.rational_quadratic;
 import tsnn.numerics;
 import tsnn.optimizers.step;
 import tsnn.random;
-import tsnn.rows;
-
-typealias Flow = CouplingFlow<FLOW_MAX_DIMS, FLOW_MAX_KEPT, FLOW_WIDTH, FLOW_HEAD_SIZE,
-                              FLOW_TRUNK, FLOW_ACTIVATION, FLOW_TRANSFORM>;
-typealias State = FlowState<FLOW_MAX_DIMS>;
-
-/// Beyond this many standard deviations a latent coordinate pulls on the weights as if its prior
-/// had power-law tails. One wild row then cannot distort the bulk.
-static const float kOutlierDistance = 10;
-
-struct Density
-{
-    Flow flow;
-    StructuredBuffer<Marginal> marginals;
-
-    /// Reads a row of `points` for each lane, and takes it through the marginal maps.
-    /// A row with a NaN or an infinity gets a NaN log determinant.
-    State load(InputRows points, uint rows[kLanes])
-    {
-        State state;
-        for (int lane = 0; lane < kLanes; lane++)
-            state.logDet[lane] = 0;
-        for (uint i = 0; i < flow.dims; i++)
-        {
-            float values[kLanes];
-            for (int lane = 0; lane < kLanes; lane++)
-                values[lane] = points.get(rows[lane], i);
-            let marginal = marginals[i];
-            for (int lane = 0; lane < kLanes; lane++)
-            {
-                let mapped = marginal.forward(values[lane]);
-                state.point.at[i][lane] = mapped.value;
-                state.logDet[lane] += select(isFiniteBits(values[lane]), mapped.logSlope, quietNaN());
-            }
-        }
-        return state;
-    }
-
-    /// The log density of the prior, less its constant.
-    float[kLanes] logPrior(State latent)
-    {
-        float result[kLanes];
-        for (int lane = 0; lane < kLanes; lane++)
-            result[lane] = 0;
-        for (uint i = 0; i < flow.dims; i++)
-            for (int lane = 0; lane < kLanes; lane++)
-                result[lane] -= 0.5 * latent.point.at[i][lane] * latent.point.at[i][lane];
-        return result;
-    }
-}
 
 struct TrainArguments
 {
-    Density density;
+    Model model;
     TrainingStep step;
     FlowTape tape;
-    InputRows points;
-    uint rows;
+    /// The coordinates, then the context.
+    TrainingRows table;
 }
 
 /// Draws a batch, and adds up its negative log-likelihood and the gradient of that.
@@ -72,113 +21,156 @@ struct TrainArguments
 void train(uint3 thread: SV_DispatchThreadID, uniform TrainArguments args)
 {
     let first = beginThread(thread);
-    let flow = args.density.flow;
-    uint rows[kLanes];
-    for (int lane = 0; lane < kLanes; lane++)
-        rows[lane] = args.step.drawRow(first + lane, args.rows);
-    var state = args.density.load(args.points, rows);
-    flow.record(state, args.tape, first);
-
-    float losses[kLanes], farthest[kLanes];
-    for (int lane = 0; lane < kLanes; lane++)
+    let model = args.model;
+    var state = Model.begin();
+    Model.read(state, 0, model.dims + model.contextDims, args.table.rows, args.table.draw(args.step, first));
+    for (uint i = 0; i < model.dims; i++)
     {
-        losses[lane] = -state.logDet[lane];
-        farthest[lane] = 1;
-    }
-    for (uint i = 0; i < flow.dims; i++)
+        let marginal = model.marginals[i];
+        if (marginal.jitter == 0)
+            continue;
         for (int lane = 0; lane < kLanes; lane++)
         {
-            let square = state.point.at[i][lane] * state.point.at[i][lane];
-            losses[lane] += 0.5 * square;
-            farthest[lane] = max(square / (kOutlierDistance * kOutlierDistance), farthest[lane]);
+            let draw = toUnitInterval(args.step.words(first + lane, 1 + i).w);
+            state.point.at[i][lane] = marginal.jittered(state.point.at[i][lane], draw);
         }
-
-    State gradient;
-    for (int lane = 0; lane < kLanes; lane++)
-    {
-        let weight = float(first + lane < args.step.batchSize) / farthest[lane];
-        gradient.logDet[lane] = -weight;
-        losses[lane] *= weight;
     }
-    for (uint i = 0; i < flow.dims; i++)
-        for (int lane = 0; lane < kLanes; lane++)
-            gradient.point.at[i][lane] = -gradient.logDet[lane] * state.point.at[i][lane];
-    flow.backward(state, gradient, args.tape, first, args.step.gradients);
+    model.mapContext(state);
+    model.mapCoordinates(state);
+    model.flow.record(state, args.tape, first);
+    args.step.addLosses(model.learn(state, args.step.mask(first), args.tape, first, args.step.gradients));
+}
 
-    // An overflow anywhere in the backward pass reaches the input's gradient.
-    for (uint i = 0; i < flow.dims; i++)
+/// What every query has.
+struct Query
+{
+    Model model;
+    RowRange range;
+    InputRows context;
+    /// The rows that share one row of the context.
+    uint contextRepeat;
+    /// Raw points for `logProb` and `gradient`, and latent points or nothing for `draw`.
+    InputRows source;
+    OutputRows result;
+    OutputRows logProbs;
+    float logConstant;
+
+    /// The source as it is, and the context through its marginal maps.
+    State load(uint first)
+    {
+        uint rows[kLanes];
         for (int lane = 0; lane < kLanes; lane++)
-            losses[lane] = select(isFiniteBits(gradient.point.at[i][lane]), losses[lane], quietNaN());
-    args.step.addLosses(losses);
+            rows[lane] = range.clamped(first + lane);
+        var state = Model.begin();
+        Model.read(state, 0, source.columns, source, rows);
+        if (model.contextDims > 0)
+        {
+            for (int lane = 0; lane < kLanes; lane++)
+                rows[lane] = (rows[lane] + range.first % contextRepeat) / contextRepeat;
+            Model.read(state, model.dims, model.contextDims, context, rows);
+            model.mapContext(state);
+        }
+        return state;
+    }
+
+    void store(uint first, __constref State state)
+    {
+        for (int lane = 0; lane < kLanes && first + lane < range.count; lane++)
+        {
+            for (uint i = 0; i < result.columns; i++)
+                result.set(first + lane, i, state.point.at[i][lane]);
+            logProbs.set(first + lane, 0, state.logDet[lane] + logConstant);
+        }
+    }
+
+    /// Latent coordinates with a uniform prior are in (0, 1) outside the kernels.
+    void rescaleUniform(inout State state, float scale, float shift)
+    {
+        for (uint i = 0; i < model.dims; i++)
+            if (model.isNormal(i) == 0)
+                for (int lane = 0; lane < kLanes; lane++)
+                    state.point.at[i][lane] = state.point.at[i][lane] * scale + shift;
+    }
 }
 
 struct LogProbArguments
 {
-    Density density;
-    RowRange range;
-    InputRows points;
-    OutputRows logProbs;
-    float logConstant;
+    Query query;
 }
 
+/// Log densities, and the latent points as the result.
 [shader("compute")]
 [numthreads(kGroupThreads, 1, 1)]
 void logProb(uint3 thread: SV_DispatchThreadID, uniform LogProbArguments args)
 {
     let first = beginThread(thread);
-    uint rows[kLanes];
-    for (int lane = 0; lane < kLanes; lane++)
-        rows[lane] = args.range.clamped(first + lane);
-    var state = args.density.load(args.points, rows);
-    args.density.flow.toLatent(state);
-    let logPrior = args.density.logPrior(state);
-    for (int lane = 0; lane < kLanes; lane++)
-        if (first + lane < args.range.count)
-            args.logProbs.set(first + lane, 0, logPrior[lane] + state.logDet[lane] + args.logConstant);
+    var state = args.query.load(first);
+    args.query.model.mapCoordinates(state);
+    args.query.model.flow.toLatent(state);
+    args.query.model.addLogPrior(state);
+    args.query.rescaleUniform(state, 0.5 / kSplineBound, 0.5);
+    args.query.store(first, state);
 }
 
-struct SampleArguments
+struct DrawArguments
 {
-    Density density;
-    RowRange range;
-    OutputRows points;
-    OutputRows logProbs;
-    float logConstant;
+    Query query;
     uint2 key;
+    /// How many layers to undo, from the last. One more than there are also undoes the marginal maps.
+    uint stages;
 }
 
+/// Points and their log densities, from given or random latent points. Not named `sample`, which
+/// crashes the compiler.
 [shader("compute")]
 [numthreads(kGroupThreads, 1, 1)]
-void draw(uint3 thread: SV_DispatchThreadID, uniform SampleArguments args)
+void draw(uint3 thread: SV_DispatchThreadID, uniform DrawArguments args)
 {
     let first = beginThread(thread);
-    let dims = args.density.flow.dims;
-    State state;
-    for (int lane = 0; lane < kLanes; lane++)
-        state.logDet[lane] = 0;
-    for (uint i = 0; i < dims; i++)
-        for (int lane = 0; lane < kLanes; lane++)
-        {
-            let words = randomWords(args.key, args.range.first + first + lane, i);
-            state.point.at[i][lane] = toNormal(words.z, words.w);
-        }
-    let logPrior = args.density.logPrior(state);
-    args.density.flow.fromLatent(state);
+    let model = args.query.model;
+    var state = args.query.load(first);
+    if (args.query.source.columns == 0)
+        model.drawLatent(state, args.key, args.query.range.first + first);
+    else
+        args.query.rescaleUniform(state, 2 * kSplineBound, -kSplineBound);
+    model.addLogPrior(state);
+    model.flow.fromLatent(state, min(args.stages, model.flow.layers));
+    if (args.stages > model.flow.layers)
+        model.unmapCoordinates(state);
+    else
+        args.query.rescaleUniform(state, 0.5 / kSplineBound, 0.5);
+    args.query.store(first, state);
+}
 
-    for (uint i = 0; i < dims; i++)
-    {
-        let marginal = args.density.marginals[i];
+struct GradientArguments
+{
+    Query query;
+    FlowTape tape;
+    /// Never added to.
+    Accumulator gradients;
+}
+
+/// The gradient of the log density as the result. It is zero outside the bounds.
+[shader("compute")]
+[numthreads(kGroupThreads, 1, 1)]
+void gradient(uint3 thread: SV_DispatchThreadID, uniform GradientArguments args)
+{
+    let first = beginThread(thread);
+    let model = args.query.model;
+    var state = args.query.load(first);
+    let raw = state.point;
+    model.mapCoordinates(state);
+    model.flow.record(state, args.tape, first);
+    float ones[kLanes];
+    for (int lane = 0; lane < kLanes; lane++)
+        ones[lane] = 1;
+    var slopes = model.latentGradient(state, ones);
+    model.flow.backward<false>(state, slopes, args.tape, first, args.gradients);
+    for (uint i = 0; i < model.dims; i++)
         for (int lane = 0; lane < kLanes; lane++)
         {
-            let mapped = marginal.inverse(state.point.at[i][lane]);
-            state.point.at[i][lane] = mapped.value;
-            state.logDet[lane] += mapped.logSlope;
+            let slope = marginalGradient(model.marginals[i], raw.at[i][lane], slopes.point.at[i][lane]);
+            slopes.point.at[i][lane] = select(isFiniteBits(state.logDet[lane]), slope, max(state.logDet[lane], 0));
         }
-    }
-    for (int lane = 0; lane < kLanes && first + lane < args.range.count; lane++)
-    {
-        for (uint i = 0; i < dims; i++)
-            args.points.set(first + lane, i, state.point.at[i][lane]);
-        args.logProbs.set(first + lane, 0, logPrior[lane] + state.logDet[lane] + args.logConstant);
-    }
+    args.query.store(first, slopes);
 }

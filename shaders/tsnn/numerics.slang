@@ -20,3 +20,18 @@ float softClip(float x, no_diff float limit)
     let ratio = x * (1 / limit);
     return x * rsqrt(1 + ratio * ratio);
 }
+
+/// The logistic function. The clamp keeps the derivative's intermediate values finite.
+[Differentiable]
+float logistic(float x)
+{
+    return 1 / (1 + exp(-max(x, -40)));
+}
+
+/// log(1 + exp(x)), without overflow.
+[Differentiable]
+float softplus(float x)
+{
+    let side = no_diff select(x > 0, 1.0, -1.0);
+    return 0.5 * (1 + side) * x + log(1 + exp(-side * x));
+}

@@ -68,7 +68,7 @@ def query_table(x: Any, name: str, columns: int, names: Names) -> Table:
     if is_frame(x) and names is not None:
         if x.ndim == 1 and set(names) <= set(map(str, x.index)):
             x = x.to_frame().T.infer_objects()
-        if x.ndim == 2 and _frame_names(x) is not None:
+        if x.ndim == 2 and frame_names(x) is not None:
             present = [str(column) for column in x.columns]
             if absent := [column for column in names if column not in present]:
                 raise InputError(f"{name} lacks the columns {absent}. It has {present}.")
@@ -90,7 +90,7 @@ def check_shape(name: str, found: int, columns: int, shape: tuple[int, ...]) -> 
         )
 
 
-def _frame_names(frame: Any) -> Names:
+def frame_names(frame: Any) -> Names:
     """The column names, unless they are only pandas' default numbering."""
     labels = list(frame.columns)
     return None if labels == list(range(len(labels))) else tuple(map(str, labels))
@@ -98,7 +98,7 @@ def _frame_names(frame: Any) -> Names:
 
 def _frame_table(x: Any, name: str) -> Table:
     frame = (x.to_frame() if x.ndim == 1 else x).infer_objects()
-    names = _frame_names(frame)
+    names = frame_names(frame)
     if names and len(set(names)) < len(names):
         twice = sorted({column for column in names if names.count(column) > 1})
         raise InputError(f"{name} has more than one column named {twice[0]!r}. Rename one.")

@@ -24,8 +24,8 @@ class Dense:
     inputs: int
     outputs: int
     bias: bool = True
-    capacity: int = 0
-    """The inputs that the kernel was compiled for, if more. It feeds zeros to the spare ones."""
+    capacity: tuple[int, int] = (0, 0)
+    """The inputs and outputs that the kernel was compiled for, if more. The spare ones are zero."""
 
     @property
     def count(self) -> int:
@@ -33,11 +33,11 @@ class Dense:
 
     @property
     def _row_length(self) -> int:
-        return round_up(max(self.inputs, self.capacity), BLOCK)
+        return round_up(max(self.inputs, self.capacity[0]), BLOCK)
 
     @property
     def _matrix_size(self) -> int:
-        return self._row_length * round_up(self.outputs, BLOCK)
+        return self._row_length * round_up(max(self.outputs, self.capacity[1]), BLOCK)
 
     @property
     def size(self) -> int:

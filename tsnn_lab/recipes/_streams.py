@@ -1,6 +1,5 @@
 """Runs a kernel over any number of rows, in bounded device memory. See tsnn/rows.slang."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -22,8 +21,10 @@ class Stream:
 
     array: DeviceArray | NDArray[Any]
     columns: int
-    convert: Callable[[NDArray[Any]], NDArray[Any]]
+    convert: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray
     """For a host array: takes a chunk of it to the kernel's values, or the kernel's values to it."""
+    repeat: int = 1
+    """How many of the launch's rows share one row of this input."""
 
     @property
     def on_device(self) -> bool:
@@ -63,33 +64,42 @@ def run_over_rows(
     rows: int,
     inputs: Mapping[str, Stream],
     outputs: Mapping[str, Stream],
+    prefix: str = "",
+    chunk: int = MAX_ROWS,
 ) -> None:
-    """Device arrays are used in place. Host arrays pass through buffers of one chunk."""
+    """Device arrays are used in place. Host arrays pass through buffers of one chunk.
+
+    The streams and `range` are arguments of the launch, with names that begin with `prefix`.
+    """
     streams = {**inputs, **outputs}
     host_columns = sum(stream.columns for stream in streams.values() if not stream.on_device)
-    chunk = min(device.launch_samples, CHUNK_VALUES // host_columns if host_columns else MAX_ROWS)
+    if host_columns:
+        chunk = min(chunk, CHUNK_VALUES // host_columns)
+    chunk = max(min(chunk, device.launch_samples, rows), 1)
     staged: dict[str, Buffer] = {}
     for name, stream in streams.items():
         if isinstance(stream.array, DeviceArray):
             buffer = buffer_on(device, stream.array, "out" if name in outputs else "The input")
+        elif stream.columns:
+            buffer = staged[name] = device.allocate(4 * chunk * stream.columns)
         else:
-            buffer = staged[name] = device.allocate(4 * min(chunk, rows) * stream.columns)
-        launch.update({name: {"values": buffer, "first": 0, "columns": stream.columns}})
+            buffer = device.placeholder(written=name in outputs)
+        launch.update({prefix + name: {"values": buffer, "first": 0, "columns": stream.columns}})
 
     for first in range(0, rows, chunk):
         count = min(chunk, rows - first)
-        launch.update({"range": {"first": first, "count": count}})
+        launch.update({prefix + "range": {"first": first, "count": count}})
         with device.lock:
             for name, stream in streams.items():
-                if name not in staged:
-                    launch.set(f"{name}.first", first)
-                elif name in inputs:
-                    values = stream.convert(np.asarray(stream.array)[first : first + count])
+                start, last = first // stream.repeat, (first + count - 1) // stream.repeat
+                if stream.on_device:
+                    launch.set(f"{prefix}{name}.first", start)
+                elif name in staged and name in inputs:
+                    values = stream.convert(np.asarray(stream.array)[start : last + 1])
                     staged[name].write(np.ascontiguousarray(values, np.float32))
             launch.run(count)
             for name in staged.keys() & outputs.keys():
                 stream = outputs[name]
-                shape = (count, stream.columns)
-                values = staged[name].read(np.float32, math.prod(shape)).reshape(shape)
+                values = staged[name].read(np.float32, count * stream.columns).reshape(count, -1)
                 target = np.asarray(stream.array).reshape(rows, stream.columns)
                 target[first : first + count] = stream.convert(values)

@@ -12,7 +12,7 @@ class Accumulator:
     def __init__(self, device: Device, count: int, samples: int) -> None:
         self._count = count
         self._replicas = device.replicas(samples)
-        self._stride = -(-count // 16) * 16  # replicas share no cache line
+        self._stride = max(-(-count // 16), 1) * 16  # replicas share no cache line
         self._sums = device.allocate(4 * self._stride * self._replicas)
         self.arguments: Arguments = {
             "sums": self._sums,

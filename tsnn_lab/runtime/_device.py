@@ -166,6 +166,7 @@ class Device(ABC):
         """Held for each chunk of work, so that threads can share the device."""
         self._kernels: dict[KernelSpec, Kernel] = {}
         self._kernels_lock = threading.Lock()
+        self._placeholders: dict[bool, Buffer] = {}
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Buffer:
@@ -189,6 +190,12 @@ class Device(ABC):
         buffer = self.allocate(array.nbytes)
         buffer.write(np.ascontiguousarray(array))
         return buffer
+
+    def placeholder(self, written: bool) -> Buffer:
+        """A buffer for an argument that goes unused. One launch cannot both read and write one."""
+        if written not in self._placeholders:
+            self._placeholders[written] = self.allocate(0)
+        return self._placeholders[written]
 
     def kernels(self, *specs: KernelSpec) -> list[Kernel]:
         """The kernels, from memory, the disk or the compilers. Missing ones compile together."""

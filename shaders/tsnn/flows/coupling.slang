@@ -2,139 +2,142 @@
 //
 // The number of layers and of dimensions are run-time values, so the code grows with neither.
 
-import tsnn.numerics;
-__exported import tsnn.flows.transform;
+import tsnn.flows.conditioner_input;
+import tsnn.flows.mixing;
+import tsnn.encodings.scalar;
+__exported import tsnn.flows.state;
 __exported import tsnn.nn.network;
 
-/// A conditioner sees its inputs softly clipped to this, so far tails cannot overflow it.
-static const float kConditionerLimit = 8;
 /// Coordinates stay within this, so that their squares are finite.
 static const float kCoordinateLimit = 1e15;
-/// One sample's gradient at a transform's parameter is clipped to this, so that the products after
-/// it stay within half precision.
+/// In training, one sample's gradient at a transform's parameter is clipped to this, so that the
+/// products after it stay within half precision.
 static const float kGradientLimit = 1000;
 
-/// Points on their way through a flow.
-struct FlowState<let MaxDims : int>
+interface IFlow<let Size : int>
 {
-    Batch<MaxDims> point;
-    /// The log determinant of the forward map's Jacobian, over the layers passed so far.
-    float logDet[kLanes];
+    /// Through all the layers, from the data's side.
+    void toLatent(inout FlowState<Size> state);
+
+    /// From the latent side, through the last `count` layers.
+    void fromLatent(inout FlowState<Size> state, uint count);
+
+    /// `toLatent` for the samples from `firstSample`, keeping what `backward` needs.
+    void record(inout FlowState<Size> state, FlowTape tape, uint firstSample);
+
+    /// Takes `state` and `gradient` from the latent side back to the data's side. If `Learn`, it
+    /// adds to the weights' gradients.
+    void backward<let Learn : bool>(inout FlowState<Size> state, inout FlowState<Size> gradient,
+                                    FlowTape tape, uint firstSample, Accumulator gradients);
 }
 
-/// The inputs of every transform, which the forward pass leaves for the backward pass.
-struct FlowTape
+/// A layer mixes the coordinates, and feeds those that it keeps and the context to `Trunk`. After
+/// the activation `A`, a linear head for each other coordinate gives the P parameters of its
+/// transform. A layer's weights are the mixing's, the trunk's and then the heads'.
+struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inputs : int,
+                    let Width : int, let P : int, Encoding : IScalarEncoding, Mixing : IMixing,
+                    Trunk : ILayers<Inputs, Width>, A : IActivation, Spline : ISpline<P>>
+    : IFlow<Size>
 {
-    RWStructuredBuffer<float> values;
-    /// Samples in the launch, masked ones included.
-    uint stride;
-
-    /// Signed, because an index that may wrap around stops a loop from becoming SIMD.
-    int slot(uint transform, uint sample) { return int(transform * stride + sample); }
-}
-
-/// In each layer half of the coordinates, rounded down, stay and feed `Trunk`. After the activation
-/// `A`, one linear head for each other coordinate gives the parameters of its transform `T`.
-struct CouplingFlow<let MaxDims : int, let MaxKept : int, let Width : int, let P : int,
-                    Trunk : ILayers<MaxKept, Width>, A : IActivation, T : ITransform<P>>
-{
+    typealias State = FlowState<Size>;
+    typealias Input = ConditionerInput<Slots, Features, Inputs, Encoding>;
     typealias Head = Dense<Width, P, true>;
-    typealias State = FlowState<MaxDims>;
+    typealias T = Transform<P, Spline>;
 
     Weights weights;
-    /// For each layer, the coordinates that stay and then those that it transforms.
-    StructuredBuffer<uint> order;
+    /// For each layer, the wires of `LayerWiring`.
+    StructuredBuffer<uint> wires;
     uint dims;
+    uint slots;
     uint layers;
 
-    property uint kept { get { return dims / 2; } }
-    property uint heads { get { return dims - kept; } }
+    property uint heads { get { return dims - dims / 2; } }
 
-    uint trunkOffset(uint layer)
+    LayerWiring wiringOf(uint layer) { return { wires, layer * (dims + slots), dims / 2, heads, slots }; }
+
+    uint mixingOffset(uint layer)
     {
-        return layer * (Trunk.size() + heads * DenseLayout<Width, P, true>.kSize);
+        return layer * (Mixing.size() + Trunk.size() + heads * DenseLayout<Width, P, true>.kSize);
     }
+
+    uint trunkOffset(uint layer) { return mixingOffset(layer) + Mixing.size(); }
 
     uint headOffset(uint layer, uint head)
     {
         return trunkOffset(layer) + Trunk.size() + head * DenseLayout<Width, P, true>.kSize;
     }
 
-    uint keptCoordinate(uint layer, uint i) { return order[layer * dims + i]; }
-    uint headCoordinate(uint layer, uint head) { return order[layer * dims + kept + head]; }
-
     /// The trunk's output before its activation.
     Tile<Width> runTrunk(inout Trunk trunk, uint layer, __constref State state)
     {
-        Batch<MaxKept> inputs;
-        [ForceUnroll]
-        for (int i = 0; i < MaxKept; i++)
-        {
-            let used = i < kept;
-            let coordinate = keptCoordinate(layer, used ? i : 0);
-            for (int lane = 0; lane < kLanes; lane++)
-                inputs.at[i][lane] = used ? softClip(state.point.at[coordinate][lane], kConditionerLimit) : 0;
-        }
-        return trunk.forward(weights, trunkOffset(layer), Tile<MaxKept>.fromBatch(inputs));
+        let inputs = Tile<Inputs>.fromBatch(Input.gather(wiringOf(layer), state));
+        return trunk.forward(weights, trunkOffset(layer), inputs);
     }
 
-    void applyLayer<let Inverse : bool>(uint layer, inout State state)
+    void couple<let Inverse : bool>(uint layer, inout State state)
     {
         Trunk trunk;
         let features = runTrunk(trunk, layer, state).activated<A>();
         for (uint head = 0; head < heads; head++)
         {
+            let wire = wiringOf(layer).headWire(head);
             let parameters = Head.forward(weights, headOffset(layer, head), features).toBatch();
-            let coordinate = headCoordinate(layer, head);
-            float values[kLanes] = state.point.at[coordinate];
+            float values[kLanes] = state.point.at[wire.index];
             for (int lane = 0; lane < kLanes; lane++)
             {
                 Mapped mapped;
                 if (Inverse)
-                    mapped = T.inverse(values[lane], parameters.getSample(lane));
+                    mapped = T.inverse(values[lane], parameters.getSample(lane), wire.domain);
                 else
-                    mapped = T.forward(values[lane], parameters.getSample(lane));
+                    mapped = T.forward(values[lane], parameters.getSample(lane), wire.domain);
                 values[lane] = clamp(mapped.value, -kCoordinateLimit, kCoordinateLimit);
                 state.logDet[lane] += mapped.logSlope;
             }
-            state.point.at[coordinate] = values;
+            state.point.at[wire.index] = values;
         }
     }
 
     void toLatent(inout State state)
     {
         for (uint layer = 0; layer < layers; layer++)
-            applyLayer<false>(layer, state);
+        {
+            Mixing.forward(weights, mixingOffset(layer), wiringOf(layer), state);
+            couple<false>(layer, state);
+        }
     }
 
-    void fromLatent(inout State state)
+    void fromLatent(inout State state, uint count)
     {
-        for (uint layer = layers; layer-- > 0;)
-            applyLayer<true>(layer, state);
+        for (uint layer = layers; layer-- > layers - count;)
+        {
+            couple<true>(layer, state);
+            Mixing.inverse(weights, mixingOffset(layer), wiringOf(layer), state);
+        }
     }
 
-    /// `toLatent` for the samples from `firstSample`, keeping what `backward` needs.
     void record(inout State state, FlowTape tape, uint firstSample)
     {
         for (uint layer = 0; layer < layers; layer++)
         {
+            Mixing.forward(weights, mixingOffset(layer), wiringOf(layer), state);
             for (uint head = 0; head < heads; head++)
             {
                 let slot = tape.slot(layer * heads + head, firstSample);
-                let coordinate = headCoordinate(layer, head);
+                let wire = wiringOf(layer).headWire(head);
                 for (int lane = 0; lane < kLanes; lane++)
-                    tape.values[slot + lane] = state.point.at[coordinate][lane];
+                    tape.values[slot + lane] = state.point.at[wire.index][lane];
             }
-            applyLayer<false>(layer, state);
+            couple<false>(layer, state);
         }
     }
 
-    /// Takes `state` and `gradient` from the latent side back to the data's side, and adds to the
-    /// weights' gradients. Each conditioner is computed again, which is cheaper than storing it.
-    void backward(inout State state, inout State gradient, FlowTape tape, uint firstSample, Accumulator gradients)
+    /// Each conditioner is computed again, which is cheaper than storing it.
+    void backward<let Learn : bool>(inout State state, inout State gradient, FlowTape tape,
+                                    uint firstSample, Accumulator gradients)
     {
         for (uint layer = layers; layer-- > 0;)
         {
+            let wiring = wiringOf(layer);
             Trunk trunk;
             let hidden = runTrunk(trunk, layer, state);
             let features = hidden.activated<A>();
@@ -142,54 +145,40 @@ struct CouplingFlow<let MaxDims : int, let MaxKept : int, let Width : int, let P
             for (uint head = 0; head < heads; head++)
             {
                 let offset = headOffset(layer, head);
-                let coordinate = headCoordinate(layer, head);
+                let wire = wiring.headWire(head);
                 let slot = tape.slot(layer * heads + head, firstSample);
                 for (int lane = 0; lane < kLanes; lane++)
-                    state.point.at[coordinate][lane] = tape.values[slot + lane];
+                    state.point.at[wire.index][lane] = tape.values[slot + lane];
                 let parameters = Head.forward(weights, offset, features).toBatch();
-                let dy = Tile<P>.fromBatch(backThroughTransform(parameters, coordinate, state, gradient));
-                Head.addWeightGradient(gradients, offset, features, dy);
+                let dy = Tile<P>.fromBatch(backThroughTransform<Learn>(parameters, wire, state, gradient));
+                if (Learn)
+                    Head.addWeightGradient(gradients, offset, features, dy);
                 Head.addInputGradient(weights, offset, dy, dHidden);
             }
             dHidden.backThroughActivation<A>(hidden);
-            let dInputs = trunk.backward(weights, gradients, trunkOffset(layer), dHidden).toBatch();
-            backThroughInputs(dInputs, layer, state, gradient);
+            let dInputs = trunk.backward<Learn>(weights, gradients, trunkOffset(layer), dHidden).toBatch();
+            Input.backward(wiring, dInputs, state, gradient);
+            Mixing.backward<Size, Learn>(weights, gradients, mixingOffset(layer), wiring, state, gradient);
         }
     }
 
     /// Updates the gradient at one coordinate, and returns that at its transform's parameters.
-    static Batch<P> backThroughTransform(__constref Batch<P> parameters, uint coordinate, __constref State state, inout State gradient)
+    static Batch<P> backThroughTransform<let Clip : bool>(
+        __constref Batch<P> parameters, Wire wire, __constref State state, inout State gradient)
     {
         Batch<P> dParameters;
-        float slopes[kLanes] = gradient.point.at[coordinate];
+        float slopes[kLanes] = gradient.point.at[wire.index];
         for (int lane = 0; lane < kLanes; lane++)
         {
-            var x = diffPair(state.point.at[coordinate][lane]);
+            var x = diffPair(state.point.at[wire.index][lane]);
             var p = diffPair(parameters.getSample(lane));
-            Mapped dMapped;
-            dMapped.value = slopes[lane];
-            dMapped.logSlope = gradient.logDet[lane];
-            bwd_diff(T.forward)(x, p, dMapped);
+            bwd_diff(T.forward)(x, p, wire.domain, { slopes[lane], gradient.logDet[lane] });
             slopes[lane] = x.d;
             [ForceUnroll]
             for (int i = 0; i < P; i++)
-                dParameters.at[i][lane] = clamp(p.d[i], -kGradientLimit, kGradientLimit);
+                dParameters.at[i][lane] = Clip ? clamp(p.d[i], -kGradientLimit, kGradientLimit) : p.d[i];
         }
-        gradient.point.at[coordinate] = slopes;
+        gradient.point.at[wire.index] = slopes;
         return dParameters;
-    }
-
-    void backThroughInputs(Batch<MaxKept> dInputs, uint layer, __constref State state, inout State gradient)
-    {
-        for (uint i = 0; i < kept; i++)
-        {
-            let coordinate = keptCoordinate(layer, i);
-            for (int lane = 0; lane < kLanes; lane++)
-            {
-                var x = diffPair(state.point.at[coordinate][lane]);
-                bwd_diff(softClip)(x, kConditionerLimit, dInputs.at[i][lane]);
-                gradient.point.at[coordinate][lane] += x.d;
-            }
-        }
     }
 }

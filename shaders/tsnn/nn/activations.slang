@@ -1,5 +1,7 @@
 // Functions applied to each neuron. Autodiff supplies their derivatives.
 
+import tsnn.numerics;
+
 interface IActivation
 {
     [Differentiable]
@@ -24,13 +26,6 @@ float activationGradient<A : IActivation>(float x, float outputGradient)
     var input = diffPair(x);
     bwd_diff(A.apply)(input, outputGradient);
     return input.d;
-}
-
-/// The logistic function. The clamp keeps the derivative's intermediate values finite.
-[Differentiable]
-float logistic(float x)
-{
-    return 1 / (1 + exp(-max(x, -40)));
 }
 
 struct Identity : IActivation

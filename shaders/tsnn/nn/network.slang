@@ -11,8 +11,8 @@ interface ILayers<let In : int, let Out : int>
     [mutating]
     Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x);
 
-    /// Adds to the weights' gradients, and returns the gradient at the input of `forward`.
-    Tile<In> backward(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy);
+    /// Returns the gradient at the input of `forward`. If `Learn`, it adds to that of the weights.
+    Tile<In> backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy);
 }
 
 /// `W A(x) + b`. The activation comes first, so that the input is all there is to record.
@@ -32,9 +32,10 @@ struct Layer<let In : int, let Out : int, A : IActivation, let Bias : bool> : IL
         return Product.forward(weights, offset, x.activated<A>());
     }
 
-    Tile<In> backward(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy)
+    Tile<In> backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy)
     {
-        Product.addWeightGradient(gradients, offset, input.activated<A>(), dy);
+        if (Learn)
+            Product.addWeightGradient(gradients, offset, input.activated<A>(), dy);
         var dx = Tile<In>.zero();
         Product.addInputGradient(weights, offset, dy, dx);
         dx.backThroughActivation<A>(input);
@@ -57,10 +58,10 @@ struct Chain<let In : int, let Mid : int, let Out : int, First : ILayers<In, Mid
         return rest.forward(weights, offset + First.size(), first.forward(weights, offset, x));
     }
 
-    Tile<In> backward(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy)
+    Tile<In> backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy)
     {
-        let dMid = rest.backward(weights, gradients, offset + First.size(), dy);
-        return first.backward(weights, gradients, offset, dMid);
+        let dMid = rest.backward<Learn>(weights, gradients, offset + First.size(), dy);
+        return first.backward<Learn>(weights, gradients, offset, dMid);
     }
 }
 
@@ -84,7 +85,7 @@ struct Network<let In : int, let Out : int, Layers : ILayers<In, Out>>
     {
         Layers layers;
         layers.forward(weights, offset, Tile<In>.fromBatch(x.p));
-        x = diffPair(x.p, layers.backward(weights, gradients, offset, Tile<Out>.fromBatch(dy)).toBatch());
+        x = diffPair(x.p, layers.backward<true>(weights, gradients, offset, Tile<Out>.fromBatch(dy)).toBatch());
     }
 }
 

@@ -1,7 +1,8 @@
-// What a training kernel hands to the optimiser's launch.
+// One training step: its batch, and what it hands to the optimiser's launch.
 
 import tsnn.backend;
 import tsnn.random;
+import tsnn.rows;
 
 struct TrainingStep
 {
@@ -14,8 +15,17 @@ struct TrainingStep
     uint index;
     uint batchSize;
 
-    /// Which of `rows` rows is this step's sample number `sample`.
-    uint drawRow(uint sample, uint rows) { return randomWords(key, sample, index).w % rows; }
+    /// Random words for one sample of this step. Different `uses` are independent.
+    uint4 words(uint sample, uint use) { return randomWords(uint2(key.x + use, key.y), sample, index); }
+
+    /// 1 for each lane from `first` that is in the batch, and 0 for those past its end.
+    float[kLanes] mask(uint first)
+    {
+        float inBatch[kLanes];
+        for (int lane = 0; lane < kLanes; lane++)
+            inBatch[lane] = float(first + lane < batchSize);
+        return inBatch;
+    }
 
     /// Every thread calls this once, with zeros for masked samples.
     void addLosses(float sampleLosses[kLanes])
@@ -24,5 +34,40 @@ struct TrainingStep
         for (int lane = 0; lane < kLanes; lane++)
             sum += sampleLosses[lane];
         addOverGroup(losses, lossSlot, sum);
+    }
+}
+
+/// A table that batches are drawn from, with replacement.
+struct TrainingRows
+{
+    InputRows rows;
+    uint count;
+    /// If `weighted`: for each row, the largest random word that picks it or an earlier one.
+    StructuredBuffer<uint> thresholds;
+    uint weighted;
+
+    /// The rows of the step's samples from `first`.
+    uint[kLanes] draw(TrainingStep step, uint first)
+    {
+        uint picks[kLanes];
+        for (int lane = 0; lane < kLanes; lane++)
+            picks[lane] = step.words(first + lane, 0).w;
+        for (int lane = 0; lane < kLanes; lane++)
+            picks[lane] = weighted != 0 ? search(picks[lane]) : picks[lane] % count;
+        return picks;
+    }
+
+    uint search(uint word)
+    {
+        uint low = 0, high = count - 1;
+        while (low < high)
+        {
+            let middle = (low + high) / 2;
+            if (word > thresholds[middle])
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        return low;
     }
 }

@@ -4,51 +4,126 @@ The centre and width are applied here, in float64, so that neither the data's of
 costs the kernels any precision.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import astuple, dataclass, fields
+from enum import IntEnum
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tsnn_lab.recipes.flow._support import Support
+
+SPLINE_BOUND = 4.0
 FARTHEST = 1e18
-"""As `Marginal.kFarthest`."""
+"""As `kFarthest`."""
+_OPEN = 1e30
+"""Stands for an infinite bound in a kernel."""
 
 _QUANTILES = 101
 _CENTRE_LEVELS = np.linspace(0, 1, 21)
 # Candidate widths, in units of the distance between the quartiles. The widest is close to linear
 # over the data, and still compresses a far outlier.
-_WIDTHS = np.geomspace(0.05, 8, 16)
+_WIDTHS = np.geomspace(0.02, 8, 19)
+
+Floats = NDArray[np.float64]
+
+
+class Kind(IntEnum):
+    FREE = 0
+    TRUNCATED = 1
+    LINEAR = 2
+
+
+class Domain(IntEnum):
+    LINE = 0
+    INTERVAL = 1
+    CIRCLE = 2
 
 
 @dataclass(frozen=True)
 class Marginals:
-    """For each column, `gain * asinh((x - centre) / width) + bias` is roughly standard normal."""
+    """The fields of `Marginal` for each column, in the data's units."""
 
-    centre: NDArray[np.float64]
-    width: NDArray[np.float64]
-    gain: NDArray[np.float64]
-    bias: NDArray[np.float64]
+    kind: Floats
+    domain: Floats
+    centre: Floats
+    width: Floats
+    gain: Floats
+    bias: Floats
+    lower: Floats
+    upper: Floats
+    jitter: Floats
 
     @classmethod
-    def fit(cls, values: NDArray[np.float64]) -> "Marginals":
-        return cls(*np.array([_fit_column(column) for column in values.T]).T)
+    def for_coordinates(cls, values: Floats, support: Support, jitter: Floats, uniform: bool) -> "Marginals":
+        rows = []
+        for i, (low, high) in enumerate(zip(support.lower, support.upper, strict=True)):
+            domain = Domain.CIRCLE if support.periodic[i] else Domain.INTERVAL if uniform else Domain.LINE
+            if domain != Domain.LINE and math.isfinite(high - low):
+                shape = (Kind.LINEAR, domain, (low + high) / 2, (high - low) / 2, SPLINE_BOUND, 0.0)
+            else:
+                free = domain == Domain.LINE and not np.isfinite([low, high]).any()
+                shape = (Kind.FREE if free else Kind.TRUNCATED, domain, *_fit_column(values[:, i]))
+            rows.append((*shape, low, high, jitter[i]))
+        return cls.from_array(np.array(rows))
 
-    def to_array(self) -> NDArray[np.float64]:
-        return np.stack([self.centre, self.width, self.gain, self.bias])
+    @classmethod
+    def for_context(cls, values: Floats, indicators: list[bool]) -> "Marginals":
+        shapes = [
+            (Kind.LINEAR, Domain.LINE, 0.0, 1.0, 2.0, 0.0)
+            if is_indicator
+            else (Kind.FREE, Domain.LINE, *_fit_column(column))
+            for column, is_indicator in zip(values.T, indicators, strict=True)
+        ]
+        return cls.from_array(np.array([(*shape, -np.inf, np.inf, 0.0) for shape in shapes]))
+
+    @classmethod
+    def from_array(cls, array: Floats) -> "Marginals":
+        return cls(*array.reshape(-1, len(fields(cls))).T)
+
+    def to_array(self) -> Floats:
+        return np.stack(astuple(self), axis=1)
+
+    def _bound_odds(self) -> tuple[Floats, Floats]:
+        """The bounds after the SU map and `normalToLogOdds`."""
+        z = (np.stack([self.lower, self.upper]) - self.centre) / self.width
+        u = self.gain * np.arcsinh(z) + self.bias
+        low, high = np.clip(u * np.sqrt(8 / np.pi + u * u / 4), -_OPEN, _OPEN)
+        return low, high
 
     @property
-    def log_slope(self) -> float:
-        """The part of the log determinant that the kernels leave out."""
-        return float(np.sum(np.log(self.gain) - np.log(self.width)))
+    def log_constant(self) -> float:
+        """What the kernels leave out of a log density: constants of the maps and of the prior."""
+        low, high = self._bound_odds()
+        truncated = self.kind == Kind.TRUNCATED
+        cut = np.log(-np.expm1((low - high)[truncated]))
+        uniform = np.where(truncated, 0, math.log(2 * SPLINE_BOUND))
+        prior = np.where(self.domain == Domain.LINE, math.log(2 * math.pi) / 2, uniform)
+        return float(np.sum(np.log(self.gain) - np.log(self.width) - prior) - cut.sum())
 
-    def scale(self, values: NDArray[np.generic]) -> NDArray[np.float32]:
+    def _standardize(self, values: NDArray[Any]) -> Floats:
         with np.errstate(over="ignore"):
-            scaled = np.subtract(values, self.centre, dtype=np.float64, order="C")
+            scaled: Floats = np.subtract(values, self.centre, dtype=np.float64, order="C")
             scaled /= self.width
-        return np.clip(scaled, -FARTHEST, FARTHEST, out=scaled).astype(np.float32)
+        return scaled
 
-    def unscale(self, scaled: NDArray[np.float32]) -> NDArray[np.float64]:
-        return scaled * self.width + self.centre
+    def scale(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        scaled = self._standardize(values)
+        np.clip(scaled, -FARTHEST, FARTHEST, out=scaled)
+        for i in np.flatnonzero(np.isfinite(self.lower) | np.isfinite(self.upper)):
+            if self.domain[i] == Domain.CIRCLE:
+                scaled[:, i] = (scaled[:, i] + 1) % 2 - 1
+            else:  # so that rounding cannot bring a point back inside
+                scaled[values[:, i] < self.lower[i], i] = -2 * FARTHEST
+                scaled[values[:, i] > self.upper[i], i] = 2 * FARTHEST
+        return scaled.astype(np.float32)
+
+    def unscale(self, scaled: NDArray[np.float32]) -> Floats:
+        values = scaled * self.width
+        values += self.centre
+        return np.clip(values, self.lower, self.upper, out=values)
 
     def fits_float32(self) -> bool:
         """Whether float32 resolves a thousandth of every column's spread."""
@@ -57,29 +132,38 @@ class Marginals:
 
     def for_kernel(self, scaled: bool) -> NDArray[np.float32]:
         """An array of `Marginal`, for values that `scale` has seen or for raw ones."""
-        centre = np.zeros_like(self.centre) if scaled else self.centre
-        width = np.ones_like(self.width) if scaled else self.width
-        high = centre.astype(np.float32)
-        return np.stack([high, centre - high, 1 / width, self.gain, self.bias], 1).astype(np.float32)
+        centre, width, jitter = self.centre, self.width, self.jitter
+        bounds = np.stack([self.lower, self.upper])
+        if scaled:
+            bounds, jitter = self._standardize(bounds), jitter / width
+            centre, width = np.zeros_like(centre), np.ones_like(width)
+        low, high = self._bound_odds()
+        shift = np.logaddexp(0, -high) - np.logaddexp(0, low)
+        with np.errstate(over="ignore", invalid="ignore"):
+            head = centre.astype(np.float32)
+            columns = [head, centre - head, 1 / width, self.gain, self.bias, *bounds, low, high, shift, jitter]
+            numbers = np.stack(columns, axis=1).astype(np.float32)
+        tags = np.stack([self.kind, self.domain], axis=1).astype(np.uint32).view(np.float32)
+        return np.concatenate([tags, numbers], axis=1)
 
 
-def _fit_column(column: NDArray[np.float64]) -> tuple[float, float, float, float]:
-    """The map that makes the quantiles most nearly normal. Outliers do not move quantiles."""
+def _fit_column(column: Floats) -> tuple[float, float, float, float]:
+    """The SU map that makes the quantiles most nearly normal. Outliers do not move quantiles."""
     edge = min(max(2.5 / len(column), 0.005), 0.25)
     normal = NormalDist()
     scores = np.linspace(normal.inv_cdf(edge), -normal.inv_cdf(edge), _QUANTILES)
     quantiles = np.quantile(column, [normal.cdf(score) for score in scores])
     if quantiles[-1] == quantiles[0]:  # nearly every value is the same
-        return float(quantiles[0]), float(np.abs(column - quantiles[0]).max()), 4.0, 0.0
+        return float(quantiles[0]), float(np.abs(column - quantiles[0]).max()) or 1.0, 4.0, 0.0
     lower, upper = np.quantile(column, [0.25, 0.75])
     spread = upper - lower or quantiles[-1] - quantiles[0]
     # A few rows cannot show skew or heavy tails, so a narrow width has to earn its place.
-    caution = np.log(_WIDTHS[-1] / _WIDTHS) * 2 / len(column)
+    caution = np.log(_WIDTHS[-1] / _WIDTHS) * (0.2 / len(column) + 1e-5)
 
     centres = np.quantile(quantiles, _CENTRE_LEVELS)
     mapped = np.arcsinh((quantiles - centres[:, None, None]) / (spread * _WIDTHS[:, None]))
     means, deviations = mapped.mean(axis=-1), mapped.std(axis=-1)
     misfit = 1 - (mapped * scores).mean(axis=-1) / (deviations * scores.std())
-    best = np.unravel_index(np.argmin(misfit + 0.1 * caution), misfit.shape)
+    best = np.unravel_index(np.argmin(misfit + caution), misfit.shape)
     gain = scores.std() / deviations[best]
     return centres[best[0]], spread * _WIDTHS[best[1]], gain, -gain * means[best]

@@ -1,32 +1,75 @@
 """SplineFlow."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tsnn_lab._checks import Seed
+from tsnn_lab._checks import Seed, check_choice, check_flag
+from tsnn_lab._errors import InputError
 from tsnn_lab.io._model_file import Arrays
-from tsnn_lab.io._table import as_table, query_table, require_finite
+from tsnn_lab.nn._encodings import ScalarEncoding
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.recipes._recipe import Fitted, Recipe
-from tsnn_lab.recipes.flow import _data, _defaults
+from tsnn_lab.recipes.flow import _data, _defaults, _samples, _split
+from tsnn_lab.recipes.flow._marginals import Domain
 from tsnn_lab.recipes.flow._objective import LikelihoodObjective
 from tsnn_lab.recipes.flow._queries import Queries
+from tsnn_lab.recipes.flow._samples import Schema
 from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.recipes.flow._structure import FlowStructure
+from tsnn_lab.recipes.flow._support import Support
 from tsnn_lab.runtime._device import Device
 from tsnn_lab.training._stepper import Objective
 
+if TYPE_CHECKING:
+    from tsnn_lab._report import Report
+
 
 class SplineFlow(Recipe[FlowStructure]):
+    """A density over 1 to 64 columns: a neural spline flow (Durkan et al., 2019).
+
+    A setting left as None is chosen from the data; `config` shows what was used.
+
+    Args:
+        bounds: A `(lower, upper)` pair for each column, one pair for all, or a dict of pairs by
+            column name or number. None is an open side.
+        periodic: The columns, by name or number, that wrap around at their bounds.
+        layers: The number of coupling layers, up to 64.
+        bins: The pieces of each spline, from 2 to 64.
+        hidden: The widths of each layer's network, such as `(64, 64)`; each up to 256.
+        coupling: "rational_quadratic", "affine", "piecewise_linear" or "piecewise_quadratic".
+        mixing: What comes between couplings: a "permutation", or also a learned "linear" map.
+        prior: "normal" or "uniform". Periodic columns always have a uniform prior.
+        encoding: A part of `tsnn_lab.nn` whose features the networks see beside their inputs.
+        dequantize: Whether to spread a rounded column's values over their step in training.
+        steps: The length of the training schedule.
+        batch_size: The rows drawn for each step.
+        lr: The peak learning rate.
+        optimizer: A part of `tsnn_lab.nn`, such as `AdamW(weight_decay=0.1)`.
+        early_stopping: Whether to stop once validation has stalled. On unless `steps` is given.
+            Either way, the model keeps the weights that validated best.
+        seed: Fixes the initial weights, the validation split and the batches.
+        precision: "auto" trains on half operands where the device has them and answers in float32;
+            "half" also answers with them; "float32" never uses them.
+        device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
+    """
+
     _saved_name = "SplineFlow"
 
     def __init__(
         self,
         *,
+        bounds: Any = None,
+        periodic: Any = None,
         layers: int | None = None,
         bins: int | None = None,
         hidden: tuple[int, ...] | None = None,
+        coupling: str = "rational_quadratic",
+        mixing: str | None = None,
+        prior: str = "normal",
+        encoding: ScalarEncoding | None = None,
+        dequantize: bool = True,
         steps: int | None = None,
         batch_size: int | None = None,
         lr: float | None = None,
@@ -37,9 +80,16 @@ class SplineFlow(Recipe[FlowStructure]):
         device: str | None = None,
         **misspelt: Any,
     ) -> None:
+        self.bounds = bounds
+        self.periodic = periodic
         self.layers = layers
         self.bins = bins
         self.hidden = hidden
+        self.coupling = coupling
+        self.mixing = mixing
+        self.prior = prior
+        self.encoding = encoding
+        self.dequantize = dequantize
         self.steps = steps
         self.batch_size = batch_size
         self.lr = lr
@@ -50,41 +100,209 @@ class SplineFlow(Recipe[FlowStructure]):
         self.device = device
         self.set_params(**misspelt)
 
-    def fit(self, x: Any, y: Any = None, *, validation: float = 0.1, progress: bool = True) -> Self:
-        table = as_table(x, "x")
-        _data.check_training_table(table)
-        rows, dims = table.values.shape
-        defaults = _defaults.choose_defaults(rows, dims)
-        shape = FlowShape(
-            dims,
-            defaults.layers if self.layers is None else self.layers,
-            _defaults.BINS if self.bins is None else self.bins,
-            _defaults.HIDDEN if self.hidden is None else self.hidden,
-        )
-        plan = self._plan(self._seed(), defaults.steps, defaults.batch_size, defaults.optimizer)
+    def fit(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        columns: Any = None,
+        context: Any = None,
+        weights: Any = None,
+        validation: Any = _split.DEFAULT_SHARE,
+        missing: str = "raise",
+        progress: bool = True,
+    ) -> Self:
+        """Fit the density afresh, and return the model.
+
+        Args:
+            x: An array of shape (n, d) or (n,), a DataFrame, or the path of a table.
+            y: Ignored, as scikit-learn expects.
+            columns: Those to model, by name or number. By default, all the numeric ones that no
+                other argument names.
+            context: What to condition on: names of columns of `x`, or a value or row for each row.
+                Text and pandas categories are categorical.
+            weights: A column's name, or a weight for each row. Only their ratios matter.
+            validation: The rows that choose the best weights and stop training: a share (0 for
+                none), a mask, row numbers, a group label for each row or the name of such a
+                column, or separate data as `x` or `(x, context)`.
+            missing: "raise" or "drop", for rows with NaN or infinite cells.
+            progress: Whether to show a progress bar.
+        """
+        choice = None if _samples.is_separate(validation) else validation
+        schema, samples = _samples.read_for_fit(x, columns, context, weights, choice, missing)
+        _data.check_fit(samples)
+        support = Support.from_settings(self.bounds, self.periodic, samples.x)
+        uniform = check_choice("prior", self.prior, ("normal", "uniform")) == "uniform"
+        rows = _data.effective_rows(samples)
+        shape = self._shape(schema, support, uniform, rows)
+        plan = self._plan(self._seed(), *_defaults.default_training(rows, shape))
         rng = np.random.default_rng([plan.seed, 0])
-        marginals = _data.fit_marginals(table, rng)
-        structure = FlowStructure(shape, shape.initial_order(rng), marginals, table.names, validation)
-        data = _data.prepare(table, marginals, validation, plan.seed)
+        dequantize = check_flag("dequantize", self.dequantize)
+        marginals = _data.fit_marginals(schema, samples, support, uniform, dequantize, rng)
+        validation = validation if validation is not None else 0
+        share = float(validation) if _split.is_share(validation) else _split.DEFAULT_SHARE
+        structure = FlowStructure(shape, shape.initial_order(rng), schema, *marginals, share)
+        data = _data.prepare(structure, samples, validation, missing, plan.seed)
         return self._start(structure, plan, shape.initial_weights(structure.layout, rng), data, progress)
 
-    def train(self, steps: int | None = None, data: Any = None, *, progress: bool = True) -> Self:
+    def _shape(self, schema: Schema, support: Support, uniform: bool, rows: float) -> FlowShape:
+        circles = int(support.periodic.sum())
+        if self.coupling == "affine" and (uniform or circles):
+            raise InputError(
+                "An affine coupling cannot reshape a periodic column or a uniform prior. Use a "
+                "spline coupling."
+            )
+        if self.mixing == "linear" and uniform:
+            raise InputError('mixing="linear" needs prior="normal": it does not keep points in a box.')
+        features = schema.context.features
+        chosen = _defaults.default_shape(rows, schema.dims, schema.dims // 2 + features)
+        chosen |= {name: value for name in chosen if (value := getattr(self, name)) is not None}
+        return FlowShape(schema.dims, coupling=self.coupling, context=features, circles=circles, **chosen)
+
+    def train(
+        self,
+        steps: int | None = None,
+        data: Any = None,
+        *,
+        context: Any = None,
+        weights: Any = None,
+        validation: Any = None,
+        missing: str = "raise",
+        progress: bool = True,
+    ) -> Self:
+        """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
+
+        Without `steps`, an interrupted schedule is finished and a new one is a tenth of the first.
+        `data` and the arguments that go with it are as for `fit`; a loaded model needs them.
+        """
         fitted = self._require_fit()
         structure = fitted.structure
         if data is not None:
-            table = query_table(data, "data", structure.shape.dims, structure.names)
-            require_finite(table, "data")
-            data = _data.prepare(table, structure.marginals, structure.validation, fitted.plan.seed)
+            validation = structure.validation_share if validation is None else validation
+            choice = None if _samples.is_separate(validation) else validation
+            samples = _samples.read(structure.schema, data, "data", context, weights, choice, missing)
+            if not len(samples):
+                raise InputError("data has no rows.")
+            data = _data.prepare(structure, samples, validation, missing, fitted.plan.seed)
+        elif any(given is not None for given in (context, weights, validation)):
+            raise InputError("context=, weights= and validation= describe data=, so pass that too.")
         return self._resume(steps, data, progress)
 
-    def log_prob(self, x: Any, *, out: Any = None) -> Any:
-        return self._queries().log_prob(x, out)
+    def log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+        """The log density of each row, of shape (n,), in the units of the data.
 
-    def sample(self, n: int, *, seed: Seed = None, out: Any = None) -> Any:
-        return self._queries().sample(n, seed, out, with_log_probs=False)[0]
+        `context` is one context or one for each row. A DataFrame is matched by name, and may hold
+        the context columns too. Outside the bounds the result is -inf.
+        """
+        return self._queries().log_prob(x, context, out)
 
-    def sample_and_log_prob(self, n: int, *, seed: Seed = None, out: Any = None) -> tuple[Any, Any]:
-        return self._queries().sample(n, seed, out, with_log_probs=True)
+    def grad_log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+        """The gradient of `log_prob` with respect to `x`, of shape (n, d); 0 outside the bounds."""
+        return self._queries().gradient(x, context, out)
+
+    def sample(self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None) -> Any:
+        """Draws of shape (n, d), or (m, n, d) for m contexts. `n=None` draws one for each context."""
+        return self._queries().sample(n, context, seed, out, with_log_probs=False)[0]
+
+    def sample_and_log_prob(
+        self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
+    ) -> tuple[Any, Any]:
+        """`sample`, and the draws' log densities from the same launch. `out` is a pair of arrays."""
+        return self._queries().sample(n, context, seed, out, with_log_probs=True)
+
+    def to_latent(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+        """The rows in the prior's space: standard normal, or uniform from 0 to 1."""
+        return self._queries().to_latent(x, context, out)
+
+    def from_latent(self, z: Any, context: Any = None, *, out: Any = None) -> Any:
+        """The inverse of `to_latent`."""
+        return self._queries().from_latent(z, context, out)
+
+    def trace(self, z: Any, context: Any = None) -> NDArray[np.float64]:
+        """Latent points, then the same after each layer, then in the data's units: (layers + 2, n, d)."""
+        stages = [*range(self._require_fit().structure.shape.layers + 1), None]
+        return np.stack([self._queries().from_latent(z, context, None, layers) for layers in stages])
+
+    def score_samples(self, x: Any, context: Any = None) -> Any:
+        """`log_prob`, by scikit-learn's name."""
+        return self.log_prob(x, context)
+
+    def score(self, x: Any, y: Any = None, *, context: Any = None) -> float:
+        """The mean log density of the rows. Higher is better."""
+        log_probs = self.log_prob(x, context)
+        if not len(log_probs):
+            raise InputError("A score needs at least one row.")
+        return float(log_probs.mean())
+
+    def evaluate(
+        self,
+        test: Any,
+        *,
+        context: Any = None,
+        weights: Any = None,
+        true_log_prob: Any = None,
+        train: Any = None,
+        missing: str = "raise",
+        seed: Seed = 0,
+    ) -> "Report":
+        """How good the fit is on rows that it has not seen, beside a Gaussian, a KDE and real data.
+
+        Args:
+            test: Rows kept out of `fit`, with `context`, `weights` and `missing` as there.
+            true_log_prob: If the true density is known, a function that gives its log at rows
+                (and their context, if any). The report then has the KL and JS divergences.
+            train: The training rows, or `(x, context)`, for a loaded model. Without them the
+                baselines are fitted to half of `test`, and overfitting is not checked.
+            seed: Fixes the draws that the figures come from.
+        """
+        from tsnn_lab.recipes.flow._evaluate import evaluate
+
+        fitted = self._require_fit()
+        schema = fitted.structure.schema
+        samples = _samples.read(schema, test, "test", context, weights, None, missing)
+        seen = fitted.data and fitted.data.shown
+        if train is not None:
+            x, *more = train if isinstance(train, tuple) else (train,)
+            seen = _samples.read(schema, x, "train", *more, missing=missing)
+        return evaluate(self._queries(), fitted.structure, samples, seen, true_log_prob, seed)
+
+    def plot(self, data: Any = None, *, context: Any = None, ax: Any = None, **options: Any) -> Any:
+        """The density over the data: a curve in 1-D, a heat map in 2-D, and a corner plot beyond.
+
+        `data` defaults to some training rows. A conditional flow is shown at `context`, or else
+        averaged over the data's contexts. `options` go to the function of `tsnn_lab.plot`.
+        Returns the Axes, or the Figure of a corner plot.
+        """
+        from tsnn_lab.recipes.flow._picture import draw
+
+        fitted = self._require_fit()
+        return draw(self, self._queries(), fitted.structure, fitted.data and fitted.data.shown, data, context, ax, options)
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The names of the modelled columns, if the data had any."""
+        return self._require_fit().structure.schema.names
+
+    @property
+    def context_columns(self) -> tuple[str, ...] | None:
+        return self._require_fit().structure.schema.context.names
+
+    @property
+    def support(self) -> NDArray[np.float64]:
+        """The bounds as an array of shape (d, 2), with infinities for open sides."""
+        support = self._require_fit().structure.support
+        return np.stack([support.lower, support.upper], axis=1)
+
+    @property
+    def latent_support(self) -> NDArray[np.float64]:
+        """The same for the latent space."""
+        normal = self._require_fit().structure.marginals.domain == Domain.LINE
+        return np.where(normal[:, None], [-np.inf, np.inf], [0.0, 1.0])
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type="density_estimator", target_tags=TargetTags(required=False))
 
     def _queries(self) -> Queries:
         structure = self._require_fit().structure

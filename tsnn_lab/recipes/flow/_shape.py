@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_int
+from tsnn_lab._checks import check_choice, check_int
 from tsnn_lab._errors import InputError
+from tsnn_lab.nn._encodings import Identity, ScalarEncoding
 from tsnn_lab.nn._layout import Dense, Layout, layers_type
+from tsnn_lab.recipes.flow._context import MAX_FEATURES
 from tsnn_lab.runtime._device import KernelSpec
 
 MAX_DIMS = 64
@@ -17,10 +19,20 @@ MAX_LAYERS = 64
 MAX_BINS = 64
 MAX_WIDTH = 256
 MAX_DEPTH = 8
-CAPACITIES = (8, 32, 64)
-"""A kernel serves any number of dimensions up to one of these."""
+MAX_INPUTS = 256
 import os
 _ACTIVATION = os.environ.get("ACT", "SiLU")
+
+COUPLINGS = {
+    # name: the Slang type, and its parameters as a multiple of the bins plus a constant
+    "rational_quadratic": ("RationalQuadratic", 3, 1),
+    "affine": ("Affine", 0, 2),
+    "piecewise_linear": ("PiecewiseLinear", 1, 2),
+    "piecewise_quadratic": ("PiecewiseQuadratic", 2, 1),
+}
+MIXINGS = ("permutation", "linear")
+SLOT_CAPACITIES = (4, 16, 32, 64, 128)
+"""A kernel without an encoding serves any number of conditioner inputs up to one of these."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,13 @@ class FlowShape:
     layers: int
     bins: int
     hidden: tuple[int, ...]
+    coupling: str = "rational_quadratic"
+    mixing: str = "permutation"
+    encoding: ScalarEncoding = Identity()  # noqa: RUF009 (it is frozen)
+    context: int = 0
+    """The number of context features."""
+    circles: int = 0
+    """The number of periodic coordinates."""
 
     def __post_init__(self) -> None:
         for name, value in {
@@ -36,8 +55,22 @@ class FlowShape:
             "layers": check_int("layers", self.layers, 1, MAX_LAYERS),
             "bins": check_int("bins", self.bins, 2, MAX_BINS),
             "hidden": _check_hidden(self.hidden),
+            "coupling": check_choice("coupling", self.coupling, COUPLINGS),
+            "mixing": check_choice("mixing", self.mixing, MIXINGS),
+            "context": check_int("context", self.context, 0, MAX_FEATURES),
+            "circles": check_int("circles", self.circles, 0, self.dims),
         }.items():
             object.__setattr__(self, name, value)
+        if not isinstance(self.encoding, ScalarEncoding):
+            raise InputError(
+                "encoding must be Identity, Frequency, TriangleWave or OneBlob from tsnn_lab.nn, "
+                f"got {self.encoding!r}."
+            )
+        if self.slots * self.features > MAX_INPUTS:
+            raise InputError(
+                f"A conditioner takes up to {MAX_INPUTS} inputs, and this encoding makes "
+                f"{self.slots * self.features:,} of {self.slots} values. Use a smaller encoding."
+            )
 
     @property
     def kept(self) -> int:
@@ -49,45 +82,93 @@ class FlowShape:
         return self.dims - self.kept
 
     @property
-    def head_size(self) -> int:
-        return 3 * self.bins + 1
+    def slots(self) -> int:
+        """The values that a conditioner sees. A periodic coordinate gives two."""
+        return self.kept + min(self.circles, self.kept) + self.context
 
     @property
-    def _capacity(self) -> int:
-        return next(capacity for capacity in CAPACITIES if capacity >= self.dims)
+    def features(self) -> int:
+        """The inputs for each slot: the value, then its encoding."""
+        return 1 if self.encoding == Identity() else 1 + self.encoding._features
 
-    def layout(self) -> Layout:
-        first = Dense(self.kept, self.hidden[0], capacity=self._capacity // 2)
+    @property
+    def head_size(self) -> int:
+        _, per_bin, more = COUPLINGS[self.coupling]
+        return per_bin * self.bins + more
+
+    @property
+    def _slot_capacity(self) -> int:
+        if self.features > 1:
+            return max(self.slots, 1)
+        return next(capacity for capacity in SLOT_CAPACITIES if capacity >= self.slots)
+
+    @property
+    def _mixed_capacity(self) -> int:
+        return min(self._slot_capacity + 1, MAX_DIMS // 2)
+
+    def _layer_parts(self) -> tuple[list[Dense], list[Dense], list[Dense]]:
+        """A layer's mixing, trunk and heads."""
+        room = self._mixed_capacity
+        shears = [
+            Dense(inputs, outputs, False, capacity=(room, room))
+            for inputs, outputs in ((self.heads, self.kept), (self.kept, self.heads))
+        ]
+        capacity = (self._slot_capacity * self.features, 0)
+        first = Dense(self.slots * self.features, self.hidden[0], capacity=capacity)
         trunk = [first, *itertools.starmap(Dense, itertools.pairwise(self.hidden))]
         heads = [Dense(self.hidden[-1], self.head_size)] * self.heads
-        return Layout([*trunk, *heads] * self.layers)
+        return shears * (self.mixing == "linear"), trunk, heads
 
-    def kernel(self, entry: str, half: bool) -> KernelSpec:
-        inputs = self._capacity // 2
-        macros = {
-            "FLOW_MAX_DIMS": self._capacity,
-            "FLOW_MAX_KEPT": inputs,
+    def layout(self) -> Layout:
+        return Layout(list(itertools.chain(*self._layer_parts())) * self.layers)
+
+    def macros(self) -> dict[str, object]:
+        """What recipes/flow_shape.slang needs."""
+        slots = self._slot_capacity
+        inputs = slots * self.features
+        linear = self.mixing == "linear"
+        return {
+            "FLOW_SIZE": 2 * slots + 1,
+            "FLOW_SLOTS": slots,
+            "FLOW_FEATURES": self.features,
+            "FLOW_INPUTS": inputs,
             "FLOW_WIDTH": self.hidden[-1],
             "FLOW_HEAD_SIZE": self.head_size,
+            "FLOW_ENCODING": self.encoding._scalar_type,
+            "FLOW_MIXING": f"LinearMixing<{self._mixed_capacity}>" if linear else "NoMixing",
             "FLOW_TRUNK": layers_type((inputs, *self.hidden), _ACTIVATION, bias=True),
             "FLOW_ACTIVATION": _ACTIVATION,
-            "FLOW_TRANSFORM": f"RationalQuadratic<{self.bins}, {self.head_size}>",
+            "FLOW_SPLINE": f"{COUPLINGS[self.coupling][0]}<{self.bins}, {self.head_size}>",
         }
-        return KernelSpec.of("recipes/flow.slang", entry, macros, half)
+
+    def kernel(self, entry: str, half: bool) -> KernelSpec:
+        return KernelSpec.of("recipes/flow.slang", entry, self.macros(), half)
 
     def initial_order(self, rng: np.random.Generator) -> NDArray[np.uint32]:
-        """Layers come in pairs: a random split of the coordinates, then its reverse."""
-        shuffles = [rng.permutation(self.dims) for _ in range(0, self.layers, 2)]
-        if self.dims == 2:  # alternate strictly
-            shuffles = [np.arange(2)] * len(shuffles)
-        pairs = [order for shuffle in shuffles for order in (shuffle, shuffle[::-1])]
-        return np.array(pairs[: self.layers], np.uint32)
+        """Layers come in pairs: a split of the coordinates, then its reverse.
+
+        Each split is the one among several that separates the most pairs of coordinates not yet
+        separated, since a layer models no dependence between two that are on the same side.
+        """
+        separations = np.zeros((self.dims, self.dims))
+        orders = []
+        for _ in range(0, self.layers, 2):
+            candidates = [rng.permutation(self.dims) for _ in range(1 if self.dims < 3 else 32)]
+            crossings = [np.ix_(order[: self.kept], order[self.kept :]) for order in candidates]
+            best = int(np.argmax([np.sum(0.25 ** separations[pairs]) for pairs in crossings]))
+            separations[crossings[best]] += 1
+            separations.T[crossings[best]] += 1
+            order = np.arange(self.dims) if self.dims < 3 else candidates[best]
+            orders += [order, order[::-1]]
+        return np.array(orders[: self.layers], np.uint32)
 
     def initial_weights(self, layout: Layout, rng: np.random.Generator) -> NDArray[np.float32]:
-        """Random trunks and zero heads, which make every layer the identity."""
+        """Random trunks, and zeros elsewhere, which make every layer the identity."""
+        mixing, trunk, heads = self._layer_parts()
+        in_trunk = [False] * len(mixing) + [True] * len(trunk) + [False] * len(heads)
         weights = np.zeros(layout.count, np.float32)
-        for i, (matrix, biases) in enumerate(layout.split(weights)):
-            if i % (len(self.hidden) + self.heads) < len(self.hidden):
+        for is_random, (matrix, biases) in zip(itertools.cycle(in_trunk), layout.split(weights)):
+            if is_random:
                 limit = np.sqrt(float(os.environ.get("INIT", 3)) / max(matrix.shape[1], 1))
                 matrix[:] = rng.uniform(-limit, limit, matrix.shape)
                 biases[:] = rng.uniform(-limit, limit, biases.shape)

@@ -1,18 +1,24 @@
 """All of a fitted flow but its weights."""
 
-import math
-from dataclasses import asdict
+from dataclasses import astuple, fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.io._model_file import Arrays
-from tsnn_lab.io._table import Names
+from tsnn_lab.nn._layout import round_up
+from tsnn_lab.nn._part import from_json, to_json
 from tsnn_lab.recipes._recipe import Structure
-from tsnn_lab.recipes.flow._marginals import Marginals
+from tsnn_lab.recipes.flow._context import ContextColumns
+from tsnn_lab.recipes.flow._marginals import Domain, Marginals
+from tsnn_lab.recipes.flow._samples import Schema
 from tsnn_lab.recipes.flow._shape import FlowShape
+from tsnn_lab.recipes.flow._support import Support
 from tsnn_lab.runtime._device import Arguments, Buffer, Device
+
+# `View` of flows/state.slang, in its place in a wire
+_PLAIN, _COSINE, _SINE, _UNUSED = (view << 8 for view in range(4))
 
 
 class FlowStructure(Structure):
@@ -20,49 +26,107 @@ class FlowStructure(Structure):
         self,
         shape: FlowShape,
         order: NDArray[np.uint32],
+        schema: Schema,
         marginals: Marginals,
-        names: Names,
-        validation: float,
+        context_marginals: Marginals,
+        validation_share: float,
     ) -> None:
         self.shape = shape
         self.order = order
+        """For each layer, the coordinates that it keeps and then those that it transforms."""
+        self.schema = schema
         self.marginals = marginals
-        self.names = names
-        self.validation = validation
+        self.context_marginals = context_marginals
+        self.validation_share = validation_share
         self.layout = shape.layout()
-        self.log_constant = marginals.log_slope - shape.dims * math.log(2 * math.pi) / 2
-        """The part of every log density that does not depend on the point."""
-        self._uploaded: dict[tuple[Device, bool], tuple[Buffer, Buffer]] = {}
+        self.support = Support(marginals.lower, marginals.upper, marginals.domain == Domain.CIRCLE)
+        self.log_constant = marginals.log_constant
+        self._uploaded: dict[tuple[Device, bool, bool], tuple[Buffer, Buffer]] = {}
 
-    def density_arguments(self, device: Device, weights: Arguments, scaled: bool) -> Arguments:
-        """`Density` of recipes/flow.slang, for points that are scaled already or for raw ones."""
-        if (device, scaled) not in self._uploaded:
-            marginals = device.upload(self.marginals.for_kernel(scaled))
-            self._uploaded[device, scaled] = device.upload(self.order), marginals
-        order, marginals = self._uploaded[device, scaled]
+    def _wires(self) -> NDArray[np.uint32]:
+        shape, table = self.shape, []
+        for order in self.order.tolist():
+            slots = list(range(shape.dims, shape.dims + shape.context))
+            for i in order[: shape.kept]:
+                slots += [i | _COSINE, i | _SINE] if self.support.periodic[i] else [i | _PLAIN]
+            table += [i | int(self.marginals.domain[i]) << 8 for i in order]
+            table += slots + [_UNUSED] * (shape.slots - len(slots))
+        return np.array([*table, _UNUSED], np.uint32)  # a flow with no slots still reads one
+
+    def model_arguments(
+        self, device: Device, weights: Arguments, scaled: bool = True, context_scaled: bool = True
+    ) -> Arguments:
+        """`Density` of flows/density.slang, for values that the host has scaled or for raw ones."""
+        key = (device, scaled, context_scaled)
+        if key not in self._uploaded:
+            maps = [self.marginals.for_kernel(scaled), self.context_marginals.for_kernel(context_scaled)]
+            self._uploaded[key] = device.upload(self._wires()), device.upload(np.concatenate(maps))
+        wires, marginals = self._uploaded[key]
         shape = self.shape
-        flow = {"weights": weights, "order": order, "dims": shape.dims, "layers": shape.layers}
-        return {"flow": flow, "marginals": marginals}
+        flow = {"wires": wires, "dims": shape.dims, "slots": shape.slots, "layers": shape.layers}
+        return {
+            "flow": {**flow, "weights": weights},
+            "marginals": marginals,
+            "dims": shape.dims,
+            "contextDims": shape.context,
+        }
+
+    def tape_arguments(self, device: Device, samples: int, half: bool) -> Arguments:
+        stride = round_up(samples, device.backend(half).group_samples)
+        return {"values": device.allocate(4 * stride * self.tape_length), "stride": stride}
+
+    @property
+    def tape_length(self) -> int:
+        return self.shape.layers * self.shape.heads
 
     def config(self) -> dict[str, Any]:
-        return {"layers": self.shape.layers, "bins": self.shape.bins, "hidden": self.shape.hidden}
+        names = ("layers", "bins", "hidden", "coupling", "mixing", "encoding")
+        labels = self.schema.names or range(self.shape.dims)
+        steps = zip(labels, self.marginals.jitter.tolist(), strict=True)
+        return {
+            **{name: getattr(self.shape, name) for name in names},
+            "prior": "uniform" if (self.marginals.domain != Domain.LINE).all() else "normal",
+            "bounds": list(zip(self.support.lower.tolist(), self.support.upper.tolist(), strict=True)),
+            "periodic": np.flatnonzero(self.support.periodic).tolist(),
+            "dequantized": {label: step for label, step in steps if step},
+        }
 
     def summary(self) -> list[tuple[str, str]]:
-        shape = self.shape
-        return [
-            ("columns", ", ".join(self.names) if self.names else str(shape.dims)),
-            ("layers", f"{shape.layers} couplings of {shape.bins} bins, hidden {shape.hidden}"),
-        ]
+        shape, schema = self.shape, self.schema
+        rows = [("columns", ", ".join(schema.names) if schema.names else str(shape.dims))]
+        if shape.context:
+            names = schema.context.names
+            rows.append(("context", ", ".join(names) if names else str(len(schema.context.categories))))
+        if steps := self.config()["dequantized"]:
+            rows.append(("dequantised", ", ".join(f"{name} by {step:g}" for name, step in steps.items())))
+        bins = "" if shape.coupling == "affine" else f" of {shape.bins} bins"
+        kind = shape.coupling.replace("_", "-")
+        return [*rows, ("layers", f"{shape.layers} {kind} couplings{bins}, hidden {shape.hidden}")]
 
     def to_saved(self) -> tuple[dict[str, Any], Arrays]:
-        record = {"shape": asdict(self.shape), "names": self.names, "validation": self.validation}
-        return record, {"order": self.order, "marginals": self.marginals.to_array()}
+        record = {
+            "shape": {f.name: to_json(getattr(self.shape, f.name)) for f in fields(self.shape)},
+            "names": to_json(self.schema.names),
+            "context": to_json(astuple(self.schema.context)),
+            "validation_share": self.validation_share,
+        }
+        maps = np.concatenate([self.marginals.to_array(), self.context_marginals.to_array()])
+        return record, {"order": self.order, "marginals": maps}
 
     @classmethod
     def from_saved(cls, record: dict[str, Any], arrays: Arrays) -> "FlowStructure":
-        shape = FlowShape(**record["shape"])
+        shape = FlowShape(**{name: from_json(value) for name, value in record["shape"].items()})
+        schema = Schema(shape.dims, from_json(record["names"]), ContextColumns(*from_json(record["context"])))
         order = arrays["order"].astype(np.uint32).reshape(shape.layers, shape.dims)
-        if (np.sort(order) != np.arange(shape.dims)).any():
-            raise ValueError("a layer's order is not a permutation of the columns.")
-        marginals = Marginals(*arrays["marginals"].reshape(4, shape.dims))
-        return cls(shape, order, marginals, record["names"] and tuple(record["names"]), record["validation"])
+        maps = arrays["marginals"].astype(np.float64).reshape(shape.dims + shape.context, -1)
+        marginals, context_marginals = map(Marginals.from_array, np.split(maps, [shape.dims]))
+        # Kernels index with these, so they must be right whatever the file says.
+        if (
+            (np.sort(order) != np.arange(shape.dims)).any()
+            or not np.isin(marginals.domain, list(Domain)).all()
+            or len(marginals.domain) != shape.dims
+            or (marginals.domain == Domain.CIRCLE).sum() != shape.circles
+            or schema.context.features != shape.context
+        ):
+            raise ValueError("its layers do not match its columns.")
+        return cls(shape, order, schema, marginals, context_marginals, record["validation_share"])

@@ -1,0 +1,70 @@
+// Gathers and encodes the inputs of a coupling layer's network.
+
+import tsnn.encodings.scalar;
+import tsnn.flows.state;
+import tsnn.numerics;
+
+/// A conditioner sees its inputs softly clipped to this, so far tails cannot overflow it.
+static const float kConditionerLimit = 8;
+
+/// Each of up to `Slots` values gives `Features` inputs: itself, then its encoding.
+/// N is Slots times Features.
+struct ConditionerInput<let Slots : int, let Features : int, let N : int, E : IScalarEncoding>
+{
+    [Differentiable]
+    static float seen(float x, View view)
+    {
+        let angle = x * (kPi / kSplineBound) + float(view == View.Cosine) * (kPi / 2);
+        return float(view == View.Plain) * softClip(x, kConditionerLimit) +
+               float(view == View.Cosine || view == View.Sine) * 2 * sin(angle);
+    }
+
+    [Differentiable]
+    static float feature(float value, int index)
+    {
+        return E.feature(0.5 + value / (2 * kSplineBound), index);
+    }
+
+    static Batch<N> gather<let Size : int>(LayerWiring wiring, __constref FlowState<Size> state)
+    {
+        Batch<N> inputs;
+        [unroll]
+        for (int slot = 0; slot < Slots; slot++)
+        {
+            let used = float(slot < wiring.slots);
+            let wire = wiring.slotWire(min(slot, max(wiring.slots, 1) - 1));
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                let value = select(used > 0, seen(state.point.at[wire.index][lane], wire.view), 0.0);
+                inputs.at[slot * Features][lane] = value;
+                [ForceUnroll]
+                for (int i = 1; i < Features; i++)
+                    inputs.at[slot * Features + i][lane] = used * feature(value, i - 1);
+            }
+        }
+        return inputs;
+    }
+
+    static void backward<let Size : int>(LayerWiring wiring, __constref Batch<N> dInputs,
+                                         __constref FlowState<Size> state, inout FlowState<Size> gradient)
+    {
+        for (int slot = 0; slot < wiring.slots; slot++)
+        {
+            let wire = wiring.slotWire(slot);
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                var x = diffPair(state.point.at[wire.index][lane]);
+                float dValue = dInputs.at[slot * Features][lane];
+                [ForceUnroll]
+                for (int i = 1; i < Features; i++)
+                {
+                    var value = diffPair(seen(x.p, wire.view));
+                    bwd_diff(feature)(value, i - 1, dInputs.at[slot * Features + i][lane]);
+                    dValue += value.d;
+                }
+                bwd_diff(seen)(x, wire.view, dValue);
+                gradient.point.at[wire.index][lane] += x.d;
+            }
+        }
+    }
+}

@@ -1,0 +1,213 @@
+"""Reads what a user passes to a flow as rows, contexts and weights."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._checks import check_choice
+from tsnn_lab._errors import DataWarning, InputError, warn
+from tsnn_lab.io._columns import names_columns, numeric_table, open_table, raise_problems, take
+from tsnn_lab.io._table import (
+    Names,
+    Table,
+    finite_rows,
+    is_frame,
+    query_table,
+    real_array,
+    require_finite,
+)
+from tsnn_lab.recipes.flow._context import ContextColumns
+
+_DROP_HINT = 'Pass missing="drop" to leave those rows out.'
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a fit."""
+
+    dims: int
+    names: Names
+    context: ContextColumns
+
+    def points(self, x: Any, name: str) -> Table:
+        if is_frame(x) and x.ndim == 2 and x.attrs.get("problems"):
+            raise_problems(x.loc[:, [str(label) in (self.names or x) for label in x]])
+        return query_table(x, name, self.dims, self.names)
+
+    def contexts(self, x: Any, context: Any, rows: int) -> Table:
+        """One context, or one for each of `rows`. Left out, it comes from the columns of `x`."""
+        if context is None and not self.context.features:
+            return Table(np.empty((1, 0)))
+        present = _labels_of(x)
+        if context is None and self.context.names and set(self.context.names) <= present:
+            context = x
+        elif present and names_columns(context, x) and set(np.atleast_1d(context)) <= present:
+            context = take(x, context, "context")
+        table, _ = self.context.encode(context)
+        if len(table.values) not in (1, rows):
+            raise InputError(
+                f"context must have one row, or one for each of the {rows:,} points, but has "
+                f"{len(table.values):,}."
+            )
+        return table
+
+
+def _labels_of(x: Any) -> set[str]:
+    return set(map(str, x.columns if x.ndim == 2 else x.index)) if is_frame(x) else set()
+
+
+@dataclass(frozen=True)
+class Samples:
+    x: Table
+    context: Table
+    """The features, with a row for each row of `x`."""
+    weights: NDArray[np.float64] | None = None
+    marks: NDArray[Any] | None = None
+    """For validation: a mask of the rows to hold back, or a group number for each row."""
+
+    def __len__(self) -> int:
+        return len(self.x.values)
+
+    def take(self, rows: NDArray[Any] | slice) -> "Samples":
+        return Samples(
+            replace(self.x, values=self.x.values[rows]),
+            replace(self.context, values=self.context.values[rows]),
+            None if self.weights is None else self.weights[rows],
+            None if self.marks is None else self.marks[rows],
+        )
+
+    def draw(self, count: int, rng: np.random.Generator) -> "Samples":
+        """Up to `count` equally weighted rows, in float64."""
+        size = min(count, len(self))
+        if self.weights is None:
+            rows = rng.choice(len(self), size, replace=False)
+        else:
+            totals = np.cumsum(self.weights)
+            rows = rng.permutation(np.searchsorted(totals, (np.arange(size) + 0.5) / size * totals[-1]))
+        part = self.take(rows)
+        return Samples(replace(part.x, values=part.x.values.astype(np.float64)), part.context)
+
+
+def read_for_fit(
+    x: Any, columns: Any, context: Any, weights: Any, validation: Any, missing: str
+) -> tuple[Schema, Samples]:
+    """The first data of a flow, which fix its columns."""
+    source, used = open_table(x), []
+
+    def from_source(value: Any, setting: str) -> Any:
+        if not names_columns(value, source):
+            return value
+        taken = take(source, value, setting)
+        used.extend(taken.columns)
+        return taken
+
+    context = from_source(context, "context")
+    weights, validation = from_source(weights, "weights"), from_source(validation, "validation")
+    table = numeric_table(source, columns, "x", used)
+    schema = Schema(table.values.shape[1], table.names, ContextColumns.of(context))
+    if both := set(schema.names or ()) & set(map(str, used)) & set(schema.context.names or ()):
+        raise InputError(f"The columns {sorted(both)} cannot be both modelled and the context.")
+    return schema, _assemble(schema, table, None, context, weights, validation, missing, "x")
+
+
+def read(
+    schema: Schema,
+    x: Any,
+    name: str,
+    context: Any = None,
+    weights: Any = None,
+    validation: Any = None,
+    missing: str = "raise",
+) -> Samples:
+    """More data with the columns of a fit."""
+    source = open_table(x)
+    if isinstance(weights, str):
+        weights = take(source, weights, "weights")
+    if isinstance(validation, str):
+        validation = take(source, validation, "validation")
+    return _assemble(schema, schema.points(source, name), source, context, weights, validation, missing, name)
+
+
+def is_separate(validation: Any) -> bool:
+    """Whether `validation=` holds data of its own, rather than a choice among the rows."""
+    if isinstance(validation, tuple | os.PathLike):
+        return True
+    if validation is None or np.isscalar(validation):
+        return False
+    if is_frame(validation):
+        return bool(validation.ndim == 2 or validation.dtype.kind == "f")
+    array = np.asarray(validation)
+    return array.ndim == 2 or array.dtype.kind == "f"
+
+
+def _assemble(
+    schema: Schema,
+    table: Table,
+    source: Any,
+    context: Any,
+    weights: Any,
+    validation: Any,
+    missing: str,
+    name: str,
+) -> Samples:
+    rows = len(table.values)
+    contexts = schema.contexts(source, context, rows)
+    contexts = replace(contexts, values=np.broadcast_to(contexts.values, (rows, schema.context.features)))
+    parts = {name: table, "context": contexts}
+    if weights is not None:
+        parts["weights"] = Table(_per_row(real_array(weights, "weights"), rows, "weights")[:, None])
+    samples = Samples(table, contexts, None, _marks(validation, rows))
+    keep = np.ones(rows, bool)
+    if check_choice("missing", missing, ("raise", "drop")) == "raise":
+        for label, part in parts.items():
+            require_finite(part, label, _DROP_HINT)
+    else:
+        keep = np.logical_and.reduce([finite_rows(part) for part in parts.values()])
+        if not keep.all():
+            dropped = rows - keep.sum()
+            warn(f"Dropped {dropped:,} of {rows:,} rows for NaN or infinite cells.", DataWarning)
+    if weights is not None:
+        relative = _relative(np.where(keep, parts["weights"].values[:, 0], 0).astype(np.float64))
+        samples, keep = replace(samples, weights=relative), relative > 0
+    return samples if keep.all() else samples.take(keep)
+
+
+def _per_row(values: NDArray[Any], rows: int, name: str) -> NDArray[Any]:
+    if values.shape not in ((rows,), (rows, 1)):
+        raise InputError(f"{name} must have one value for each of the {rows:,} rows, got the shape {values.shape}.")
+    return values.ravel()
+
+
+def _relative(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    if (negative := weights < 0).any():
+        row = int(negative.argmax())
+        raise InputError(
+            f"weights must not be negative, but {negative.sum():,} are; the first is "
+            f"{weights[row]:g} in row {row}. If they are logs, pass np.exp(w - w.max())."
+        )
+    if not weights.any():
+        raise InputError("The weights are all zero. At least two must be positive.")
+    relative: NDArray[np.float64] = weights / weights.max()
+    return relative
+
+
+def _marks(validation: Any, rows: int) -> NDArray[Any] | None:
+    if validation is None or np.isscalar(validation):
+        return None
+    values = np.asarray(validation)
+    if values.dtype.kind in "iu" and values.ndim == 1 and len(values) < rows:
+        if ((values < -rows) | (values >= rows)).any():
+            raise InputError(f"validation names a row that is not among the {rows:,}.")
+        mask = np.zeros(rows, bool)
+        mask[values] = True
+        return mask
+    values = _per_row(values, rows, "validation, as a mask or as group labels,")
+    if values.dtype == bool:
+        return values
+    groups = np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)[1]
+    if not groups.any():
+        raise InputError("validation puts every row in the same group. It needs at least two.")
+    return groups

@@ -1,0 +1,91 @@
+"""Chooses the rows that validate a fit, so that they tell something that training has not seen."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._checks import check_float
+from tsnn_lab._errors import InputError
+from tsnn_lab.io._table import row_chunks
+
+DEFAULT_SHARE = 0.1
+MAX_ROWS = 20_000
+"""More validation rows would cost time and add little."""
+_MIN_BLOCKS = 50
+
+Mask = NDArray[np.bool_]
+
+
+def is_share(validation: Any) -> bool:
+    return isinstance(validation, numbers.Real)
+
+
+def held_back(
+    rows: NDArray[np.float32], validation: Any, lattice: bool, rng: np.random.Generator
+) -> Mask:
+    """`validation` is a share, a mask, or a group label for each row.
+
+    On a `lattice` equal rows arise by chance, so only neighbours count as copies.
+    """
+    if not is_share(validation) and validation.dtype == bool:
+        held: Mask = validation
+    elif not is_share(validation):
+        held = _choose_units(validation, DEFAULT_SHARE, rng)
+    else:
+        share = check_float("validation", validation, zero_allowed=True, below=1)
+        keys = _row_keys(rows)
+        runs = np.cumsum(np.r_[0, keys[1:] != keys[:-1]])
+        held = _choose_units(runs // _block_length(rows[np.r_[True, np.diff(runs) > 0]]), share, rng)
+        if not lattice and held.any():
+            held = _keep_copies_together(held, keys)
+    if held.all():
+        raise InputError("validation= holds back every row, which leaves none to train on.")
+    return held
+
+
+def _choose_units(labels: NDArray[np.intp], share: float, rng: np.random.Generator) -> Mask:
+    """Whole units, labelled from 0, that add up to about `share` of the rows."""
+    sizes = np.bincount(labels)
+    target = min(share * len(labels), MAX_ROWS)
+    order = rng.permutation(np.flatnonzero(sizes))
+    modest = sizes[order] <= max(2 * target, sizes[order].min())
+    order = order[modest][: len(order) - 1]
+    chosen = np.zeros(len(sizes), bool)
+    chosen[order[np.cumsum(sizes[order]) - sizes[order] < target]] = True
+    return chosen[labels]
+
+
+def _row_keys(rows: NDArray[np.float32]) -> NDArray[np.uint64]:
+    """A hash that equal rows share."""
+    factors = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
+    return np.concatenate(
+        [rows[part].view(np.uint32).astype(np.uint64) @ factors for part in row_chunks(*rows.shape)]
+    )
+
+
+def _keep_copies_together(held: Mask, keys: NDArray[np.uint64]) -> Mask:
+    """Send all the copies of a row where the first went, or to training if they are very many."""
+    candidates = np.unique(keys[held])
+    nearest = candidates[np.minimum(np.searchsorted(candidates, keys), len(candidates) - 1)]
+    related = np.flatnonzero(nearest == keys)
+    _, first, group, sizes = np.unique(keys[related], True, True, True)
+    together = held.copy()
+    together[related] = (held[related[first]] & (sizes <= held.sum()))[group]
+    return together
+
+
+def _block_length(rows: NDArray[np.float32]) -> int:
+    """How many neighbouring rows go together: one, unless they are steps of a Markov chain."""
+    ranks = np.argsort(np.argsort(rows[:20_000], axis=0, kind="stable"), axis=0).astype(np.float64)
+    if len(ranks) < 2 * _MIN_BLOCKS:
+        return 1
+    # For independent rows the mean squared step is twice the variance.
+    correlation = 1 - np.mean(np.diff(ranks, axis=0) ** 2, axis=0) / (2 * ranks.var(axis=0))
+    # A sorted table is correlated too, but blocks of it would be holes in the distribution.
+    is_sorted = (np.abs(np.sign(np.diff(ranks, axis=0)).mean(axis=0)) > 0.9).any()
+    typical = float(np.median(correlation))
+    if is_sorted or typical < 0.3:
+        return 1
+    return int(min(10 * (1 + typical) / (1 - typical), len(rows) / _MIN_BLOCKS, MAX_ROWS / 10))
