@@ -15,6 +15,7 @@ from tsnn_lab._errors import (
     ShaderError,
     TrainingWarning,
 )
+from tsnn_lab._report import Report
 from tsnn_lab.recipes._precompile import precompile
 from tsnn_lab.recipes._recipe import load
 from tsnn_lab.recipes.flow._model import SplineFlow
@@ -37,6 +38,7 @@ __all__ = [
     "History",
     "InputError",
     "KernelStats",
+    "Report",
     "ShaderError",
     "SplineFlow",
     "TrainingWarning",

@@ -10,12 +10,10 @@ struct PiecewiseLinear<let Bins : int, let P : int> : ISpline<P>
     [ForceInline]
     static Bin locate<let OnOutput : bool>(no_diff float position, float parameters[P])
     {
-        float widths[Bins];
-        [ForceUnroll]
-        for (int i = 0; i < Bins; i++)
-            widths[i] = 2 * kSplineBound / Bins;
+        float even[P] = {};
         float unused[Bins + 1] = {};
-        return findBin<Bins, OnOutput>(position, widths, binSizes<Bins, 0, P>(parameters), unused);
+        return findBin<Bins, Bins + 1, OnOutput>(position, no_diff binSizes<Bins, 0, P>(even),
+                                                 binSizes<Bins, 0, P>(parameters), unused);
     }
 
     [Differentiable]

@@ -2,7 +2,54 @@
 
 import tsnn.flows.bins;
 import tsnn.flows.transform;
-import tsnn.numerics;
+
+/// The areas under straight lines between the knots' slopes, scaled to fill the splines' range.
+/// For the hand-written derivative, see bins.slang.
+[BackwardDerivative(trapezoidAreasBackward)]
+float[Bins] trapezoidAreas<let Bins : int, let Knots : int>(float widths[Bins], float logSlopes[Knots])
+{
+    float areas[Bins];
+    float total = 0;
+    [ForceUnroll]
+    for (int i = 0; i < Bins; i++)
+    {
+        areas[i] = widths[i] * (knotSlope(logSlopes[i]) + knotSlope(logSlopes[i + 1]));
+        total += areas[i];
+    }
+    [ForceUnroll]
+    for (int i = 0; i < Bins; i++)
+        areas[i] *= 2 * kSplineBound / total;
+    return areas;
+}
+
+void trapezoidAreasBackward<let Bins : int, let Knots : int>(
+    inout DifferentialPair<float[Bins]> widths, inout DifferentialPair<float[Knots]> logSlopes, float dAreas[Bins])
+{
+    let areas = trapezoidAreas<Bins, Knots>(widths.p, logSlopes.p);
+    float mean = 0;
+    [ForceUnroll]
+    for (int i = 0; i < Bins; i++)
+        mean += areas[i] * dAreas[i] * (0.5 / kSplineBound);
+    float dWidths[Bins], dKnots[Knots] = {};
+    [ForceUnroll]
+    for (int i = 0; i < Bins; i++)
+    {
+        let dLogArea = areas[i] * (dAreas[i] - mean);
+        let dSlopes = dLogArea / (knotSlope(logSlopes.p[i]) + knotSlope(logSlopes.p[i + 1]));
+        dWidths[i] = dLogArea / widths.p[i];
+        dKnots[i] += dSlopes;
+        dKnots[i + 1] += dSlopes;
+    }
+    [ForceUnroll]
+    for (int i = 0; i < Knots; i++)
+    {
+        var logSlope = diffPair(logSlopes.p[i]);
+        bwd_diff(knotSlope)(logSlope, dKnots[i]);
+        dKnots[i] = logSlope.d;
+    }
+    widths = diffPair(widths.p, dWidths);
+    logSlopes = diffPair(logSlopes.p, dKnots);
+}
 
 /// The slope is linear in each bin. Parameters: Bins log widths, then Bins - 1 log slopes before
 /// they are normalised. P is 2 Bins + 1.
@@ -14,22 +61,14 @@ struct PiecewiseQuadratic<let Bins : int, let P : int> : ISpline<P>
     static Bin locate<let OnOutput : bool>(no_diff float position, float parameters[P], Edges edges)
     {
         let widths = binSizes<Bins, 0, P>(parameters);
-        var slopes = knotValues<Bins, Bins, P>(parameters, edges);
-        [ForceUnroll]
-        for (int i = 0; i <= Bins; i++)
-            slopes[i] = exp(softClip(slopes[i], kLogSlopeLimit));
-        float area = 0;
-        [ForceUnroll]
-        for (int i = 0; i < Bins; i++)
-            area += 0.5 * widths[i] * (slopes[i] + slopes[i + 1]);
-        let unit = 2 * kSplineBound / area;
-        float heights[Bins];
-        [ForceUnroll]
-        for (int i = 0; i < Bins; i++)
-            heights[i] = 0.5 * widths[i] * (slopes[i] + slopes[i + 1]) * unit;
-        var bin = findBin<Bins, OnOutput>(position, widths, heights, slopes);
-        bin.atLeft *= unit;
-        bin.atRight *= unit;
+        let logSlopes = knotValues<Bins + 1, Bins, P>(parameters, edges.left, edges.right);
+        let heights = trapezoidAreas<Bins, Bins + 1>(widths, logSlopes);
+        var bin = findBin<Bins, Bins + 1, OnOutput>(position, widths, heights, logSlopes);
+        let atLeft = knotSlope(bin.atLeft);
+        let atRight = knotSlope(bin.atRight);
+        let unit = 2 * bin.height / (bin.width * (atLeft + atRight));
+        bin.atLeft = atLeft * unit;
+        bin.atRight = atRight * unit;
         return bin;
     }
 

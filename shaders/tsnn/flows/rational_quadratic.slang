@@ -2,7 +2,6 @@
 
 import tsnn.flows.bins;
 import tsnn.flows.transform;
-import tsnn.numerics;
 
 /// Parameters: Bins log widths, Bins log heights, Bins - 1 log slopes. P is 3 Bins + 1.
 struct RationalQuadratic<let Bins : int, let P : int> : ISpline<P>
@@ -12,11 +11,12 @@ struct RationalQuadratic<let Bins : int, let P : int> : ISpline<P>
     [ForceInline]
     static Bin locate<let OnOutput : bool>(no_diff float position, float parameters[P], Edges edges)
     {
-        var bin = findBin<Bins, OnOutput>(position, binSizes<Bins, 0, P>(parameters),
-                                          binSizes<Bins, Bins, P>(parameters),
-                                          knotValues<Bins, 2 * Bins, P>(parameters, edges));
-        bin.atLeft = exp(softClip(bin.atLeft, kLogSlopeLimit));
-        bin.atRight = exp(softClip(bin.atRight, kLogSlopeLimit));
+        let widths = binSizes<Bins, 0, P>(parameters);
+        let heights = binSizes<Bins, Bins, P>(parameters);
+        let logSlopes = knotValues<Bins + 1, 2 * Bins, P>(parameters, edges.left, edges.right);
+        var bin = findBin<Bins, Bins + 1, OnOutput>(position, widths, heights, logSlopes);
+        bin.atLeft = knotSlope(bin.atLeft);
+        bin.atRight = knotSlope(bin.atRight);
         return bin;
     }
 

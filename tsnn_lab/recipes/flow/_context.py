@@ -15,6 +15,13 @@ MAX_FEATURES = 64
 
 
 @dataclass(frozen=True)
+class Encoded:
+    """Rows of a context that `encode` has turned into features already."""
+
+    features: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
 class ContextColumns:
     """A number is one feature. A category is one feature for each of its values, 1 or 0."""
 
@@ -55,6 +62,8 @@ class ContextColumns:
 
     def encode(self, context: Any) -> tuple[Table, bool]:
         """The features, and whether `context` was a single one. Missing values become NaN."""
+        if isinstance(context, Encoded):
+            return Table(context.features), False
         count = len(self.categories)
         if not count:
             raise InputError("This flow was fitted without a context, so it takes none.")

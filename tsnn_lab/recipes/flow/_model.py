@@ -1,12 +1,14 @@
 """SplineFlow."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab._checks import Seed, check_choice, check_flag
 from tsnn_lab._errors import InputError
+from tsnn_lab._report import Report
+from tsnn_lab.io._columns import open_table
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.nn._encodings import ScalarEncoding
 from tsnn_lab.nn._optimizers import Optimizer
@@ -21,9 +23,6 @@ from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.recipes.flow._support import Support
 from tsnn_lab.runtime._device import Device
 from tsnn_lab.training._stepper import Objective
-
-if TYPE_CHECKING:
-    from tsnn_lab._report import Report
 
 
 class SplineFlow(Recipe[FlowStructure]):
@@ -244,7 +243,7 @@ class SplineFlow(Recipe[FlowStructure]):
         train: Any = None,
         missing: str = "raise",
         seed: Seed = 0,
-    ) -> "Report":
+    ) -> Report:
         """How good the fit is on rows that it has not seen, beside a Gaussian, a KDE and real data.
 
         Args:
@@ -260,7 +259,7 @@ class SplineFlow(Recipe[FlowStructure]):
         fitted = self._require_fit()
         schema = fitted.structure.schema
         samples = _samples.read(schema, test, "test", context, weights, None, missing)
-        seen = fitted.data and fitted.data.shown
+        seen = None if fitted.data is None else fitted.data.shown
         if train is not None:
             x, *more = train if isinstance(train, tuple) else (train,)
             seen = _samples.read(schema, x, "train", *more, missing=missing)
@@ -273,10 +272,22 @@ class SplineFlow(Recipe[FlowStructure]):
         averaged over the data's contexts. `options` go to the function of `tsnn_lab.plot`.
         Returns the Axes, or the Figure of a corner plot.
         """
+        from tsnn_lab.recipes.flow._evaluate import FlowDensity
         from tsnn_lab.recipes.flow._picture import draw
 
         fitted = self._require_fit()
-        return draw(self, self._queries(), fitted.structure, fitted.data and fitted.data.shown, data, context, ax, options)
+        schema = fitted.structure.schema
+        seen = None if fitted.data is None or context is not None else fitted.data.shown
+        averaged = bool(schema.context.features) and context is None
+        if averaged and (seen is None or (data is not None and schema.context.names)):
+            seen = _samples.read(schema, data, "data") if data is not None else None
+            if seen is None:
+                raise InputError("To plot a loaded conditional flow, pass context= or its data.")
+        points = None if seen is None else seen.x.values
+        if data is not None:
+            points = schema.points(open_table(data), "data").values
+        density = FlowDensity(self._queries())
+        return draw(self, density, points, seen if averaged else None, context, ax, options)
 
     @property
     def columns(self) -> tuple[str, ...] | None:

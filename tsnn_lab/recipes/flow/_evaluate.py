@@ -1,0 +1,153 @@
+"""A flow's figures on test rows, beside those of baselines and of the real data."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from tsnn_lab import metrics
+from tsnn_lab._checks import Seed, generator
+from tsnn_lab._errors import InputError, TrainingWarning, warn
+from tsnn_lab._report import Report
+from tsnn_lab.io._table import real_array
+from tsnn_lab.recipes.flow._baselines import Baseline, Floats
+from tsnn_lab.recipes.flow._context import Encoded
+from tsnn_lab.recipes.flow._queries import Queries
+from tsnn_lab.recipes.flow._samples import Samples
+from tsnn_lab.recipes.flow._structure import FlowStructure
+
+_MIN_ROWS = 8
+_MAX_ROWS = 10_000
+"""The most rows that the baselines are fitted to and that the sample distances use."""
+_LIKELIHOOD = "log-likelihood"
+_REAL = "real data"
+
+
+class Density(Protocol):
+    def log_prob(self, x: Floats, context: Floats) -> Floats: ...
+    def sample(self, context: Floats, rng: np.random.Generator) -> Floats: ...
+
+
+class FlowDensity:
+    """The flow on contexts that are features already, as `Samples` holds them."""
+
+    def __init__(self, queries: Queries) -> None:
+        self._queries = queries
+
+    def log_prob(self, x: Floats, context: Floats) -> Floats:
+        return np.asarray(self._queries.log_prob(x, Encoded(context) if context.size else None, None))
+
+    def sample(self, context: Floats, rng: np.random.Generator) -> Floats:
+        n, given = (None, Encoded(context)) if context.size else (len(context), None)
+        return np.asarray(self._queries.sample(n, given, rng, None, with_log_probs=False)[0])
+
+
+def evaluate(
+    queries: Queries,
+    structure: FlowStructure,
+    test: Samples,
+    seen: Samples | None,
+    true_log_prob: Callable[..., Any] | None,
+    seed: Seed,
+) -> Report:
+    if len(test) < _MIN_ROWS:
+        raise InputError(f"evaluate needs at least {_MIN_ROWS} test rows, got {len(test)}.")
+    rng = generator(seed)
+    some = test.draw(_MAX_ROWS, rng)
+    # Models draw at the second half's contexts, and are compared with the first half as it is.
+    first, second = some.take(slice(len(some) // 2)), some.take(slice(len(some) // 2, None))
+    basis = second if seen is None else seen.draw(_MAX_ROWS, rng)
+    flow = FlowDensity(queries)
+    models: dict[str, Density] = {"flow": flow}
+    for name, kde in (("Gaussian", False), ("KDE", True)):
+        models[name] = Baseline(basis.x.values, basis.context.values, kde)
+
+    scored = first if seen is None else test if len(test) <= _MAX_ROWS else some
+    rows = {_LIKELIHOOD: {name: _likelihood(model, test if model is flow else scored) for name, model in models.items()}}
+    if seen is not None:
+        rows[f"{_LIKELIHOOD}, training rows"] = {"flow": _likelihood(flow, basis)}
+    draws = {name: model.sample(second.context.values, rng) for name, model in models.items()}
+    if true_log_prob is not None:
+        for name, model in models.items():
+            for label, value in _divergences(model, true_log_prob, first, second, draws[name]).items():
+                rows.setdefault(label, {})[name] = value
+    labels = structure.schema.names or [f"column {i}" for i in range(structure.shape.dims)]
+    steps, distance_seed = structure.marginals.jitter, int(rng.integers(2**32))
+    real, other = (half.x.values + steps * rng.uniform(-0.5, 0.5, half.x.values.shape) for half in (first, second))
+    for name, x in {**draws, _REAL: other}.items():
+        pair = np.hstack([real, first.context.values]), np.hstack([x, second.context.values])
+        for label, value in _distances(*pair, labels, distance_seed).items():
+            rows.setdefault(label, {})[name] = value
+
+    warnings = _warnings(rows, structure.shape.dims)
+    if warnings:
+        warn(" ".join(warnings), TrainingWarning)
+    return Report(f"SplineFlow on {len(test):,} test rows", rows, _notes(len(first), seen, steps), warnings)
+
+
+def _likelihood(model: Density, samples: Samples) -> metrics.Estimate:
+    log_probs = model.log_prob(samples.x.values, samples.context.values)
+    return metrics.log_likelihood(log_probs, weights=samples.weights)
+
+
+def _divergences(
+    model: Density, truth: Callable[..., Any], real: Samples, at: Samples, draws: Floats
+) -> dict[str, metrics.Estimate]:
+    def both(x: Floats, context: Floats) -> tuple[Floats, Floats]:
+        true = real_array(truth(x, context) if context.size else truth(x), "true_log_prob's result")
+        if true.size != len(x):
+            raise InputError(f"true_log_prob must give {len(x)} values for {len(x)} rows, got the shape {true.shape}.")
+        return true.ravel(), model.log_prob(x, context)
+
+    at_real = both(real.x.values, real.context.values)
+    return {
+        "KL divergence": metrics.kl_divergence(*at_real),
+        "JS divergence": metrics.js_divergence(*at_real, *both(draws, at.context.values)),
+    }
+
+
+def _distances(real: Floats, other: Floats, labels: Any, seed: int) -> dict[str, Any]:
+    """In units of the real rows' spread, so that every model is measured with the same ruler."""
+    lower, centre, upper = np.quantile(real, [0.16, 0.5, 0.84], axis=0)
+    spread = np.where(upper > lower, (upper - lower) / 2, np.ptp(real, axis=0) + (np.ptp(real, axis=0) == 0))
+    real, other = (real - centre) / spread, (other - centre) / spread
+    figures: dict[str, Any] = {}
+    with contextlib.suppress(InputError):  # too few distinct rows to train a classifier on
+        figures["classifier accuracy"] = metrics.c2st(real, other, seed=seed)
+    bandwidth = np.sqrt(real.shape[1]) / 2
+    figures["MMD²"] = metrics.mmd(real, other, bandwidth=bandwidth, standardize=False, seed=seed)
+    figures["sliced Wasserstein"] = metrics.sliced_wasserstein(real, other, p=1, seed=seed)
+    gaps = metrics.ks(real, other).tolist()
+    return figures | {f"KS, {label}": gap for label, gap in zip(labels, gaps, strict=False)}
+
+
+def _warnings(rows: dict[str, dict[str, Any]], dims: int) -> list[str]:
+    test = rows[_LIKELIHOOD]["flow"]
+    if not np.isfinite(test.value):
+        return ["Some test rows are outside the flow's bounds."]
+    warnings = []
+    if training := rows.get(f"{_LIKELIHOOD}, training rows"):
+        gap = training["flow"].value - test.value
+        if gap > 0.15 * dims + 0.1 + 2 * np.hypot(test.error, training["flow"].error):
+            warnings.append(
+                f"The flow is overfitting, or the test rows differ from the training rows: it "
+                f"scores {gap:.3g} nats higher on those. More rows or a smaller flow would help."
+            )
+    for name, baseline in rows[_LIKELIHOOD].items():
+        if baseline.value - test.value > 2 * np.hypot(test.error, baseline.error) + 0.02 * dims:
+            warnings.append(f"The {name} baseline fits the test rows better than the flow does.")
+    return warnings
+
+
+def _notes(half: int, seen: Samples | None, steps: Floats) -> list[str]:
+    notes = [
+        "Log-likelihood: nats a row, ± one standard error; higher is better.",
+        f"The distances compare {half:,} test rows with as many draws; lower is better. A perfect "
+        f"model would match '{_REAL}', the other half of the test rows.",
+    ]
+    if seen is None:
+        notes.append("Without the training rows (train=), the baselines saw only half of the test rows.")
+    if steps.any():
+        notes.append("For the distances, rounded columns were spread over their step.")
+    return notes
