@@ -46,7 +46,7 @@ def step_gradient(objective, weights, step=0):
     [kernel] = device.kernels(objective.kernels[0])
     settings = {"key": objective.key, "batchSize": batch, "index": step, "lossSlot": 0}
     settings |= {"gradients": gradients.arguments, "losses": losses.arguments}
-    arguments = objective.arguments(Weights(device, layout, weights).arguments)
+    arguments = objective.arguments(Weights(device, layout, weights).arguments, {})
     launch = kernel.bind({**arguments, "step": settings})
     objective.prepare_step(step, launch)
     launch.run(batch)

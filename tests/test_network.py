@@ -27,8 +27,8 @@ def composed_kernel(first, second, activation, bias, half):
         "MIDDLE": first[-1],
         "OUTPUTS": second[-1],
         "ACTIVATION": activation,
-        "FIRST_LAYERS": layers_type(first, activation, bias),
-        "SECOND_LAYERS": layers_type(second, activation, bias),
+        "FIRST_LAYERS": layers_type(first, activation, [bias] * len(first)),
+        "SECOND_LAYERS": layers_type(second, activation, [bias] * len(second)),
     }
     return KernelSpec.of(str(TESTS / "shaders/composed.slang"), "differentiate", macros, half)
 

@@ -16,8 +16,10 @@ from tsnn_lab._errors import (
     TrainingWarning,
 )
 from tsnn_lab._report import Report
+from tsnn_lab.io._image import read_image, write_image
 from tsnn_lab.recipes._precompile import precompile
 from tsnn_lab.recipes._recipe import load
+from tsnn_lab.recipes.field._model import NeuralField
 from tsnn_lab.recipes.flow._model import SplineFlow
 from tsnn_lab.runtime._array import DeviceArray, to_device
 from tsnn_lab.runtime._device import KernelStats, kernel_stats
@@ -38,6 +40,7 @@ __all__ = [
     "History",
     "InputError",
     "KernelStats",
+    "NeuralField",
     "Report",
     "ShaderError",
     "SplineFlow",
@@ -50,7 +53,9 @@ __all__ = [
     "nn",
     "plot",
     "precompile",
+    "read_image",
     "to_device",
+    "write_image",
 ]
 
 

@@ -11,8 +11,9 @@ struct TrainArguments
     Model model;
     TrainingStep step;
     FlowTape tape;
-    /// The coordinates, then the context.
     TrainingRows table;
+    /// The coordinates, then the context.
+    InputRows points;
 }
 
 /// Draws a batch, and adds up its negative log-likelihood and the gradient of that.
@@ -23,7 +24,7 @@ void train(uint3 thread: SV_DispatchThreadID, uniform TrainArguments args)
     let first = beginThread(thread);
     let model = args.model;
     var state = Model.begin();
-    Model.read(state, 0, model.dims + model.contextDims, args.table.rows, args.table.draw(args.step, first));
+    Model.read(state, 0, model.dims + model.contextDims, args.points, args.table.draw(args.step, first));
     for (uint i = 0; i < model.dims; i++)
     {
         let marginal = model.marginals[i];
@@ -58,9 +59,7 @@ struct Query
     /// The source as it is, and the context through its marginal maps.
     State load(uint first)
     {
-        uint rows[kLanes];
-        for (int lane = 0; lane < kLanes; lane++)
-            rows[lane] = range.clamped(first + lane);
+        var rows = range.rowsFrom(first);
         var state = Model.begin();
         Model.read(state, 0, source.columns, source, rows);
         if (model.contextDims > 0)

@@ -1,11 +1,14 @@
 // Selects the back end. Nothing outside backends/ knows which one it is.
 
+__exported import tsnn.backends.cells;
 __exported import tsnn.backends.contract;
 
 #if defined(TSNN_BACKEND_CPU)
 __exported import tsnn.backends.cpu;
 #elif defined(TSNN_BACKEND_MMA)
 __exported import tsnn.backends.mma;
+#elif defined(TSNN_BACKEND_COOPMAT)
+__exported import tsnn.backends.coopmat;
 #else
 __exported import tsnn.backends.portable;
 #endif

@@ -11,16 +11,15 @@ struct InputRows
 
     float get(uint row, uint column) { return values[(first + row) * columns + column]; }
 
-    /// A thread's rows from `firstRow`, of N columns. Rows past the end are zero.
-    Batch<N> load<let N : int>(RowRange range, uint firstRow)
+    /// A row of N columns for each lane.
+    Batch<N> gather<let N : int>(uint rows[kLanes])
     {
         Batch<N> batch;
         for (int lane = 0; lane < kLanes; lane++)
         {
-            let row = firstRow + lane;
             [unroll]
             for (int i = 0; i < N; i++)
-                batch.at[i][lane] = row < range.count ? get(row, i) : 0;
+                batch.at[i][lane] = get(rows[lane], i);
         }
         return batch;
     }
@@ -57,6 +56,12 @@ struct RowRange
     uint first;
     uint count;
 
-    /// Threads past the end repeat the last row.
-    uint clamped(uint row) { return min(row, count - 1); }
+    /// The rows of a thread's lanes. Those past the end repeat the last.
+    uint[kLanes] rowsFrom(uint firstRow)
+    {
+        uint rows[kLanes];
+        for (int lane = 0; lane < kLanes; lane++)
+            rows[lane] = min(firstRow + lane, count - 1);
+        return rows;
+    }
 }

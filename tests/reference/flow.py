@@ -57,9 +57,9 @@ def to_latent(structure, weights, x, context=None):
     log_det = log_det.sum(axis=1)
     context = [marginal(structure.context_marginals, i, context[:, i])[0] for i in range(shape.context)]
     pieces = iter(structure.layout.split(weights.astype(np.float64)))
-    for order in structure.order:
+    for layer, order in enumerate(structure.order):
         kept, moved = order[: shape.kept], order[shape.kept :]
-        if shape.mixing == "linear":
+        if shape.mixing == "linear" and layer % 2 == 0:
             for target, source in ((kept, moved), (moved, kept)):
                 change = (z * (domains == LINE))[:, source] @ next(pieces)[0].T
                 z[:, target] += change * (domains == LINE)[target]

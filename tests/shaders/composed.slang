@@ -35,9 +35,13 @@ struct Arguments
 void differentiate(uint3 thread: SV_DispatchThreadID, uniform Arguments args)
 {
     let row = beginThread(thread);
-    let x = args.x.load<INPUTS>(args.range, row);
+    let x = args.x.gather<INPUTS>(args.range.rowsFrom(row));
     args.y.store(args.range, row, composed(args.first, args.second, x));
     var pair = diffPair(x);
-    bwd_diff(composed)(args.first, args.second, pair, args.dy.load<OUTPUTS>(args.range, row));
+    var dy = args.dy.gather<OUTPUTS>(args.range.rowsFrom(row));
+    for (int i = 0; i < OUTPUTS; i++)
+        for (int lane = 0; lane < kLanes; lane++)
+            dy.at[i][lane] *= float(row + lane < args.range.count);
+    bwd_diff(composed)(args.first, args.second, pair, dy);
     args.dx.store(args.range, row, pair.d);
 }

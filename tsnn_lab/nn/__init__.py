@@ -1,17 +1,10 @@
 """The parts that models are made of. Each is a small frozen dataclass."""
 
-from tsnn_lab.nn._encodings import Frequency, Identity, OneBlob, TriangleWave
-from tsnn_lab.nn._optimizers import Adam, AdamW
+from tsnn_lab.nn._encodings import Composite, Frequency, Identity, OneBlob, SphericalHarmonics, TriangleWave
+from tsnn_lab.nn._grids import DenseGrid, HashGrid
+from tsnn_lab.nn._losses import L1, L2, MAPE, SMAPE, CrossEntropy, RelativeL1, RelativeL2, RelativeL2Luminance, Variance
+from tsnn_lab.nn._mlp import MLP
+from tsnn_lab.nn._optimizers import SGD, Adam, AdamW, Lion
 from tsnn_lab.nn._schedules import Constant, Cosine, ExponentialDecay
 
-__all__ = [
-    "Adam",
-    "AdamW",
-    "Constant",
-    "Cosine",
-    "ExponentialDecay",
-    "Frequency",
-    "Identity",
-    "OneBlob",
-    "TriangleWave",
-]
+__all__ = ["Adam", "AdamW", "SGD", "Lion", "MLP", "Constant", "Cosine", "ExponentialDecay", "Composite", "DenseGrid", "HashGrid", "SphericalHarmonics", "Frequency", "Identity", "OneBlob", "TriangleWave", "L1", "L2", "MAPE", "SMAPE", "CrossEntropy", "RelativeL1", "RelativeL2", "RelativeL2Luminance", "Variance"]

@@ -1,16 +1,55 @@
-"""Encodings without weights. Their kernels are in shaders/tsnn/encodings/."""
+"""Encodings without weights, and composition. Their kernels are in shaders/tsnn/encodings/."""
 
-from dataclasses import dataclass
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tsnn_lab._checks import check_int
+from tsnn_lab._errors import InputError
+from tsnn_lab.nn._layout import CellTable
 from tsnn_lab.nn._part import Part
 
 MAX_OCTAVES = 24
 """Float32 inputs have no finer detail."""
 
 
+class GridLevel(NamedTuple):
+    """As in encodings/encoding.slang."""
+
+    table: CellTable
+    scale: float
+    resolution: int
+    mask: int
+
+
+@dataclass
+class EncodingPlan:
+    """What an encoding comes to for a number of columns."""
+
+    features: int = 0
+    types: list[str] = field(default_factory=list)
+    levels: list[GridLevel] = field(default_factory=list)
+    level_features: list[int] = field(default_factory=list)
+    grid_columns: list[int] = field(default_factory=list)
+    direction_columns: list[int] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, encoding: "Encoding", columns: int) -> "EncodingPlan":
+        plan = cls()
+        encoding._add_to(plan, range(columns))
+        return plan
+
+    @property
+    def slang_type(self) -> str:
+        return functools.reduce(lambda first, second: f"Both<{first}, {second}>", self.types)
+
+
 class Encoding(Part):
     """Turns columns in [0, 1] into a network's inputs."""
+
+    def _add_to(self, plan: EncodingPlan, columns: range) -> None:
+        raise NotImplementedError
 
 
 class ScalarEncoding(Encoding):
@@ -23,6 +62,11 @@ class ScalarEncoding(Encoding):
     @property
     def _scalar_type(self) -> str:
         return type(self).__name__
+
+    def _add_to(self, plan: EncodingPlan, columns: range) -> None:
+        where = f"{columns.start}, {len(columns)}, {plan.features}"
+        plan.types.append(f"PerColumn<{where}, {self._features}, {self._scalar_type}>")
+        plan.features += len(columns) * self._features
 
 
 @dataclass(frozen=True)
@@ -82,3 +126,57 @@ class OneBlob(ScalarEncoding):
     @property
     def _scalar_type(self) -> str:
         return f"OneBlob<{self.bins}>"
+
+
+@dataclass(frozen=True)
+class SphericalHarmonics(Encoding):
+    """The `degree` squared real spherical harmonics of a direction, given as three columns."""
+
+    degree: int = 4
+
+    def __post_init__(self) -> None:
+        self._store(degree=check_int("degree", self.degree, 1, 8))
+
+    def _add_to(self, plan: EncodingPlan, columns: range) -> None:
+        if len(columns) != 3:
+            raise InputError(f"SphericalHarmonics encodes 3 columns, got {len(columns)}.")
+        count = self.degree**2
+        plan.types.append(f"SphericalHarmonics<{columns.start}, {plan.features}, {self.degree}, {count}>")
+        plan.features += count
+        plan.direction_columns += columns
+
+
+@dataclass(frozen=True)
+class Composite(Encoding):
+    """Encodings of consecutive columns, such as `Composite([(3, HashGrid()), (None, Identity())])`.
+
+    Each part is a number of columns and their encoding. One number may be None, for the rest.
+    """
+
+    parts: Sequence[tuple[int | None, Encoding]]
+
+    def __post_init__(self) -> None:
+        valid = isinstance(self.parts, tuple | list) and all(
+            isinstance(part, tuple | list) and len(part) == 2 and isinstance(part[1], Encoding)
+            for part in self.parts
+        )
+        if not valid or not self.parts or [count for count, _ in self.parts].count(None) > 1:
+            raise InputError(
+                "Composite takes a list of (number of columns, encoding) pairs, with None for at "
+                f"most one number; got {self.parts!r}."
+            )
+        parts = [(n if n is None else check_int("A part's columns", n, 1), part) for n, part in self.parts]
+        self._store(parts=tuple(parts))
+
+    def _add_to(self, plan: EncodingPlan, columns: range) -> None:
+        counts = [count for count, _ in self.parts]
+        rest = len(columns) - sum(count or 0 for count in counts)
+        if rest < 0 or (rest and None not in counts):
+            raise InputError(
+                f"The parts of Composite cover {len(columns) - rest} columns, but there are "
+                f"{len(columns)}."
+            )
+        for count, encoding in self.parts:
+            taken, columns = columns[: count or rest], columns[count or rest :]
+            if taken:
+                encoding._add_to(plan, taken)

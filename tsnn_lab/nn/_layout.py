@@ -7,12 +7,15 @@ On the host and in files, weights are one flat vector without padding: for each 
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 BLOCK = 16
 ALIGNMENT = 64
+CELL_WORDS = 8
+"""The size of the optimiser's state for a cell."""
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -51,15 +54,28 @@ class Dense:
         return np.concatenate([matrix.ravel(), biases])
 
 
-class Layout:
-    """Dense layers, one after another."""
+class CellTable(NamedTuple):
+    """As in backends/cells.slang."""
 
-    def __init__(self, layers: Sequence[Dense]) -> None:
+    first: int
+    cells: int
+    first_touch: int
+    touches: int
+
+
+class Layout:
+    """Dense layers, one after another, and then the cells of any grids, which have no padding."""
+
+    def __init__(self, layers: Sequence[Dense], tables: Sequence[CellTable] = ()) -> None:
         self.layers = tuple(layers)
-        self.count = sum(layer.count for layer in self.layers)
+        self.tables = tuple(tables)
+        self.cells = sum(table.cells for table in self.tables)
+        self.count = sum(layer.count for layer in self.layers) + 2 * self.cells
         """Values on the host."""
-        self.size = sum(layer.size for layer in self.layers)
+        self.size = sum(layer.size for layer in self.layers) + 2 * self.cells
         """Values on the device, with padding."""
+        self.networks: Layout = Layout(layers) if self.tables else self
+        """The dense layers alone."""
 
     @functools.cached_property
     def _places(self) -> NDArray[np.int64]:
@@ -67,13 +83,14 @@ class Layout:
         within = {layer: layer.places() for layer in set(self.layers)}
         return np.concatenate([within[layer] + starts[i] for i, layer in enumerate(self.layers)])
 
-    def pad(self, flat: NDArray[np.float32]) -> NDArray[np.float32]:
+    def pad(self, flat: NDArray[Any]) -> NDArray[np.float32]:
         padded = np.zeros(self.size, np.float32)
-        padded[self._places] = flat
+        padded[self._places] = flat[: self.networks.count]
+        padded[self.networks.size :] = flat[self.networks.count :]
         return padded
 
     def unpad(self, padded: NDArray[np.float32]) -> NDArray[np.float32]:
-        return padded[self._places]
+        return np.concatenate([padded[self._places], padded[self.networks.size : self.size]])
 
     def split(
         self, flat: NDArray[np.float32]
@@ -81,25 +98,18 @@ class Layout:
         """Views of each layer's matrix and biases. A layer without biases has an empty array."""
         ends = np.cumsum([layer.count for layer in self.layers])
         pieces = []
-        for layer, values in zip(self.layers, np.split(flat, ends[:-1]), strict=True):
+        for layer, values in zip(self.layers, np.split(flat, ends)[:-1], strict=True):
             matrix, biases = np.split(values, [layer.inputs * layer.outputs])
             pieces.append((matrix.reshape(layer.outputs, layer.inputs), biases))
         return pieces
 
 
-def half_copy(padded: NDArray[np.float32]) -> NDArray[np.float16]:
-    """The weights in half precision, in the order of `storeHalfCopy` in backends/mma.slang."""
-    limit = np.finfo(np.float16).max
-    halves = np.clip(padded, -limit, limit).astype(np.float16)
-    return halves.reshape(-1, 2, 8, 4).swapaxes(1, 2).ravel()
-
-
-def layers_type(widths: Sequence[int], activation: str, bias: bool) -> str:
+def layers_type(widths: Sequence[int], activation: str, biases: Sequence[bool]) -> str:
     """The Slang type of layers from `widths[0]` inputs to `widths[-1]` outputs."""
 
     def chain(start: int) -> str:
         before = activation if start else "Identity"
-        layer = f"Layer<{widths[start]}, {widths[start + 1]}, {before}, {str(bias).lower()}>"
+        layer = f"Layer<{widths[start]}, {widths[start + 1]}, {before}, {str(biases[start]).lower()}>"
         if start + 2 == len(widths):
             return layer
         return f"Chain<{widths[start]}, {widths[start + 1]}, {widths[-1]}, {layer}, {chain(start + 1)}>"

@@ -20,6 +20,8 @@ class Optimizer(Part):
         weight_decay: The strength of the pull of network weights towards zero.
         final_weight_decay: If given, the decay moves geometrically to this over the schedule.
             Validation then picks the strength that suits the data.
+        anchor: Weights decay towards this share of their value at the schedule's start, instead of
+            zero. Strong decay then cannot wipe out a network's random first layers.
         schedule: `Cosine`, `Constant` or `ExponentialDecay`.
         clip: A limit on the size of each entry of the batch's mean gradient.
         ema: The decay of a moving average of the weights, which the model then uses. 0 is none.
@@ -29,12 +31,15 @@ class Optimizer(Part):
     _: KW_ONLY
     weight_decay: float = 0.0
     final_weight_decay: float | None = None
+    anchor: float = 0.0
     schedule: Schedule | None = None
     clip: float | None = None
     ema: float | None = None
 
     _rule: ClassVar[str]
     _decoupled: ClassVar[bool] = False
+    _usual_lr: ClassVar[float] = 1.0
+    """Its default learning rate, against the one that the recipe would give Adam."""
 
     def __post_init__(self) -> None:
         if self.schedule is not None and not isinstance(self.schedule, Schedule):
@@ -42,6 +47,7 @@ class Optimizer(Part):
                 f"schedule must be a schedule such as tsnn_lab.nn.Cosine(), got {self.schedule!r}."
             )
         self._store(weight_decay=check_float("weight_decay", self.weight_decay, zero_allowed=True))
+        self._store(anchor=check_float("anchor", self.anchor, zero_allowed=True, below=1.000001))
         if self.final_weight_decay is not None:
             check_float("With final_weight_decay, weight_decay", self.weight_decay)
             self._store(final_weight_decay=check_float("final_weight_decay", self.final_weight_decay))
@@ -94,6 +100,40 @@ class AdamW(Adam):
     _decoupled = True
 
 
+@dataclass(frozen=True, kw_only=True)
+class SGD(Optimizer):
+    """Stochastic gradient descent. `weight_decay` is an L2 penalty, added to the gradient."""
+
+    momentum: float = 0.0
+
+    _rule = "SGD"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._store(momentum=check_float("momentum", self.momentum, zero_allowed=True, below=1))
+
+    def _rule_settings(self) -> dict[str, float]:
+        return {"beta1": self.momentum}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lion(Optimizer):
+    """Steps by the sign of a momentum (Chen et al., 2023), with decoupled weight decay."""
+
+    betas: tuple[float, float] = (0.9, 0.99)
+
+    _rule = "Lion"
+    _decoupled = True
+    _usual_lr = 0.2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._store(betas=_check_betas(self.betas))
+
+    def _rule_settings(self) -> dict[str, float]:
+        return {"beta1": self.betas[0], "beta2": self.betas[1]}
+
+
 def resolve_optimizer(optimizer: Any, lr: Any, default: Optimizer) -> Optimizer:
     """The settings `optimizer=` and `lr=` as one optimiser, with the gaps filled from `default`."""
     if lr is not None:
@@ -108,7 +148,7 @@ def resolve_optimizer(optimizer: Any, lr: Any, default: Optimizer) -> Optimizer:
         raise InputError(f"lr={lr:g} contradicts the optimizer's lr={optimizer.lr:g}. Give one.")
     return replace(
         optimizer,
-        lr=lr or optimizer.lr or default.lr,
+        lr=lr or optimizer.lr or (default.lr and default.lr * optimizer._usual_lr),
         schedule=optimizer.schedule or default.schedule,
         ema=default.ema if optimizer.ema is None else optimizer.ema,
     )

@@ -3,26 +3,30 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.nn._layout import Layout, half_copy
-from tsnn_lab.runtime._device import Arguments, Device
+from tsnn_lab.nn._layout import Layout
+from tsnn_lab.runtime._device import MMA, Arguments, Device
 
 
 class Weights:
     """The float32 master values, and a half-precision copy if the device has a use for one."""
 
-    def __init__(self, device: Device, layout: Layout, flat: NDArray[np.float32]) -> None:
+    def __init__(self, device: Device, layout: Layout, flat: NDArray[np.float32] | None = None) -> None:
         self._layout = layout
-        self._has_halves = device.half_backend.half
+        backend = device.half_backend
         self.values = device.allocate(4 * layout.size)
-        self.halves = device.allocate(2 * layout.size * self._has_halves)
+        self.halves = device.allocate(2 * layout.size * backend.half)
         self.arguments: Arguments = {"values": self.values, "halves": self.halves}
-        self.write(flat)
-
-    def write(self, flat: NDArray[np.float32]) -> None:
-        padded = self._layout.pad(flat)
+        if flat is None:
+            return
+        padded = layout.pad(flat)
         self.values.write(padded)
-        if self._has_halves:
-            self.halves.write(half_copy(padded))
+        if backend.half:
+            limit = np.finfo(np.float16).max
+            halves = np.clip(padded, -limit, limit, out=padded).astype(np.float16)
+            if backend is MMA:  # the order of `storeHalfCopy` in backends/mma.slang
+                dense = halves[: layout.networks.size]
+                dense[:] = dense.reshape(-1, 2, 8, 4).swapaxes(1, 2).ravel()
+            self.halves.write(halves)
 
     def read(self) -> NDArray[np.float32]:
         return self._layout.unpad(self.values.read())

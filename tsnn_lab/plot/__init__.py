@@ -7,9 +7,10 @@ panel takes `ax=` and returns the Axes; one of several takes `fig=` and returns 
 from tsnn_lab.plot._contours import contours
 from tsnn_lab.plot._corner import corner
 from tsnn_lab.plot._curve import curve
+from tsnn_lab.plot._fields import image
 from tsnn_lab.plot._heatmap import heatmap
 from tsnn_lab.plot._history import history
 from tsnn_lab.plot._slices import slices
 from tsnn_lab.plot._warp import warp
 
-__all__ = ["contours", "corner", "curve", "heatmap", "history", "slices", "warp"]
+__all__ = ["contours", "corner", "curve", "heatmap", "history", "image", "slices", "warp"]

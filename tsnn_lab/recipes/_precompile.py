@@ -1,14 +1,22 @@
 """Compiles ahead of first use."""
 
-from tsnn_lab.recipes.flow._defaults import default_kernels
-from tsnn_lab.runtime._device import KernelStats, kernel_stats
+from tsnn_lab.nn._optimizers import Adam
+from tsnn_lab.recipes.field import _defaults as field_defaults
+from tsnn_lab.recipes.flow import _defaults as flow_defaults
+from tsnn_lab.runtime._device import KernelSpec, KernelStats, kernel_stats
 from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.training._stepper import optimizer_kernel
+
+
+def default_kernels() -> list[KernelSpec]:
+    optimize = optimizer_kernel(Adam(), half=True)
+    return [optimize, *flow_defaults.default_kernels(), *field_defaults.default_kernels()]
 
 
 def precompile(device: str | None = None) -> KernelStats:
-    """Compile the kernels that models with default settings use, and return `kernel_stats()`.
+    """Compile the kernels of default flows without a context, and of default fields of images.
 
-    On the CPU and on CUDA they go to the cache on disk, and later processes start at once.
+    On the CPU and on CUDA they go to the cache on disk. Returns `kernel_stats()`.
     """
     get_device(device).kernels(*default_kernels())
     return kernel_stats()

@@ -23,7 +23,7 @@ from tsnn_lab.runtime._selection import get_device, requested_kind
 from tsnn_lab.training import _loop
 from tsnn_lab.training._history import History
 from tsnn_lab.training._state import TrainingState
-from tsnn_lab.training._stepper import Objective
+from tsnn_lab.training._objective import Objective
 
 MAX_STEPS = 10**9
 MAX_BATCH_SIZE = 1 << 20
@@ -82,6 +82,8 @@ class Fitted(Generic[StructureT]):
     data: Any = None
     """What `train` goes on with. It is never saved."""
     uploaded: tuple[Device, Weights] | None = None
+    live: Any = None
+    """Online training, which holds newer weights and state on a device until its `write_back`."""
 
 
 class Recipe(ABC, Generic[StructureT]):
@@ -156,19 +158,27 @@ class Recipe(ABC, Generic[StructureT]):
             )
         return self._fitted
 
+    def _current_fit(self) -> Fitted[StructureT]:
+        """The fit, with its weights and state up to date on the host."""
+        fitted = self._require_fit()
+        if fitted.live is not None:
+            fitted.live.write_back()
+        return fitted
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
 
     @property
     def config(self) -> dict[str, Any]:
         """The settings that the fit used, with those that it chose from the data."""
-        fitted = self._require_fit()
+        fitted, device = self._require_fit(), get_device(self.device)
         return {
             **fitted.structure.config(),
             **_fields_of(fitted.plan),
             "lr": fitted.plan.optimizer.lr,
             "precision": self._precision(),
-            "device": get_device(self.device).kind,
+            "device": device.kind,
+            "backend": device.backend(self._precision() != "float32").name,
         }
 
     @property
@@ -177,7 +187,7 @@ class Recipe(ABC, Generic[StructureT]):
         return self._require_fit().state.history
 
     def _device_weights(self) -> tuple[Device, Weights]:
-        fitted, device = self._require_fit(), get_device(self.device)
+        fitted, device = self._current_fit(), get_device(self.device)
         if fitted.uploaded is None or fitted.uploaded[0] is not device:
             fitted.uploaded = device, Weights(device, fitted.structure.layout, fitted.weights)
         return fitted.uploaded
@@ -191,11 +201,13 @@ class Recipe(ABC, Generic[StructureT]):
         state = TrainingState(history=History(status="finished"))
         fitted = Fitted(structure, plan, weights, state, data)
         get_device(self.device)
+        if self._fitted is not None:
+            self._fitted.uploaded = None  # frees device memory
         self._advance(fitted, plan.steps, progress)
         return self
 
     def _resume(self, steps: int | None, data: Any, progress: bool) -> Self:
-        old = self._require_fit()
+        old = self._current_fit()
         if steps is None:
             steps = old.state.remaining or max(old.plan.steps // 10, 1)
         steps = check_int("steps", steps, 0, MAX_STEPS)
@@ -238,7 +250,7 @@ class Recipe(ABC, Generic[StructureT]):
         save_file(path, [self._encode(training_state)])
 
     def _encode(self, training_state: bool) -> bytes:
-        fitted = self._require_fit()
+        fitted = self._current_fit()
         settings = {name: value for name, value in self.get_params().items() if name != "device"}
         if isinstance(self.seed, np.random.Generator):
             settings["seed"] = fitted.plan.seed
@@ -249,7 +261,6 @@ class Recipe(ABC, Generic[StructureT]):
             "plan": {name: to_json(value) for name, value in _fields_of(fitted.plan).items()},
             "structure": structure,
             "step": fitted.state.step,
-            "decay_held": fitted.state.decay_held,
         }
         arrays = {**arrays, "weights": fitted.weights}
         if training_state:
@@ -265,11 +276,11 @@ class Recipe(ABC, Generic[StructureT]):
             raise ValueError(f"the model needs {count:,} finite float32 weights.")
         plan = Plan(**{name: from_json(value) for name, value in record["plan"].items()})
         if "training" in record:
-            saved = {name.removeprefix("training."): array for name, array in arrays.items()}
-            state = TrainingState.from_saved(record["training"], saved, count)
+            saved = {name.partition(".")[2]: array for name, array in arrays.items() if name.startswith("training.")}
+            state = TrainingState.from_saved(record["training"], saved, structure.layout)
         else:
             step = check_int("step", record["step"], 0, 2**31)
-            state = TrainingState(step=step, start=step, end=step, decay_held=record["decay_held"])
+            state = TrainingState(step=step, start=step, end=step)
         return Fitted(structure, plan, weights, state)
 
     def __getstate__(self) -> dict[str, Any]:

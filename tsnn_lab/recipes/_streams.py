@@ -31,6 +31,10 @@ class Stream:
         return isinstance(self.array, DeviceArray)
 
 
+NOTHING = Stream(np.empty((0, 0)), 0)
+"""For an input or output that a launch does not use."""
+
+
 def device_rows(x: DeviceArray, name: str, columns: int) -> int:
     """The rows of a device array that must have `columns` columns."""
     if x.shape == (columns,):

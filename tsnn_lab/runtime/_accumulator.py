@@ -6,13 +6,18 @@ from numpy.typing import NDArray
 from tsnn_lab.runtime._device import Arguments, Device
 
 
+def unused_accumulator(device: Device) -> Arguments:
+    """For a backward pass that does not learn."""
+    return {"sums": device.placeholder(written=True), "replicas": 0, "stride": 0}
+
+
 class Accumulator:
     """`count` float32 sums that a launch over `samples` samples adds to."""
 
     def __init__(self, device: Device, count: int, samples: int) -> None:
         self._count = count
         self._replicas = device.replicas(samples)
-        self._stride = max(-(-count // 16), 1) * 16  # replicas share no cache line
+        self._stride = -(-count // 16) * 16  # replicas share no cache line
         self._sums = device.allocate(4 * self._stride * self._replicas)
         self.arguments: Arguments = {
             "sums": self._sums,

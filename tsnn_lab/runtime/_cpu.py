@@ -74,7 +74,8 @@ class CpuLaunch(PackedLaunch):
 
     def _run_groups(self, groups: int) -> None:
         kernel = self._kernel
-        kernel.launch(kernel.function, self._block, groups, min(groups, kernel.threads))
+        threads = min(groups, kernel.threads)
+        kernel.launch(kernel.function, self._block, groups, groups if self.uneven else threads, threads)
 
 
 class CpuDevice(Device):

@@ -93,9 +93,9 @@ Pool* pool = [] {
 }  // namespace
 
 extern "C" __attribute__((visibility("default")))
-void tsnn_launch(Kernel kernel, void* arguments, uint32_t groups, uint32_t slices) {
+void tsnn_launch(Kernel kernel, void* arguments, uint32_t groups, uint32_t slices, uint32_t threads) {
     std::lock_guard<std::mutex> oneAtATime(pool->launching);
-    pool->grow(slices);
+    pool->grow(threads);
     pool->kernel = kernel;
     pool->arguments = arguments;
     pool->groups = groups;
@@ -105,7 +105,7 @@ void tsnn_launch(Kernel kernel, void* arguments, uint32_t groups, uint32_t slice
         std::lock_guard<std::mutex> lock(pool->sleeping);
         pool->unclaimed = slices;
     }
-    if (slices > 1) pool->work.notify_all();
+    if (threads > 1) pool->work.notify_all();
     while (pool->runOneSlice()) {}
     while (pool->unfinished > 0) sched_yield();
 }

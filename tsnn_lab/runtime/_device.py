@@ -32,9 +32,17 @@ class Backend:
     group_samples: int
     lanes: int = 1
     half: bool = False
+    one_thread_per_table: bool = False
+    """How the optimiser visits grid cells: see backends/cells.slang."""
+    macros: tuple[tuple[str, str], ...] = ()
 
 
-CPU = Backend("SIMD", "TSNN_BACKEND_CPU", group_samples=32, lanes=32)
+def cooperative_matrix_backend(side: int, subgroup: int) -> Backend:
+    macros = (("TSNN_MATRIX_SIDE", str(side)), ("TSNN_SUBGROUP_SIZE", str(subgroup)))
+    return Backend("cooperative matrix", "TSNN_BACKEND_COOPMAT", 4 * subgroup, half=True, macros=macros)
+
+
+CPU = Backend("SIMD", "TSNN_BACKEND_CPU", group_samples=32, lanes=32, one_thread_per_table=True)
 MMA = Backend("mma.sync", "TSNN_BACKEND_MMA", group_samples=128, half=True)
 PORTABLE = Backend("portable", "TSNN_BACKEND_PORTABLE", group_samples=64)
 
@@ -56,7 +64,7 @@ class KernelSpec:
 
     def for_backend(self, backend: Backend, float_atomics: bool) -> "KernelSpec":
         flags = [backend.macro, *(["TSNN_FLOAT_ATOMICS"] if float_atomics else [])]
-        macros = (*self.macros, *((flag, "1") for flag in flags))
+        macros = (*self.macros, *backend.macros, *((flag, "1") for flag in flags))
         return replace(self, macros=macros, half=backend.half)
 
 
@@ -113,6 +121,9 @@ class Buffer(ABC):
 
 class Launch(ABC):
     """A kernel with its arguments."""
+
+    uneven = False
+    """Whether some groups take far longer than others. Such a kernel must not use an Accumulator's replicas."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend

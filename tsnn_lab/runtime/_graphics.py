@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,16 +20,19 @@ from tsnn_lab.runtime._device import (
     Kernel,
     KernelSpec,
     Launch,
+    cooperative_matrix_backend,
     count_kernel,
     padded_size,
+    portable_forced,
 )
+from tsnn_lab.runtime._vulkan_probe import Adapter
 
 _USAGE = slangpy.BufferUsage.shader_resource | slangpy.BufferUsage.unordered_access
 _LAUNCHES_PER_SUBMISSION = 64
 _MAX_BUFFER_BYTES = 2**31
 # Slang remarks that the buffers in `args` get bindings of their own, which is what we want, and
-# takes an array that a loop fills for uninitialised.
-_QUIET_WARNINGS = ["31106", "31107", "41035"]
+# takes an array that a loop or a matrix store fills for uninitialised.
+_QUIET_WARNINGS = ["31106", "31107", "41017", "41035"]
 
 
 class GraphicsBuffer(Buffer):
@@ -116,18 +119,20 @@ class GraphicsLaunch(Launch):
 
 class GraphicsDevice(Device):
     half_backend = float_backend = PORTABLE
-    launch_samples = 1 << 21  # under the limit of 65,535 groups
+    launch_samples = 1 << 20  # under the limit of 65,535 groups
 
-    def __init__(self, kind: str, adapter_name: str | None = None) -> None:
+    def __init__(self, kind: str, probed: Mapping[str, Adapter]) -> None:
         super().__init__()
         self.kind = kind
         device_type = slangpy.DeviceType[kind]
         try:
             adapters = slangpy.Device.enumerate_adapters(device_type)
-            chosen = [adapter.luid for adapter in adapters if adapter.name == adapter_name]
+            # Among several GPUs slangpy's own choice stands, but never a software adapter's.
+            hardware = {name for name, found in probed.items() if found.is_hardware}
+            chosen = [adapter.luid for adapter in adapters if adapter.name in hardware]
             self.handle = slangpy.Device(
                 type=device_type,
-                adapter_luid=chosen[0] if chosen else None,
+                adapter_luid=chosen[0] if len(chosen) == 1 else None,
                 enable_hot_reload=False,
                 enable_rhi_validation=False,
             )
@@ -138,6 +143,11 @@ class GraphicsDevice(Device):
             ) from error
         self.name = self.handle.info.adapter_name
         self.float_atomics = kind == "vulkan" and self.handle.has_feature(slangpy.Feature.atomic_float)
+        adapter = probed.get(self.name, Adapter(not self.name.startswith("Microsoft Basic"), None))
+        self.is_software = not adapter.is_hardware
+        has_matrices = self.handle.has_feature(slangpy.Feature.cooperative_matrix)
+        if adapter.matrix_shape and has_matrices and not portable_forced():
+            self.half_backend = cooperative_matrix_backend(*adapter.matrix_shape)
         self._encoder: Any = None
         self._launches = 0
 

@@ -17,7 +17,6 @@ KINDS = ("cuda", "vulkan", "d3d12", "metal", "cpu")
 """Fastest first."""
 
 _PLATFORMS = {"d3d12": ("win32", "Windows"), "metal": ("darwin", "macOS")}
-_SOFTWARE_NAMES = ("Microsoft Basic Render",)
 
 _opened: dict[str, Device] = {}
 _automatic: list[Device] = []
@@ -37,11 +36,7 @@ def _open_new(kind: str) -> Device:
     except ImportError as error:
         raise DeviceError(f"slangpy does not import ({error}). Reinstall it.") from error
 
-    # With several GPUs slangpy's own choice stands; it must only not take a software adapter.
-    hardware = [name for name, is_hardware in adapters.items() if is_hardware]
-    device = GraphicsDevice(kind, hardware[0] if len(hardware) == 1 else None)
-    device.is_software = not adapters.get(device.name, True) or device.name.startswith(_SOFTWARE_NAMES)
-    return device
+    return GraphicsDevice(kind, adapters)
 
 
 def _open(kind: str) -> Device:
@@ -53,7 +48,7 @@ def _open(kind: str) -> Device:
 
 def _open_hardware(kind: str) -> Device:
     """Like `_open`, but a software adapter counts as absent and is not even opened."""
-    if kind == "vulkan" and not any(vulkan_adapters().values()):
+    if kind == "vulkan" and not any(found.is_hardware for found in vulkan_adapters().values()):
         raise NoHardwareError("It has only a software adapter.")
     device = _open(kind)
     if device.is_software:
@@ -115,7 +110,7 @@ class DeviceInfo:
     available: bool
     name: str = ""
     backend: str = ""
-    """How it trains networks: "mma.sync", "SIMD" or "portable"."""
+    """How it trains networks: "mma.sync", "cooperative matrix", "SIMD" or "portable"."""
     software: bool = False
     """Whether it is a GPU emulated on the CPU."""
     reason: str = ""

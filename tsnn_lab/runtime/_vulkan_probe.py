@@ -3,14 +3,27 @@
 import ctypes
 import sys
 from ctypes import byref, c_uint32, c_void_p
+from dataclasses import dataclass
+from typing import Any
 
 from tsnn_lab.runtime._device import NoHardwareError
 
 _DEVICE_TYPE_CPU = 4
+_VERSION_1_1 = 1 << 22 | 1 << 12
+# Values of VkStructureType
+_PROPERTIES_2, _SUBGROUP_SIZE_CONTROL, _COOPERATIVE_MATRIX = 1000059001, 1000225000, 1000506001
+_HALF, _FLOAT, _SUBGROUP_SCOPE = 0, 1, 3
 
 
-def vulkan_adapters() -> dict[str, bool]:
-    """Each adapter's name, and whether it is real hardware. A listed adapter may not open."""
+@dataclass(frozen=True)
+class Adapter:
+    is_hardware: bool
+    matrix_shape: tuple[int, int] | None
+    """The side of its cooperative matrices and its subgroup size, if the back end can use them."""
+
+
+def vulkan_adapters() -> dict[str, Adapter]:
+    """The adapters by name. A listed adapter may not open."""
     names = {"win32": "vulkan-1.dll", "darwin": "libvulkan.1.dylib"}
     try:
         vulkan = ctypes.CDLL(names.get(sys.platform, "libvulkan.so.1"))
@@ -19,7 +32,9 @@ def vulkan_adapters() -> dict[str, bool]:
             "No Vulkan loader was found. Install your GPU's driver and the loader "
             "(Debian and Ubuntu: apt install libvulkan1)."
         ) from error
-    create_info = (ctypes.c_uint64 * 8)(1)  # VkInstanceCreateInfo with only its sType set
+    # VkApplicationInfo with only the API's version, in a VkInstanceCreateInfo with only that.
+    application = (c_uint32 * 12)(*[0] * 11, _VERSION_1_1)
+    create_info = (ctypes.c_uint64 * 8)(1, 0, 0, ctypes.addressof(application))
     instance = c_void_p()
     adapters = {}
     if vulkan.vkCreateInstance(create_info, None, byref(instance)) == 0:
@@ -31,8 +46,35 @@ def vulkan_adapters() -> dict[str, bool]:
                 properties = (c_uint32 * 512)()
                 vulkan.vkGetPhysicalDeviceProperties(c_void_p(handle), properties)
                 name = ctypes.string_at(ctypes.addressof(properties) + 20).decode(errors="replace")
-                adapters[name] = properties[4] != _DEVICE_TYPE_CPU
+                shape = _matrix_shape(vulkan, instance, c_void_p(handle))
+                adapters[name] = Adapter(properties[4] != _DEVICE_TYPE_CPU, shape)
         vulkan.vkDestroyInstance(instance, None)
     if not adapters:
         raise NoHardwareError("Vulkan lists no adapter. Install your GPU's Vulkan driver.")
     return adapters
+
+
+def _matrix_shape(vulkan: Any, instance: c_void_p, adapter: c_void_p) -> tuple[int, int] | None:
+    """Square half-precision products with both kinds of sums, on subgroups of one fixed size."""
+    count = c_uint32()
+    vulkan.vkEnumerateDeviceExtensionProperties(adapter, None, byref(count), None)
+    extensions = ctypes.create_string_buffer(260 * count.value)
+    vulkan.vkEnumerateDeviceExtensionProperties(adapter, None, byref(count), extensions)
+    vulkan.vkGetInstanceProcAddr.restype = c_void_p
+    address = vulkan.vkGetInstanceProcAddr(instance, b"vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
+    if not address or b"VK_KHR_cooperative_matrix\0" not in extensions.raw:
+        return None
+
+    # Both structures have their fields after a 16-byte header.
+    sizes = (c_uint32 * 8)(_SUBGROUP_SIZE_CONTROL)
+    vulkan.vkGetPhysicalDeviceProperties2(adapter, (ctypes.c_uint64 * 128)(_PROPERTIES_2, ctypes.addressof(sizes)))
+    smallest, largest = sizes[4:6]
+    products = ((c_uint32 * 14) * 256)(*[(_COOPERATIVE_MATRIX,)] * 256)
+    count.value = len(products)
+    ctypes.CFUNCTYPE(ctypes.c_int, c_void_p, c_void_p, c_void_p)(address)(adapter, byref(count), products)
+    offered = {tuple(product[4:13]) for product in products[: count.value]}
+    for side in (16, 8):
+        wanted = {(side, side, side, _HALF, _HALF, sums, sums, 0, _SUBGROUP_SCOPE) for sums in (_HALF, _FLOAT)}
+        if wanted <= offered and side <= smallest == largest <= 32:
+            return side, smallest
+    return None

@@ -8,14 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.nn._optimizers import Optimizer
+from tsnn_lab.runtime._device import Buffer
 from tsnn_lab.training._console import deferred_interrupt, progress_bar
-from tsnn_lab.training._state import ARRAY_NAMES, TrainingState
-from tsnn_lab.training._stepper import MAX_CHUNK, Objective, Stepper
+from tsnn_lab.training._objective import Objective
+from tsnn_lab.training._state import TrainingState
+from tsnn_lab.training._stepper import MAX_CHUNK, Stepper
 
 _CHUNK_SECONDS = 0.1
 _CHECKS_PER_SCHEDULE = 50
 _PATIENCE = 8
-"""Validations without a new best before training stops early."""
+"""Validations without a new best before training stops early, if it has become clearly worse."""
 _DIVERGED_RATIO = 3
 """A loss this many times the first one has diverged."""
 
@@ -36,6 +38,11 @@ class Run:
         self._stop = min(state.step + steps, state.end)
         self._early_stopping = early_stopping
         self._stepper = Stepper(objective, optimizer, state.arrays)
+        self._best = objective.device.allocate(4 * objective.layout.size)
+        if "best" in state.arrays:
+            self._best.write(objective.layout.pad(state.arrays["best"]))
+        else:
+            self._best.copy_from(self._present())
         self._began = time.perf_counter()
         self._chunk = 1
         self._losses: list[NDArray[np.float64]] = []
@@ -47,7 +54,7 @@ class Run:
             2 * objective.validation_rows // objective.batch_size,
             10,
         )
-        self._best_loss = self._validate("best")
+        self._best_loss = self._validate(self._best)
         if objective.validation_rows and state.step == state.start:
             self._validations.append((state.step, self._best_loss))
 
@@ -62,7 +69,7 @@ class Run:
         count = min(self._chunk, until_check, self._stop - state.step)
         began = time.perf_counter()
         with self._objective.device.lock:
-            losses = self._stepper.run(state, count)
+            losses = self._stepper.run(state.step, count, state.pace)
         affordable = count * _CHUNK_SECONDS / (time.perf_counter() - began)
         self._chunk = int(min(max(affordable, 1), 8 * self._chunk, MAX_CHUNK))
         self._losses.append(losses)
@@ -78,23 +85,29 @@ class Run:
         self._losses = [np.concatenate(self._losses)]
         return self._losses[0][-self._interval :]
 
-    def _validate(self, name: str) -> float:
+    def _present(self) -> Buffer:
+        values: Buffer = self._stepper.master_weights(self._state.step - self._state.start)["values"]
+        return values
+
+    def _validate(self, values: Buffer) -> float:
         if not self._objective.validation_rows:
             return math.inf
         with self._objective.device.lock:
-            loss = self._objective.validation_loss(self._stepper.buffers[name])
+            loss = self._objective.validation_loss(values)
         return loss if math.isfinite(loss) else math.inf
 
     def _check(self, recent: NDArray[np.float64]) -> None:
         state = self._state
         diverged = self._has_diverged(recent)
-        loss = self._validate("average")
+        present = self._present()
+        loss = self._validate(present)
         if self._objective.validation_rows:
             self._validations.append((state.step, loss))
         if loss < self._best_loss or not (self._objective.validation_rows or diverged):
-            self._stepper.buffers["best"].copy_from(self._stepper.buffers["average"])
+            self._best.copy_from(present)
             self._best_loss, state.best_step = loss, state.step
         stalled = state.step - state.best_step >= _PATIENCE * self._interval
+        stalled &= self._objective.is_clearly_worse(loss, self._best_loss)
         # A loss that has jumped may come down again, but weights that overflow never change.
         if np.isnan(recent).all() or not state.remaining or (stalled and self._early_stopping):
             ended = "stopped early" if state.remaining else "finished"
@@ -110,11 +123,13 @@ class Run:
 
     def finish(self) -> NDArray[np.float32]:
         """Bring `state` up to date, and return the weights that the model should have."""
-        state, chosen, chosen_step = self._state, "best", self._state.best_step
+        state, chosen, chosen_step = self._state, self._best, self._state.best_step
+        layout = self._objective.layout
         if self._outcome is None:
-            if not self._objective.validation_rows or self._validate("average") < self._best_loss:
-                chosen, chosen_step = "average", state.step
-            state.arrays = {name: self._stepper.read(name) for name in ARRAY_NAMES}
+            present = self._present()
+            if not self._objective.validation_rows or self._validate(present) < self._best_loss:
+                chosen, chosen_step = present, state.step
+            state.arrays = {**self._stepper.snapshot(), "best": layout.unpad(self._best.read())}
         else:
             state.end_schedule()
         old = state.history
@@ -128,7 +143,7 @@ class Run:
             status=self._outcome or "interrupted",
             seconds=old.seconds + time.perf_counter() - self._began,
         )
-        return self._stepper.read(chosen)
+        return layout.unpad(chosen.read())
 
 
 def train(

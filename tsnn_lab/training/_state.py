@@ -1,17 +1,26 @@
 """All that training needs to go on exactly where it stopped."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab._checks import check_int
+from tsnn_lab.nn._layout import CELL_WORDS, Layout
 from tsnn_lab.training._history import History
 
 _LATER_LR_FACTOR = 0.3
 """A schedule after the first starts from trained weights, which a full rate would shake."""
-ARRAY_NAMES = ("values", "average", "first", "second", "best")
+_COUNTERS = ("step", "start", "end", "best_step")
+
+
+class Pace(NamedTuple):
+    """Where a schedule starts, how long it is, and what multiplies its learning rate."""
+
+    start: int
+    length: int
+    lr_factor: float = 1.0
 
 
 @dataclass
@@ -21,11 +30,9 @@ class TrainingState:
     start: int = 0
     end: int = 0
     """The schedule runs from step `start` to step `end`, and is over once `step` is `end`."""
-    decay_held: float | None = None
-    """Later schedules hold the weight decay at the point of its path that was best in the first."""
     best_step: int = 0
-    arrays: dict[str, NDArray[np.float32]] = field(default_factory=dict)
-    """The weights, their average, the two moments and the best weights, in an open schedule."""
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """The optimiser's state and the best weights, while a schedule or online training is open."""
     history: History = field(default_factory=History)
 
     @property
@@ -33,24 +40,19 @@ class TrainingState:
         return self.end - self.step
 
     @property
-    def lr_factor(self) -> float:
-        return _LATER_LR_FACTOR if self.start else 1.0
-
-    def decay_progress(self, step: int) -> float:
-        return step / self.end if self.decay_held is None else self.decay_held
-
-    def end_schedule(self) -> None:
-        self.decay_held = self.decay_progress(self.best_step)
-        self.end, self.arrays = self.step, {}
+    def pace(self) -> Pace:
+        return Pace(self.start, self.end - self.start, _LATER_LR_FACTOR if self.start else 1.0)
 
     def begin_schedule(self, steps: int, weights: NDArray[np.float32]) -> None:
         self.start = self.best_step = self.step
         self.end = self.step + steps
-        zeros = np.zeros_like(weights)
-        self.arrays = dict(zip(ARRAY_NAMES, (weights, weights, zeros, zeros, weights), strict=True))
+        self.arrays = {"values": weights}
+
+    def end_schedule(self) -> None:
+        self.end, self.arrays = self.step, {}
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        numbers = {name: getattr(self, name) for name in ("step", "start", "end", "decay_held", "best_step")}
+        numbers = {name: getattr(self, name) for name in _COUNTERS}
         record = {f.name: getattr(self.history, f.name) for f in fields(self.history)}
         curves = {name: value for name, value in record.items() if isinstance(value, np.ndarray)}
         numbers["history"] = {name: value for name, value in record.items() if name not in curves}
@@ -58,7 +60,7 @@ class TrainingState:
 
     @classmethod
     def from_saved(
-        cls, numbers: dict[str, Any], arrays: dict[str, NDArray[Any]], weight_count: int
+        cls, numbers: dict[str, Any], arrays: dict[str, NDArray[Any]], layout: Layout
     ) -> "TrainingState":
         start = check_int("start", numbers["start"], 0)
         step = check_int("step", numbers["step"], start)
@@ -67,10 +69,18 @@ class TrainingState:
             step=step,
             start=start,
             end=check_int("end", numbers["end"], step, 2**32 - 1),
-            decay_held=numbers["decay_held"],
             best_step=check_int("best_step", numbers["best_step"], 0, step),
             history=History(**curves, **numbers["history"]),
         )
-        if state.remaining:
-            state.arrays = {name: arrays[name].reshape(weight_count) for name in ARRAY_NAMES}
+        sizes = {
+            **dict.fromkeys(("values", "average", "best"), layout.count),
+            **dict.fromkeys(("anchor", "first", "second"), layout.networks.count),
+            "cells": CELL_WORDS * layout.cells,
+        }
+        for name in sizes.keys() & arrays.keys():
+            if arrays[name].shape != (sizes[name],) or arrays[name].itemsize != 4:
+                raise ValueError(f"the training state's {name!r} has the wrong size.")
+            state.arrays[name] = arrays[name]
+        if (state.remaining or state.arrays) and "values" not in state.arrays:
+            raise ValueError("the training state has no weights.")
         return state

@@ -1,125 +1,143 @@
 """Takes training steps on a device: one launch for the gradient, one for the optimiser."""
 
+import math
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.nn._layout import Layout
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.nn._weights import Weights
 from tsnn_lab.runtime._accumulator import Accumulator
-from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec, Launch
-from tsnn_lab.training._state import TrainingState
+from tsnn_lab.runtime._device import Arguments, KernelSpec
+from tsnn_lab.training._cells import CellState
+from tsnn_lab.training._objective import Objective
+from tsnn_lab.training._state import Pace
 
 MAX_CHUNK = 1024
 """The most steps between two readings of the losses."""
-_AVERAGE_WARMUP = 9
-"""Early on, the average spans the last ninth of the steps instead of what its decay asks for."""
 
 
-class Objective(Protocol):
-    """What a recipe gives the training loop: its data and its loss, on a device."""
-
-    device: Device
-    layout: Layout
-    batch_size: int
-    key: tuple[int, int]
-    """The key of the random numbers that draw the batches."""
-    kernels: list[KernelSpec]
-    """The training kernel, then any others that training will need."""
-    loss_offset: float
-    """A constant that the kernel leaves out of the loss."""
-    loss_noise: float
-    """A rise of the loss by no more than this is never taken for divergence."""
-    validation_rows: int
-
-    def arguments(self, weights: Arguments) -> Arguments:
-        """The training kernel's arguments, but for `step`."""
-
-    def prepare_step(self, step: int, launch: Launch) -> None:
-        """Put in place the data that this step draws from."""
-
-    def validation_loss(self, values: Buffer) -> float:
-        """The loss of these master values on the rows held back."""
-
-
-def optimizer_kernel(optimizer: Optimizer, half: bool) -> KernelSpec:
-    macros = (("OPTIMIZER_RULE", optimizer._rule),)
-    return KernelSpec("recipes/optimize.slang", "optimize", macros, half)
+def optimizer_kernel(optimizer: Optimizer, half: bool, entry: str = "optimize") -> KernelSpec:
+    return KernelSpec.of("recipes/optimize.slang", entry, {"OPTIMIZER_RULE": optimizer._rule}, half)
 
 
 class Stepper:
+    """`arrays` is what `snapshot` gave, or only the weights as "values" for a fresh start."""
+
     def __init__(
-        self,
-        objective: Objective,
-        optimizer: Optimizer,
-        arrays: Mapping[str, NDArray[np.float32]],
+        self, objective: Objective, optimizer: Optimizer, arrays: Mapping[str, NDArray[Any]]
     ) -> None:
         device, layout, batch = objective.device, objective.layout, objective.batch_size
         self._objective = objective
         self._optimizer = optimizer
-        optimize, train, *_ = device.kernels(
-            optimizer_kernel(optimizer, objective.kernels[0].half), *objective.kernels
-        )
-        weights = Weights(device, layout, arrays["values"])
-        self.buffers = {
-            name: weights.values if name == "values" else device.upload(layout.pad(array))
-            for name, array in arrays.items()
+        self._half = objective.kernels[0].half
+        optimize, train, *_ = device.kernels(optimizer_kernel(optimizer, self._half), *objective.kernels)
+
+        values = arrays["values"]
+        self._weights = Weights(device, layout, values)
+        self._average = self._weights.values
+        if optimizer.ema:
+            self._average = device.upload(layout.pad(arrays.get("average", values)))
+        self._published: Weights | None = None
+        network = layout.networks
+        fresh = {"anchor": optimizer.anchor * values[: network.count]}
+        self._dense = {
+            name: device.upload(network.pad(arrays.get(name, fresh.get(name, np.zeros(network.count)))))
+            for name in ("anchor", "first", "second")
         }
+        self._cells = CellState(device, layout, batch, self._half, arrays.get("cells"))
         self._losses = Accumulator(device, MAX_CHUNK, batch)
-        gradients = Accumulator(device, layout.size, batch).arguments
-        step = {
-            "gradients": gradients,
-            "losses": self._losses.arguments,
-            "key": objective.key,
-            "batchSize": batch,
-        }
-        self._train = train.bind({**objective.arguments(weights.arguments), "step": step})
+        gradients = Accumulator(device, network.size, batch).arguments
+        self._averaging = {"rate": -math.log(optimizer.ema) if optimizer.ema else 0.0}
+
+        step = {"gradients": gradients, "losses": self._losses.arguments, "key": objective.key}
+        arguments = objective.arguments(self._weights.arguments, self._cells.gradients)
+        self.train = train.bind({**arguments, "step": step})
         settings = {
             "rule": optimizer._rule_settings(),
-            "gradientScale": 1 / batch,
             "gradientLimit": optimizer.clip or 1e18,  # whose square is finite
+            "averaging": self._averaging,
             "decoupledDecay": 0.0,
             "coupledDecay": 0.0,
         }
         dense = {
-            **weights.arguments,
-            "average": self.buffers["average"],
-            "firstMoments": self.buffers["first"],
-            "secondMoments": self.buffers["second"],
+            **self._weights.arguments,
+            "average": self._average,
+            "anchors": self._dense["anchor"],
+            "firstMoments": self._dense["first"],
+            "secondMoments": self._dense["second"],
             "gradients": gradients,
-            "count": layout.size,
+            "count": network.size,
         }
-        self._optimize = optimize.bind(
-            {"settings": settings, "dense": dense, "losses": self._losses.arguments}
+        self.optimize = optimize.bind(
+            {"settings": settings, "dense": dense, "sparse": self._cells.arguments, "losses": self._losses.arguments}
         )
+        self.optimize.uneven = bool(layout.cells)
 
-    def run(self, state: TrainingState, count: int) -> NDArray[np.float64]:
-        """Take the `count` steps after `state.step`, and return their losses."""
+    def run(self, first: int, count: int, pace: Pace) -> NDArray[np.float64]:
+        """Take `count` steps from step `first`, and return their losses."""
         objective, optimizer = self._objective, self._optimizer
-        train, optimize = self._train, self._optimize
+        train, optimize, batch = self.train, self.optimize, objective.batch_size
         assert optimizer.lr is not None and optimizer.schedule is not None
-        slowest_average = 1 - (optimizer.ema or 0)
         decay = "settings.decoupledDecay" if optimizer._decoupled else "settings.coupledDecay"
-        length = state.end - state.start
-        for slot, step in enumerate(range(state.step, state.step + count)):
-            taken = step - state.start
+        train.set("step.batchSize", batch)
+        optimize.set("settings.gradientScale", 1 / (batch * objective.loss_scale))
+        threads = objective.layout.networks.size + self._cells.size_for(batch, train, optimize)
+        for slot, step in enumerate(range(first, first + count)):
+            taken = step - pace.start
             objective.prepare_step(step, train)
             train.set("step.index", step)
             train.set("step.lossSlot", slot)
-            train.run(objective.batch_size)
-            rate = optimizer.lr * state.lr_factor * optimizer.schedule.factor(taken, length)
+            train.run(batch)
+            rate = optimizer.lr * pace.lr_factor * optimizer.schedule.factor(taken, pace.length)
             optimize.set("lossSlot", slot)
-            optimize.set("updates", taken + 1.0)
+            optimize.set("step", taken + 1)
             optimize.set("settings.rule.learningRate", rate)
-            optimize.set(decay, optimizer._decay_at(state.decay_progress(step)))
-            warming = _AVERAGE_WARMUP / (taken + _AVERAGE_WARMUP)
-            optimize.set("settings.averageRate", max(slowest_average, warming))
-            optimize.run(objective.layout.size)
+            optimize.set(decay, optimizer._decay_at(min(taken / pace.length, 1)))
+            optimize.run(threads)
         sums = self._losses.take()[:count].astype(np.float64)
-        return np.where(np.isfinite(sums), sums / objective.batch_size + objective.loss_offset, np.nan)
+        return np.where(np.isfinite(sums), sums / batch + objective.loss_offset, np.nan)
 
-    def read(self, name: str) -> NDArray[np.float32]:
-        return self._objective.layout.unpad(self.buffers[name].read())
+    def master_weights(self, taken: int) -> Arguments:
+        """The weights that the model has after `taken` steps. Only `values` is sure to be current."""
+        if self._optimizer.ema and not self._objective.layout.cells:
+            return {"values": self._average}
+        return self.weights(taken)
+
+    def weights(self, taken: int) -> Arguments:
+        """The same, with their half-precision copy."""
+        if not self._optimizer.ema:
+            return self._weights.arguments
+        device, layout = self._objective.device, self._objective.layout
+        self._published = self._published or Weights(device, layout)
+        [kernel] = device.kernels(optimizer_kernel(self._optimizer, self._half, "publish"))
+        pairs = layout.size // 2
+        launch = kernel.bind(
+            {
+                "averaging": self._averaging,
+                "values": self._weights.values,
+                "average": self._average,
+                "cellStates": self._cells.states,
+                "publishedValues": self._published.values,
+                "publishedHalves": self._published.halves,
+                "densePairs": layout.networks.size // 2,
+                "pairs": pairs,
+                "step": taken,
+            }
+        )
+        for first in range(0, pairs, device.launch_samples):
+            launch.set("first", first)
+            launch.run(min(pairs - first, device.launch_samples))
+        return self._published.arguments
+
+    def snapshot(self) -> dict[str, NDArray[Any]]:
+        layout = self._objective.layout
+        arrays = {name: layout.networks.unpad(buffer.read()) for name, buffer in self._dense.items()}
+        arrays["values"] = self._weights.read()
+        if self._optimizer.ema:
+            arrays["average"] = layout.unpad(self._average.read())
+        if layout.cells:
+            arrays["cells"] = self._cells.states.read(np.uint32)
+        return arrays

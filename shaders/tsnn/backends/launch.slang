@@ -1,5 +1,5 @@
-// How samples map to threads. Define one of TSNN_BACKEND_CPU and TSNN_BACKEND_MMA, or neither for
-// the portable back end.
+// How samples map to threads. Define one of TSNN_BACKEND_CPU, TSNN_BACKEND_MMA and
+// TSNN_BACKEND_COOPMAT, or none for the portable back end.
 
 #if defined(TSNN_BACKEND_CPU)
 /// Samples that one thread carries. Loops over them become SIMD instructions.
@@ -9,6 +9,9 @@ static const int kGroupThreads = 1;
 #elif defined(TSNN_BACKEND_MMA)
 static const int kLanes = 1;
 static const int kGroupThreads = 128;
+#elif defined(TSNN_BACKEND_COOPMAT)
+static const int kLanes = 1;
+static const int kGroupThreads = 4 * TSNN_SUBGROUP_SIZE;
 #else
 static const int kLanes = 1;
 static const int kGroupThreads = 64;

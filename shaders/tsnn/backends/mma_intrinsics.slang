@@ -31,6 +31,11 @@ void atomicAdd4(RWByteAddressBuffer sums, uint index, float4 value)
     __intrinsic_asm "tsnn::atomicAdd4((float*)$0.data + $1, $2)";
 }
 
+void atomicAdd2(RWByteAddressBuffer sums, uint address, float2 value)
+{
+    __intrinsic_asm "tsnn::atomicAdd2((float*)((char*)$0.data + $1), $2)";
+}
+
 // The exchange: 288 pairs of words for each of the four warps, to change a tile's layout.
 void storeExchange(uint index, uint2 value) { __intrinsic_asm "((uint2*)tsnn::sharedWords<0, 2304>())[$0] = $1"; }
 uint2 loadExchange(uint index) { __intrinsic_asm "((uint2*)tsnn::sharedWords<0, 2304>())[$0]"; }

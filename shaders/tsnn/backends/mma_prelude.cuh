@@ -1,5 +1,8 @@
 // The PTX instructions that mma.slang uses. A pair of halves travels as one `unsigned`, so no CUDA
 // header is needed. Everything here runs on sm_75; newer parts get their faster forms.
+//
+// Instructions that the whole warp must run are volatile. The compiler would otherwise move one
+// into a branch that only the lanes that use its result take.
 #pragma once
 
 namespace tsnn {
@@ -9,9 +12,9 @@ namespace tsnn {
 // c + a b for a 16x16 `a` and a 16x8 `b`, summed in float32.
 TSNN_DEVICE float4 mmaFloat(uint4 a, uint2 b, float4 c) {
 #if __CUDA_ARCH__ >= 800
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
 #else
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%8}, {%0,%1,%2,%3};"
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%8}, {%0,%1,%2,%3};"
         "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%6,%7}, {%9}, {%0,%1,%2,%3};"
 #endif
         : "+f"(c.x), "+f"(c.y), "+f"(c.z), "+f"(c.w)
@@ -22,9 +25,9 @@ TSNN_DEVICE float4 mmaFloat(uint4 a, uint2 b, float4 c) {
 // The same, summed in half precision.
 TSNN_DEVICE uint2 mmaHalf(uint4 a, uint2 b, uint2 c) {
 #if __CUDA_ARCH__ >= 800
-    asm("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3,%4,%5}, {%6,%7}, {%0,%1};"
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3,%4,%5}, {%6,%7}, {%0,%1};"
 #else
-    asm("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3}, {%6}, {%0,%1};"
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3}, {%6}, {%0,%1};"
         "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0,%1}, {%4,%5}, {%7}, {%0,%1};"
 #endif
         : "+r"(c.x), "+r"(c.y)
@@ -34,7 +37,7 @@ TSNN_DEVICE uint2 mmaHalf(uint4 a, uint2 b, uint2 c) {
 
 TSNN_DEVICE unsigned transpose8x8(unsigned matrix) {
     unsigned result;
-    asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(result) : "r"(matrix));
+    asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(result) : "r"(matrix));
     return result;
 }
 
@@ -113,6 +116,15 @@ TSNN_DEVICE void atomicAdd4(float* target, float4 v) {
     atomicAdd(target + 1, v.y);
     atomicAdd(target + 2, v.z);
     atomicAdd(target + 3, v.w);
+#endif
+}
+
+TSNN_DEVICE void atomicAdd2(float* target, float2 v) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("red.global.add.v2.f32 [%0], {%1,%2};" :: "l"(target), "f"(v.x), "f"(v.y));
+#else
+    atomicAdd(target, v.x);
+    atomicAdd(target + 1, v.y);
 #endif
 }
 

@@ -29,7 +29,32 @@ struct Weights
     /// The float32 master values.
     StructuredBuffer<float4> values;
     /// Their half-precision copy, in the order that the back end wants. Only matrix units read it.
+#if defined(TSNN_BACKEND_COOPMAT)
+    StructuredBuffer<half> halves;
+#else
     StructuredBuffer<uint4> halves;
+#endif
+}
+
+/// On the CPU, where no two workers share an address, this is a plain addition.
+void atomicAdd(RWByteAddressBuffer sums, uint address, float value)
+{
+#if defined(TSNN_BACKEND_CPU)
+    sums.Store<float>(address, sums.Load<float>(address) + value);
+#elif defined(TSNN_FLOAT_ATOMICS)
+    float before;
+    sums.InterlockedAddF32(address, value, before);
+#else
+    uint expected = sums.Load(address);
+    for (;;)
+    {
+        uint found;
+        sums.InterlockedCompareExchange(address, expected, asuint(asfloat(expected) + value), found);
+        if (found == expected)
+            break;
+        expected = found;
+    }
+#endif
 }
 
 /// Float sums that every thread adds to.
@@ -55,23 +80,7 @@ struct Accumulator
 
     void add(uint index, float value)
     {
-        let address = 4 * (replicaStart() + index);
-#if defined(TSNN_BACKEND_CPU)
-        sums.Store<float>(address, sums.Load<float>(address) + value);
-#elif defined(TSNN_FLOAT_ATOMICS)
-        float before;
-        sums.InterlockedAddF32(address, value, before);
-#else
-        uint expected = sums.Load(address);
-        for (;;)
-        {
-            uint found;
-            sums.InterlockedCompareExchange(address, expected, asuint(asfloat(expected) + value), found);
-            if (found == expected)
-                break;
-            expected = found;
-        }
-#endif
+        atomicAdd(sums, 4 * (replicaStart() + index), value);
     }
 
     /// The total over the replicas. Only for a later launch than the one that adds.

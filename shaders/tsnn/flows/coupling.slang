@@ -31,9 +31,9 @@ interface IFlow<let Size : int>
                                     FlowTape tape, uint firstSample, Accumulator gradients);
 }
 
-/// A layer mixes the coordinates, and feeds those that it keeps and the context to `Trunk`. After
-/// the activation `A`, a linear head for each other coordinate gives the P parameters of its
-/// transform. A layer's weights are the mixing's, the trunk's and then the heads'.
+/// A layer feeds the coordinates that it keeps, and the context, to `Trunk`. After the activation
+/// `A`, a linear head for each other coordinate gives the P parameters of its transform. Every
+/// second layer, from the first, mixes the coordinates before that.
 struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inputs : int,
                     let Width : int, let P : int, Encoding : IScalarEncoding, Mixing : IMixing,
                     Trunk : ILayers<Inputs, Width>, A : IActivation, Spline : ISpline<P>>
@@ -55,12 +55,15 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
 
     LayerWiring wiringOf(uint layer) { return { wires, layer * (dims + slots), dims / 2, heads, slots }; }
 
-    uint mixingOffset(uint layer)
+    /// The layer's trunk follows the weights of all the mixings up to its own.
+    uint trunkOffset(uint layer)
     {
-        return layer * (Mixing.size() + Trunk.size() + heads * DenseLayout<Width, P, true>.kSize);
+        let couplingSize = Trunk.size() + heads * DenseLayout<Width, P, true>.kSize;
+        return (layer / 2 + 1) * Mixing.size() + layer * couplingSize;
     }
 
-    uint trunkOffset(uint layer) { return mixingOffset(layer) + Mixing.size(); }
+    static bool mixes(uint layer) { return layer % 2 == 0; }
+    uint mixingOffset(uint layer) { return trunkOffset(layer) - Mixing.size(); }
 
     uint headOffset(uint layer, uint head)
     {
@@ -101,7 +104,8 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
     {
         for (uint layer = 0; layer < layers; layer++)
         {
-            Mixing.forward(weights, mixingOffset(layer), wiringOf(layer), state);
+            if (mixes(layer))
+                Mixing.forward(weights, mixingOffset(layer), wiringOf(layer), state);
             couple<false>(layer, state);
         }
     }
@@ -111,7 +115,8 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
         for (uint layer = layers; layer-- > layers - count;)
         {
             couple<true>(layer, state);
-            Mixing.inverse(weights, mixingOffset(layer), wiringOf(layer), state);
+            if (mixes(layer))
+                Mixing.inverse(weights, mixingOffset(layer), wiringOf(layer), state);
         }
     }
 
@@ -119,7 +124,8 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
     {
         for (uint layer = 0; layer < layers; layer++)
         {
-            Mixing.forward(weights, mixingOffset(layer), wiringOf(layer), state);
+            if (mixes(layer))
+                Mixing.forward(weights, mixingOffset(layer), wiringOf(layer), state);
             for (uint head = 0; head < heads; head++)
             {
                 let slot = tape.slot(layer * heads + head, firstSample);
@@ -158,7 +164,8 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
             dHidden.backThroughActivation<A>(hidden);
             let dInputs = trunk.backward<Learn>(weights, gradients, trunkOffset(layer), dHidden).toBatch();
             Input.backward(wiring, dInputs, state, gradient);
-            Mixing.backward<Size, Learn>(weights, gradients, mixingOffset(layer), wiring, state, gradient);
+            if (mixes(layer))
+                Mixing.backward<Size, Learn>(weights, gradients, mixingOffset(layer), wiring, state, gradient);
         }
     }
 

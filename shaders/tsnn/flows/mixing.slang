@@ -1,4 +1,4 @@
-// What mixes the coordinates before each coupling, beyond the permutation in its wiring.
+// What mixes the coordinates between couplings, beyond the permutations in their wiring.
 
 import tsnn.backend;
 import tsnn.flows.state;

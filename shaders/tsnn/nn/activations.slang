@@ -51,3 +51,70 @@ struct SiLU : IActivation
 
     override static ActivationShortcut shortcut() { return ActivationShortcut.SiLU; }
 }
+
+struct LeakyReLU : IActivation
+{
+    [Differentiable]
+    static float apply(float x) { return x * (0.01 + 0.99 * float(x > 0)); }
+}
+
+/// The tanh form of Hendrycks and Gimpel, "Gaussian Error Linear Units" (2016).
+struct GELU : IActivation
+{
+    [Differentiable]
+    static float apply(float x) { return x * logistic(1.5957691216 * x * (1 + 0.044715 * x * x)); }
+}
+
+struct ELU : IActivation
+{
+    [Differentiable]
+    static float apply(float x)
+    {
+        let positive = x * float(x > 0);
+        return positive + exp(x - positive) - 1;
+    }
+}
+
+struct Mish : IActivation
+{
+    [Differentiable]
+    static float apply(float x) { return x * Tanh.apply(softplus(x)); }
+}
+
+struct Sigmoid : IActivation
+{
+    [Differentiable]
+    static float apply(float x) { return logistic(x); }
+}
+
+struct Tanh : IActivation
+{
+    [Differentiable]
+    static float apply(float x) { return 2 * logistic(2 * x) - 1; }
+}
+
+struct Sine : IActivation
+{
+    [Differentiable]
+    static float apply(float x) { return sin(x); }
+}
+
+struct Exponential : IActivation
+{
+    [Differentiable]
+    static float apply(float x) { return exp(x); }
+}
+
+/// The larger `Sharpness`, the closer to ReLU.
+struct Softplus<let Sharpness : int> : IActivation
+{
+    [Differentiable]
+    static float apply(float x) { return softplus(x * Sharpness) * (1.0 / Sharpness); }
+}
+
+/// Barron, "Squareplus: A Softplus-Like Algebraic Rectifier" (2021).
+struct Squareplus<let Sharpness : int> : IActivation
+{
+    [Differentiable]
+    static float apply(float x) { return 0.5 * (x + sqrt(x * x + 4.0 / (Sharpness * Sharpness))); }
+}

@@ -40,3 +40,24 @@ struct Adam : IUpdateRule
         return rate * moments.first / (spread + settings.epsilon);
     }
 }
+
+/// Gradient descent, with `beta1` as its momentum.
+struct SGD : IUpdateRule
+{
+    static float descent(RuleSettings settings, float gradient, float updates, inout Moments moments)
+    {
+        moments.first = settings.beta1 * moments.first + gradient;
+        return settings.learningRate * moments.first;
+    }
+}
+
+/// Chen et al., "Symbolic Discovery of Optimization Algorithms" (2023).
+struct Lion : IUpdateRule
+{
+    static float descent(RuleSettings settings, float gradient, float updates, inout Moments moments)
+    {
+        let blend = moments.first + (1 - settings.beta1) * (gradient - moments.first);
+        moments.first += (1 - settings.beta2) * (gradient - moments.first);
+        return settings.learningRate * (float(blend > 0) - float(blend < 0));
+    }
+}

@@ -2,7 +2,6 @@
 
 import tsnn.backend;
 import tsnn.random;
-import tsnn.rows;
 
 struct TrainingStep
 {
@@ -37,23 +36,33 @@ struct TrainingStep
     }
 }
 
-/// A table that batches are drawn from, with replacement.
+enum RowOrder : uint
+{
+    /// Drawn with replacement, every row alike.
+    Uniform,
+    /// Drawn with replacement, by `thresholds`.
+    Weighted,
+    /// The table is the batch.
+    Given,
+}
+
+/// How batches are taken from a table.
 struct TrainingRows
 {
-    InputRows rows;
     uint count;
-    /// If `weighted`: for each row, the largest random word that picks it or an earlier one.
+    /// A `RowOrder`.
+    uint order;
+    /// For each row, the largest random word that picks it or an earlier one.
     StructuredBuffer<uint> thresholds;
-    uint weighted;
 
     /// The rows of the step's samples from `first`.
     uint[kLanes] draw(TrainingStep step, uint first)
     {
         uint picks[kLanes];
         for (int lane = 0; lane < kLanes; lane++)
-            picks[lane] = step.words(first + lane, 0).w;
+            picks[lane] = RowOrder(order) == RowOrder.Given ? first + lane : step.words(first + lane, 0).w;
         for (int lane = 0; lane < kLanes; lane++)
-            picks[lane] = weighted != 0 ? search(picks[lane]) : picks[lane] % count;
+            picks[lane] = RowOrder(order) == RowOrder.Weighted ? search(picks[lane]) : picks[lane] % count;
         return picks;
     }
 

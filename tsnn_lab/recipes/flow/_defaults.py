@@ -1,24 +1,55 @@
-"""The settings that a flow chooses from the size of its data."""
+"""The settings that a flow chooses from the size of its data.
+
+Those that shape a kernel depend on the columns alone, so that other rows never cause a compile.
+"""
 
 import math
-from dataclasses import dataclass
+from typing import Any
 
-from tsnn_lab.nn._encodings import Frequency, Identity, ScalarEncoding
+import numpy as np
+
+from tsnn_lab.nn._encodings import Frequency, Identity
 from tsnn_lab.nn._optimizers import AdamW, Optimizer
 from tsnn_lab.nn._schedules import Cosine
 from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.runtime._device import KernelSpec
-from tsnn_lab.training._stepper import optimizer_kernel
+
+_FEW_COLUMNS = 3
+"""Up to here rows are dense enough to show fine detail, which needs more bins and an encoding."""
 
 
-def default_shape(rows, dims, slots):
-    return dict(layers=8, bins=10, hidden=(64, 64), mixing="permutation", encoding=Identity())
+def default_shape(rows: float, dims: int, context: int, uniform: bool) -> dict[str, Any]:
+    few = dims + context <= _FEW_COLUMNS
+    return {
+        "layers": 3 if dims == 1 else 12 if rows > 100_000 else 8,
+        "bins": 21 if few else 10,
+        "hidden": (64, 64),
+        "mixing": "linear" if dims > _FEW_COLUMNS and not uniform else "permutation",
+        "encoding": Frequency(7) if few and dims > 1 and not context else Identity(),
+    }
 
 
-def default_training(rows, shape):
-    return 3000, 256, AdamW(3e-3, betas=(0.9, 0.99), weight_decay=0.1, schedule=Cosine(), ema=0.998)
+def default_training(rows: float, shape: FlowShape) -> tuple[int, int, Optimizer]:
+    """The steps, the batch size and the optimiser.
+
+    No one weight decay suits both a smooth posterior and a map of fault lines. It starts strong and
+    falls a thousandfold, so the flow grows in detail until validation finds that it overfits.
+    """
+    steps = int(np.clip(round(70 * math.sqrt(rows), -2), 1000, 12_000))
+    batch_size = 128 if rows < 3000 else 256 if rows < 100_000 else 512 if rows < 1e6 else 1024
+    decay = float(f"{min(20_000 * shape.heads / rows + 0.1, 30):.2g}")
+    optimizer = AdamW(
+        5e-3 if shape.features == 1 else 2.5e-3,
+        betas=(0.9, 0.99),
+        weight_decay=decay,
+        final_weight_decay=decay / 1000,
+        anchor=0.1,
+        schedule=Cosine(final=0.05),
+        ema=0.998,
+    )
+    return steps, batch_size, optimizer
 
 
 def default_kernels() -> list[KernelSpec]:
-    shape = FlowShape(8, 1, 8, (64, 64))
-    return [optimizer_kernel(AdamW(), half=True), shape.kernel("train", True), shape.kernel("logProb", False), shape.kernel("draw", False)]
+    shapes = [FlowShape(dims, **default_shape(1, dims, 0, uniform=False)) for dims in (1, 2, 8, 32, 64)]
+    return [shape.kernel(entry, half=entry == "train") for shape in shapes for entry in ("train", "logProb", "draw")]

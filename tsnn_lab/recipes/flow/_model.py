@@ -22,7 +22,7 @@ from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.recipes.flow._support import Support
 from tsnn_lab.runtime._device import Device
-from tsnn_lab.training._stepper import Objective
+from tsnn_lab.training._objective import Objective
 
 
 class SplineFlow(Recipe[FlowStructure]):
@@ -154,7 +154,7 @@ class SplineFlow(Recipe[FlowStructure]):
         if self.mixing == "linear" and uniform:
             raise InputError('mixing="linear" needs prior="normal": it does not keep points in a box.')
         features = schema.context.features
-        chosen = _defaults.default_shape(rows, schema.dims, schema.dims // 2 + features)
+        chosen = _defaults.default_shape(rows, schema.dims, features, uniform)
         chosen |= {name: value for name in chosen if (value := getattr(self, name)) is not None}
         return FlowShape(schema.dims, coupling=self.coupling, context=features, circles=circles, **chosen)
 

@@ -7,13 +7,14 @@ from tsnn_lab.recipes._recipe import Plan
 from tsnn_lab.recipes.flow._data import FlowData
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch
-from tsnn_lab.training._rows import RowWindow
+from tsnn_lab.training._objective import Objective
+from tsnn_lab.training._rows import RowWindow, rows_arguments
 
 _WORST_SURPRISE = 30
 """In validation, no row counts as more nats worse than the median row than this plus the columns."""
 
 
-class LikelihoodObjective:
+class LikelihoodObjective(Objective):
     loss_noise = 5.0
 
     def __init__(
@@ -29,36 +30,36 @@ class LikelihoodObjective:
         self.validation_rows = len(data.validation.values)
         self._structure = structure
         self._half = half
-        self._window = RowWindow(device, data.training.values, plan.steps, data.training.weights)
+        self._window = RowWindow(device, {"points": data.training.values}, plan.steps, data.training.weights)
         self._held_back = data.validation
         self._log_probs = device.allocate(4 * self.validation_rows)
         self._validate: Launch | None = None
 
-    def arguments(self, weights: Arguments) -> Arguments:
+    def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
         return {
             "model": self._structure.model_arguments(self.device, weights),
             "tape": self._structure.tape_arguments(self.device, self.batch_size, self._half),
-            "table": self._window.arguments,
+            **self._window.arguments,
         }
 
     def prepare_step(self, step: int, launch: Launch) -> None:
         self._window.move_to(step, launch)
 
-    def _validation_launch(self) -> Launch:
-        def rows(buffer: Buffer, columns: int) -> Arguments:
-            return {"values": buffer, "first": 0, "columns": columns}
+    def is_clearly_worse(self, loss: float, best: float) -> bool:
+        return loss > best + 0.02 * self._structure.shape.dims
 
+    def _validation_launch(self) -> Launch:
         points, context = np.split(self._held_back.values, [self._structure.shape.dims], axis=1)
         [kernel] = self.device.kernels(self.kernels[1])
         return kernel.bind(
             {
                 "query": {
                     "range": {"first": 0, "count": self.validation_rows},
-                    "source": rows(self.device.upload(points), points.shape[1]),
-                    "context": rows(self.device.upload(context), context.shape[1]),
+                    "source": rows_arguments(self.device.upload(points), points.shape[1]),
+                    "context": rows_arguments(self.device.upload(context), context.shape[1]),
                     "contextRepeat": 1,
-                    "result": rows(self.device.placeholder(written=True), 0),
-                    "logProbs": rows(self._log_probs, 1),
+                    "result": rows_arguments(self.device.placeholder(written=True), 0),
+                    "logProbs": rows_arguments(self._log_probs, 1),
                     "logConstant": 0.0,
                 }
             }

@@ -10,14 +10,13 @@ from tsnn_lab._errors import DataWarning, InputError, warn
 from tsnn_lab.io._columns import open_table
 from tsnn_lab.io._table import CHUNK_VALUES, query_table, require_finite
 from tsnn_lab.nn._weights import Weights
-from tsnn_lab.recipes._streams import MAX_ROWS, Stream, device_rows, output_array, run_over_rows
+from tsnn_lab.recipes._streams import MAX_ROWS, NOTHING, Stream, device_rows, output_array, run_over_rows
 from tsnn_lab.recipes.flow._marginals import Domain
 from tsnn_lab.recipes.flow._structure import FlowStructure
-from tsnn_lab.runtime._accumulator import Accumulator
+from tsnn_lab.runtime._accumulator import unused_accumulator
 from tsnn_lab.runtime._array import DeviceArray
 from tsnn_lab.runtime._device import Arguments, Device
 
-_NOTHING = Stream(np.empty((0, 0)), 0)
 
 
 class Queries:
@@ -49,7 +48,7 @@ class Queries:
         chunk = min(rows, 4 * CHUNK_VALUES // self._structure.tape_length)
         more = {
             "tape": self._structure.tape_arguments(self._device, chunk, self._half),
-            "gradients": Accumulator(self._device, 0, 1).arguments,
+            "gradients": unused_accumulator(self._device),
         }
         result = Stream(array, self._dims, lambda slopes: slopes / unit)
         self._run("gradient", rows, points, more, chunk, source=points, context=contexts, result=result)
@@ -83,7 +82,7 @@ class Queries:
         rows = check_int("The number of samples", np.prod(shape, dtype=object), 0, MAX_ROWS)
         samples = output_array(out[0], (*shape, self._dims), np.float64)
         points = Stream(samples, self._dims, self._structure.marginals.unscale)
-        log_probs = self._log_probs(out[1], shape) if with_log_probs else _NOTHING
+        log_probs = self._log_probs(out[1], shape) if with_log_probs else NOTHING
         more = {"key": draw_key(generator(seed)), "stages": self._structure.shape.layers + 1}
         self._run("draw", rows, points, more, context=contexts, result=points, logProbs=log_probs)
         return samples, log_probs.array
@@ -91,7 +90,7 @@ class Queries:
     def _sample_shape(self, n: Any, context: Any) -> tuple[tuple[int, ...], Stream]:
         columns = self._structure.schema.context
         if context is None and not columns.features:
-            return (check_int("n", 1 if n is None else n, 0, MAX_ROWS),), _NOTHING
+            return (check_int("n", 1 if n is None else n, 0, MAX_ROWS),), NOTHING
         if isinstance(context, DeviceArray):
             count, single = self._device_contexts(context), context.shape == (columns.features,)
         else:
@@ -154,7 +153,7 @@ class Queries:
         """`points` is the stream in the data's units; the others are fields of `Query`."""
         structure = self._structure
         source, context, result, log_probs = (
-            streams.get(name, _NOTHING) for name in ("source", "context", "result", "logProbs")
+            streams.get(name, NOTHING) for name in ("source", "context", "result", "logProbs")
         )
         for stream, marginals in ((points, structure.marginals), (context, structure.context_marginals)):
             if stream.on_device and not marginals.fits_float32():

@@ -2,7 +2,6 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,17 +10,16 @@ from tsnn_lab._checks import check_choice, check_int
 from tsnn_lab._errors import InputError
 from tsnn_lab.nn._encodings import Identity, ScalarEncoding
 from tsnn_lab.nn._layout import Dense, Layout, layers_type
+from tsnn_lab.nn._mlp import check_widths
 from tsnn_lab.recipes.flow._context import MAX_FEATURES
 from tsnn_lab.runtime._device import KernelSpec
 
 MAX_DIMS = 64
 MAX_LAYERS = 64
 MAX_BINS = 64
-MAX_WIDTH = 256
 MAX_DEPTH = 8
 MAX_INPUTS = 256
-import os
-_ACTIVATION = os.environ.get("ACT", "SiLU")
+_ACTIVATION = "SiLU"
 
 COUPLINGS = {
     # name: the Slang type, and its parameters as a multiple of the bins plus a constant
@@ -54,7 +52,7 @@ class FlowShape:
             "dims": check_int("The number of columns", self.dims, 1, MAX_DIMS),
             "layers": check_int("layers", self.layers, 1, MAX_LAYERS),
             "bins": check_int("bins", self.bins, 2, MAX_BINS),
-            "hidden": _check_hidden(self.hidden),
+            "hidden": check_widths(self.hidden, 1, MAX_DEPTH),
             "coupling": check_choice("coupling", self.coupling, COUPLINGS),
             "mixing": check_choice("mixing", self.mixing, MIXINGS),
             "context": check_int("context", self.context, 0, MAX_FEATURES),
@@ -120,7 +118,9 @@ class FlowShape:
         return shears * (self.mixing == "linear"), trunk, heads
 
     def layout(self) -> Layout:
-        return Layout(list(itertools.chain(*self._layer_parts())) * self.layers)
+        mixing, trunk, heads = self._layer_parts()
+        layers = [(mixing if i % 2 == 0 else []) + trunk + heads for i in range(self.layers)]
+        return Layout(list(itertools.chain(*layers)))
 
     def macros(self) -> dict[str, object]:
         """What recipes/flow_shape.slang needs."""
@@ -136,7 +136,7 @@ class FlowShape:
             "FLOW_HEAD_SIZE": self.head_size,
             "FLOW_ENCODING": self.encoding._scalar_type,
             "FLOW_MIXING": f"LinearMixing<{self._mixed_capacity}>" if linear else "NoMixing",
-            "FLOW_TRUNK": layers_type((inputs, *self.hidden), _ACTIVATION, bias=True),
+            "FLOW_TRUNK": layers_type((inputs, *self.hidden), _ACTIVATION, [True] * len(self.hidden)),
             "FLOW_ACTIVATION": _ACTIVATION,
             "FLOW_SPLINE": f"{COUPLINGS[self.coupling][0]}<{self.bins}, {self.head_size}>",
         }
@@ -163,22 +163,18 @@ class FlowShape:
         return np.array(orders[: self.layers], np.uint32)
 
     def initial_weights(self, layout: Layout, rng: np.random.Generator) -> NDArray[np.float32]:
-        """Random trunks, and zeros elsewhere, which make every layer the identity."""
+        """Random trunks, and zeros elsewhere, which make every layer the identity.
+
+        Encoded features start at zero too, so that a flow uses them only where the data ask for it.
+        """
         mixing, trunk, heads = self._layer_parts()
-        in_trunk = [False] * len(mixing) + [True] * len(trunk) + [False] * len(heads)
         weights = np.zeros(layout.count, np.float32)
-        for is_random, (matrix, biases) in zip(itertools.cycle(in_trunk), layout.split(weights)):
-            if is_random:
-                limit = np.sqrt(float(os.environ.get("INIT", 3)) / max(matrix.shape[1], 1))
-                matrix[:] = rng.uniform(-limit, limit, matrix.shape)
+        pieces = layout.split(weights)
+        for layer in range(self.layers):
+            start = (layer // 2 + 1) * len(mixing) + layer * (len(trunk) + len(heads))
+            for depth, (matrix, biases) in enumerate(pieces[start : start + len(trunk)]):
+                plain = matrix if depth else matrix[:, :: self.features]
+                limit = np.sqrt(3 / max(plain.shape[1], 1))
+                plain[:] = rng.uniform(-limit, limit, plain.shape)
                 biases[:] = rng.uniform(-limit, limit, biases.shape)
         return weights
-
-
-def _check_hidden(hidden: Any) -> tuple[int, ...]:
-    if not isinstance(hidden, tuple | list | np.ndarray) or not 1 <= len(hidden) <= MAX_DEPTH:
-        raise InputError(
-            f"hidden must list the widths of 1 to {MAX_DEPTH} layers, such as (64, 64), "
-            f"got {hidden!r}."
-        )
-    return tuple(check_int("A width in hidden", width, 1, MAX_WIDTH) for width in hidden)

@@ -1,0 +1,89 @@
+// The interface of encodings, and the two that are built from others.
+
+__exported import tsnn.backend;
+import tsnn.encodings.scalar;
+
+/// One level of a grid. `table` has the cells of its vertices.
+struct GridLevel
+{
+    CellTable table;
+    float scale;
+    /// Vertices along an axis, or zero if they are hashed into the table.
+    uint resolution;
+    /// One less than the vertices that a hashed table has room for, a power of two.
+    uint mask;
+    uint unused;
+}
+
+/// The trained values of all the grids in an encoding.
+struct Grids
+{
+    CellValues cells;
+    StructuredBuffer<GridLevel> levels;
+}
+
+/// Reads some columns of `x`, which are in [0, 1], and writes some of the features. Which ones is
+/// part of its type, so that encodings compose without copying.
+interface IEncoding
+{
+    static void encode<let In : int, let Out : int>(Grids grids, __constref Batch<In> x, inout Batch<Out> features);
+
+    /// Adds the gradient at its columns to `dx`.
+    static void addInputGradient<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref Batch<Out> dFeatures, inout Batch<In> dx);
+
+    /// Adds to the gradient of its trained values, if it has any.
+    static void learn<let In : int, let Out : int>(
+        Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures);
+}
+
+/// `Each` features of `E` for each of `Columns` columns.
+struct PerColumn<let Column : int, let Columns : int, let Feature : int, let Each : int, E : IScalarEncoding> : IEncoding
+{
+    static void encode<let In : int, let Out : int>(Grids grids, __constref Batch<In> x, inout Batch<Out> features)
+    {
+        [unroll]
+        for (int i = 0; i < Columns * Each; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+                features.at[Feature + i][lane] = E.feature(x.at[Column + i / Each][lane], i % Each);
+    }
+
+    static void addInputGradient<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref Batch<Out> dFeatures, inout Batch<In> dx)
+    {
+        [unroll]
+        for (int i = 0; i < Columns * Each; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                var input = diffPair(x.at[Column + i / Each][lane]);
+                bwd_diff(E.feature)(input, i % Each, dFeatures.at[Feature + i][lane]);
+                dx.at[Column + i / Each][lane] += input.d;
+            }
+    }
+
+    static void learn<let In : int, let Out : int>(
+        Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures) {}
+}
+
+struct Both<First : IEncoding, Second : IEncoding> : IEncoding
+{
+    static void encode<let In : int, let Out : int>(Grids grids, __constref Batch<In> x, inout Batch<Out> features)
+    {
+        First.encode(grids, x, features);
+        Second.encode(grids, x, features);
+    }
+
+    static void addInputGradient<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref Batch<Out> dFeatures, inout Batch<In> dx)
+    {
+        First.addInputGradient(grids, x, dFeatures, dx);
+        Second.addInputGradient(grids, x, dFeatures, dx);
+    }
+
+    static void learn<let In : int, let Out : int>(
+        Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures)
+    {
+        First.learn(grids, gradients, firstSample, x, dFeatures);
+        Second.learn(grids, gradients, firstSample, x, dFeatures);
+    }
+}

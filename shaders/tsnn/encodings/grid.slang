@@ -1,0 +1,184 @@
+// Multiresolution grids (Mueller et al., "Instant Neural Graphics Primitives", 2022).
+
+import tsnn.encodings.encoding;
+
+interface IInterpolation
+{
+    /// The weight of the upper vertex at the fraction `t` of a cell.
+    [Differentiable]
+    static float blend(float t);
+}
+
+/// Used with one corner.
+struct Nearest : IInterpolation
+{
+    [Differentiable]
+    static float blend(float t) { return 0; }
+}
+
+struct Linear : IInterpolation
+{
+    [Differentiable]
+    static float blend(float t) { return t; }
+}
+
+struct Smoothstep : IInterpolation
+{
+    [Differentiable]
+    static float blend(float t) { return t * t * (3 - 2 * t); }
+}
+
+/// Where a point falls in one level. Points outside [0, 1] count as on its edge.
+struct GridPlace<let Dims : int, I : IInterpolation>
+{
+    uint lower[Dims];
+    float fractions[Dims];
+
+    [ForceInline]
+    static This of<let In : int>(GridLevel level, __constref Batch<In> x, int column, int lane)
+    {
+        This place;
+        [ForceUnroll]
+        for (int axis = 0; axis < Dims; axis++)
+        {
+            // The half staggers the levels. Written this way round, the clamp turns NaN into 0.
+            let value = x.at[column + axis][lane];
+            let position = select(value > 0, min(value, 1), 0.0) * level.scale + 0.5;
+            place.lower[axis] = uint(int(position));
+            place.fractions[axis] = position - float(int(position));
+        }
+        return place;
+    }
+
+    /// The index, in the level, of a corner's vertex. Bit `axis` of `corner` picks the upper side.
+    uint vertex(GridLevel level, int corner)
+    {
+        const uint primes[3] = { 1u, 2654435761u, 805459861u };
+        uint dense = 0, hashed = 0, stride = 1;
+        [ForceUnroll]
+        for (int axis = 0; axis < Dims; axis++)
+        {
+            let coordinate = lower[axis] + (corner >> axis & 1);
+            dense += coordinate * stride;
+            stride *= level.resolution;
+            hashed ^= coordinate * primes[axis];
+        }
+        return level.resolution != 0 ? dense : hashed & level.mask;
+    }
+
+    /// A corner's weight, or with `along` its derivative along that axis.
+    float weight(int corner, int along = -1)
+    {
+        float product = 1;
+        [ForceUnroll]
+        for (int axis = 0; axis < Dims; axis++)
+        {
+            var t = diffPair(fractions[axis]);
+            bwd_diff(I.blend)(t, 1);
+            let upper = axis == along ? t.d : I.blend(t.p);
+            product *= (corner >> axis & 1) != 0 ? upper : float(axis != along) - upper;
+        }
+        return product;
+    }
+}
+
+/// `Levels` levels from `FirstLevel` of `Grids.levels`, with `Each` features a vertex.
+struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel : int, let Levels : int,
+            let Each : int, let Corners : int, I : IInterpolation> : IEncoding
+{
+    typealias Place = GridPlace<Dims, I>;
+    /// Cells a vertex. With an odd number of features, half of the last is unused.
+    static const int kPairs = (Each + 1) / 2;
+
+    static uint cell(GridLevel level, Place place, int corner, int pair)
+    {
+        return level.table.first + place.vertex(level, corner) * kPairs + pair;
+    }
+
+    static float2 pairOf<let Out : int>(__constref Batch<Out> features, int index, int pair, int lane)
+    {
+        let first = Feature + index * Each + 2 * pair;
+        return float2(features.at[first][lane], 2 * pair + 1 < Each ? features.at[min(first + 1, Out - 1)][lane] : 0);
+    }
+
+    static void encode<let In : int, let Out : int>(Grids grids, __constref Batch<In> x, inout Batch<Out> features)
+    {
+        [unroll]
+        for (int i = 0; i < Levels * kPairs; i++)
+        {
+            let level = grids.levels[FirstLevel + i / kPairs];
+            // Finding all the cells before loading any lets the loads overlap.
+            uint cells[Corners][kLanes];
+            float weights[Corners][kLanes];
+            locate(level, x, i % kPairs, cells, weights);
+            let first = Feature + i / kPairs * Each + i % kPairs * 2;
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                var sum = float2(0);
+                [ForceUnroll]
+                for (int corner = 0; corner < Corners; corner++)
+                    sum += weights[corner][lane] * grids.cells.load(cells[corner][lane]);
+                features.at[first][lane] = sum.x;
+                if (i % kPairs * 2 + 1 < Each)
+                    features.at[min(first + 1, Out - 1)][lane] = sum.y;
+            }
+        }
+    }
+
+    static void locate<let In : int>(GridLevel level, __constref Batch<In> x, int pair,
+                                     out uint cells[Corners][kLanes], out float weights[Corners][kLanes])
+    {
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            let place = Place.of(level, x, Column, lane);
+            [ForceUnroll]
+            for (int corner = 0; corner < Corners; corner++)
+            {
+                cells[corner][lane] = cell(level, place, corner, pair);
+                weights[corner][lane] = place.weight(corner);
+            }
+        }
+    }
+
+    static void addInputGradient<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref Batch<Out> dFeatures, inout Batch<In> dx)
+    {
+        for (int i = 0; i < Levels * kPairs; i++)
+        {
+            let level = grids.levels[FirstLevel + i / kPairs];
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                let place = Place.of(level, x, Column, lane);
+                let dPair = pairOf(dFeatures, i / kPairs, i % kPairs, lane);
+                for (int corner = 0; corner < Corners; corner++)
+                {
+                    let pull = level.scale * dot(dPair, grids.cells.load(cell(level, place, corner, i % kPairs)));
+                    [ForceUnroll]
+                    for (int axis = 0; axis < Dims; axis++)
+                    {
+                        let inside = float(abs(x.at[Column + axis][lane] - 0.5) <= 0.5);
+                        dx.at[Column + axis][lane] += inside * pull * place.weight(corner, axis);
+                    }
+                }
+            }
+        }
+    }
+
+    static void learn<let In : int, let Out : int>(
+        Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures)
+    {
+        [unroll]
+        for (int i = 0; i < Levels * kPairs; i++)
+        {
+            let level = grids.levels[FirstLevel + i / kPairs];
+            uint cells[Corners][kLanes];
+            float weights[Corners][kLanes];
+            locate(level, x, i % kPairs, cells, weights);
+            [unroll]
+            for (int corner = 0; corner < Corners; corner++)
+                for (int lane = 0; lane < kLanes; lane++)
+                    gradients.add(level.table, i % kPairs * Corners + corner, firstSample + lane, cells[corner][lane],
+                                  weights[corner][lane] * pairOf(dFeatures, i / kPairs, i % kPairs, lane));
+        }
+    }
+}

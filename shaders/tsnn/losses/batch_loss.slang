@@ -1,0 +1,25 @@
+// A loss over the samples that a thread carries.
+
+import tsnn.batch;
+__exported import tsnn.losses.losses;
+
+/// Each sample's loss. `slopes` gets its gradient at the predictions.
+float[kLanes] batchLoss<L : ILoss, let N : int>(__constref Batch<N> predictions, __constref Batch<N> targets,
+                                                out Batch<N> slopes)
+{
+    float losses[kLanes];
+    for (int lane = 0; lane < kLanes; lane++)
+        losses[lane] = 0;
+    [unroll]
+    for (int i = 0; i < N; i++)
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            let colour = float3(predictions.at[0][lane], predictions.at[N < 3 ? 0 : 1][lane],
+                                predictions.at[N < 3 ? 0 : 2][lane]);
+            var prediction = diffPair(predictions.at[i][lane]);
+            losses[lane] += L.term(prediction.p, targets.at[i][lane], colour) * (1.0 / N);
+            bwd_diff(L.term)(prediction, targets.at[i][lane], colour, 1.0 / N);
+            slopes.at[i][lane] = prediction.d;
+        }
+    return losses;
+}

@@ -1,0 +1,37 @@
+// A neural field: an encoding, layers, and an activation on the output.
+
+__exported import tsnn.encodings.encoding;
+__exported import tsnn.nn.network;
+
+struct FieldWeights
+{
+    Weights network;
+    Grids grids;
+}
+
+/// A value of the type is the record of a forward pass.
+struct Field<let In : int, let Features : int, let Out : int, E : IEncoding,
+             Layers : ILayers<Features, Out>, A : IActivation>
+{
+    Layers layers;
+    Batch<Out> beforeActivation;
+
+    [mutating]
+    Batch<Out> forward(FieldWeights weights, __constref Batch<In> x)
+    {
+        Batch<Features> features = {};
+        E.encode(weights.grids, x, features);
+        beforeActivation = layers.forward(weights.network, 0, Tile<Features>.fromBatch(features)).toBatch();
+        return activate<A, Out>(beforeActivation);
+    }
+
+    /// The gradient at the features. Entries of that at the last layer are clipped to `limit`.
+    Batch<Features> backward<let Learn : bool>(FieldWeights weights, Accumulator gradients, Batch<Out> dy, float limit)
+    {
+        [unroll]
+        for (int i = 0; i < Out; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+                dy.at[i][lane] = clamp(activationGradient<A>(beforeActivation.at[i][lane], dy.at[i][lane]), -limit, limit);
+        return layers.backward<Learn>(weights.network, gradients, 0, Tile<Out>.fromBatch(dy)).toBatch();
+    }
+}

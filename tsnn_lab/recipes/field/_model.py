@@ -1,0 +1,345 @@
+"""NeuralField."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._checks import Seed, check_flag, check_int
+from tsnn_lab._errors import DeviceWarning, InputError, TrainingWarning, warn
+from tsnn_lab._files import PathLike
+from tsnn_lab._report import Report
+from tsnn_lab.io import _minidxnn, _tcnn
+from tsnn_lab.io._image import as_image
+from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.io._table import Table
+from tsnn_lab.nn._encodings import Encoding, Identity
+from tsnn_lab.nn._losses import L2, Loss
+from tsnn_lab.nn._mlp import MLP
+from tsnn_lab.nn._optimizers import Optimizer
+from tsnn_lab.recipes._recipe import MAX_BATCH_SIZE, Fitted, Plan, Recipe
+from tsnn_lab.recipes._streams import Stream
+from tsnn_lab.recipes.field import _defaults, _inputs, _scaling
+from tsnn_lab.recipes.field._objective import TableObjective
+from tsnn_lab.recipes.field._online import OnlineTraining
+from tsnn_lab.recipes.field._queries import Queries
+from tsnn_lab.recipes.field._scaling import ColumnScaling
+from tsnn_lab.recipes.field._structure import MAX_INPUTS, MAX_OUTPUTS, Columns, FieldShape, FieldStructure
+from tsnn_lab.runtime._device import Device
+from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.training._history import History
+from tsnn_lab.training._objective import Objective
+from tsnn_lab.training._state import TrainingState
+
+_FAST_WIDTH = 128
+"""A GPU keeps the activations of layers up to this wide in registers."""
+_ONLINE_ROWS = 1 << 20
+"""What defaults assume when batches arrive one at a time."""
+
+
+class NeuralField(Recipe[FieldStructure]):
+    """A function learned from examples: an encoding, a network, a loss and an optimiser.
+
+    A setting left as None is chosen from the data; `config` shows what was used.
+
+    Args:
+        encoding: A part of `tsnn_lab.nn`. By default a hash grid for up to 3 inputs.
+        network: A `tsnn_lab.nn.MLP`.
+        loss: A part of `tsnn_lab.nn`. By default `L2`.
+        optimizer: A part of `tsnn_lab.nn`. By default `Adam` on a cosine schedule.
+        bounds: The range of each input that the encoding covers: a pair for each, one pair for
+            all, or a dict of pairs by column.
+        scale_targets: Whether to rescale targets that are far from 1 in size. The loss is then
+            that of the rescaled ones.
+        steps: The length of the training schedule.
+        batch_size: The rows or pixels drawn for each step.
+        lr: The peak learning rate.
+        early_stopping: With `validation=`, whether to stop once it has become worse.
+        seed: Fixes the initial weights and the batches.
+        precision: "auto" and "half" use half operands where the device has them; "float32" never.
+        device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
+    """
+
+    _saved_name = "NeuralField"
+
+    def __init__(
+        self,
+        encoding: Encoding | None = None,
+        network: MLP | None = None,
+        *,
+        loss: Loss | None = None,
+        optimizer: Optimizer | None = None,
+        bounds: Any = None,
+        scale_targets: bool = True,
+        steps: int | None = None,
+        batch_size: int | None = None,
+        lr: float | None = None,
+        early_stopping: bool | None = None,
+        seed: Seed = 0,
+        precision: str | None = None,
+        device: str | None = None,
+        **misspelt: Any,
+    ) -> None:
+        self.encoding = encoding
+        self.network = network
+        self.loss = loss
+        self.optimizer = optimizer
+        self.bounds = bounds
+        self.scale_targets = scale_targets
+        self.steps = steps
+        self.batch_size = batch_size
+        self.lr = lr
+        self.early_stopping = early_stopping
+        self.seed = seed
+        self.precision = precision
+        self.device = device
+        self.set_params(**misspelt)
+
+    # Other tools' files
+
+    @classmethod
+    def from_tcnn(cls, config: Any, inputs: int, outputs: int, **settings: Any) -> Self:
+        """An untrained field from tiny-cuda-nn's configuration: a dict, JSON text or a file's path.
+
+        It is ready for `train_step`, `predict` and `fit`. `settings` override the configuration.
+        """
+        x = Table(np.empty((0, check_int("inputs", inputs, 1, MAX_INPUTS))))
+        y = np.empty((0, check_int("outputs", outputs, 1, MAX_OUTPUTS)))
+        field = cls(**{**_tcnn.settings_from_config(config, x.values.shape[1]), **settings})
+        field._fitted = Fitted(*field._prepare(x, y, Columns(), _ONLINE_ROWS), TrainingState())
+        return field
+
+    @classmethod
+    def from_minidxnn(cls, path: PathLike, **settings: Any) -> Self:
+        """The trained field in a MiniDXNN network file. It maps (u, v) to the file's outputs."""
+        network, outputs, weights = _minidxnn.read(path)
+        field = cls(Identity(), network, **{"bounds": (0, 1), "precision": "float32", **settings})
+        x, y = Table(np.empty((0, 2))), np.empty((0, outputs))
+        structure, plan, _ = field._prepare(x, y, Columns(corner_aligned=True), _ONLINE_ROWS)
+        field._fitted = Fitted(structure, plan, weights, TrainingState())
+        return field
+
+    def to_minidxnn(self, path: PathLike) -> None:
+        """Write a MiniDXNN network file. The field needs 2 unencoded inputs and a sigmoid output."""
+        structure = self._require_fit().structure
+        shape, size = structure.shape, structure.columns.image_size
+        if shape.inputs != 2 or shape.encoding != Identity():
+            raise InputError(
+                f"A MiniDXNN file needs 2 inputs and encoding=Identity(); this field has "
+                f"{shape.inputs} and {shape.encoding!r}."
+            )
+        (matrix, biases), *rest = self.layer_weights()
+        if size and not structure.columns.corner_aligned:
+            # MiniDXNN's u is 0 and 1 at the first and last pixel, where ours is half a pixel in.
+            half_pixel = 0.5 / np.array(size, np.float32)
+            matrix, biases = matrix * (1 - 2 * half_pixel), biases + matrix @ half_pixel
+        _minidxnn.write(path, shape.network, [(matrix, biases), *rest])
+
+    # Training
+
+    def fit(self, x: Any, y: Any, *, validation: float = 0.0, progress: bool = True) -> Self:
+        """Learn the targets `y`, (n, outputs) or (n,), from the inputs `x`, (n, inputs) or (n,).
+
+        `validation` is a share of the rows to hold back, to choose the best weights by.
+        """
+        inputs, targets = _inputs.read_pairs(x, y)
+        columns = Columns(inputs.names, targets.names, flat_targets=np.ndim(y) == 1)
+        structure, plan, weights = self._prepare(inputs, targets.values, columns, len(targets.values))
+        data = _inputs.table_data(structure, inputs, targets, validation, plan.seed)
+        return self._start(structure, plan, weights, data, progress)
+
+    def fit_image(self, image: Any, *, progress: bool = True) -> Self:
+        """Learn an image, an array or a file, from (u, v) at its pixels' centres, v downwards."""
+        pixels = as_image(image, "image")
+        height, width, channels = pixels.shape
+        columns = Columns(flat_targets=np.ndim(image) == 2, image_size=(width, height))
+        targets = pixels.reshape(-1, channels)
+        structure, plan, weights = self._prepare(Table(np.empty((0, 2))), targets, columns, len(targets))
+        return self._start(structure, plan, weights, _inputs.image_data(structure, pixels), progress)
+
+    def _prepare(
+        self, x: Table, y: NDArray[Any], columns: Columns, rows: int
+    ) -> tuple[FieldStructure, Plan, NDArray[np.float32]]:
+        inputs, side = x.values.shape[1], columns.image_size and max(columns.image_size)
+        shape = FieldShape(
+            inputs,
+            y.shape[1],
+            _defaults.default_encoding(inputs, rows, side or None) if self.encoding is None else self.encoding,
+            MLP() if self.network is None else self.network,
+            L2() if self.loss is None else self.loss,
+        )
+        plan = self._plan(self._seed(), *_defaults.default_training(rows, shape))
+        rescale = check_flag("scale_targets", self.scale_targets) and shape.network.output_activation == "identity"
+        targets = _scaling.scale_targets(y, shape.loss._targets if rescale else "fixed")
+        structure = FieldStructure(shape, _scaling.scale_inputs(x, self.bounds, shape.plan), targets, columns)
+        return structure, plan, shape.initial_weights(np.random.default_rng([plan.seed, 0]))
+
+    def train(self, steps: int | None = None, data: Any = None, *, validation: float = 0.0, progress: bool = True) -> Self:
+        """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
+
+        `data` is `(x, y)` or an image, and a loaded model needs it.
+        """
+        fitted = self._current_fit()
+        if isinstance(data, tuple) and len(data) == 2:
+            pairs = _inputs.read_pairs(*data, fitted.structure)
+            data = _inputs.table_data(fitted.structure, *pairs, validation, fitted.plan.seed)
+        elif data is not None:
+            data = _inputs.image_data(fitted.structure, as_image(data, "data, unless it is (x, y),"))
+        return self._resume(steps, data, progress)
+
+    def train_step(self, x: Any, y: Any) -> float:
+        """Take one step on exactly this batch, and return its loss before the step.
+
+        The weights stay on the device, and `predict` sees them at once. An unfitted field takes its
+        shape and any bounds not given from the first batch. The learning rate is constant unless
+        the optimiser names a schedule.
+        """
+        fitted = self._fitted
+        if fitted is None:
+            inputs, targets = _inputs.read_pairs(x, y)
+            columns = Columns(inputs.names, targets.names, flat_targets=np.ndim(y) == 1)
+            fitted = Fitted(*self._prepare(inputs, targets.values, columns, _ONLINE_ROWS), TrainingState())
+        structure = fitted.structure
+        rows, points = _inputs.read_stream(x, "x", structure.columns.inputs, structure.inputs)
+        target_rows, values = _inputs.read_stream(y, "y", structure.columns.outputs, structure.targets)
+        _inputs.check_same_rows(rows, target_rows)
+        check_int("The number of rows in a batch", rows, 1, MAX_BATCH_SIZE)
+        _inputs.warn_if_off_grid(structure, points.array)
+
+        device, half, live = get_device(self.device), self._uses_half(), fitted.live
+        if live is None or live.capacity < rows or (live.device, live.half) != (device, half):
+            if live is not None:
+                live.write_back()
+            fitted.live = fitted.uploaded = live = None  # frees the device memory first
+            self._warn_if_slow(structure, device)
+            scheduled = self.optimizer is not None and self.optimizer.schedule is not None
+            fitted.live = OnlineTraining(device, fitted, 1 << (rows - 1).bit_length(), half, scheduled)
+        self._fitted = fitted
+        loss: float = fitted.live.step(rows, points, values)
+        if np.isnan(loss):
+            warn("The step was skipped because its loss or gradient was not finite.", TrainingWarning)
+        return loss
+
+    @property
+    def history(self) -> History:
+        """The training curves, and how training ended."""
+        fitted = self._require_fit()
+        if fitted.live is not None:
+            fitted.live.record_history()
+        return fitted.state.history
+
+    # Using the field
+
+    def predict(self, x: Any, *, out: Any = None) -> Any:
+        """The outputs at `x`, of shape (n, outputs), or (n,) if the targets were."""
+        return self._queries().predict(*self._points(x), out)
+
+    def predict_image(self, size: Any = None, *, out: Any = None) -> Any:
+        """The field over its bounds, as (height, width, outputs). `size` is (width, height)."""
+        structure = self._require_fit().structure
+        if structure.shape.inputs != 2:
+            raise InputError(f"An image needs a field with 2 inputs, and this one has {structure.shape.inputs}.")
+        size = structure.columns.image_size if size is None else size
+        if size is None:
+            raise InputError("This field was not fitted to an image, so give size=(width, height).")
+        return self._queries().predict_image(_inputs.check_size(size), out)
+
+    def input_gradient(self, x: Any, output_gradient: Any = None, *, out: Any = None) -> Any:
+        """Derivatives of the outputs with respect to `x`, in float32 unless precision is "half".
+
+        Without `output_gradient` it is the Jacobian, (n, outputs, inputs), or (n, inputs) if the
+        targets were 1-D. With it, it is the gradient of `sum(predict(x) * output_gradient)`,
+        (n, inputs), in one launch.
+        """
+        structure = self._require_fit().structure
+        outputs = structure.shape.outputs
+        queries, (rows, points) = self._queries(self._precision() == "half"), self._points(x)
+        if output_gradient is not None:
+            count, weights = _inputs.read_stream(output_gradient, "output_gradient", None, ColumnScaling.identity(outputs))
+            if count != rows:
+                raise InputError(f"output_gradient must have {rows:,} rows, as x has, but has {count:,}.")
+            return queries.gradient(rows, points, weights, out)
+        units = [Stream(np.broadcast_to(unit, (rows, outputs)), outputs) for unit in np.eye(outputs)]
+        if structure.columns.flat_targets:
+            return queries.gradient(rows, points, units[0], out)
+        if out is not None:
+            raise InputError("out= needs output_gradient=, because a Jacobian takes a launch for each output.")
+        return np.stack([queries.gradient(rows, points, unit, None) for unit in units], axis=1)
+
+    def layer_weights(self) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
+        """Each layer's matrix, (outputs, inputs), and biases, which are zeros if it has none."""
+        fitted = self._current_fit()
+        return [
+            (matrix.copy(), biases.copy() if len(biases) else np.zeros(len(matrix), np.float32))
+            for matrix, biases in fitted.structure.layout.split(fitted.weights)
+        ]
+
+    def grid_weights(self) -> list[NDArray[np.float32]]:
+        """Each grid level's table, (vertices, features). docs/fields.md gives their order."""
+        fitted = self._current_fit()
+        plan, cells = fitted.structure.shape.plan, fitted.weights[fitted.structure.layout.networks.count :]
+        return [
+            cells[2 * level.table.first :][: 2 * level.table.cells].reshape(-1, features + features % 2)[:, :features].copy()
+            for level, features in zip(plan.levels, plan.level_features, strict=True)
+        ]
+
+    def evaluate(self, x: Any, y: Any = None) -> Report:
+        """The errors against targets `y` at `x`, or against an image given alone."""
+        from tsnn_lab.recipes.field._views import report
+
+        structure = self._require_fit().structure
+        if y is None:
+            image = as_image(x, "x, without y,")
+            size = _inputs.image_data(structure, image).image_size
+            predicted, targets = self.predict_image(size), image.reshape(-1, image.shape[2])
+        else:
+            inputs, table = _inputs.read_pairs(x, y, structure)
+            predicted, targets = self.predict(inputs.values), table.values
+        return report(structure, predicted.reshape(targets.shape), targets)
+
+    def plot(self, x: Any = None, y: Any = None, *, output: int | None = None, ax: Any = None) -> Any:
+        """The image, a curve or a map; with over 2 inputs, predictions against targets.
+
+        `x` and `y` default to some training rows, and `output` to the first. Returns the Axes.
+        """
+        from tsnn_lab.recipes.field._views import draw
+
+        fitted = self._require_fit()
+        structure, data = fitted.structure, fitted.data
+        if output is not None:
+            output = check_int("output", output, 0, structure.shape.outputs - 1)
+        if x is not None or y is not None:
+            data = _inputs.table_data(structure, *_inputs.read_pairs(x, y, structure), 0, 0)
+        return draw(self, structure, data, output, ax)
+
+    def _points(self, x: Any) -> tuple[int, Stream]:
+        structure = self._require_fit().structure
+        return _inputs.read_stream(x, "x", structure.columns.inputs, structure.inputs)
+
+    def _uses_half(self) -> bool:
+        return self._precision() != "float32"
+
+    def _queries(self, half: bool | None = None) -> Queries:
+        fitted, device = self._require_fit(), get_device(self.device)
+        half = self._uses_half() if half is None else half
+        live = fitted.live
+        if live is not None and live.device is device and live.half >= half:
+            return Queries(device, live.weights(), fitted.structure, half)
+        return Queries(device, self._device_weights()[1].arguments, fitted.structure, half)
+
+    def _objective(self, fitted: Fitted[FieldStructure], device: Device) -> Objective:
+        self._warn_if_slow(fitted.structure, device)
+        return TableObjective(device, fitted.structure, fitted.plan, fitted.data, self._uses_half())
+
+    def _warn_if_slow(self, structure: FieldStructure, device: Device) -> None:
+        widest = max(layer.inputs for layer in structure.layout.layers)
+        if device.kind != "cpu" and widest > _FAST_WIDTH:
+            warn(
+                f"A layer with {widest} inputs does not fit in a GPU's registers, so it takes a "
+                f"slower path than those with up to {_FAST_WIDTH}.",
+                DeviceWarning,
+            )
+
+    @classmethod
+    def _load_structure(cls, record: dict[str, Any], arrays: Arrays) -> FieldStructure:
+        return FieldStructure.from_saved(record, arrays)

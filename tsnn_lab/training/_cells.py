@@ -1,0 +1,52 @@
+"""The optimiser's buffers for grid cells: `CellGradients` of backends/cells.slang."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._errors import InputError
+from tsnn_lab.nn._layout import CELL_WORDS, Layout, round_up
+from tsnn_lab.runtime._device import Arguments, Device, Launch
+
+_MAX_TOUCHES = 1 << 28
+
+
+class CellState:
+    def __init__(
+        self, device: Device, layout: Layout, batch: int, half: bool, saved: NDArray[Any] | None
+    ) -> None:
+        self._tables = layout.tables
+        self._backend = device.backend(half)
+        touches = sum(table.touches for table in self._tables)
+        listed = touches * round_up(batch, self._backend.group_samples)
+        if listed > _MAX_TOUCHES:
+            raise InputError(
+                f"A step can touch {_MAX_TOUCHES:,} grid entries, and a batch of {batch:,} would "
+                f"touch {listed:,}. Use a smaller batch."
+            )
+        self.states = device.allocate(4 * CELL_WORDS * layout.cells)
+        if saved is not None:
+            self.states.write(saved)
+        self.gradients: Arguments = {
+            "states": self.states,
+            "touched": device.allocate(4 * listed),
+            "additions": device.allocate(8 * listed * self._backend.one_thread_per_table),
+        }
+        self.arguments: Arguments = {
+            "gradients": self.gradients,
+            "tables": device.upload(np.array(self._tables, np.uint32)),
+            "tableCount": len(self._tables),
+            "itemsPerTable": 1,
+        }
+
+    def size_for(self, batch: int, train: Launch, optimize: Launch) -> int:
+        """Set both launches up for this batch, and return the samples that the cells add to `optimize`."""
+        if not self._tables:
+            return 0
+        stride = round_up(batch, self._backend.group_samples)
+        items = max(min(table.cells, table.touches * stride) for table in self._tables)
+        items = 1 if self._backend.one_thread_per_table else items
+        train.set("cellGradients.stride", stride)
+        optimize.update({"sparse": {"gradients": {"stride": stride}, "itemsPerTable": items}})
+        return items * len(self._tables) * self._backend.lanes
