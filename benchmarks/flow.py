@@ -1,6 +1,6 @@
 """SplineFlow's speed and quality, beside zuko where it is installed. See docs/benchmarks.md.
 
-    python benchmarks/flow.py [step queries quality startup] [--device cuda] [--data FOLDER]
+python benchmarks/flow.py [step queries quality startup] [--device cuda] [--data FOLDER]
 """
 
 import argparse
@@ -67,7 +67,9 @@ def queries(options):
     flow = tl.SplineFlow(**SHAPE, steps=100, device=options.device).fit(x[:10_000], progress=False)
     flow.sample(1)
     ours = seconds(flow.log_prob, x), seconds(flow.sample, len(x))
-    peers = options.zuko.query_seconds(x) if options.zuko and options.device == "cpu" else [None] * 2
+    peers = (
+        options.zuko.query_seconds(x) if options.zuko and options.device == "cpu" else [None] * 2
+    )
     for name, own, peer in zip(("log_prob", "sample"), ours, peers, strict=True):
         yield {"call": name, "seconds": own, "zuko, s": peer, "ratio": peer and peer / own}
 
@@ -78,7 +80,9 @@ def quality(options):
     for name, columns in TABLES.items():
         path = options.data and options.data / "tables" / f"{name}.csv"
         if not path or not path.exists():
-            print(f"{name}: tables/{name}.csv is absent; give its folder with --data", file=sys.stderr)
+            print(
+                f"{name}: tables/{name}.csv is absent; give its folder with --data", file=sys.stderr
+            )
             continue
         train, test = split(pd.read_csv(path).iloc[:, columns].to_numpy(float))
         flow = tl.SplineFlow(device=options.device)
@@ -100,7 +104,9 @@ def startup(options):
     with tempfile.TemporaryDirectory() as cache:
         environment = {**os.environ, "TSNN_LAB_CACHE_DIR": cache, "TSNN_LAB_DEVICE": options.device}
         for state in ("empty", "warm"):
-            took = seconds(subprocess.run, [sys.executable, "-c", program], env=environment, check=True)
+            took = seconds(
+                subprocess.run, [sys.executable, "-c", program], env=environment, check=True
+            )
             yield {"cache": state, "seconds": took}
 
 
@@ -109,7 +115,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--data", type=Path, help="a folder that holds tables/htru2.csv and the rest")
+    parser.add_argument(
+        "--data", type=Path, help="a folder that holds tables/htru2.csv and the rest"
+    )
     parser.add_argument("--json", help="also write the results here")
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()

@@ -30,7 +30,10 @@ class Report:
         for row in rows:
             if not done:
                 print(f"| {' | '.join(row)} |\n|{'---|' * len(row)}")
-            cells = ("" if v is None else f"{v:.5g}" if isinstance(v, float) else str(v) for v in row.values())
+            cells = (
+                "" if v is None else f"{v:.5g}" if isinstance(v, float) else str(v)
+                for v in row.values()
+            )
             print(f"| {' | '.join(cells)} |", flush=True)
             done.append(row)
         if self._path:

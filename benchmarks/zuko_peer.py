@@ -68,7 +68,9 @@ def test_log_likelihood(train, test):
     """The default NSF on standardised data, stopped 20 epochs after its best validation."""
     torch.manual_seed(0)
     mean, deviation = train.mean(axis=0), train.std(axis=0)
-    rows, test = (torch.as_tensor((x - mean) / deviation, dtype=torch.float32) for x in (train, test))
+    rows, test = (
+        torch.as_tensor((x - mean) / deviation, dtype=torch.float32) for x in (train, test)
+    )
     held, rows = rows[: len(rows) // 10], rows[len(rows) // 10 :]
     flow = zuko.flows.NSF(rows.shape[1])
     optimizer = torch.optim.Adam(flow.parameters(), 1e-3)

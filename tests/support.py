@@ -61,7 +61,9 @@ def start_python(code, **environment):
         [sys.executable, "-c", textwrap.dedent(code)],
         env={
             **os.environ,
-            "PYTHONPATH": os.pathsep.join([str(ROOT), str(TESTS), os.environ.get("PYTHONPATH", "")]),
+            "PYTHONPATH": os.pathsep.join(
+                [str(ROOT), str(TESTS), os.environ.get("PYTHONPATH", "")]
+            ),
             **{name: str(value) for name, value in environment.items()},
         },
         stdout=subprocess.PIPE,

@@ -27,11 +27,21 @@ CASES = {
     "uniform prior": (5, 1, {**EVERY_BOUND, "prior": "uniform"}),
     "ragged, mixed": (11, 3, {"bins": 6, "hidden": (50, 20, 33), "mixing": "linear"}),
     "affine, frequency": (3, 1, {**SMALL, "coupling": "affine", "encoding": tl.nn.Frequency(3)}),
-    "linear, triangle": (3, 0, {**SMALL, "coupling": "piecewise_linear", "encoding": tl.nn.TriangleWave(3)}),
+    "linear, triangle": (
+        3,
+        0,
+        {**SMALL, "coupling": "piecewise_linear", "encoding": tl.nn.TriangleWave(3)},
+    ),
     "quadratic, one-blob, mixed": (
         5,
         0,
-        {**SMALL, **EVERY_BOUND, "coupling": "piecewise_quadratic", "encoding": tl.nn.OneBlob(4), "mixing": "linear"},
+        {
+            **SMALL,
+            **EVERY_BOUND,
+            "coupling": "piecewise_quadratic",
+            "encoding": tl.nn.OneBlob(4),
+            "mixing": "linear",
+        },
     ),
 }
 
@@ -77,12 +87,18 @@ def test_values_and_gradients_match_float64(device, case, half):
     assert steady.mean() > (0.9 if half else 0.995)
     assert relative_error(found[steady], slopes[steady]) < limit
 
-    scaled = [structure.marginals.scale(x), structure.context_marginals.scale(context if contexts else x[:, :0])]
+    scaled = [
+        structure.marginals.scale(x),
+        structure.context_marginals.scale(context if contexts else x[:, :0]),
+    ]
     fitted.data = replace(fitted.data, training=Rows(np.hstack(scaled)[steady], None))
     objective = flow._objective(fitted, get_device(device))
     loss, gradient = step_gradient(objective, fitted.weights, step=5)
     batch = fitted.data.training.values[batch_rows(objective.key, 5, 77, steady.sum())]
-    batch = structure.marginals.unscale(batch[:, :dims]), structure.context_marginals.unscale(batch[:, dims:])
+    batch = (
+        structure.marginals.unscale(batch[:, :dims]),
+        structure.context_marginals.unscale(batch[:, dims:]),
+    )
 
     def total(weights):
         return -reference.log_prob(structure, weights, *batch).sum()

@@ -39,20 +39,27 @@ class Report(Mapping[str, Mapping[str, Any]]):
         """The values as a pandas DataFrame, without their errors."""
         import pandas
 
-        values = [[float(row.get(column, "nan")) for column in self._columns] for row in self.values()]
+        values = [
+            [float(row.get(column, "nan")) for column in self._columns] for row in self.values()
+        ]
         return pandas.DataFrame(values, index=list(self), columns=self._columns)
 
     def _cells(self) -> list[list[str]]:
         def text(value: Any) -> str:
             return f"{value:.4g}" if isinstance(value, float) else str(value)
 
-        return [[name, *(text(row.get(column, "")) for column in self._columns)] for name, row in self.items()]
+        return [
+            [name, *(text(row.get(column, "")) for column in self._columns)]
+            for name, row in self.items()
+        ]
 
     def _remarks(self) -> list[str]:
         return [*self.notes, *(f"Warning: {warning}" for warning in self.warnings)]
 
     def __repr__(self) -> str:
-        return "\n".join([text_table(self.title, self._cells(), ["", *self._columns]), *self._remarks()])
+        return "\n".join(
+            [text_table(self.title, self._cells(), ["", *self._columns]), *self._remarks()]
+        )
 
     def _repr_html_(self) -> str:
         remarks = "<br>".join(map(escape, self._remarks()))

@@ -41,7 +41,11 @@ def conditioner_inputs(shape, kept, domains, z, context):
     slots = [soft_clip(column, 8) for column in context]
     for i in kept:
         angle = z[:, i] * np.pi / BOUND
-        slots += [2 * np.cos(angle), 2 * np.sin(angle)] if domains[i] == CIRCLE else [soft_clip(z[:, i], 8)]
+        slots += (
+            [2 * np.cos(angle), 2 * np.sin(angle)]
+            if domains[i] == CIRCLE
+            else [soft_clip(z[:, i], 8)]
+        )
     values = np.zeros((len(z), shape.slots, 1))
     values[:, : len(slots), 0] = np.reshape(slots, (len(slots), len(z))).T
     if shape.features > 1:
@@ -55,7 +59,9 @@ def to_latent(structure, weights, x, context=None):
     shape, domains = structure.shape, structure.marginals.domain
     z, log_det = np.stack([marginal(structure.marginals, i, c) for i, c in enumerate(x.T)], axis=-1)
     log_det = log_det.sum(axis=1)
-    context = [marginal(structure.context_marginals, i, context[:, i])[0] for i in range(shape.context)]
+    context = [
+        marginal(structure.context_marginals, i, context[:, i])[0] for i in range(shape.context)
+    ]
     pieces = iter(structure.layout.split(weights.astype(np.float64)))
     for layer, order in enumerate(structure.order):
         kept, moved = order[: shape.kept], order[shape.kept :]

@@ -31,7 +31,9 @@ def knot_slopes(inner, edges):
 def rational_quadratic(x, p, edges):
     bins = (p.shape[1] + 1) // 3
     slopes = knot_slopes(p[:, 2 * bins :], edges)
-    t, bottom, width, height, d0, d1 = locate(x, sizes(p[:, :bins]), sizes(p[:, bins : 2 * bins]), slopes)
+    t, bottom, width, height, d0, d1 = locate(
+        x, sizes(p[:, :bins]), sizes(p[:, bins : 2 * bins]), slopes
+    )
     s = height / width
     denominator = s + (d0 + d1 - 2 * s) * t * (1 - t)
     y = bottom + height * (s * t**2 + d0 * t * (1 - t)) / denominator

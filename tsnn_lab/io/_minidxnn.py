@@ -21,7 +21,9 @@ def read(path: PathLike) -> tuple[MLP, int, NDArray[np.float32]]:
     source = as_path(path)
     try:
         with source.open("rb") as file:
-            network, outputs = _check_header(file.read(_HEADER.size), source.stat().st_size, str(source))
+            network, outputs = _check_header(
+                file.read(_HEADER.size), source.stat().st_size, str(source)
+            )
             weights = np.frombuffer(file.read(), "<f4").astype(np.float32)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from error
@@ -34,7 +36,11 @@ def _check_header(header: bytes, size: int, source: str) -> tuple[MLP, int]:
     if len(header) < _HEADER.size:
         raise InputError(f"{source} has only {size} bytes, too few for a MiniDXNN network.")
     depth, width, activation = _HEADER.unpack(header)
-    if not (0 <= depth <= MAX_DEPTH and (1 <= width <= MAX_WIDTH or not depth) and 0 <= activation < len(_ACTIVATIONS)):
+    if not (
+        0 <= depth <= MAX_DEPTH
+        and (1 <= width <= MAX_WIDTH or not depth)
+        and 0 <= activation < len(_ACTIVATIONS)
+    ):
         raise InputError(
             f"{source} is not a MiniDXNN network of up to {MAX_DEPTH} layers of width {MAX_WIDTH}: "
             f"its header gives {depth:,} layers, width {width:,} and activation {activation:,}."
@@ -65,10 +71,16 @@ def write(
         f"at most {_MAX_OUTPUTS} outputs": outputs <= _MAX_OUTPUTS,
     }
     if lacking := [need for need, met in needs.items() if not met]:
-        raise InputError(f"A MiniDXNN file needs {' and '.join(lacking)}; this field has {network!r}.")
+        raise InputError(
+            f"A MiniDXNN file needs {' and '.join(lacking)}; this field has {network!r}."
+        )
     *hidden, (matrix, biases) = layers
     if outputs == 1:
         matrix, biases = np.pad(matrix, [(0, 1), (0, 0)]), np.pad(biases, (0, 1))
-    header = _HEADER.pack(len(hidden), max(network.hidden, default=0), _ACTIVATIONS.index(network.activation))
-    arrays = [array.astype("<f4").tobytes() for layer in (*hidden, (matrix, biases)) for array in layer]
+    header = _HEADER.pack(
+        len(hidden), max(network.hidden, default=0), _ACTIVATIONS.index(network.activation)
+    )
+    arrays = [
+        array.astype("<f4").tobytes() for layer in (*hidden, (matrix, biases)) for array in layer
+    ]
     save_file(path, [header, *arrays])

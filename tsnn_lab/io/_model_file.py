@@ -69,7 +69,9 @@ def _check_preamble(preamble: bytes, file_size: int, source: str) -> tuple[int, 
     expected = _PREAMBLE.size + header_size + payload_size
     if expected != file_size:
         fault = "truncated" if expected > file_size else "damaged"
-        raise InputError(f"{source} is {fault}: it claims {expected:,} bytes and has {file_size:,}.")
+        raise InputError(
+            f"{source} is {fault}: it claims {expected:,} bytes and has {file_size:,}."
+        )
     return header_size, checksum
 
 

@@ -59,7 +59,9 @@ def as_table(x: Any, name: str) -> Table:
         return _frame_table(x, name)
     values = real_array(x, name)
     if values.ndim not in (1, 2):
-        raise InputError(f"{name} must have the shape (rows, columns) or (rows,), got {values.shape}.")
+        raise InputError(
+            f"{name} must have the shape (rows, columns) or (rows,), got {values.shape}."
+        )
     return Table(values[:, None] if values.ndim == 1 else values)
 
 

@@ -13,13 +13,26 @@ from tsnn_lab.nn._mlp import MAX_DEPTH
 from tsnn_lab.nn._optimizers import Optimizer
 
 _ACTIVATIONS = {
-    **{name: name for name in ("None", "ReLU", "LeakyReLU", "SiLU", "Exponential", "Sine", "Sigmoid", "Tanh")},
+    **{
+        name: name
+        for name in ("None", "ReLU", "LeakyReLU", "SiLU", "Exponential", "Sine", "Sigmoid", "Tanh")
+    },
     "Softplus": "sharp_softplus",
     "Squareplus": "sharp_squareplus",
 }
 _LOSSES = {
     loss.__name__: loss
-    for loss in (nn.L1, nn.L2, nn.RelativeL1, nn.RelativeL2, nn.RelativeL2Luminance, nn.MAPE, nn.SMAPE, nn.CrossEntropy, nn.Variance)
+    for loss in (
+        nn.L1,
+        nn.L2,
+        nn.RelativeL1,
+        nn.RelativeL2,
+        nn.RelativeL2Luminance,
+        nn.MAPE,
+        nn.SMAPE,
+        nn.CrossEntropy,
+        nn.Variance,
+    )
 }
 _GRIDS = {"Grid": "Hash", "HashGrid": "Hash", "DenseGrid": "Dense"}
 
@@ -60,7 +73,9 @@ class _Section:
     def finish(self, **off: Any) -> None:
         for key, value in self._left.items():
             if key not in off or value != off[key]:
-                raise InputError(f"{self.name}.{key} = {value!r} is an option that tsnn-lab does not have.")
+                raise InputError(
+                    f"{self.name}.{key} = {value!r} is an option that tsnn-lab does not have."
+                )
 
 
 def settings_from_config(config: Any, inputs: int) -> dict[str, Any]:
@@ -94,11 +109,21 @@ def _encoding(section: _Section, columns: int) -> tuple[Encoding, Bounds]:
     elif kind == "Composite":
         encoding, bounds = _composite(section, columns)
     elif kind == "Identity":
-        scale, offset = section.build(check_float, "scale", section.take("scale", 1)), section.take("offset", 0)
-        section.build(check_float, "The size of offset", abs(offset) if isinstance(offset, int | float) else offset, zero_allowed=True)
+        scale, offset = (
+            section.build(check_float, "scale", section.take("scale", 1)),
+            section.take("offset", 0),
+        )
+        section.build(
+            check_float,
+            "The size of offset",
+            abs(offset) if isinstance(offset, int | float) else offset,
+            zero_allowed=True,
+        )
         encoding, bounds = nn.Identity(), [(-offset / scale, (1 - offset) / scale)] * columns
     else:
-        key, default = {"OneBlob": ("n_bins", 16), "SphericalHarmonics": ("degree", 4)}.get(kind, ("n_frequencies", 12))
+        key, default = {"OneBlob": ("n_bins", 16), "SphericalHarmonics": ("degree", 4)}.get(
+            kind, ("n_frequencies", 12)
+        )
         encoding = section.build(getattr(nn, kind), section.take(key, default))
     section.finish(stochastic_interpolation=False, hash="CoherentPrime", reduction="Concatenation")
     return encoding, bounds
@@ -113,7 +138,9 @@ def _grid(section: _Section, storage: str) -> Encoding:
         features=section.take("n_features_per_level", 2),
         base_resolution=section.take("base_resolution", 16),
         scale=section.take("per_level_scale", 2.0),
-        interpolation=section.choice("interpolation", "Linear", ("Nearest", "Linear", "Smoothstep")).lower(),
+        interpolation=section.choice(
+            "interpolation", "Linear", ("Nearest", "Linear", "Smoothstep")
+        ).lower(),
         **({"log2_size": size} if hashed else {}),
     )
     return grid
@@ -125,7 +152,10 @@ def _composite(section: _Section, columns: int) -> tuple[Encoding, Bounds]:
         raise InputError(f"{section.name}.nested must be a list of encodings, got {nested!r}.")
     sections = [_Section(f"{section.name}.nested[{i}]", part) for i, part in enumerate(nested)]
     counts = [part.take("n_dims_to_encode") for part in sections]
-    counts = [n if n is None else section.build(check_int, "n_dims_to_encode", n, 0, columns) for n in counts]
+    counts = [
+        n if n is None else section.build(check_int, "n_dims_to_encode", n, 0, columns)
+        for n in counts
+    ]
     rest = max(columns - sum(count or 0 for count in counts), 0)
     parts, bounds = [], []
     for count, part in zip(counts, sections, strict=True):
@@ -137,7 +167,9 @@ def _composite(section: _Section, columns: int) -> tuple[Encoding, Bounds]:
 
 def _network(section: _Section, first_bias: bool) -> nn.MLP:
     section.choice("otype", "MLP", ("FullyFusedMLP", "CutlassMLP", "MLP", "MegakernelMLP"))
-    depth = section.build(check_int, "n_hidden_layers", section.take("n_hidden_layers", 5), 0, MAX_DEPTH)
+    depth = section.build(
+        check_int, "n_hidden_layers", section.take("n_hidden_layers", 5), 0, MAX_DEPTH
+    )
     network: nn.MLP = section.build(
         nn.MLP,
         (section.take("n_neurons", 128),) * depth,
@@ -153,14 +185,20 @@ def _optimizer(section: _Section) -> Optimizer:
     kind = section.choice("otype", "Adam", ("Adam", "SGD", "EMA", "ExponentialDecay"))
     optimizer: Optimizer
     if kind == "EMA":
-        optimizer = section.build(replace, _optimizer(section.section("nested")), ema=section.take("decay", 0.99))
+        optimizer = section.build(
+            replace, _optimizer(section.section("nested")), ema=section.take("decay", 0.99)
+        )
     elif kind == "ExponentialDecay":
         defaults = {"base": 0.1, "start": 10_000, "interval": 10_000, "end": 10_000_000}
         options = {name: section.take(f"decay_{name}", value) for name, value in defaults.items()}
         schedule = section.build(nn.ExponentialDecay, **options)
         optimizer = replace(_optimizer(section.section("nested")), schedule=schedule)
     else:
-        options = {"weight_decay": section.take("l2_reg", 1e-8), "schedule": nn.Constant(), "ema": 0}
+        options = {
+            "weight_decay": section.take("l2_reg", 1e-8),
+            "schedule": nn.Constant(),
+            "ema": 0,
+        }
         if kind == "Adam":
             options["betas"] = (section.take("beta1", 0.9), section.take("beta2", 0.999))
             options["eps"] = section.take("epsilon", 1e-8)

@@ -141,7 +141,9 @@ class SphericalHarmonics(Encoding):
         if len(columns) != 3:
             raise InputError(f"SphericalHarmonics encodes 3 columns, got {len(columns)}.")
         count = self.degree**2
-        plan.types.append(f"SphericalHarmonics<{columns.start}, {plan.features}, {self.degree}, {count}>")
+        plan.types.append(
+            f"SphericalHarmonics<{columns.start}, {plan.features}, {self.degree}, {count}>"
+        )
         plan.features += count
         plan.direction_columns += columns
 
@@ -165,7 +167,10 @@ class Composite(Encoding):
                 "Composite takes a list of (number of columns, encoding) pairs, with None for at "
                 f"most one number; got {self.parts!r}."
             )
-        parts = [(n if n is None else check_int("A part's columns", n, 1), part) for n, part in self.parts]
+        parts = [
+            (n if n is None else check_int("A part's columns", n, 1), part)
+            for n, part in self.parts
+        ]
         self._store(parts=tuple(parts))
 
     def _add_to(self, plan: EncodingPlan, columns: range) -> None:

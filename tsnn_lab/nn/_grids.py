@@ -30,7 +30,10 @@ class _Grid(Encoding):
             scale=check_float("scale", self.scale, below=1024),
             interpolation=check_choice("interpolation", self.interpolation, _INTERPOLATIONS),
         )
-        if self.scale < 1 or self.base_resolution * self.scale ** (self.levels - 1) > _MAX_RESOLUTION:
+        if (
+            self.scale < 1
+            or self.base_resolution * self.scale ** (self.levels - 1) > _MAX_RESOLUTION
+        ):
             raise InputError(
                 f"A grid's resolution must grow from level to level and stay within "
                 f"{_MAX_RESOLUTION:,}, got {self!r}."
@@ -61,7 +64,12 @@ class _Grid(Encoding):
             resolution = int((scale + 0.5) * (1 + 2e-7)) + 2
             vertices = int(min(resolution**dims, self._room))
             last = plan.levels[-1].table if plan.levels else CellTable(0, 0, 0, 0)
-            table = CellTable(last.first + last.cells, vertices * pairs, last.first_touch + last.touches, corners * pairs)
+            table = CellTable(
+                last.first + last.cells,
+                vertices * pairs,
+                last.first_touch + last.touches,
+                corners * pairs,
+            )
             if table.first + table.cells > MAX_CELLS:
                 raise InputError(
                     f"A model's grids hold up to {2 * MAX_CELLS:,} values, and {self!r} in "

@@ -109,7 +109,9 @@ def layers_type(widths: Sequence[int], activation: str, biases: Sequence[bool]) 
 
     def chain(start: int) -> str:
         before = activation if start else "Identity"
-        layer = f"Layer<{widths[start]}, {widths[start + 1]}, {before}, {str(biases[start]).lower()}>"
+        layer = (
+            f"Layer<{widths[start]}, {widths[start + 1]}, {before}, {str(biases[start]).lower()}>"
+        )
         if start + 2 == len(widths):
             return layer
         return f"Chain<{widths[start]}, {widths[start + 1]}, {widths[-1]}, {layer}, {chain(start + 1)}>"

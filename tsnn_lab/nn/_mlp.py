@@ -78,7 +78,10 @@ class MLP(Part):
 
     def _layers(self, inputs: int, outputs: int) -> list[Dense]:
         pairs = itertools.pairwise((inputs, *self.hidden, outputs))
-        return [Dense(*pair, self.bias is True or (bool(self.bias) and i == 0)) for i, pair in enumerate(pairs)]
+        return [
+            Dense(*pair, self.bias is True or (bool(self.bias) and i == 0))
+            for i, pair in enumerate(pairs)
+        ]
 
     def _slang_type(self, inputs: int, outputs: int) -> str:
         biases = [layer.bias for layer in self._layers(inputs, outputs)]
@@ -90,7 +93,11 @@ class MLP(Part):
         for i, layer in enumerate(self._layers(inputs, outputs)):
             limit = np.sqrt(6 / (layer.inputs + layer.outputs))
             if self.activation == "sine" and i < len(self.hidden):
-                limit = np.sqrt(6 / layer.inputs) if i else min(30 / layer.inputs, 3 + 30 * (layer.inputs < 4))
+                limit = (
+                    np.sqrt(6 / layer.inputs)
+                    if i
+                    else min(30 / layer.inputs, 3 + 30 * (layer.inputs < 4))
+                )
             matrix = rng.uniform(-limit, limit, (layer.outputs, layer.inputs))
             # On a few raw columns, put each neuron's kink somewhere inside the unit box.
             spread = i == 0 and inputs <= 8 and bool(self.hidden)

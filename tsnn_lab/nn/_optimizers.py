@@ -50,7 +50,9 @@ class Optimizer(Part):
         self._store(anchor=check_float("anchor", self.anchor, zero_allowed=True, below=1.000001))
         if self.final_weight_decay is not None:
             check_float("With final_weight_decay, weight_decay", self.weight_decay)
-            self._store(final_weight_decay=check_float("final_weight_decay", self.final_weight_decay))
+            self._store(
+                final_weight_decay=check_float("final_weight_decay", self.final_weight_decay)
+            )
         if self.lr is not None:
             self._store(lr=check_float("lr", self.lr, below=_MAX_LR))
         if self.clip is not None:

@@ -10,7 +10,9 @@ from tsnn_lab.runtime._device import MMA, Arguments, Device
 class Weights:
     """The float32 master values, and a half-precision copy if the device has a use for one."""
 
-    def __init__(self, device: Device, layout: Layout, flat: NDArray[np.float32] | None = None) -> None:
+    def __init__(
+        self, device: Device, layout: Layout, flat: NDArray[np.float32] | None = None
+    ) -> None:
         self._layout = layout
         backend = device.half_backend
         self.values = device.allocate(4 * layout.size)

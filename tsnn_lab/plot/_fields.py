@@ -27,18 +27,29 @@ def image(pixels: Any, *, title: str | None = None, ax: Any = None) -> Axes:
 
 
 def surface(
-    values: ArrayLike, bounds: Sequence[tuple[float, float]], names: Sequence[str], label: str, ax: Any
+    values: ArrayLike,
+    bounds: Sequence[tuple[float, float]],
+    names: Sequence[str],
+    label: str,
+    ax: Any,
 ) -> Axes:
     """A function of two inputs. The rows of `values` go up the second."""
     axes = panel(ax, (6.0, 4.6))
-    shown = axes.imshow(values, origin="lower", extent=(*bounds[0], *bounds[1]), aspect="auto", cmap="viridis")
+    shown = axes.imshow(
+        values, origin="lower", extent=(*bounds[0], *bounds[1]), aspect="auto", cmap="viridis"
+    )
     axes.figure.colorbar(shown, ax=axes, aspect=28, pad=0.02).set_label(label, **PLAIN)
     label_axes(axes, *names)
     return axes
 
 
 def fit_curve(
-    line: ArrayLike, values: ArrayLike, x: ArrayLike | None, y: ArrayLike | None, names: Sequence[str], ax: Any
+    line: ArrayLike,
+    values: ArrayLike,
+    x: ArrayLike | None,
+    y: ArrayLike | None,
+    names: Sequence[str],
+    ax: Any,
 ) -> Axes:
     """A function of one input, over the points that it was fitted to."""
     axes = panel(ax)

@@ -22,8 +22,8 @@ from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device, requested_kind
 from tsnn_lab.training import _loop
 from tsnn_lab.training._history import History
-from tsnn_lab.training._state import TrainingState
 from tsnn_lab.training._objective import Objective
+from tsnn_lab.training._state import TrainingState
 
 MAX_STEPS = 10**9
 MAX_BATCH_SIZE = 1 << 20
@@ -146,7 +146,9 @@ class Recipe(ABC, Generic[StructureT]):
             batch_size=batch_size if self.batch_size is None else self.batch_size,
             optimizer=resolve_optimizer(self.optimizer, self.lr, optimizer),
             seed=seed,
-            early_stopping=self.steps is None if self.early_stopping is None else self.early_stopping,
+            early_stopping=self.steps is None
+            if self.early_stopping is None
+            else self.early_stopping,
         )
 
     # What a fit leaves
@@ -195,7 +197,12 @@ class Recipe(ABC, Generic[StructureT]):
     # Training
 
     def _start(
-        self, structure: StructureT, plan: Plan, weights: NDArray[np.float32], data: Any, progress: bool
+        self,
+        structure: StructureT,
+        plan: Plan,
+        weights: NDArray[np.float32],
+        data: Any,
+        progress: bool,
     ) -> Self:
         """Train from scratch. A failure leaves the model as it was."""
         state = TrainingState(history=History(status="finished"))
@@ -272,11 +279,19 @@ class Recipe(ABC, Generic[StructureT]):
     def _decode_fit(cls, record: dict[str, Any], arrays: Arrays) -> Fitted[StructureT]:
         structure = cls._load_structure(record["structure"], arrays)
         count, weights = structure.layout.count, arrays["weights"]
-        if weights.shape != (count,) or weights.dtype != np.float32 or not np.isfinite(weights).all():
+        if (
+            weights.shape != (count,)
+            or weights.dtype != np.float32
+            or not np.isfinite(weights).all()
+        ):
             raise ValueError(f"the model needs {count:,} finite float32 weights.")
         plan = Plan(**{name: from_json(value) for name, value in record["plan"].items()})
         if "training" in record:
-            saved = {name.partition(".")[2]: array for name, array in arrays.items() if name.startswith("training.")}
+            saved = {
+                name.partition(".")[2]: array
+                for name, array in arrays.items()
+                if name.startswith("training.")
+            }
             state = TrainingState.from_saved(record["training"], saved, structure.layout)
         else:
             step = check_int("step", record["step"], 0, 2**31)

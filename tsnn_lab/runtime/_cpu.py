@@ -75,7 +75,9 @@ class CpuLaunch(PackedLaunch):
     def _run_groups(self, groups: int) -> None:
         kernel = self._kernel
         threads = min(groups, kernel.threads)
-        kernel.launch(kernel.function, self._block, groups, groups if self.uneven else threads, threads)
+        kernel.launch(
+            kernel.function, self._block, groups, groups if self.uneven else threads, threads
+        )
 
 
 class CpuDevice(Device):
@@ -124,7 +126,9 @@ def thread_count() -> int:
     chosen = os.environ.get("TSNN_LAB_THREADS", "").strip()
     if chosen:
         return check_int("TSNN_LAB_THREADS", int(chosen) if chosen.isdigit() else chosen, 1, 1024)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     with contextlib.suppress(OSError, ValueError):  # a container's quota, if there is one
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         cores = min(cores, math.ceil(int(quota) / int(period)))

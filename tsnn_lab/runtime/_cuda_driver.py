@@ -32,7 +32,9 @@ class Driver:
         self._process = os.getpid()
         self.version = self._query("cuDriverGetVersion")
         gpu = self._query("cuDeviceGet", 0)
-        major, minor = (self._query("cuDeviceGetAttribute", key, gpu) for key in _COMPUTE_CAPABILITY)
+        major, minor = (
+            self._query("cuDeviceGetAttribute", key, gpu) for key in _COMPUTE_CAPABILITY
+        )
         self.architecture = 10 * major + minor
         name = ctypes.create_string_buffer(256)
         self._check("cuDeviceGetName", self._library.cuDeviceGetName(name, len(name), gpu))

@@ -48,7 +48,9 @@ def cxx_toolchain() -> Toolchain:
                 "compile_flags": [*_COMPILE_FLAGS, *native],
                 "link_flags": ["-shared", "-pthread"],
             }
-            return Toolchain("cpp", _cache.digest(sorted(probe.stdout.decode().split("\n"))), options)
+            return Toolchain(
+                "cpp", _cache.digest(sorted(probe.stdout.decode().split("\n"))), options
+            )
     output = probe.stderr.decode(errors="replace").strip()[:300]
     raise DeviceError(f"{compiler[0]} does not work as a C++ compiler. {_CURE} {output}".strip())
 

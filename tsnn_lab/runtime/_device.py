@@ -39,7 +39,9 @@ class Backend:
 
 def cooperative_matrix_backend(side: int, subgroup: int) -> Backend:
     macros = (("TSNN_MATRIX_SIDE", str(side)), ("TSNN_SUBGROUP_SIZE", str(subgroup)))
-    return Backend("cooperative matrix", "TSNN_BACKEND_COOPMAT", 4 * subgroup, half=True, macros=macros)
+    return Backend(
+        "cooperative matrix", "TSNN_BACKEND_COOPMAT", 4 * subgroup, half=True, macros=macros
+    )
 
 
 CPU = Backend("SIMD", "TSNN_BACKEND_CPU", group_samples=32, lanes=32, one_thread_per_table=True)
@@ -94,7 +96,9 @@ def count_kernel(event: str, device: "Device", spec: KernelSpec) -> None:
     global _stats
     with _stats_lock:
         _stats = replace(_stats, **{event: getattr(_stats, event) + 1})
-    log.debug("kernel cache %s: %s of %s on %s", _EVENT_WORDS[event], spec.entry, spec.path, device.kind)
+    log.debug(
+        "kernel cache %s: %s of %s on %s", _EVENT_WORDS[event], spec.entry, spec.path, device.kind
+    )
 
 
 class Buffer(ABC):

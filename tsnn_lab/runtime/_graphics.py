@@ -107,7 +107,9 @@ class GraphicsLaunch(Launch):
     def set(self, name: str, value: Any) -> None:
         if name not in self._cursors:
             parts = name.split(".")
-            self._cursors[name] = functools.reduce(lambda at, part: at[part], parts, self._arguments)
+            self._cursors[name] = functools.reduce(
+                lambda at, part: at[part], parts, self._arguments
+            )
         if isinstance(value, GraphicsBuffer):
             self._buffers[name] = value
             value = value.handle
@@ -142,7 +144,9 @@ class GraphicsDevice(Device):
                 f"The {kind} adapter does not open ({cause}). Update its driver."
             ) from error
         self.name = self.handle.info.adapter_name
-        self.float_atomics = kind == "vulkan" and self.handle.has_feature(slangpy.Feature.atomic_float)
+        self.float_atomics = kind == "vulkan" and self.handle.has_feature(
+            slangpy.Feature.atomic_float
+        )
         adapter = probed.get(self.name, Adapter(not self.name.startswith("Microsoft Basic"), None))
         self.is_software = not adapter.is_hardware
         has_matrices = self.handle.has_feature(slangpy.Feature.cooperative_matrix)

@@ -61,20 +61,29 @@ def _matrix_shape(vulkan: Any, instance: c_void_p, adapter: c_void_p) -> tuple[i
     extensions = ctypes.create_string_buffer(260 * count.value)
     vulkan.vkEnumerateDeviceExtensionProperties(adapter, None, byref(count), extensions)
     vulkan.vkGetInstanceProcAddr.restype = c_void_p
-    address = vulkan.vkGetInstanceProcAddr(instance, b"vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
+    address = vulkan.vkGetInstanceProcAddr(
+        instance, b"vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
+    )
     if not address or b"VK_KHR_cooperative_matrix\0" not in extensions.raw:
         return None
 
     # Both structures have their fields after a 16-byte header.
     sizes = (c_uint32 * 8)(_SUBGROUP_SIZE_CONTROL)
-    vulkan.vkGetPhysicalDeviceProperties2(adapter, (ctypes.c_uint64 * 128)(_PROPERTIES_2, ctypes.addressof(sizes)))
+    vulkan.vkGetPhysicalDeviceProperties2(
+        adapter, (ctypes.c_uint64 * 128)(_PROPERTIES_2, ctypes.addressof(sizes))
+    )
     smallest, largest = sizes[4:6]
     products = ((c_uint32 * 14) * 256)(*[(_COOPERATIVE_MATRIX,)] * 256)
     count.value = len(products)
-    ctypes.CFUNCTYPE(ctypes.c_int, c_void_p, c_void_p, c_void_p)(address)(adapter, byref(count), products)
+    ctypes.CFUNCTYPE(ctypes.c_int, c_void_p, c_void_p, c_void_p)(address)(
+        adapter, byref(count), products
+    )
     offered = {tuple(product[4:13]) for product in products[: count.value]}
     for side in (16, 8):
-        wanted = {(side, side, side, _HALF, _HALF, sums, sums, 0, _SUBGROUP_SCOPE) for sums in (_HALF, _FLOAT)}
+        wanted = {
+            (side, side, side, _HALF, _HALF, sums, sums, 0, _SUBGROUP_SCOPE)
+            for sums in (_HALF, _FLOAT)
+        }
         if wanted <= offered and side <= smallest == largest <= 32:
             return side, smallest
     return None

@@ -14,7 +14,9 @@ def progress_bar(label: str, done: int, total: int, shown: bool) -> Any:
         from tqdm.auto import tqdm
     else:
         from tqdm import tqdm
-    return tqdm(desc=label, initial=done, total=total, unit="step", disable=not shown, mininterval=0.25)
+    return tqdm(
+        desc=label, initial=done, total=total, unit="step", disable=not shown, mininterval=0.25
+    )
 
 
 @contextlib.contextmanager

@@ -86,7 +86,9 @@ class Run:
         return self._losses[0][-self._interval :]
 
     def _present(self) -> Buffer:
-        values: Buffer = self._stepper.master_weights(self._state.step - self._state.start)["values"]
+        values: Buffer = self._stepper.master_weights(self._state.step - self._state.start)[
+            "values"
+        ]
         return values
 
     def _validate(self, values: Buffer) -> float:
@@ -119,7 +121,9 @@ class Run:
         offset = self._objective.loss_offset
         firsts = np.concatenate([self._state.history.loss[:1], self._losses[0][:1]]) - offset
         reference = np.nan_to_num(np.abs(firsts)).max()
-        return bool(np.nanmedian(recent) - offset > _DIVERGED_RATIO * reference + self._objective.loss_noise)
+        return bool(
+            np.nanmedian(recent) - offset > _DIVERGED_RATIO * reference + self._objective.loss_noise
+        )
 
     def finish(self) -> NDArray[np.float32]:
         """Bring `state` up to date, and return the weights that the model should have."""
@@ -163,20 +167,23 @@ def train(
     except KeyboardInterrupt:
         state.history = replace(state.history, status="interrupted")
         return None, ["Interrupted before the first step. Call train() to go on."]
-    with deferred_interrupt() as interrupt:
-        with progress_bar(label, state.step - state.start, state.end - state.start, progress) as bar:
-            try:
-                while run.active and not interrupt.is_set():
-                    run.advance()
-                    bar.set_postfix_str(run.describe(), refresh=False)
-                    bar.update(state.step - state.start - bar.n)
-            except KeyboardInterrupt:
-                interrupt.set()
-            weights = run.finish()
-            if state.history.status == "stopped early":
-                bar.total = bar.n
-                bar.set_postfix_str(f"{run.describe()}, stopped early", refresh=False)
-    return weights, _warnings(state, interrupt.is_set(), state.history.skipped_steps - skipped_before)
+    with deferred_interrupt() as interrupt, progress_bar(
+        label, state.step - state.start, state.end - state.start, progress
+    ) as bar:
+        try:
+            while run.active and not interrupt.is_set():
+                run.advance()
+                bar.set_postfix_str(run.describe(), refresh=False)
+                bar.update(state.step - state.start - bar.n)
+        except KeyboardInterrupt:
+            interrupt.set()
+        weights = run.finish()
+        if state.history.status == "stopped early":
+            bar.total = bar.n
+            bar.set_postfix_str(f"{run.describe()}, stopped early", refresh=False)
+    return weights, _warnings(
+        state, interrupt.is_set(), state.history.skipped_steps - skipped_before
+    )
 
 
 def _warnings(state: TrainingState, interrupted: bool, skipped: int) -> list[str]:

@@ -45,7 +45,9 @@ class RowWindow:
             buffer = device.allocate(parts[0].nbytes)
             self._pieces.append((buffer, parts))
             arguments[name] = rows_arguments(buffer, array.shape[1])
-        self._thresholds = device.allocate(0 if self._weights is None else 4 * len(self._weights[0]))
+        self._thresholds = device.allocate(
+            0 if self._weights is None else 4 * len(self._weights[0])
+        )
         table = {"thresholds": self._thresholds, "order": UNIFORM if weights is None else WEIGHTED}
         self.arguments: Arguments = {**arguments, "table": table}
 

@@ -33,7 +33,9 @@ class Stepper:
         self._objective = objective
         self._optimizer = optimizer
         self._half = objective.kernels[0].half
-        optimize, train, *_ = device.kernels(optimizer_kernel(optimizer, self._half), *objective.kernels)
+        optimize, train, *_ = device.kernels(
+            optimizer_kernel(optimizer, self._half), *objective.kernels
+        )
 
         values = arrays["values"]
         self._weights = Weights(device, layout, values)
@@ -44,7 +46,9 @@ class Stepper:
         network = layout.networks
         fresh = {"anchor": optimizer.anchor * values[: network.count]}
         self._dense = {
-            name: device.upload(network.pad(arrays.get(name, fresh.get(name, np.zeros(network.count)))))
+            name: device.upload(
+                network.pad(arrays.get(name, fresh.get(name, np.zeros(network.count))))
+            )
             for name in ("anchor", "first", "second")
         }
         self._cells = CellState(device, layout, batch, self._half, arrays.get("cells"))
@@ -72,7 +76,12 @@ class Stepper:
             "count": network.size,
         }
         self.optimize = optimize.bind(
-            {"settings": settings, "dense": dense, "sparse": self._cells.arguments, "losses": self._losses.arguments}
+            {
+                "settings": settings,
+                "dense": dense,
+                "sparse": self._cells.arguments,
+                "losses": self._losses.arguments,
+            }
         )
         self.optimize.uneven = bool(layout.cells)
 
@@ -134,7 +143,9 @@ class Stepper:
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         layout = self._objective.layout
-        arrays = {name: layout.networks.unpad(buffer.read()) for name, buffer in self._dense.items()}
+        arrays = {
+            name: layout.networks.unpad(buffer.read()) for name, buffer in self._dense.items()
+        }
         arrays["values"] = self._weights.read()
         if self._optimizer.ema:
             arrays["average"] = layout.unpad(self._average.read())

@@ -38,5 +38,7 @@ def default_training(rows: int, shape: FieldShape) -> tuple[int, int, Optimizer]
 
 def default_kernels() -> list[KernelSpec]:
     """Those for a grey or a colour image."""
-    shapes = [FieldShape(2, outputs, default_encoding(2, 1, 512), MLP(), L2()) for outputs in (1, 3)]
+    shapes = [
+        FieldShape(2, outputs, default_encoding(2, 1, 512), MLP(), L2()) for outputs in (1, 3)
+    ]
     return [shape.kernel(entry, half=True) for shape in shapes for entry in ("train", "predict")]

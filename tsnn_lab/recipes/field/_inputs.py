@@ -23,7 +23,10 @@ def read_pairs(x: Any, y: Any, structure: FieldStructure | None = None) -> tuple
         tables = as_table(x, "x"), as_table(y, "y")
     else:
         shape, columns = structure.shape, structure.columns
-        tables = query_table(x, "x", shape.inputs, columns.inputs), query_table(y, "y", shape.outputs, columns.outputs)
+        tables = (
+            query_table(x, "x", shape.inputs, columns.inputs),
+            query_table(y, "y", shape.outputs, columns.outputs),
+        )
     check_same_rows(*(len(table.values) for table in tables))
     for name, table in zip("xy", tables, strict=True):
         require_finite(table, name)
@@ -41,7 +44,10 @@ def read_stream(x: Any, name: str, names: Names, scaling: ColumnScaling) -> tupl
     columns = len(scaling.unit)
     if isinstance(x, DeviceArray):
         if not scaling.fits_float32:
-            warn(f"The offset of {name} is too large for a DeviceArray, which is float32.", DataWarning)
+            warn(
+                f"The offset of {name} is too large for a DeviceArray, which is float32.",
+                DataWarning,
+            )
         return device_rows(x, name, columns), Stream(x, columns)
     table = query_table(x, name, columns, names)
     require_finite(table, name)
@@ -62,13 +68,17 @@ def warn_if_off_grid(structure: FieldStructure, x: Any) -> None:
             )
 
 
-def table_data(structure: FieldStructure, x: Table, y: Table, validation: float, seed: int) -> FieldData:
+def table_data(
+    structure: FieldStructure, x: Table, y: Table, validation: float, seed: int
+) -> FieldData:
     warn_if_off_grid(structure, x.values)
     rows = len(x.values)
     share = check_float("validation", validation, zero_allowed=True, below=1)
     held_back = min(int(np.ceil(share * rows)), _MAX_VALIDATION_ROWS, rows - 1)
     order = np.random.default_rng([seed, 2]).permutation(rows)
-    return FieldData(structure.inputs.scale(x.values)[order], structure.targets.scale(y.values)[order], held_back)
+    return FieldData(
+        structure.inputs.scale(x.values)[order], structure.targets.scale(y.values)[order], held_back
+    )
 
 
 def image_data(structure: FieldStructure, image: Any) -> FieldData:
@@ -78,7 +88,9 @@ def image_data(structure: FieldStructure, image: Any) -> FieldData:
             f"An image of {channels} channels needs a field with 2 inputs and {channels} outputs, "
             f"and this one has {structure.shape.inputs} and {structure.shape.outputs}."
         )
-    return FieldData(None, structure.targets.scale(image.reshape(-1, channels)), image_size=(width, height))
+    return FieldData(
+        None, structure.targets.scale(image.reshape(-1, channels)), image_size=(width, height)
+    )
 
 
 def check_size(size: Any) -> tuple[int, int]:

@@ -24,7 +24,13 @@ from tsnn_lab.recipes.field._objective import TableObjective
 from tsnn_lab.recipes.field._online import OnlineTraining
 from tsnn_lab.recipes.field._queries import Queries
 from tsnn_lab.recipes.field._scaling import ColumnScaling
-from tsnn_lab.recipes.field._structure import MAX_INPUTS, MAX_OUTPUTS, Columns, FieldShape, FieldStructure
+from tsnn_lab.recipes.field._structure import (
+    MAX_INPUTS,
+    MAX_OUTPUTS,
+    Columns,
+    FieldShape,
+    FieldStructure,
+)
 from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.training._history import History
@@ -144,7 +150,9 @@ class NeuralField(Recipe[FieldStructure]):
         """
         inputs, targets = _inputs.read_pairs(x, y)
         columns = Columns(inputs.names, targets.names, flat_targets=np.ndim(y) == 1)
-        structure, plan, weights = self._prepare(inputs, targets.values, columns, len(targets.values))
+        structure, plan, weights = self._prepare(
+            inputs, targets.values, columns, len(targets.values)
+        )
         data = _inputs.table_data(structure, inputs, targets, validation, plan.seed)
         return self._start(structure, plan, weights, data, progress)
 
@@ -154,8 +162,12 @@ class NeuralField(Recipe[FieldStructure]):
         height, width, channels = pixels.shape
         columns = Columns(flat_targets=np.ndim(image) == 2, image_size=(width, height))
         targets = pixels.reshape(-1, channels)
-        structure, plan, weights = self._prepare(Table(np.empty((0, 2))), targets, columns, len(targets))
-        return self._start(structure, plan, weights, _inputs.image_data(structure, pixels), progress)
+        structure, plan, weights = self._prepare(
+            Table(np.empty((0, 2))), targets, columns, len(targets)
+        )
+        return self._start(
+            structure, plan, weights, _inputs.image_data(structure, pixels), progress
+        )
 
     def _prepare(
         self, x: Table, y: NDArray[Any], columns: Columns, rows: int
@@ -164,17 +176,31 @@ class NeuralField(Recipe[FieldStructure]):
         shape = FieldShape(
             inputs,
             y.shape[1],
-            _defaults.default_encoding(inputs, rows, side or None) if self.encoding is None else self.encoding,
+            _defaults.default_encoding(inputs, rows, side or None)
+            if self.encoding is None
+            else self.encoding,
             MLP() if self.network is None else self.network,
             L2() if self.loss is None else self.loss,
         )
         plan = self._plan(self._seed(), *_defaults.default_training(rows, shape))
-        rescale = check_flag("scale_targets", self.scale_targets) and shape.network.output_activation == "identity"
+        rescale = (
+            check_flag("scale_targets", self.scale_targets)
+            and shape.network.output_activation == "identity"
+        )
         targets = _scaling.scale_targets(y, shape.loss._targets if rescale else "fixed")
-        structure = FieldStructure(shape, _scaling.scale_inputs(x, self.bounds, shape.plan), targets, columns)
+        structure = FieldStructure(
+            shape, _scaling.scale_inputs(x, self.bounds, shape.plan), targets, columns
+        )
         return structure, plan, shape.initial_weights(np.random.default_rng([plan.seed, 0]))
 
-    def train(self, steps: int | None = None, data: Any = None, *, validation: float = 0.0, progress: bool = True) -> Self:
+    def train(
+        self,
+        steps: int | None = None,
+        data: Any = None,
+        *,
+        validation: float = 0.0,
+        progress: bool = True,
+    ) -> Self:
         """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
 
         `data` is `(x, y)` or an image, and a loaded model needs it.
@@ -184,7 +210,9 @@ class NeuralField(Recipe[FieldStructure]):
             pairs = _inputs.read_pairs(*data, fitted.structure)
             data = _inputs.table_data(fitted.structure, *pairs, validation, fitted.plan.seed)
         elif data is not None:
-            data = _inputs.image_data(fitted.structure, as_image(data, "data, unless it is (x, y),"))
+            data = _inputs.image_data(
+                fitted.structure, as_image(data, "data, unless it is (x, y),")
+            )
         return self._resume(steps, data, progress)
 
     def train_step(self, x: Any, y: Any) -> float:
@@ -198,10 +226,14 @@ class NeuralField(Recipe[FieldStructure]):
         if fitted is None:
             inputs, targets = _inputs.read_pairs(x, y)
             columns = Columns(inputs.names, targets.names, flat_targets=np.ndim(y) == 1)
-            fitted = Fitted(*self._prepare(inputs, targets.values, columns, _ONLINE_ROWS), TrainingState())
+            fitted = Fitted(
+                *self._prepare(inputs, targets.values, columns, _ONLINE_ROWS), TrainingState()
+            )
         structure = fitted.structure
         rows, points = _inputs.read_stream(x, "x", structure.columns.inputs, structure.inputs)
-        target_rows, values = _inputs.read_stream(y, "y", structure.columns.outputs, structure.targets)
+        target_rows, values = _inputs.read_stream(
+            y, "y", structure.columns.outputs, structure.targets
+        )
         _inputs.check_same_rows(rows, target_rows)
         check_int("The number of rows in a batch", rows, 1, MAX_BATCH_SIZE)
         _inputs.warn_if_off_grid(structure, points.array)
@@ -213,11 +245,15 @@ class NeuralField(Recipe[FieldStructure]):
             fitted.live = fitted.uploaded = live = None  # frees the device memory first
             self._warn_if_slow(structure, device)
             scheduled = self.optimizer is not None and self.optimizer.schedule is not None
-            fitted.live = OnlineTraining(device, fitted, 1 << (rows - 1).bit_length(), half, scheduled)
+            fitted.live = OnlineTraining(
+                device, fitted, 1 << (rows - 1).bit_length(), half, scheduled
+            )
         self._fitted = fitted
         loss: float = fitted.live.step(rows, points, values)
         if np.isnan(loss):
-            warn("The step was skipped because its loss or gradient was not finite.", TrainingWarning)
+            warn(
+                "The step was skipped because its loss or gradient was not finite.", TrainingWarning
+            )
         return loss
 
     @property
@@ -238,7 +274,9 @@ class NeuralField(Recipe[FieldStructure]):
         """The field over its bounds, as (height, width, outputs). `size` is (width, height)."""
         structure = self._require_fit().structure
         if structure.shape.inputs != 2:
-            raise InputError(f"An image needs a field with 2 inputs, and this one has {structure.shape.inputs}.")
+            raise InputError(
+                f"An image needs a field with 2 inputs, and this one has {structure.shape.inputs}."
+            )
         size = structure.columns.image_size if size is None else size
         if size is None:
             raise InputError("This field was not fitted to an image, so give size=(width, height).")
@@ -255,15 +293,23 @@ class NeuralField(Recipe[FieldStructure]):
         outputs = structure.shape.outputs
         queries, (rows, points) = self._queries(self._precision() == "half"), self._points(x)
         if output_gradient is not None:
-            count, weights = _inputs.read_stream(output_gradient, "output_gradient", None, ColumnScaling.identity(outputs))
+            count, weights = _inputs.read_stream(
+                output_gradient, "output_gradient", None, ColumnScaling.identity(outputs)
+            )
             if count != rows:
-                raise InputError(f"output_gradient must have {rows:,} rows, as x has, but has {count:,}.")
+                raise InputError(
+                    f"output_gradient must have {rows:,} rows, as x has, but has {count:,}."
+                )
             return queries.gradient(rows, points, weights, out)
-        units = [Stream(np.broadcast_to(unit, (rows, outputs)), outputs) for unit in np.eye(outputs)]
+        units = [
+            Stream(np.broadcast_to(unit, (rows, outputs)), outputs) for unit in np.eye(outputs)
+        ]
         if structure.columns.flat_targets:
             return queries.gradient(rows, points, units[0], out)
         if out is not None:
-            raise InputError("out= needs output_gradient=, because a Jacobian takes a launch for each output.")
+            raise InputError(
+                "out= needs output_gradient=, because a Jacobian takes a launch for each output."
+            )
         return np.stack([queries.gradient(rows, points, unit, None) for unit in units], axis=1)
 
     def layer_weights(self) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
@@ -277,9 +323,14 @@ class NeuralField(Recipe[FieldStructure]):
     def grid_weights(self) -> list[NDArray[np.float32]]:
         """Each grid level's table, (vertices, features). docs/fields.md gives their order."""
         fitted = self._current_fit()
-        plan, cells = fitted.structure.shape.plan, fitted.weights[fitted.structure.layout.networks.count :]
+        plan, cells = (
+            fitted.structure.shape.plan,
+            fitted.weights[fitted.structure.layout.networks.count :],
+        )
         return [
-            cells[2 * level.table.first :][: 2 * level.table.cells].reshape(-1, features + features % 2)[:, :features].copy()
+            cells[2 * level.table.first :][: 2 * level.table.cells]
+            .reshape(-1, features + features % 2)[:, :features]
+            .copy()
             for level, features in zip(plan.levels, plan.level_features, strict=True)
         ]
 
@@ -297,7 +348,9 @@ class NeuralField(Recipe[FieldStructure]):
             predicted, targets = self.predict(inputs.values), table.values
         return report(structure, predicted.reshape(targets.shape), targets)
 
-    def plot(self, x: Any = None, y: Any = None, *, output: int | None = None, ax: Any = None) -> Any:
+    def plot(
+        self, x: Any = None, y: Any = None, *, output: int | None = None, ax: Any = None
+    ) -> Any:
         """The image, a curve or a map; with over 2 inputs, predictions against targets.
 
         `x` and `y` default to some training rows, and `output` to the first. Returns the Axes.

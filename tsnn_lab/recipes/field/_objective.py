@@ -54,7 +54,9 @@ class FieldObjective(Objective):
 
 
 class TableObjective(FieldObjective):
-    def __init__(self, device: Device, structure: FieldStructure, plan: Plan, data: FieldData, half: bool) -> None:
+    def __init__(
+        self, device: Device, structure: FieldStructure, plan: Plan, data: FieldData, half: bool
+    ) -> None:
         super().__init__(device, structure, plan, half)
         shape, held = structure.shape, data.held_back
         self.validation_rows = held
@@ -69,7 +71,9 @@ class TableObjective(FieldObjective):
             "points": {
                 "rows": rows_arguments(device.placeholder(written=False), 0),
                 "imageWidth": size[0] if size else 0,
-                "toUnit": structure.maps(device, structure.pixel_maps(size) if size else shape.inputs),
+                "toUnit": structure.maps(
+                    device, structure.pixel_maps(size) if size else shape.inputs
+                ),
             },
             "targetsToUnit": structure.maps(device, shape.outputs),
             **self._window.arguments,
@@ -80,5 +84,10 @@ class TableObjective(FieldObjective):
 
     def validation_loss(self, values: Buffer) -> float:
         assert self._data.x is not None
-        x, y = (Stream(rows[: self.validation_rows], rows.shape[1]) for rows in (self._data.x, self._data.y))
-        return float(Queries(self.device, {"values": values}, self.structure, half=False).losses(x, y).mean())
+        x, y = (
+            Stream(rows[: self.validation_rows], rows.shape[1])
+            for rows in (self._data.x, self._data.y)
+        )
+        return float(
+            Queries(self.device, {"values": values}, self.structure, half=False).losses(x, y).mean()
+        )

@@ -29,20 +29,36 @@ class _BatchObjective(FieldObjective):
 class OnlineTraining:
     """While this lives, it and not `fitted` has the weights. `write_back` brings `fitted` up to date."""
 
-    def __init__(self, device: Device, fitted: Fitted[FieldStructure], capacity: int, half: bool, scheduled: bool) -> None:
+    def __init__(
+        self,
+        device: Device,
+        fitted: Fitted[FieldStructure],
+        capacity: int,
+        half: bool,
+        scheduled: bool,
+    ) -> None:
         self.device, self.capacity, self.half = device, capacity, half
         self._fitted = fitted
         structure, plan, state = fitted.structure, fitted.plan, fitted.state
-        self._objective = _BatchObjective(device, structure, replace(plan, batch_size=capacity), half)
-        self._objective.data_arguments = {"table": {"order": GIVEN, "thresholds": device.placeholder(written=False)}}
+        self._objective = _BatchObjective(
+            device, structure, replace(plan, batch_size=capacity), half
+        )
+        self._objective.data_arguments = {
+            "table": {"order": GIVEN, "thresholds": device.placeholder(written=False)}
+        }
         optimizer = plan.optimizer if scheduled else replace(plan.optimizer, schedule=Constant())
         # Without a schedule under way, saved arrays are from earlier online steps.
         resumed = bool(state.arrays) and not state.remaining
-        self._stepper = Stepper(self._objective, optimizer, state.arrays if resumed else {"values": fitted.weights})
+        self._stepper = Stepper(
+            self._objective, optimizer, state.arrays if resumed else {"values": fitted.weights}
+        )
         if not resumed:
             state.start = state.step
         state.end_schedule()
-        self._staging = [device.allocate(4 * capacity * n) for n in (structure.shape.inputs, structure.shape.outputs)]
+        self._staging = [
+            device.allocate(4 * capacity * n)
+            for n in (structure.shape.inputs, structure.shape.outputs)
+        ]
         self._losses: list[float] = []
         self._seconds = 0.0
         self._weights: Arguments | None = None
@@ -51,10 +67,14 @@ class OnlineTraining:
         began = time.perf_counter()
         structure, state, device = self._fitted.structure, self._fitted.state, self.device
 
-        def place(stream: Stream, staging: Buffer, scaling: Any, name: str) -> tuple[Arguments, Arguments]:
+        def place(
+            stream: Stream, staging: Buffer, scaling: Any, name: str
+        ) -> tuple[Arguments, Arguments]:
             if isinstance(stream.array, DeviceArray):
                 buffer = buffer_on(device, stream.array, name)
-                return rows_arguments(buffer, stream.columns), structure.maps(device, scaling.scaling_maps())
+                return rows_arguments(buffer, stream.columns), structure.maps(
+                    device, scaling.scaling_maps()
+                )
             staging.write(stream.convert(stream.array))
             return rows_arguments(staging, stream.columns), structure.maps(device, stream.columns)
 

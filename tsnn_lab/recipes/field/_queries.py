@@ -14,7 +14,9 @@ Maps = NDArray[np.float64] | int
 
 
 class Queries:
-    def __init__(self, device: Device, weights: Arguments, structure: FieldStructure, half: bool) -> None:
+    def __init__(
+        self, device: Device, weights: Arguments, structure: FieldStructure, half: bool
+    ) -> None:
         self._device = device
         self._structure = structure
         self._half = half
@@ -26,20 +28,32 @@ class Queries:
     def predict_image(self, size: tuple[int, int], out: Any) -> Any:
         return self._predict(size[::-1], NOTHING, self._structure.pixel_maps(size), size[0], out)
 
-    def _predict(self, shape: tuple[int, ...], x: Stream, to_unit: Maps, image_width: int, out: Any) -> Any:
+    def _predict(
+        self, shape: tuple[int, ...], x: Stream, to_unit: Maps, image_width: int, out: Any
+    ) -> Any:
         structure = self._structure
         outputs, targets = structure.shape.outputs, structure.targets
-        array = output_array(out, (*shape, outputs), np.float32 if targets.fits_float32 else np.float64)
+        array = output_array(
+            out, (*shape, outputs), np.float32 if targets.fits_float32 else np.float64
+        )
         result = Stream(array, outputs, targets.unscale)
         from_unit = targets.unscaling_maps() if result.on_device else outputs
-        launch = self._launch("predict", to_unit, outputs, from_unit).update({"points": {"imageWidth": image_width}})
+        launch = self._launch("predict", to_unit, outputs, from_unit).update(
+            {"points": {"imageWidth": image_width}}
+        )
         self._run(launch, int(np.prod(shape)), x, NOTHING, result)
         return array[..., 0] if out is None and structure.columns.flat_targets else array
 
     def losses(self, x: Stream, y: Stream) -> NDArray[np.float64]:
         """Each row's loss, for host arrays."""
         shape, losses = self._structure.shape, np.empty(len(x.array))
-        self._run(self._launch("measure", shape.inputs, shape.outputs, 1), len(losses), x, y, Stream(losses, 1))
+        self._run(
+            self._launch("measure", shape.inputs, shape.outputs, 1),
+            len(losses),
+            x,
+            y,
+            Stream(losses, 1),
+        )
         return losses
 
     def gradient(self, rows: int, x: Stream, weights: Stream, out: Any) -> Any:
@@ -52,7 +66,13 @@ class Queries:
         array = output_array(out, (rows, inputs), np.float64)
         result = Stream(array, inputs, lambda slopes: slopes * factors)
         from_unit = np.c_[factors, 0 * factors] if result.on_device else inputs
-        self._run(self._launch("gradient", self._input_maps(x), np.c_[shares, 0 * shares], from_unit), rows, x, weights, result)
+        self._run(
+            self._launch("gradient", self._input_maps(x), np.c_[shares, 0 * shares], from_unit),
+            rows,
+            x,
+            weights,
+            result,
+        )
         return array
 
     def _input_maps(self, x: Stream) -> Maps:
@@ -72,4 +92,6 @@ class Queries:
         )
 
     def _run(self, launch: Launch, rows: int, x: Stream, given: Stream, result: Stream) -> None:
-        run_over_rows(self._device, launch, rows, {"points.rows": x, "given": given}, {"result": result})
+        run_over_rows(
+            self._device, launch, rows, {"points.rows": x, "given": given}, {"result": result}
+        )

@@ -35,7 +35,9 @@ class ColumnScaling:
         scaled = np.empty(values.shape, np.float32)
         for rows in row_chunks(*values.shape):
             with np.errstate(over="ignore"):
-                scaled[rows] = np.clip((values[rows] - self.origin) / self.unit, -_FARTHEST, _FARTHEST)
+                scaled[rows] = np.clip(
+                    (values[rows] - self.origin) / self.unit, -_FARTHEST, _FARTHEST
+                )
         return scaled
 
     def unscale(self, scaled: NDArray[np.float32]) -> NDArray[Any]:
@@ -45,7 +47,9 @@ class ColumnScaling:
 
     @property
     def fits_float32(self) -> bool:
-        return bool(((np.abs(self.origin) < 1e3 * self.unit) & (np.abs(np.log10(self.unit)) < 30)).all())
+        return bool(
+            ((np.abs(self.origin) < 1e3 * self.unit) & (np.abs(np.log10(self.unit)) < 30)).all()
+        )
 
     def scaling_maps(self) -> Floats:
         """`ColumnMaps` of recipes/field.slang that do what `scale` does."""

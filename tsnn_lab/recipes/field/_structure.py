@@ -28,14 +28,18 @@ _GRID_START = 1e-4
 class FieldShape:
     """The parts of a field, for a number of inputs and outputs."""
 
-    def __init__(self, inputs: int, outputs: int, encoding: Encoding, network: MLP, loss: Loss) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, encoding: Encoding, network: MLP, loss: Loss
+    ) -> None:
         for name, part, kind, example in (
             ("encoding", encoding, Encoding, "HashGrid"),
             ("network", network, MLP, "MLP"),
             ("loss", loss, Loss, "L2"),
         ):
             if not isinstance(part, kind):
-                raise InputError(f"{name} must be a part such as tsnn_lab.nn.{example}(), got {part!r}.")
+                raise InputError(
+                    f"{name} must be a part such as tsnn_lab.nn.{example}(), got {part!r}."
+                )
         self.inputs = check_int("The number of inputs", inputs, 1, MAX_INPUTS)
         self.outputs = check_int("The number of outputs", outputs, 1, MAX_OUTPUTS)
         self.encoding, self.network, self.loss = encoding, network, loss
@@ -54,7 +58,9 @@ class FieldShape:
 
     def kernel(self, entry: str, half: bool) -> KernelSpec:
         loss = self.loss._slang_type if entry in ("train", "measure") else "L2"
-        return KernelSpec.of("recipes/field.slang", entry, {**self._macros, "FIELD_LOSS": loss}, half)
+        return KernelSpec.of(
+            "recipes/field.slang", entry, {**self._macros, "FIELD_LOSS": loss}, half
+        )
 
     def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
         dense = self.network._initial_values(self.plan.features, self.outputs, rng)
@@ -87,7 +93,9 @@ class Columns:
 
 
 class FieldStructure(Structure):
-    def __init__(self, shape: FieldShape, inputs: ColumnScaling, targets: ColumnScaling, columns: Columns) -> None:
+    def __init__(
+        self, shape: FieldShape, inputs: ColumnScaling, targets: ColumnScaling, columns: Columns
+    ) -> None:
         self.shape = shape
         self.inputs = inputs
         self.targets = targets
@@ -122,7 +130,9 @@ class FieldStructure(Structure):
 
     def config(self) -> dict[str, Any]:
         shape, inputs = self.shape, self.inputs
-        bounds = list(zip(inputs.origin.tolist(), (inputs.origin + inputs.unit).tolist(), strict=True))
+        bounds = list(
+            zip(inputs.origin.tolist(), (inputs.origin + inputs.unit).tolist(), strict=True)
+        )
         return {
             "encoding": shape.encoding,
             "network": shape.network,
@@ -146,7 +156,10 @@ class FieldStructure(Structure):
             "shape": {name: to_json(getattr(self.shape, name)) for name in names},
             "columns": {name: to_json(value) for name, value in vars(self.columns).items()},
         }
-        return record, {"input_scaling": self.inputs.to_array(), "target_scaling": self.targets.to_array()}
+        return record, {
+            "input_scaling": self.inputs.to_array(),
+            "target_scaling": self.targets.to_array(),
+        }
 
     @classmethod
     def from_saved(cls, record: dict[str, Any], arrays: Arrays) -> "FieldStructure":

@@ -23,7 +23,9 @@ def report(structure: FieldStructure, predicted: NDArray[Any], y: NDArray[Any]) 
     """`predicted` and `y` are (rows, outputs)."""
     predicted, y = predicted.astype(np.float64), y.astype(np.float64)
     labels = _labels(structure.columns.outputs, y.shape[1], "output")
-    parts = {"all": slice(None)} | ({label: slice(i, i + 1) for i, label in enumerate(labels)} if len(labels) > 1 else {})
+    parts = {"all": slice(None)} | (
+        {label: slice(i, i + 1) for i, label in enumerate(labels)} if len(labels) > 1 else {}
+    )
     peak = 1.0 if y.min() >= 0 and y.max() <= 1 else float(np.ptp(y)) or 1.0
     rows: dict[str, dict[str, float]] = {}
     for label, part in parts.items():
@@ -39,12 +41,19 @@ def report(structure: FieldStructure, predicted: NDArray[Any], y: NDArray[Any]) 
         }
         for name, value in figures.items():
             rows.setdefault(name, {})[label] = value
-    return Report(f"NeuralField on {len(y):,} rows", rows, [f"PSNR is against a peak of {peak:.4g}."])
+    return Report(
+        f"NeuralField on {len(y):,} rows", rows, [f"PSNR is against a peak of {peak:.4g}."]
+    )
 
 
-def draw(model: Any, structure: FieldStructure, data: FieldData | None, output: int | None, ax: Any) -> Any:
+def draw(
+    model: Any, structure: FieldStructure, data: FieldData | None, output: int | None, ax: Any
+) -> Any:
     shape, columns = structure.shape, structure.columns
-    inputs, outputs = _labels(columns.inputs, shape.inputs, "input"), _labels(columns.outputs, shape.outputs, "output")
+    inputs, outputs = (
+        _labels(columns.inputs, shape.inputs, "input"),
+        _labels(columns.outputs, shape.outputs, "output"),
+    )
     bounds = structure.config()["bounds"]
     if columns.image_size or columns.corner_aligned:
         image = np.atleast_3d(model.predict_image(columns.image_size or 512))
@@ -62,7 +71,11 @@ def draw(model: Any, structure: FieldStructure, data: FieldData | None, output: 
     if shape.inputs == 1:
         line = np.linspace(*bounds[0], 1000)
         values = model.predict(line[:, None]).reshape(len(line), -1)[:, at]
-        return _fields.fit_curve(line, values, None if x is None else x[:, 0], y, names=(inputs[0], outputs[at]), ax=ax)
+        return _fields.fit_curve(
+            line, values, None if x is None else x[:, 0], y, names=(inputs[0], outputs[at]), ax=ax
+        )
     if x is None or y is None:
-        raise InputError("With over 2 inputs, plot compares predictions with targets. Pass x and y.")
+        raise InputError(
+            "With over 2 inputs, plot compares predictions with targets. Pass x and y."
+        )
     return _fields.parity(y, model.predict(x).reshape(len(x), -1)[:, at], name=outputs[at], ax=ax)

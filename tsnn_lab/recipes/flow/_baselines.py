@@ -48,17 +48,23 @@ class Baseline:
         def log_sum(points: Floats) -> Floats:
             if not points.shape[1]:
                 return np.log([len(self._centres)])
-            return np.concatenate([logsumexp(block, axis=1) for block in self._exponents(self._whiten(points))])
+            return np.concatenate(
+                [logsumexp(block, axis=1) for block in self._exponents(self._whiten(points))]
+            )
 
         scales = np.diag(self._factor)[self._given :] * np.sqrt(2 * np.pi)
-        return np.asarray(log_sum(np.hstack([context, x])) - log_sum(context) - np.log(scales).sum())
+        return np.asarray(
+            log_sum(np.hstack([context, x])) - log_sum(context) - np.log(scales).sum()
+        )
 
     def sample(self, context: Floats, rng: np.random.Generator) -> Floats:
         """One draw for each row of the context."""
         white = self._whiten(context)
         chosen = np.concatenate(
             [
-                (softmax(block, axis=1).cumsum(axis=1) >= rng.random((len(block), 1))).argmax(axis=1)
+                (softmax(block, axis=1).cumsum(axis=1) >= rng.random((len(block), 1))).argmax(
+                    axis=1
+                )
                 for block in self._exponents(white)
             ]
         )

@@ -74,22 +74,32 @@ def fit_marginals(
     )
 
 
-def prepare(structure: FlowStructure, samples: Samples, validation: Any, missing: str, seed: int) -> FlowData:
+def prepare(
+    structure: FlowStructure, samples: Samples, validation: Any, missing: str, seed: int
+) -> FlowData:
     rng = np.random.default_rng([seed, 2])
     rows = _scaled(structure, samples, "x")
     if _samples.is_separate(validation):
         parts = validation if isinstance(validation, tuple) else (validation,)
         if not 1 <= len(parts) <= 3:
-            raise InputError("As a tuple, validation must be (x, context) or (x, context, weights).")
-        separate = _samples.read(structure.schema, parts[0], "validation", *parts[1:], missing=missing)
-        held_out = _subset(_scaled(structure, separate, "validation"), np.arange(len(separate)), rng)
+            raise InputError(
+                "As a tuple, validation must be (x, context) or (x, context, weights)."
+            )
+        separate = _samples.read(
+            structure.schema, parts[0], "validation", *parts[1:], missing=missing
+        )
+        held_out = _subset(
+            _scaled(structure, separate, "validation"), np.arange(len(separate)), rng
+        )
         held = np.zeros(len(samples), bool)
     else:
         lattice = bool(structure.marginals.jitter.all())
         rule = validation if samples.marks is None else samples.marks
         held = _split.held_back(rows.values, rule, lattice, rng)
         held_out = _subset(rows, np.flatnonzero(held), rng)
-    held_out = Rows(_jittered(structure.marginals, held_out.values[: _split.MAX_ROWS], rng), held_out.weights)
+    held_out = Rows(
+        _jittered(structure.marginals, held_out.values[: _split.MAX_ROWS], rng), held_out.weights
+    )
     training = np.flatnonzero(~held)
     some = samples.take(np.sort(rng.permutation(training)[: 10 * _SHOWN_ROWS]))
     return FlowData(_subset(rows, training, rng), held_out, some.draw(_SHOWN_ROWS, rng))
@@ -110,7 +120,9 @@ def _subset(rows: Rows, chosen: NDArray[np.intp], rng: np.random.Generator) -> R
     return Rows(rows.values[order], None if rows.weights is None else rows.weights[order])
 
 
-def _jittered(marginals: Marginals, values: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
+def _jittered(
+    marginals: Marginals, values: NDArray[np.float32], rng: np.random.Generator
+) -> NDArray[np.float32]:
     """Rounded validation rows, spread once as the kernel spreads training rows at every draw."""
     dims = len(marginals.jitter)
     if not marginals.jitter.any():

@@ -51,5 +51,11 @@ def default_training(rows: float, shape: FlowShape) -> tuple[int, int, Optimizer
 
 
 def default_kernels() -> list[KernelSpec]:
-    shapes = [FlowShape(dims, **default_shape(1, dims, 0, uniform=False)) for dims in (1, 2, 8, 32, 64)]
-    return [shape.kernel(entry, half=entry == "train") for shape in shapes for entry in ("train", "logProb", "draw")]
+    shapes = [
+        FlowShape(dims, **default_shape(1, dims, 0, uniform=False)) for dims in (1, 2, 8, 32, 64)
+    ]
+    return [
+        shape.kernel(entry, half=entry == "train")
+        for shape in shapes
+        for entry in ("train", "logProb", "draw")
+    ]

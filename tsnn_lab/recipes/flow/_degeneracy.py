@@ -22,14 +22,20 @@ def warn_if_dependent(sample: Table) -> None:
     """Warn of a column that is a copy of another, or a linear function of others."""
     values = sample.values
     centred = values - np.median(values, axis=0)
-    scaled = centred / (np.quantile(np.abs(centred), 0.9, axis=0) + np.abs(centred).max(axis=0) * 1e-12 + 1e-300)
+    scaled = centred / (
+        np.quantile(np.abs(centred), 0.9, axis=0) + np.abs(centred).max(axis=0) * 1e-12 + 1e-300
+    )
     bulk = scaled[np.abs(scaled).max(axis=1) < 100]
     varying = np.flatnonzero(np.ptp(bulk, axis=0) > 0) if len(bulk) > values.shape[1] + 1 else []
     if len(varying) > 1:
         spreads, axes = np.linalg.eigh(np.corrcoef(bulk[:, varying].T))
-        involved = np.asarray(varying)[np.abs(axes[:, spreads < 1e-11]).max(axis=1, initial=0) > 1e-3]
+        involved = np.asarray(varying)[
+            np.abs(axes[:, spreads < 1e-11]).max(axis=1, initial=0) > 1e-3
+        ]
     else:
-        involved = np.flatnonzero((values[:, :, None] == values[:, None])[:100].all(axis=0).sum(axis=0) > 1)
+        involved = np.flatnonzero(
+            (values[:, :, None] == values[:, None])[:100].all(axis=0).sum(axis=0) > 1
+        )
     if len(involved):
         warn(
             f"The {' and '.join(sample.label(int(i)) for i in involved)} are copies or linear "

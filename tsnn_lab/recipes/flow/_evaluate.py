@@ -36,7 +36,9 @@ class FlowDensity:
         self._queries = queries
 
     def log_prob(self, x: Floats, context: Floats) -> Floats:
-        return np.asarray(self._queries.log_prob(x, Encoded(context) if context.size else None, None))
+        return np.asarray(
+            self._queries.log_prob(x, Encoded(context) if context.size else None, None)
+        )
 
     def sample(self, context: Floats, rng: np.random.Generator) -> Floats:
         n, given = (None, Encoded(context)) if context.size else (len(context), None)
@@ -64,17 +66,27 @@ def evaluate(
         models[name] = Baseline(basis.x.values, basis.context.values, kde)
 
     scored = first if seen is None else test if len(test) <= _MAX_ROWS else some
-    rows = {_LIKELIHOOD: {name: _likelihood(model, test if model is flow else scored) for name, model in models.items()}}
+    rows = {
+        _LIKELIHOOD: {
+            name: _likelihood(model, test if model is flow else scored)
+            for name, model in models.items()
+        }
+    }
     if seen is not None:
         rows[f"{_LIKELIHOOD}, training rows"] = {"flow": _likelihood(flow, basis)}
     draws = {name: model.sample(second.context.values, rng) for name, model in models.items()}
     if true_log_prob is not None:
         for name, model in models.items():
-            for label, value in _divergences(model, true_log_prob, first, second, draws[name]).items():
+            for label, value in _divergences(
+                model, true_log_prob, first, second, draws[name]
+            ).items():
                 rows.setdefault(label, {})[name] = value
     labels = structure.schema.names or [f"column {i}" for i in range(structure.shape.dims)]
     steps, distance_seed = structure.marginals.jitter, int(rng.integers(2**32))
-    real, other = (half.x.values + steps * rng.uniform(-0.5, 0.5, half.x.values.shape) for half in (first, second))
+    real, other = (
+        half.x.values + steps * rng.uniform(-0.5, 0.5, half.x.values.shape)
+        for half in (first, second)
+    )
     for name, x in {**draws, _REAL: other}.items():
         pair = np.hstack([real, first.context.values]), np.hstack([x, second.context.values])
         for label, value in _distances(*pair, labels, distance_seed).items():
@@ -83,7 +95,9 @@ def evaluate(
     warnings = _warnings(rows, structure.shape.dims)
     if warnings:
         warn(" ".join(warnings), TrainingWarning)
-    return Report(f"SplineFlow on {len(test):,} test rows", rows, _notes(len(first), seen, steps), warnings)
+    return Report(
+        f"SplineFlow on {len(test):,} test rows", rows, _notes(len(first), seen, steps), warnings
+    )
 
 
 def _likelihood(model: Density, samples: Samples) -> metrics.Estimate:
@@ -97,7 +111,9 @@ def _divergences(
     def both(x: Floats, context: Floats) -> tuple[Floats, Floats]:
         true = real_array(truth(x, context) if context.size else truth(x), "true_log_prob's result")
         if true.size != len(x):
-            raise InputError(f"true_log_prob must give {len(x)} values for {len(x)} rows, got the shape {true.shape}.")
+            raise InputError(
+                f"true_log_prob must give {len(x)} values for {len(x)} rows, got the shape {true.shape}."
+            )
         return true.ravel(), model.log_prob(x, context)
 
     at_real = both(real.x.values, real.context.values)
@@ -110,7 +126,9 @@ def _divergences(
 def _distances(real: Floats, other: Floats, labels: Any, seed: int) -> dict[str, Any]:
     """In units of the real rows' spread, so that every model is measured with the same ruler."""
     lower, centre, upper = np.quantile(real, [0.16, 0.5, 0.84], axis=0)
-    spread = np.where(upper > lower, (upper - lower) / 2, np.ptp(real, axis=0) + (np.ptp(real, axis=0) == 0))
+    spread = np.where(
+        upper > lower, (upper - lower) / 2, np.ptp(real, axis=0) + (np.ptp(real, axis=0) == 0)
+    )
     real, other = (real - centre) / spread, (other - centre) / spread
     figures: dict[str, Any] = {}
     with contextlib.suppress(InputError):  # too few distinct rows to train a classifier on
@@ -147,7 +165,9 @@ def _notes(half: int, seen: Samples | None, steps: Floats) -> list[str]:
         f"model would match '{_REAL}', the other half of the test rows.",
     ]
     if seen is None:
-        notes.append("Without the training rows (train=), the baselines saw only half of the test rows.")
+        notes.append(
+            "Without the training rows (train=), the baselines saw only half of the test rows."
+        )
     if steps.any():
         notes.append("For the distances, rounded columns were spread over their step.")
     return notes

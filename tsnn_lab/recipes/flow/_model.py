@@ -142,7 +142,9 @@ class SplineFlow(Recipe[FlowStructure]):
         share = float(validation) if _split.is_share(validation) else _split.DEFAULT_SHARE
         structure = FlowStructure(shape, shape.initial_order(rng), schema, *marginals, share)
         data = _data.prepare(structure, samples, validation, missing, plan.seed)
-        return self._start(structure, plan, shape.initial_weights(structure.layout, rng), data, progress)
+        return self._start(
+            structure, plan, shape.initial_weights(structure.layout, rng), data, progress
+        )
 
     def _shape(self, schema: Schema, support: Support, uniform: bool, rows: float) -> FlowShape:
         circles = int(support.periodic.sum())
@@ -152,11 +154,15 @@ class SplineFlow(Recipe[FlowStructure]):
                 "spline coupling."
             )
         if self.mixing == "linear" and uniform:
-            raise InputError('mixing="linear" needs prior="normal": it does not keep points in a box.')
+            raise InputError(
+                'mixing="linear" needs prior="normal": it does not keep points in a box.'
+            )
         features = schema.context.features
         chosen = _defaults.default_shape(rows, schema.dims, features, uniform)
         chosen |= {name: value for name in chosen if (value := getattr(self, name)) is not None}
-        return FlowShape(schema.dims, coupling=self.coupling, context=features, circles=circles, **chosen)
+        return FlowShape(
+            schema.dims, coupling=self.coupling, context=features, circles=circles, **chosen
+        )
 
     def train(
         self,
@@ -179,7 +185,9 @@ class SplineFlow(Recipe[FlowStructure]):
         if data is not None:
             validation = structure.validation_share if validation is None else validation
             choice = None if _samples.is_separate(validation) else validation
-            samples = _samples.read(structure.schema, data, "data", context, weights, choice, missing)
+            samples = _samples.read(
+                structure.schema, data, "data", context, weights, choice, missing
+            )
             if not len(samples):
                 raise InputError("data has no rows.")
             data = _data.prepare(structure, samples, validation, missing, fitted.plan.seed)
@@ -199,7 +207,9 @@ class SplineFlow(Recipe[FlowStructure]):
         """The gradient of `log_prob` with respect to `x`, of shape (n, d); 0 outside the bounds."""
         return self._queries().gradient(x, context, out)
 
-    def sample(self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None) -> Any:
+    def sample(
+        self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
+    ) -> Any:
         """Draws of shape (n, d), or (m, n, d) for m contexts. `n=None` draws one for each context."""
         return self._queries().sample(n, context, seed, out, with_log_probs=False)[0]
 
@@ -220,7 +230,9 @@ class SplineFlow(Recipe[FlowStructure]):
     def trace(self, z: Any, context: Any = None) -> NDArray[np.float64]:
         """Latent points, then the same after each layer, then in the data's units: (layers + 2, n, d)."""
         stages = [*range(self._require_fit().structure.shape.layers + 1), None]
-        return np.stack([self._queries().from_latent(z, context, None, layers) for layers in stages])
+        return np.stack(
+            [self._queries().from_latent(z, context, None, layers) for layers in stages]
+        )
 
     def score_samples(self, x: Any, context: Any = None) -> Any:
         """`log_prob`, by scikit-learn's name."""

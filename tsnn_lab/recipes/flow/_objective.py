@@ -30,7 +30,9 @@ class LikelihoodObjective(Objective):
         self.validation_rows = len(data.validation.values)
         self._structure = structure
         self._half = half
-        self._window = RowWindow(device, {"points": data.training.values}, plan.steps, data.training.weights)
+        self._window = RowWindow(
+            device, {"points": data.training.values}, plan.steps, data.training.weights
+        )
         self._held_back = data.validation
         self._log_probs = device.allocate(4 * self.validation_rows)
         self._validate: Launch | None = None
@@ -77,4 +79,6 @@ class LikelihoodObjective(Objective):
         weights_of_rows = self._held_back.weights
         if weights_of_rows is not None:
             weights_of_rows = weights_of_rows[: self.validation_rows]
-        return float(np.average(np.minimum(losses, worst), weights=weights_of_rows)) + self.loss_offset
+        return (
+            float(np.average(np.minimum(losses, worst), weights=weights_of_rows)) + self.loss_offset
+        )

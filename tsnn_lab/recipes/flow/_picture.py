@@ -47,10 +47,18 @@ def draw(
     ax: Any,
     options: dict[str, Any],
 ) -> Any:
-    shown = model if averaged_over is None else _OverContexts(model, density, averaged_over.context.values)
+    shown = (
+        model
+        if averaged_over is None
+        else _OverContexts(model, density, averaged_over.context.values)
+    )
     dims = len(model.support)
     if dims <= 2:
-        return (plot.curve if dims == 1 else plot.heatmap)(shown, points, context=context, ax=ax, **options)
+        return (plot.curve if dims == 1 else plot.heatmap)(
+            shown, points, context=context, ax=ax, **options
+        )
     if ax is not None:
-        raise InputError(f"A flow of {dims} columns is drawn on several panels, so it takes fig=, not ax=.")
+        raise InputError(
+            f"A flow of {dims} columns is drawn on several panels, so it takes fig=, not ax=."
+        )
     return plot.corner(shown, points, context=context, **options)

@@ -10,7 +10,14 @@ from tsnn_lab._errors import DataWarning, InputError, warn
 from tsnn_lab.io._columns import open_table
 from tsnn_lab.io._table import CHUNK_VALUES, query_table, require_finite
 from tsnn_lab.nn._weights import Weights
-from tsnn_lab.recipes._streams import MAX_ROWS, NOTHING, Stream, device_rows, output_array, run_over_rows
+from tsnn_lab.recipes._streams import (
+    MAX_ROWS,
+    NOTHING,
+    Stream,
+    device_rows,
+    output_array,
+    run_over_rows,
+)
 from tsnn_lab.recipes.flow._marginals import Domain
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.runtime._accumulator import unused_accumulator
@@ -18,9 +25,10 @@ from tsnn_lab.runtime._array import DeviceArray
 from tsnn_lab.runtime._device import Arguments, Device
 
 
-
 class Queries:
-    def __init__(self, device: Device, weights: Weights, structure: FlowStructure, half: bool) -> None:
+    def __init__(
+        self, device: Device, weights: Weights, structure: FlowStructure, half: bool
+    ) -> None:
         self._device = device
         self._weights = weights
         self._structure = structure
@@ -51,7 +59,9 @@ class Queries:
             "gradients": unused_accumulator(self._device),
         }
         result = Stream(array, self._dims, lambda slopes: slopes / unit)
-        self._run("gradient", rows, points, more, chunk, source=points, context=contexts, result=result)
+        self._run(
+            "gradient", rows, points, more, chunk, source=points, context=contexts, result=result
+        )
         return array
 
     def from_latent(self, z: Any, context: Any, out: Any, layers: int | None = None) -> Any:
@@ -67,13 +77,20 @@ class Queries:
                 raise InputError("A latent coordinate with a uniform prior must be from 0 to 1.")
         array = output_array(out, (rows, self._dims), np.float64)
         points = Stream(array, self._dims, marginals.unscale if layers is None else np.asarray)
-        source = Stream(z, self._dims, lambda values: np.clip(values, -1e15, 1e15, dtype=np.float64))
-        more = {"key": (0, 0), "stages": self._structure.shape.layers + 1 if layers is None else layers}
+        source = Stream(
+            z, self._dims, lambda values: np.clip(values, -1e15, 1e15, dtype=np.float64)
+        )
+        more = {
+            "key": (0, 0),
+            "stages": self._structure.shape.layers + 1 if layers is None else layers,
+        }
         contexts = self._contexts(None, context, rows)
         self._run("draw", rows, points, more, source=source, context=contexts, result=points)
         return array
 
-    def sample(self, n: Any, context: Any, seed: Seed, out: Any, with_log_probs: bool) -> tuple[Any, Any]:
+    def sample(
+        self, n: Any, context: Any, seed: Seed, out: Any, with_log_probs: bool
+    ) -> tuple[Any, Any]:
         if not with_log_probs or out is None:
             out = (out, None)
         if not isinstance(out, tuple | list) or len(out) != 2:
@@ -133,7 +150,9 @@ class Queries:
 
     def _context_stream(self, context: Any, repeat: int) -> Stream:
         structure = self._structure
-        return Stream(context, structure.shape.context, structure.context_marginals.scale, max(repeat, 1))
+        return Stream(
+            context, structure.shape.context, structure.context_marginals.scale, max(repeat, 1)
+        )
 
     def _log_probs(self, out: Any, shape: tuple[int, ...]) -> Stream:
         def add_constant(values: NDArray[np.float32]) -> NDArray[np.float64]:
@@ -155,7 +174,10 @@ class Queries:
         source, context, result, log_probs = (
             streams.get(name, NOTHING) for name in ("source", "context", "result", "logProbs")
         )
-        for stream, marginals in ((points, structure.marginals), (context, structure.context_marginals)):
+        for stream, marginals in (
+            (points, structure.marginals),
+            (context, structure.context_marginals),
+        ):
             if stream.on_device and not marginals.fits_float32():
                 warn(
                     "The data's offset or unit is too large for a DeviceArray, which is float32. "

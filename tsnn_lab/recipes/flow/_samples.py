@@ -86,7 +86,9 @@ class Samples:
             rows = rng.choice(len(self), size, replace=False)
         else:
             totals = np.cumsum(self.weights)
-            rows = rng.permutation(np.searchsorted(totals, (np.arange(size) + 0.5) / size * totals[-1]))
+            rows = rng.permutation(
+                np.searchsorted(totals, (np.arange(size) + 0.5) / size * totals[-1])
+            )
         part = self.take(rows)
         return Samples(replace(part.x, values=part.x.values.astype(np.float64)), part.context)
 
@@ -128,7 +130,9 @@ def read(
         weights = take(source, weights, "weights")
     if isinstance(validation, str):
         validation = take(source, validation, "validation")
-    return _assemble(schema, schema.points(source, name), source, context, weights, validation, missing, name)
+    return _assemble(
+        schema, schema.points(source, name), source, context, weights, validation, missing, name
+    )
 
 
 def is_separate(validation: Any) -> bool:
@@ -155,7 +159,9 @@ def _assemble(
 ) -> Samples:
     rows = len(table.values)
     contexts = schema.contexts(source, context, rows)
-    contexts = replace(contexts, values=np.broadcast_to(contexts.values, (rows, schema.context.features)))
+    contexts = replace(
+        contexts, values=np.broadcast_to(contexts.values, (rows, schema.context.features))
+    )
     parts = {name: table, "context": contexts}
     if weights is not None:
         parts["weights"] = Table(_per_row(real_array(weights, "weights"), rows, "weights")[:, None])
@@ -177,7 +183,9 @@ def _assemble(
 
 def _per_row(values: NDArray[Any], rows: int, name: str) -> NDArray[Any]:
     if values.shape not in ((rows,), (rows, 1)):
-        raise InputError(f"{name} must have one value for each of the {rows:,} rows, got the shape {values.shape}.")
+        raise InputError(
+            f"{name} must have one value for each of the {rows:,} rows, got the shape {values.shape}."
+        )
     return values.ravel()
 
 
@@ -207,7 +215,9 @@ def _marks(validation: Any, rows: int) -> NDArray[Any] | None:
     values = _per_row(values, rows, "validation, as a mask or as group labels,")
     if values.dtype == bool:
         return values
-    groups = np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)[1]
+    groups = np.unique(
+        values.astype(str) if values.dtype == object else values, return_inverse=True
+    )[1]
     if not groups.any():
         raise InputError("validation puts every row in the same group. It needs at least two.")
     return groups

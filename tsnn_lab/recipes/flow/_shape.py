@@ -136,7 +136,9 @@ class FlowShape:
             "FLOW_HEAD_SIZE": self.head_size,
             "FLOW_ENCODING": self.encoding._scalar_type,
             "FLOW_MIXING": f"LinearMixing<{self._mixed_capacity}>" if linear else "NoMixing",
-            "FLOW_TRUNK": layers_type((inputs, *self.hidden), _ACTIVATION, [True] * len(self.hidden)),
+            "FLOW_TRUNK": layers_type(
+                (inputs, *self.hidden), _ACTIVATION, [True] * len(self.hidden)
+            ),
             "FLOW_ACTIVATION": _ACTIVATION,
             "FLOW_SPLINE": f"{COUPLINGS[self.coupling][0]}<{self.bins}, {self.head_size}>",
         }

@@ -37,7 +37,9 @@ def held_back(
         share = check_float("validation", validation, zero_allowed=True, below=1)
         keys = _row_keys(rows)
         runs = np.cumsum(np.r_[0, keys[1:] != keys[:-1]])
-        held = _choose_units(runs // _block_length(rows[np.r_[True, np.diff(runs) > 0]]), share, rng)
+        held = _choose_units(
+            runs // _block_length(rows[np.r_[True, np.diff(runs) > 0]]), share, rng
+        )
         if not lattice and held.any():
             held = _keep_copies_together(held, keys)
     if held.all():

@@ -59,7 +59,10 @@ class FlowStructure(Structure):
         """`Density` of flows/density.slang, for values that the host has scaled or for raw ones."""
         key = (device, scaled, context_scaled)
         if key not in self._uploaded:
-            maps = [self.marginals.for_kernel(scaled), self.context_marginals.for_kernel(context_scaled)]
+            maps = [
+                self.marginals.for_kernel(scaled),
+                self.context_marginals.for_kernel(context_scaled),
+            ]
             self._uploaded[key] = device.upload(self._wires()), device.upload(np.concatenate(maps))
         wires, marginals = self._uploaded[key]
         shape = self.shape
@@ -86,7 +89,9 @@ class FlowStructure(Structure):
         return {
             **{name: getattr(self.shape, name) for name in names},
             "prior": "uniform" if (self.marginals.domain != Domain.LINE).all() else "normal",
-            "bounds": list(zip(self.support.lower.tolist(), self.support.upper.tolist(), strict=True)),
+            "bounds": list(
+                zip(self.support.lower.tolist(), self.support.upper.tolist(), strict=True)
+            ),
             "periodic": np.flatnonzero(self.support.periodic).tolist(),
             "dequantized": {label: step for label, step in steps if step},
         }
@@ -96,9 +101,13 @@ class FlowStructure(Structure):
         rows = [("columns", ", ".join(schema.names) if schema.names else str(shape.dims))]
         if shape.context:
             names = schema.context.names
-            rows.append(("context", ", ".join(names) if names else str(len(schema.context.categories))))
+            rows.append(
+                ("context", ", ".join(names) if names else str(len(schema.context.categories)))
+            )
         if steps := self.config()["dequantized"]:
-            rows.append(("dequantised", ", ".join(f"{name} by {step:g}" for name, step in steps.items())))
+            rows.append(
+                ("dequantised", ", ".join(f"{name} by {step:g}" for name, step in steps.items()))
+            )
         bins = "" if shape.coupling == "affine" else f" of {shape.bins} bins"
         kind = shape.coupling.replace("_", "-")
         return [*rows, ("layers", f"{shape.layers} {kind} couplings{bins}, hidden {shape.hidden}")]
@@ -116,7 +125,9 @@ class FlowStructure(Structure):
     @classmethod
     def from_saved(cls, record: dict[str, Any], arrays: Arrays) -> "FlowStructure":
         shape = FlowShape(**{name: from_json(value) for name, value in record["shape"].items()})
-        schema = Schema(shape.dims, from_json(record["names"]), ContextColumns(*from_json(record["context"])))
+        schema = Schema(
+            shape.dims, from_json(record["names"]), ContextColumns(*from_json(record["context"]))
+        )
         order = arrays["order"].astype(np.uint32).reshape(shape.layers, shape.dims)
         maps = arrays["marginals"].astype(np.float64).reshape(shape.dims + shape.context, -1)
         marginals, context_marginals = map(Marginals.from_array, np.split(maps, [shape.dims]))

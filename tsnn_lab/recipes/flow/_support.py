@@ -39,7 +39,10 @@ class Support:
         """Periodic columns wrap around, so they may hold anything."""
         for column in map(int, np.flatnonzero(~self.periodic)):
             values, low, high = table.values[:, column], self.lower[column], self.upper[column]
-            if np.isfinite([low, high]).any() and (outside := (values < low) | (values > high)).any():
+            if (
+                np.isfinite([low, high]).any()
+                and (outside := (values < low) | (values > high)).any()
+            ):
                 row = int(outside.argmax())
                 raise InputError(
                     f"The {table.label(column)} of {name} has {outside.sum():,} values outside its "
