@@ -45,9 +45,9 @@ def test_two_composed_networks_have_the_right_gradient(device, case, half):
     x, dy = (rng.normal(size=(rows, n)).astype("f4").astype("f8") for n in (first[0], second[-1]))
 
     def reference(weights, x):
-        layers = layout.split(weights)
-        middle = ACTIVATIONS[activation](run_layers(layers[:split], activation, x))
-        return run_layers(layers[split:], activation, middle)
+        layers, name = layout.split(weights), activation.lower()
+        middle = ACTIVATIONS[name](run_layers(layers[:split], name, x))
+        return run_layers(layers[split:], name, middle)
 
     target = get_device(device)
     gradients = Accumulator(target, layout.size, rows)

@@ -70,9 +70,9 @@ def to_latent(structure, weights, x, context=None):
                 change = (z * (domains == LINE))[:, source] @ next(pieces)[0].T
                 z[:, target] += change * (domains == LINE)[target]
         trunk = [next(pieces) for _ in shape.hidden]
-        hidden = run_layers(trunk, "SiLU", conditioner_inputs(shape, kept, domains, z, context))
+        hidden = run_layers(trunk, "silu", conditioner_inputs(shape, kept, domains, z, context))
         for i in moved:
-            parameters = run_layers([next(pieces)], "Identity", ACTIVATIONS["SiLU"](hidden))
+            parameters = run_layers([next(pieces)], "identity", ACTIVATIONS["silu"](hidden))
             z[:, i], log_slope = transform(shape.coupling, z[:, i], parameters, domains[i])
             log_det += log_slope
     return z, log_det

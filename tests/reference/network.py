@@ -2,10 +2,22 @@ import numpy as np
 from scipy.special import expit
 
 ACTIVATIONS = {
-    "Identity": lambda x: x,
-    "ReLU": lambda x: np.maximum(x, 0),
-    "SiLU": lambda x: x * expit(x),
-    "Wavy": lambda x: np.cos(x) + 0.5 * x,  # defined in tests/shaders/composed.slang
+    "identity": lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "leaky_relu": lambda x: np.maximum(x, 0.01 * x),
+    "silu": lambda x: x * expit(x),
+    "gelu": lambda x: x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))),
+    "elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
+    "mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+    "sigmoid": expit,
+    "tanh": np.tanh,
+    "sine": np.sin,
+    "exponential": np.exp,
+    "softplus": lambda x: np.logaddexp(x, 0),
+    "squareplus": lambda x: (x + np.hypot(x, 2)) / 2,
+    "sharp_softplus": lambda x: np.logaddexp(10 * x, 0) / 10,
+    "sharp_squareplus": lambda x: (10 * x + np.hypot(10 * x, 2)) / 20,
+    "wavy": lambda x: np.cos(x) + 0.5 * x,  # defined in tests/shaders/composed.slang
 }
 
 

@@ -1,4 +1,4 @@
-"""The couplings, written from the papers' formulas rather than from the kernels' rearranged ones."""
+"""The couplings, written from the papers' formulas and not from the kernels' rearranged ones."""
 
 import numpy as np
 from scipy.special import softmax

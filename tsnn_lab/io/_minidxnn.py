@@ -62,7 +62,7 @@ def _check_header(header: bytes, size: int, source: str) -> tuple[MLP, int]:
 def write(
     path: PathLike, network: MLP, layers: Sequence[tuple[NDArray[np.float32], NDArray[np.float32]]]
 ) -> None:
-    """`layers` take u and v as MiniDXNN defines them. One output is written with an unused second."""
+    """`layers` take u and v as MiniDXNN defines them. A lone output gets an unused second."""
     outputs = len(layers[-1][1])
     needs = {
         "hidden layers of one width": len(set(network.hidden)) <= 1,

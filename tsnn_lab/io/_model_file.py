@@ -1,4 +1,4 @@
-"""The model file: a JSON header and raw arrays under one checksum. docs/file-format.md specifies it."""
+"""The model file: a JSON header and raw arrays under one checksum. See docs/file-format.md."""
 
 import json
 import math

@@ -19,7 +19,7 @@ CHUNK_VALUES = 1 << 22
 @dataclass(frozen=True)
 class Table:
     values: NDArray[Any]
-    """(rows, columns) of any real type. It may be the caller's own array, so it is never written."""
+    """(rows, columns) of any real type. It may be the caller's own array: never write to it."""
     names: Names = None
 
     def label(self, column: int) -> str:
@@ -41,7 +41,7 @@ def row_chunks(rows: int, columns: int) -> Iterator[slice]:
 def real_array(x: Any, name: str) -> NDArray[Any]:
     """`x` as an array of real numbers, without a copy if it is one."""
     if np.ma.isMaskedArray(x):
-        x = x.astype(np.float64).filled(np.nan)
+        x = np.ma.filled(x.astype(np.float64), np.nan)
     try:
         array = np.asarray(x)
         if array.dtype.kind == "O":

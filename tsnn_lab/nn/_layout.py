@@ -114,6 +114,7 @@ def layers_type(widths: Sequence[int], activation: str, biases: Sequence[bool]) 
         )
         if start + 2 == len(widths):
             return layer
-        return f"Chain<{widths[start]}, {widths[start + 1]}, {widths[-1]}, {layer}, {chain(start + 1)}>"
+        sizes = f"{widths[start]}, {widths[start + 1]}, {widths[-1]}"
+        return f"Chain<{sizes}, {layer}, {chain(start + 1)}>"
 
     return chain(0)

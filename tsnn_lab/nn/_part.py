@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class Part:
         if cls.__module__.startswith("tsnn_lab."):
             _PARTS[cls.__name__] = cls
 
-    def __new__(cls, *_: Any, **fields: Any) -> Any:
+    def __new__(cls, *_: Any, **fields: Any) -> Self:
         reject_unknown(cls.__name__, fields, list(inspect.signature(cls.__init__).parameters)[1:])
         return super().__new__(cls)
 

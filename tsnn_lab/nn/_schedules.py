@@ -42,7 +42,7 @@ class Cosine(Schedule):
 
 @dataclass(frozen=True)
 class ExponentialDecay(Schedule):
-    """Multiplies the rate by `base` at step `start`, and again every `interval` steps until `end`."""
+    """Multiplies the rate by `base` at step `start`, and every `interval` steps until `end`."""
 
     base: float = 0.1
     start: int = 10_000

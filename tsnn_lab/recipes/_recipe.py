@@ -220,7 +220,7 @@ class Recipe(ABC, Generic[StructureT]):
         steps = check_int("steps", steps, 0, MAX_STEPS)
         if data is None and old.data is None:
             raise InputError(
-                "A saved or pickled model does not hold its data. Pass it again: train(steps, data)."
+                "This model does not hold its data. Pass it again: train(steps, data)."
             )
         state = TrainingState(**_fields_of(old.state))
         data = old.data if data is None else data

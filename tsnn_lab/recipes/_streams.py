@@ -22,7 +22,7 @@ class Stream:
     array: DeviceArray | NDArray[Any]
     columns: int
     convert: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray
-    """For a host array: takes a chunk of it to the kernel's values, or the kernel's values to it."""
+    """For a host array: converts a chunk on its way to or from the kernel."""
     repeat: int = 1
     """How many of the launch's rows share one row of this input."""
 

@@ -11,7 +11,7 @@ _BUFFER = "buffer"
 
 
 def layout_from_reflection(reflection: dict[str, Any]) -> dict[str, Any]:
-    """The size of `args`, and each leaf's offset, `struct` code and element size, by dotted path."""
+    """The size of `args`, and each leaf's offset, `struct` code and element size, by its path."""
     fields: dict[str, tuple[int, str, int]] = {}
 
     def visit(path: str, kind: dict[str, Any], offset: int) -> None:

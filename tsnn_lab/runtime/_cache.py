@@ -65,8 +65,11 @@ def store(key: str, binary: bytes, layout: dict[str, Any]) -> Entry:
     try:
         return _write(cache_folder(), key, binary, layout)
     except OSError as error:
-        log.warning("The kernel cache cannot be written, so kernels will compile again in the next "
-                    "process. Set TSNN_LAB_CACHE_DIR to a writable folder. (%s)", error)  # fmt: skip
+        log.warning(
+            "The kernel cache cannot be written, so kernels will compile again in the next "
+            "process. Set TSNN_LAB_CACHE_DIR to a writable folder. (%s)",
+            error,
+        )
         return _write(_temporary_folder(), key, binary, layout)
 
 

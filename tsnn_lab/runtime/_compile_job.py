@@ -54,10 +54,11 @@ def with_cpu_entry(code: str, entry: str) -> str:
 
 def run_cxx(job: dict[str, Any], code: str) -> None:
     Path("kernel.cpp").write_text(code, encoding="utf-8")
+    compiler = job["compiler"]
     commands = [
-        [*job["compiler"], *job["compile_flags"], "-I", job["include"], "-c", "kernel.cpp", "-o", "kernel.o"],
-        [*job["compiler"], *job["link_flags"], "kernel.o", "-o", "kernel.so"],
-    ]  # fmt: skip
+        [*compiler, *job["compile_flags"], "-I", job["include"], "-c", "kernel.cpp"],
+        [*compiler, *job["link_flags"], "kernel.o", "-o", "kernel.so"],
+    ]
     for command in commands:
         if subprocess.run(command, check=False).returncode:
             sys.exit(f"{command[0]} failed.")

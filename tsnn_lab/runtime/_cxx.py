@@ -20,7 +20,7 @@ _COMPILE_FLAGS = [
     *("-fno-math-errno", "-fno-trapping-math", "-fno-signed-zeros", "-ffp-contract=fast"),
 ]
 # Ways to ask for this processor's instructions, best first. Arm compilers spell it -mcpu.
-_NATIVE_FLAGS = (
+_NATIVE_FLAGS: tuple[list[str], ...] = (
     ["-march=native", "-mprefer-vector-width=512"],
     ["-mcpu=native"],
     ["-march=native"],

@@ -127,7 +127,7 @@ class Launch(ABC):
     """A kernel with its arguments."""
 
     uneven = False
-    """Whether some groups take far longer than others. Such a kernel must not use an Accumulator's replicas."""
+    """Whether some groups take far longer than others. If so, it adds to no Accumulator."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend

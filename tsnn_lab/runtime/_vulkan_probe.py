@@ -1,4 +1,4 @@
-"""Asks the Vulkan loader what it has, which takes milliseconds where importing slangpy takes seconds."""
+"""Asks the Vulkan loader what it has: milliseconds, where importing slangpy takes seconds."""
 
 import ctypes
 import sys
@@ -73,7 +73,7 @@ def _matrix_shape(vulkan: Any, instance: c_void_p, adapter: c_void_p) -> tuple[i
         adapter, (ctypes.c_uint64 * 128)(_PROPERTIES_2, ctypes.addressof(sizes))
     )
     smallest, largest = sizes[4:6]
-    products = ((c_uint32 * 14) * 256)(*[(_COOPERATIVE_MATRIX,)] * 256)
+    products = ((c_uint32 * 14) * 256)(*[(c_uint32 * 14)(_COOPERATIVE_MATRIX)] * 256)
     count.value = len(products)
     ctypes.CFUNCTYPE(ctypes.c_int, c_void_p, c_void_p, c_void_p)(address)(
         adapter, byref(count), products

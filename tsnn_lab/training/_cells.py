@@ -41,7 +41,7 @@ class CellState:
         }
 
     def size_for(self, batch: int, train: Launch, optimize: Launch) -> int:
-        """Set both launches up for this batch, and return the samples that the cells add to `optimize`."""
+        """Set both launches up for this batch. Returns the samples that `optimize` gains."""
         if not self._tables:
             return 0
         stride = round_up(batch, self._backend.group_samples)

@@ -1,4 +1,4 @@
-"""The training loop: short chunks of steps, with validation, progress and interrupts between them."""
+"""The training loop: short chunks of steps, with validation, progress and interrupts between."""
 
 import math
 import time
@@ -167,9 +167,10 @@ def train(
     except KeyboardInterrupt:
         state.history = replace(state.history, status="interrupted")
         return None, ["Interrupted before the first step. Call train() to go on."]
-    with deferred_interrupt() as interrupt, progress_bar(
-        label, state.step - state.start, state.end - state.start, progress
-    ) as bar:
+    with (
+        deferred_interrupt() as interrupt,
+        progress_bar(label, state.step - state.start, state.end - state.start, progress) as bar,
+    ):
         try:
             while run.active and not interrupt.is_set():
                 run.advance()

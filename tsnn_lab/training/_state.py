@@ -64,7 +64,9 @@ class TrainingState:
     ) -> "TrainingState":
         start = check_int("start", numbers["start"], 0)
         step = check_int("step", numbers["step"], start)
-        curves = {name: arrays[name] for name in ("loss", "validation_steps", "validation_loss")}
+        curves: dict[str, Any] = {
+            name: arrays[name] for name in ("loss", "validation_steps", "validation_loss")
+        }
         state = cls(
             step=step,
             start=start,

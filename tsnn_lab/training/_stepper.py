@@ -110,7 +110,7 @@ class Stepper:
         return np.where(np.isfinite(sums), sums / batch + objective.loss_offset, np.nan)
 
     def master_weights(self, taken: int) -> Arguments:
-        """The weights that the model has after `taken` steps. Only `values` is sure to be current."""
+        """The model's weights after `taken` steps. Only `values` is sure to be current."""
         if self._optimizer.ema and not self._objective.layout.cells:
             return {"values": self._average}
         return self.weights(taken)

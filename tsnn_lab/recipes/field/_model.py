@@ -126,7 +126,7 @@ class NeuralField(Recipe[FieldStructure]):
         return field
 
     def to_minidxnn(self, path: PathLike) -> None:
-        """Write a MiniDXNN network file. The field needs 2 unencoded inputs and a sigmoid output."""
+        """Write a MiniDXNN network file, which needs 2 unencoded inputs and a sigmoid output."""
         structure = self._require_fit().structure
         shape, size = structure.shape, structure.columns.image_size
         if shape.inputs != 2 or shape.encoding != Identity():
@@ -222,13 +222,7 @@ class NeuralField(Recipe[FieldStructure]):
         shape and any bounds not given from the first batch. The learning rate is constant unless
         the optimiser names a schedule.
         """
-        fitted = self._fitted
-        if fitted is None:
-            inputs, targets = _inputs.read_pairs(x, y)
-            columns = Columns(inputs.names, targets.names, flat_targets=np.ndim(y) == 1)
-            fitted = Fitted(
-                *self._prepare(inputs, targets.values, columns, _ONLINE_ROWS), TrainingState()
-            )
+        fitted = self._fitted or self._untrained(x, y)
         structure = fitted.structure
         rows, points = _inputs.read_stream(x, "x", structure.columns.inputs, structure.inputs)
         target_rows, values = _inputs.read_stream(
@@ -255,6 +249,12 @@ class NeuralField(Recipe[FieldStructure]):
                 "The step was skipped because its loss or gradient was not finite.", TrainingWarning
             )
         return loss
+
+    def _untrained(self, x: Any, y: Any) -> Fitted[FieldStructure]:
+        inputs, targets = _inputs.read_pairs(x, y)
+        columns = Columns(inputs.names, targets.names, flat_targets=np.ndim(y) == 1)
+        prepared = self._prepare(inputs, targets.values, columns, _ONLINE_ROWS)
+        return Fitted(*prepared, TrainingState())
 
     @property
     def history(self) -> History:

@@ -27,7 +27,7 @@ class _BatchObjective(FieldObjective):
 
 
 class OnlineTraining:
-    """While this lives, it and not `fitted` has the weights. `write_back` brings `fitted` up to date."""
+    """Holds newer weights than `fitted`, until `write_back` brings that up to date."""
 
     def __init__(
         self,

@@ -42,7 +42,8 @@ class Queries:
             {"points": {"imageWidth": image_width}}
         )
         self._run(launch, int(np.prod(shape)), x, NOTHING, result)
-        return array[..., 0] if out is None and structure.columns.flat_targets else array
+        flat = out is None and structure.columns.flat_targets
+        return np.asarray(array)[..., 0] if flat else array
 
     def losses(self, x: Stream, y: Stream) -> NDArray[np.float64]:
         """Each row's loss, for host arrays."""

@@ -60,7 +60,7 @@ class ColumnScaling:
 
 
 def scale_inputs(x: Table, bounds: Any, plan: EncodingPlan) -> ColumnScaling:
-    """Bounds left open come from the data: (0, 1) if the column nearly fills that, else its range."""
+    """Open bounds come from the data: (0, 1) if the column nearly fills that, else its range."""
     limits = resolve_bounds(bounds, x)
     values = x.values if len(x.values) else np.array([[0], [1]]).repeat(len(limits), axis=1)
     seen = np.stack([values.min(axis=0), values.max(axis=0)], axis=1).astype(np.float64)

@@ -69,7 +69,7 @@ def draw(
         x = structure.inputs.unscale(data.x[:_SHOWN_ROWS])
         y = structure.targets.unscale(data.y[:_SHOWN_ROWS])[:, at]
     if shape.inputs == 1:
-        line = np.linspace(*bounds[0], 1000)
+        line = np.linspace(bounds[0][0], bounds[0][1], 1000)
         values = model.predict(line[:, None]).reshape(len(line), -1)[:, at]
         return _fields.fit_curve(
             line, values, None if x is None else x[:, 0], y, names=(inputs[0], outputs[at]), ax=ax

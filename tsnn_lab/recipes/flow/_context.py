@@ -88,8 +88,8 @@ class ContextColumns:
         values, labels = self.categories[index] or (), _labels(column)
         for unknown in sorted(set(labels) - {*values, None}):
             raise InputError(
-                f"The context column {self.label(index)!r} has the value {unknown!r}, which the fit "
-                f"never saw.{suggestion(unknown, values)} It knows {list(values)}."
+                f"The context column {self.label(index)!r} has the value {unknown!r}, which the "
+                f"fit never saw.{suggestion(unknown, values)} It knows {list(values)}."
             )
         hot = labels[:, None] == np.array(values, object)
         return np.where(hot.any(axis=1, keepdims=True), hot, np.nan)

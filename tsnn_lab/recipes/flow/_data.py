@@ -49,7 +49,7 @@ def effective_rows(samples: Samples) -> float:
     weights = np.ones(len(values)) if samples.weights is None else samples.weights
     runs = np.cumsum(np.r_[False, (values[1:] != values[:-1]).any(axis=1)])
     if values.shape[1] > 1:
-        weights = np.bincount(runs, weights)
+        weights = np.bincount(runs, weights).astype(np.float64)
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
@@ -80,14 +80,7 @@ def prepare(
     rng = np.random.default_rng([seed, 2])
     rows = _scaled(structure, samples, "x")
     if _samples.is_separate(validation):
-        parts = validation if isinstance(validation, tuple) else (validation,)
-        if not 1 <= len(parts) <= 3:
-            raise InputError(
-                "As a tuple, validation must be (x, context) or (x, context, weights)."
-            )
-        separate = _samples.read(
-            structure.schema, parts[0], "validation", *parts[1:], missing=missing
-        )
+        separate = _samples.read_tuple(structure.schema, validation, "validation", missing)
         held_out = _subset(
             _scaled(structure, separate, "validation"), np.arange(len(separate)), rng
         )

@@ -26,12 +26,11 @@ def warn_if_dependent(sample: Table) -> None:
         np.quantile(np.abs(centred), 0.9, axis=0) + np.abs(centred).max(axis=0) * 1e-12 + 1e-300
     )
     bulk = scaled[np.abs(scaled).max(axis=1) < 100]
-    varying = np.flatnonzero(np.ptp(bulk, axis=0) > 0) if len(bulk) > values.shape[1] + 1 else []
+    enough = len(bulk) > values.shape[1] + 1
+    varying = np.flatnonzero(enough and np.ptp(bulk, axis=0) > 0)
     if len(varying) > 1:
         spreads, axes = np.linalg.eigh(np.corrcoef(bulk[:, varying].T))
-        involved = np.asarray(varying)[
-            np.abs(axes[:, spreads < 1e-11]).max(axis=1, initial=0) > 1e-3
-        ]
+        involved = varying[np.abs(axes[:, spreads < 1e-11]).max(axis=1, initial=0) > 1e-3]
     else:
         involved = np.flatnonzero(
             (values[:, :, None] == values[:, None])[:100].all(axis=0).sum(axis=0) > 1

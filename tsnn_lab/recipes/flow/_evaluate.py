@@ -112,7 +112,7 @@ def _divergences(
         true = real_array(truth(x, context) if context.size else truth(x), "true_log_prob's result")
         if true.size != len(x):
             raise InputError(
-                f"true_log_prob must give {len(x)} values for {len(x)} rows, got the shape {true.shape}."
+                f"true_log_prob must give a value for each of {len(x)} rows, got {true.shape}."
             )
         return true.ravel(), model.log_prob(x, context)
 

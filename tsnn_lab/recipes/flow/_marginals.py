@@ -62,13 +62,9 @@ class Marginals:
     ) -> "Marginals":
         rows = []
         for i, (low, high) in enumerate(zip(support.lower, support.upper, strict=True)):
-            domain = (
-                Domain.CIRCLE
-                if support.periodic[i]
-                else Domain.INTERVAL
-                if uniform
-                else Domain.LINE
-            )
+            open_domain = Domain.INTERVAL if uniform else Domain.LINE
+            domain = Domain.CIRCLE if support.periodic[i] else open_domain
+            shape: tuple[float, ...]
             if domain != Domain.LINE and math.isfinite(high - low):
                 shape = (Kind.LINEAR, domain, (low + high) / 2, (high - low) / 2, SPLINE_BOUND, 0.0)
             else:
@@ -149,19 +145,8 @@ class Marginals:
         shift = np.logaddexp(0, -high) - np.logaddexp(0, low)
         with np.errstate(over="ignore", invalid="ignore"):
             head = centre.astype(np.float32)
-            columns = [
-                head,
-                centre - head,
-                1 / width,
-                self.gain,
-                self.bias,
-                *bounds,
-                low,
-                high,
-                shift,
-                jitter,
-            ]
-            numbers = np.stack(columns, axis=1).astype(np.float32)
+            affine = [head, centre - head, 1 / width, self.gain, self.bias]
+            numbers = np.array([*affine, *bounds, low, high, shift, jitter], np.float32).T
         tags = np.stack([self.kind, self.domain], axis=1).astype(np.uint32).view(np.float32)
         return np.concatenate([tags, numbers], axis=1)
 

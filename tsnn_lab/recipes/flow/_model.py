@@ -210,13 +210,13 @@ class SplineFlow(Recipe[FlowStructure]):
     def sample(
         self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
     ) -> Any:
-        """Draws of shape (n, d), or (m, n, d) for m contexts. `n=None` draws one for each context."""
+        """Draws of shape (n, d), or (m, n, d) for m contexts. `n=None` draws one for each."""
         return self._queries().sample(n, context, seed, out, with_log_probs=False)[0]
 
     def sample_and_log_prob(
         self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
     ) -> tuple[Any, Any]:
-        """`sample`, and the draws' log densities from the same launch. `out` is a pair of arrays."""
+        """`sample`, and the draws' log densities from the same launch. `out` is a pair."""
         return self._queries().sample(n, context, seed, out, with_log_probs=True)
 
     def to_latent(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
@@ -228,7 +228,7 @@ class SplineFlow(Recipe[FlowStructure]):
         return self._queries().from_latent(z, context, out)
 
     def trace(self, z: Any, context: Any = None) -> NDArray[np.float64]:
-        """Latent points, then the same after each layer, then in the data's units: (layers + 2, n, d)."""
+        """Latent points, then after each layer, then in the data's units: (layers + 2, n, d)."""
         stages = [*range(self._require_fit().structure.shape.layers + 1), None]
         return np.stack(
             [self._queries().from_latent(z, context, None, layers) for layers in stages]
@@ -273,8 +273,7 @@ class SplineFlow(Recipe[FlowStructure]):
         samples = _samples.read(schema, test, "test", context, weights, None, missing)
         seen = None if fitted.data is None else fitted.data.shown
         if train is not None:
-            x, *more = train if isinstance(train, tuple) else (train,)
-            seen = _samples.read(schema, x, "train", *more, missing=missing)
+            seen = _samples.read_tuple(schema, train, "train", missing)
         return evaluate(self._queries(), fitted.structure, samples, seen, true_log_prob, seed)
 
     def plot(self, data: Any = None, *, context: Any = None, ax: Any = None, **options: Any) -> Any:

@@ -11,7 +11,7 @@ from tsnn_lab.training._objective import Objective
 from tsnn_lab.training._rows import RowWindow, rows_arguments
 
 _WORST_SURPRISE = 30
-"""In validation, no row counts as more nats worse than the median row than this plus the columns."""
+"""In validation, a row's loss counts up to the median, plus this, plus a nat a column."""
 
 
 class LikelihoodObjective(Objective):

@@ -29,7 +29,10 @@ class _OverContexts:
         distinct, repeats = np.unique(self._contexts, axis=0, return_counts=True)
         if len(distinct) > count:
             ranks = (np.arange(count) + 0.5) / count * len(self._contexts)
-            distinct, repeats = distinct[np.searchsorted(repeats.cumsum(), ranks)], np.ones(count)
+            distinct, repeats = (
+                distinct[np.searchsorted(repeats.cumsum(), ranks)],
+                np.ones(count, int),
+            )
         log_probs = [self._density.log_prob(x, context[None]) for context in distinct]
         return np.asarray(logsumexp(log_probs, axis=0, b=(repeats / repeats.sum())[:, None]))
 

@@ -135,6 +135,15 @@ def read(
     )
 
 
+def read_tuple(schema: Schema, data: Any, name: str, missing: str) -> Samples:
+    """`read` for one argument that holds `x`, `(x, context)` or `(x, context, weights)`."""
+    parts = data if isinstance(data, tuple) else (data,)
+    if not 1 <= len(parts) <= 3:
+        raise InputError(f"As a tuple, {name} must be (x, context) or (x, context, weights).")
+    x, context, weights, *_ = (*parts, None, None)
+    return read(schema, x, name, context, weights, None, missing)
+
+
 def is_separate(validation: Any) -> bool:
     """Whether `validation=` holds data of its own, rather than a choice among the rows."""
     if isinstance(validation, tuple | os.PathLike):
@@ -184,7 +193,7 @@ def _assemble(
 def _per_row(values: NDArray[Any], rows: int, name: str) -> NDArray[Any]:
     if values.shape not in ((rows,), (rows, 1)):
         raise InputError(
-            f"{name} must have one value for each of the {rows:,} rows, got the shape {values.shape}."
+            f"{name} must have one value for each of the {rows:,} rows, got {values.shape}."
         )
     return values.ravel()
 

@@ -46,6 +46,6 @@ class Support:
                 row = int(outside.argmax())
                 raise InputError(
                     f"The {table.label(column)} of {name} has {outside.sum():,} values outside its "
-                    f"bounds ({low:g}, {high:g}); the first is {float(values[row])!r} in row {row}. "
-                    "Widen the bounds or remove those rows."
+                    f"bounds ({low:g}, {high:g}); the first is {float(values[row])!r} in row "
+                    f"{row}. Widen the bounds or remove those rows."
                 )

@@ -1,0 +1,44 @@
+import numpy as np
+
+from reference.encodings import encode
+from reference.network import ACTIVATIONS, run_layers
+from tsnn_lab import nn
+
+LUMINANCE = {"rec601": (0.299, 0.587, 0.114), "rec709": (0.2126, 0.7152, 0.0722)}
+
+
+def predict(shape, weights, x):
+    """`x` is in [0, 1], and `weights` is the flat vector of a model file."""
+    cells = weights[shape.layout.networks.count :].reshape(-1, 2)
+    tables = (
+        cells[level.table.first :][: level.table.cells].reshape(-1, n + n % 2)[:, :n]
+        for level, n in zip(shape.plan.levels, shape.plan.level_features, strict=True)
+    )
+    features = encode(shape.encoding, x, tables)
+    outputs = run_layers(shape.layout.split(weights), shape.network.activation, features)
+    return ACTIVATIONS[shape.network.output_activation](outputs)
+
+
+def mean_loss(loss, p, t, held):
+    """`held` is the prediction as the denominators see it: a constant."""
+    match loss:
+        case nn.L1():
+            terms = abs(p - t)
+        case nn.L2():
+            terms = (p - t) ** 2
+        case nn.RelativeL1():
+            terms = abs(p - t) / (abs(held) + 0.01)
+        case nn.RelativeL2():
+            terms = (p - t) ** 2 / (held**2 + 0.01)
+        case nn.RelativeL2Luminance(weights):
+            luminance = held[:, :3] @ LUMINANCE[weights] if p.shape[1] >= 3 else held[:, 0]
+            terms = (p - t) ** 2 / (luminance[:, None] ** 2 + 0.01)
+        case nn.MAPE():
+            terms = abs(p - t) / (abs(t) + 0.01)
+        case nn.SMAPE():
+            terms = abs(p - t) / ((abs(held) + abs(t)) / 2 + 0.01)
+        case nn.CrossEntropy():
+            terms = -t * np.log(p)
+        case nn.Variance():
+            terms = t**2 / p
+    return terms.mean()

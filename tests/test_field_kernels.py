@@ -1,0 +1,152 @@
+"""Encodings, activations, losses and optimisers against float64 and finite differences."""
+
+import numpy as np
+import pytest
+from reference import field as reference
+from reference.network import ACTIVATIONS, indices_in_every_layer, partials, slope
+from reference.optimizers import Optimizer
+from support import relative_error, skip_repeat, tolerance
+
+import tsnn_lab as tl
+from tsnn_lab import nn
+from tsnn_lab.runtime._selection import get_device
+
+pytestmark = pytest.mark.filterwarnings("ignore::tsnn_lab.DeviceWarning")
+
+SMALL = {"base_resolution": 3, "scale": 1.9}
+MIXED = nn.Composite(
+    [
+        (2, nn.HashGrid(2, log2_size=5, **SMALL)),
+        (3, nn.SphericalHarmonics(2)),
+        (None, nn.Identity()),
+        (1, nn.DenseGrid(2, 1, **SMALL)),
+    ]
+)
+# Between them the cases have every encoding, activation and loss.
+# name: inputs, outputs, encoding, (hidden, activation, bias, output activation), loss
+CASES = {
+    "hash 2-D": (
+        2,
+        3,
+        nn.HashGrid(8, log2_size=10, **SMALL),
+        ((64, 64), "relu", False, "identity"),
+        nn.RelativeL2Luminance(),
+    ),
+    "hash 3-D": (
+        3,
+        4,
+        nn.HashGrid(3, 4, log2_size=8, interpolation="smoothstep", **SMALL),
+        ((50,), "gelu", True, "sigmoid"),
+        nn.RelativeL2Luminance("rec709"),
+    ),
+    "dense 1-D": (1, 1, nn.DenseGrid(3, 3, **SMALL), ((16,), "elu", True, "tanh"), nn.L1()),
+    "nearest": (
+        3,
+        2,
+        nn.DenseGrid(2, interpolation="nearest", **SMALL),
+        ((16,), "mish", "first", "exponential"),
+        nn.CrossEntropy(),
+    ),
+    "frequency": (2, 2, nn.Frequency(5), ((16,) * 6, "sine", True, "softplus"), nn.Variance()),
+    "triangle": (3, 1, nn.TriangleWave(4), ((256,), "leaky_relu", True, "silu"), nn.MAPE()),
+    "one-blob": (2, 2, nn.OneBlob(8), ((32,), "sharp_softplus", False, "squareplus"), nn.SMAPE()),
+    "harmonics": (3, 1, nn.SphericalHarmonics(6), ((), "relu", True, "identity"), nn.L2()),
+    "composite": (8, 17, MIXED, ((24,), "sharp_squareplus", True, "sigmoid"), nn.RelativeL1()),
+    "identity": (5, 1, nn.Identity(), ((130, 16), "sigmoid", True, "softplus"), nn.RelativeL2()),
+}
+
+
+def shaken_field(device, case, **settings):
+    """An untrained field whose grids are of order 1, with a batch for it."""
+    inputs, outputs, encoding, network, loss = CASES[case]
+    rng = np.random.default_rng(0)
+    x, y = (rng.random((157, n), np.float32).astype(float) for n in (inputs, outputs))
+    field = tl.NeuralField(encoding, nn.MLP(*network), loss=loss, bounds=(0, 1), steps=0)
+    fitted = field.set_params(device=device, scale_targets=False, **settings).fit(x, y)._fitted
+    cells = fitted.weights[fitted.structure.layout.networks.count :]
+    cells[:] = rng.normal(0, 0.5, len(cells))
+    return field, fitted.structure.shape, x, y
+
+
+def test_the_cases_cover_every_part():
+    activations = {name for case in CASES.values() for name in case[3][1::2]}
+    assert activations == set(nn._mlp.ACTIVATIONS) == set(ACTIVATIONS) - {"wavy"}
+    used = {type(part) for case in CASES.values() for part in case[2::2]}
+    parts = {getattr(nn, name) for name in nn.__all__}
+    assert used == {p for p in parts if issubclass(p, nn._encodings.Encoding | nn._losses.Loss)}
+
+
+@pytest.mark.parametrize("half", [False, True])
+@pytest.mark.parametrize("case", CASES)
+def test_values_and_gradients_match_float64(device, case, half):
+    skip_repeat(device, half)
+    precision, limit = "half" if half else "float32", tolerance(device, half)
+    field, shape, x, y = shaken_field(device, case, precision=precision, optimizer=nn.SGD(64.0))
+    get_device(device).kernels(*(shape.kernel(e, half) for e in ("train", "predict", "gradient")))
+    exact = field._fitted.weights.astype(np.float64)
+    held = reference.predict(shape, exact, x)
+    assert relative_error(field.predict(x), held) < limit
+
+    # Rounding to half moves a few ReLUs across their kink, where the gradient jumps.
+    limit *= 3 if half and "relu" in shape.network.activation else 1
+    expected = np.stack(
+        [slope(lambda x: reference.predict(shape, exact, x), x, way) for way in np.eye(x.shape[1])],
+        axis=-1,
+    )
+    assert np.linalg.norm(field.input_gradient(x) - expected) <= limit * np.linalg.norm(expected)
+
+    def loss(weights):
+        return reference.mean_loss(shape.loss, reference.predict(shape, weights, x), y, held)
+
+    assert field.train_step(x, y) == pytest.approx(loss(exact), rel=limit)
+    gradient = (exact - field._current_fit().weights) / 64
+    rng = np.random.default_rng(1)
+    at = indices_in_every_layer(shape.layout, rng)
+    assert relative_error(gradient[at], partials(loss, exact, at)) < limit
+    for table in shape.layout.tables:
+        start = shape.layout.networks.count + 2 * table.first
+        at = start + rng.choice(2 * table.cells, 60)
+        assert relative_error(gradient[at], partials(loss, exact, at)) < limit
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        nn.SGD(0.02, momentum=0.8, weight_decay=0.1, schedule=nn.ExponentialDecay(0.5, 2, 3)),
+        nn.Adam(0.01, eps=1e-4, weight_decay=0.01, clip=0.02, schedule=nn.Cosine(warmup=0.3)),
+        nn.AdamW(0.01, eps=1e-4, weight_decay=2, anchor=0.5, ema=0.2, schedule=nn.Constant()),
+        nn.Lion(0.003, weight_decay=1, ema=0.9, schedule=nn.Constant()),
+    ],
+    ids=lambda optimizer: type(optimizer).__name__,
+)
+def test_optimizers_match_float64_on_networks_and_sparse_grids(device, optimizer):
+    steps = 9
+    field, shape, x, y = shaken_field(device, "dense 1-D", precision="float32")
+    start = field._fitted.weights.copy()
+    field.set_params(optimizer=optimizer, steps=steps)._fitted = None
+    fitted = field._untrained(x, y)
+    fitted.weights, field._fitted = start, fitted
+    expected = Optimizer(optimizer, start.astype(float), shape.layout.networks.count, steps)
+    for step in range(steps):
+        # Few rows leave most cells untouched. The batch grows once, which moves the state.
+        rows = slice(5 * step, 5 * step + (2 if step < 4 else 3))
+
+        def loss(weights, rows=rows):
+            return reference.mean_loss(shape.loss, reference.predict(shape, weights, x[rows]), y[rows], 0)
+
+        expected.step(partials(loss, expected.values, range(len(start))))
+        field.train_step(x[rows], y[rows])
+    found = field._current_fit().weights
+    assert relative_error(found - start, expected.average - start) < 1e-3
+    assert np.allclose(field.predict(x), reference.predict(shape, expected.average, x), atol=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["float32", "half"])
+def test_a_step_leaves_the_cells_that_it_did_not_touch(device, precision):
+    skip_repeat(device, precision == "half")
+    field, _, x, y = shaken_field(device, "hash 2-D", precision=precision)
+    field.train_step(x, y)
+    before = field.grid_weights()
+    field.train_step(x[:1], y[:1])
+    changed = [(a != b).any(axis=1).sum() for a, b in zip(before, field.grid_weights(), strict=True)]
+    assert changed == [4] * 8
