@@ -1,19 +1,14 @@
-"""SplineFlow's speed and quality, beside zuko where it is installed. See docs/benchmarks.md.
+"""SplineFlow's speed and quality, beside zuko where it is installed. See docs/benchmarks.md."""
 
-python benchmarks/flow.py [step queries quality startup] [--device cuda] [--data FOLDER]
-"""
-
-import argparse
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from report import Report, installed
+from report import data_file, installed, main, seconds
 
 import tsnn_lab as tl
 
@@ -25,10 +20,12 @@ TABLES = {
 SHAPE = {"layers": 6, "bins": 8, "hidden": (64, 64)}
 
 
-def seconds(function, *arguments, **options):
-    began = time.perf_counter()
-    function(*arguments, **options)
-    return time.perf_counter() - began
+def zuko(options, devices=("cpu",)):
+    if options.no_peers or options.device not in devices or not installed("zuko"):
+        return None
+    import zuko_peer
+
+    return zuko_peer
 
 
 def eight_dimensional(rows):
@@ -51,8 +48,8 @@ def step(options):
         flow = tl.SplineFlow(**SHAPE, steps=2, batch_size=batch, device=options.device)
         flow.fit(x, progress=False).set_params(steps=steps)
         ours = np.median([seconds(flow.fit, x, progress=False) for _ in range(3)]) / steps
-        comparable = options.zuko and options.device in ("cpu", "cuda")
-        peer = options.zuko.step_seconds(x, batch, options.device) if comparable else None
+        peer = zuko(options, ("cpu", "cuda"))
+        peer = peer and peer.step_seconds(x, batch, options.device)
         yield {
             "batch": batch,
             "step, ms": ours * 1e3,
@@ -67,9 +64,7 @@ def queries(options):
     flow = tl.SplineFlow(**SHAPE, steps=100, device=options.device).fit(x[:10_000], progress=False)
     flow.sample(1)
     ours = seconds(flow.log_prob, x), seconds(flow.sample, len(x))
-    peers = (
-        options.zuko.query_seconds(x) if options.zuko and options.device == "cpu" else [None] * 2
-    )
+    peers = zuko(options).query_seconds(x) if zuko(options) else [None] * 2
     for name, own, peer in zip(("log_prob", "sample"), ours, peers, strict=True):
         yield {"call": name, "seconds": own, "zuko, s": peer, "ratio": peer and peer / own}
 
@@ -78,19 +73,15 @@ def quality(options):
     """Test log-likelihood with no settings, and the time of the fit with its kernels compiled."""
     tl.precompile(options.device)
     for name, columns in TABLES.items():
-        path = options.data and options.data / "tables" / f"{name}.csv"
-        if not path or not path.exists():
-            print(
-                f"{name}: tables/{name}.csv is absent; give its folder with --data", file=sys.stderr
-            )
+        if not (path := data_file(options, f"tables/{name}.csv")):
             continue
         train, test = split(pd.read_csv(path).iloc[:, columns].to_numpy(float))
         flow = tl.SplineFlow(device=options.device)
         took = seconds(flow.fit, train, progress=False)
         row = {"data": name, "nats": flow.log_prob(test).mean(), "seconds": took}
-        if options.zuko and options.device == "cpu":
+        if zuko(options):
             began = time.perf_counter()
-            row["zuko, nats"] = options.zuko.test_log_likelihood(train, test)
+            row["zuko, nats"] = zuko(options).test_log_likelihood(train, test)
             row["zuko, s"] = time.perf_counter() - began
         yield row
 
@@ -110,29 +101,22 @@ def startup(options):
             yield {"cache": state, "seconds": took}
 
 
-def main():
-    parts = {part.__name__: part for part in (step, queries, quality, startup)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
-    parser.add_argument("--device", default="auto")
-    parser.add_argument(
-        "--data", type=Path, help="a folder that holds tables/htru2.csv and the rest"
+def scaling(options):
+    """A fit with no settings on 8-D rows, each in a new process. Memory includes the data."""
+    program = (
+        "import resource, sys, flow, tsnn_lab as tl; x = flow.eight_dimensional(int(sys.argv[1]));"
+        "tl.SplineFlow(steps=1).fit(x[:999], progress=False); model = tl.SplineFlow();"
+        "print(flow.seconds(model.fit, x, progress=False), model.history.steps,"
+        "resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
     )
-    parser.add_argument("--json", help="also write the results here")
-    parser.add_argument("--no-peers", action="store_true")
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(parts):
-        parser.error(f"unknown parts: {', '.join(unknown)}")
-    options.zuko = None
-    if installed("zuko") and not options.no_peers:
-        import zuko_peer
-
-        options.zuko = zuko_peer
-    report = Report(options.device, options.json)
-    options.device = report.kind
-    for name in options.parts or parts:
-        report.table(name, parts[name](options))
+    environment = {**os.environ, "TSNN_LAB_DEVICE": options.device}
+    for rows in (10_000, 100_000, 1_000_000):
+        command = [sys.executable, "-c", program, str(rows)]
+        printed = subprocess.check_output(command, env=environment, cwd=os.path.dirname(__file__))
+        took, steps, peak = map(float, printed.split())
+        megabytes = peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+        yield {"rows": rows, "steps": int(steps), "seconds": took, "peak memory, MB": megabytes}
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, [step, queries, quality, startup, scaling])

@@ -1,7 +1,10 @@
-"""Prints a benchmark's rows as Markdown, and collects them as JSON."""
+"""The benchmarks' command line. It prints their rows as Markdown, and collects them as JSON."""
 
+import argparse
 import importlib.util
 import json
+import sys
+import time
 from pathlib import Path
 
 import tsnn_lab as tl
@@ -9,6 +12,20 @@ import tsnn_lab as tl
 
 def installed(module):
     return importlib.util.find_spec(module) is not None
+
+
+def seconds(function, *arguments, **options):
+    began = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - began
+
+
+def data_file(options, name):
+    """The path of a file in the --data folder, or None, with a notice, if it is absent."""
+    if options.data and (options.data / name).exists():
+        return options.data / name
+    print(f"{name} is absent; give its folder with --data", file=sys.stderr)
+    return None
 
 
 def device_name(device):
@@ -38,3 +55,21 @@ class Report:
             done.append(row)
         if self._path:
             Path(self._path).write_text(json.dumps(self._results, indent=1) + "\n")
+
+
+def main(description, functions):
+    """Run the parts that the command line names. Each takes the options and yields rows."""
+    parts = {part.__name__: part for part in functions}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--data", type=Path, help="the folder of the data that is not bundled")
+    parser.add_argument("--json", help="also write the results here")
+    parser.add_argument("--no-peers", action="store_true", help="leave out installed peers")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"unknown parts: {', '.join(unknown)}")
+    report = Report(options.device, options.json)
+    options.device = report.kind
+    for name in options.parts or parts:
+        report.table(name, parts[name](options))

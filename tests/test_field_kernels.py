@@ -132,7 +132,9 @@ def test_optimizers_match_float64_on_networks_and_sparse_grids(device, optimizer
         rows = slice(5 * step, 5 * step + (2 if step < 4 else 3))
 
         def loss(weights, rows=rows):
-            return reference.mean_loss(shape.loss, reference.predict(shape, weights, x[rows]), y[rows], 0)
+            return reference.mean_loss(
+                shape.loss, reference.predict(shape, weights, x[rows]), y[rows], 0
+            )
 
         expected.step(partials(loss, expected.values, range(len(start))))
         field.train_step(x[rows], y[rows])
@@ -148,5 +150,7 @@ def test_a_step_leaves_the_cells_that_it_did_not_touch(device, precision):
     field.train_step(x, y)
     before = field.grid_weights()
     field.train_step(x[:1], y[:1])
-    changed = [(a != b).any(axis=1).sum() for a, b in zip(before, field.grid_weights(), strict=True)]
+    changed = [
+        (a != b).any(axis=1).sum() for a, b in zip(before, field.grid_weights(), strict=True)
+    ]
     assert changed == [4] * 8

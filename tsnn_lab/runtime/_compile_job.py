@@ -4,6 +4,7 @@ Run as `python _compile_job.py FOLDER`. It reads FOLDER/job.json and leaves FOLD
 FOLDER/reflection.json. It imports only the standard library, to start quickly.
 """
 
+import collections
 import ctypes
 import json
 import os
@@ -52,6 +53,17 @@ def with_cpu_entry(code: str, entry: str) -> str:
     return re.sub(exported, r"static void \1", code, flags=re.MULTILINE) + CPU_ENTRY % entry
 
 
+def with_cheaper_batches(code: str) -> str:
+    """Batches aligned to cache lines, and without the copy that Slang makes to pass a result on."""
+    code = re.sub(r"^struct (Batch_\d+)$", r"struct alignas(64) \1", code, flags=re.MULTILINE)
+    uses = collections.Counter(re.findall(r"\b_S\d+\b", code))
+
+    def as_reference(found: re.Match[str]) -> str:
+        return f"{found[1]}& {found[4]}" if uses[found[3]] == 2 else found[0]
+
+    return re.sub(r"(((?:Tile|Batch)_\d+) (_S\d+) = .*;\s+\2) (\w+ = \3;)", as_reference, code)
+
+
 def run_cxx(job: dict[str, Any], code: str) -> None:
     Path("kernel.cpp").write_text(code, encoding="utf-8")
     compiler = job["compiler"]
@@ -91,7 +103,7 @@ def main() -> None:
         return
     code = run_slang(job["slang"], job["slang_arguments"])
     if job["target"] == "cpp":
-        run_cxx(job, with_cpu_entry(code.decode(), job["entry"]))
+        run_cxx(job, with_cpu_entry(with_cheaper_batches(code.decode()), job["entry"]))
     elif job["target"] == "cuda":
         run_nvrtc(job, code)
     else:

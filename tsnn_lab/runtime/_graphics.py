@@ -150,6 +150,11 @@ class GraphicsDevice(Device):
         adapter = probed.get(self.name, Adapter(not self.name.startswith("Microsoft Basic"), None))
         self.is_software = not adapter.is_hardware
         has_matrices = self.handle.has_feature(slangpy.Feature.cooperative_matrix)
+        # Loading matrices from buffers is valid from SPIR-V 1.4, which this shader model selects.
+        # lavapipe claims less, and takes them anyway.
+        has_matrices &= (
+            self.is_software or self.handle.supported_shader_model >= slangpy.ShaderModel.sm_6_3
+        )
         if adapter.matrix_shape and has_matrices and not portable_forced():
             self.half_backend = cooperative_matrix_backend(*adapter.matrix_shape)
         self._encoder: Any = None

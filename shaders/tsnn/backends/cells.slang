@@ -15,7 +15,7 @@ struct CellTable
 {
     uint first;
     uint count;
-    /// The table has rows [firstTouch, firstTouch + touches) of the list. A row has a cell for each sample.
+    /// The table's part of the list has `touches` entries for each sample, after `firstTouch` others.
     uint firstTouch;
     uint touches;
 }
@@ -23,6 +23,9 @@ struct CellTable
 /// The optimiser's 32 bytes for a cell are its gradient, its two moments, how often it has been
 /// updated, and the step of its last update.
 static const uint kCellBytes = 32;
+
+/// The list keeps one touch of this many consecutive samples together.
+static const uint kListRun = 32;
 
 struct CellValues
 {
@@ -38,6 +41,8 @@ struct CellValues
 #elif defined(TSNN_BACKEND_COOPMAT)
         let pair = halves[offset + cell];
         return f16tof32(uint2(pair & 0xffff, pair >> 16));
+#elif defined(TSNN_BACKEND_CPU)
+        return loadPair(values, offset + cell);
 #else
         return values[offset + cell];
 #endif
@@ -63,19 +68,24 @@ struct CellGradients
 #endif
     }
 
-    /// Adds to a cell's gradient. Every sample must call this once for each of the table's touches.
-    void add(CellTable table, uint touch, uint sample, uint cell, float2 gradient)
+    /// Adds to a cell's gradient for each of the samples from `firstSample`. Every sample must come
+    /// once for each of the table's touches.
+    void add(CellTable table, uint touch, uint firstSample, uint cells[kLanes], float2 sums[kLanes])
     {
-        let place = (table.firstTouch + touch) * stride + sample;
-        if (isListed(table))
-            touched[place] = cell;
+        let run = firstSample / kListRun * table.touches + touch;
+        let place = table.firstTouch * stride + run * kListRun + firstSample % kListRun;
 #if defined(TSNN_BACKEND_CPU)
-        additions[place] = gradient;
-#elif defined(TSNN_BACKEND_MMA)
-        atomicAdd2(states, cell * kCellBytes, gradient);
+        storeAndPrefetch(touched, place, cells, table.touches * kListRun);
+        storeAndPrefetch(additions, place, sums, table.touches * kListRun);
 #else
-        atomicAdd(states, cell * kCellBytes, gradient.x);
-        atomicAdd(states, cell * kCellBytes + 4, gradient.y);
+        if (isListed(table))
+            touched[place] = cells[0];
+#if defined(TSNN_BACKEND_MMA)
+        atomicAdd2(states, cells[0] * kCellBytes, sums[0]);
+#else
+        atomicAdd(states, cells[0] * kCellBytes, sums[0].x);
+        atomicAdd(states, cells[0] * kCellBytes + 4, sums[0].y);
+#endif
 #endif
     }
 
@@ -98,11 +108,9 @@ struct CellGradients
 
 interface ICellVisitor
 {
-    /// May be called several times for a cell, at once, and for cells without a gradient.
-    void visit(uint cell);
-
-    /// A hint that `visit` will follow.
-    void expect(uint cell);
+    /// A cell for each lane. A cell may come several times, even at once, or without a gradient.
+    /// `coming` are the cells of the next call, to prefetch.
+    void visit(uint cells[kLanes], float2 gradients[kLanes], uint coming[kLanes]);
 }
 
 /// Visits every cell of `tables` that has a gradient. A GPU gives each table `itemsPerTable`
@@ -116,23 +124,25 @@ void visitTouchedCells<V : ICellVisitor>(CellGradients gradients, StructuredBuff
     let start = table.firstTouch * gradients.stride;
     let length = table.touches * gradients.stride;
 #if defined(TSNN_BACKEND_CPU)
-    let ahead = 24u;
-    for (uint i = 0; i < length; i++)
+    let distinct = mergeTouches(gradients.touched, gradients.additions, start, length, table.first, table.count);
+    for (uint first = 0; first < distinct; first += kLanes)
     {
-        prefetch(gradients.states, gradients.touched[start + min(i + ahead, length - 1)] * kCellBytes);
-        let address = gradients.touched[start + i] * kCellBytes;
-        gradients.states.Store<float2>(address, gradients.states.Load<float2>(address) + gradients.additions[start + i]);
-    }
-    for (uint i = 0; i < min(length, table.count); i++)
-    {
-        if (table.count > length)
-            visitor.expect(gradients.touched[start + min(i + ahead, length - 1)]);
-        visitor.visit(table.count > length ? gradients.touched[start + i] : table.first + i);
+        uint cells[kLanes], coming[kLanes];
+        float2 sums[kLanes];
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            cells[lane] = gradients.touched[start + min(first + lane, distinct - 1)];
+            sums[lane] = gradients.additions[start + min(first + lane, distinct - 1)];
+            coming[lane] = gradients.touched[start + min(first + lane + kLanes, distinct - 1)];
+        }
+        visitor.visit(cells, sums, coming);
     }
 #else
     let i = item % itemsPerTable;
-    if (i < min(length, table.count))
-        visitor.visit(gradients.isListed(table) ? gradients.touched[start + i] : table.first + i);
+    if (i >= min(length, table.count))
+        return;
+    let cell = gradients.isListed(table) ? gradients.touched[start + i] : table.first + i;
+    visitor.visit({ cell }, { gradients.states.Load<float2>(cell * kCellBytes) }, { cell });
 #endif
 }
 
@@ -146,10 +156,32 @@ void storeHalfPair(RWByteAddressBuffer halves, uint index, float2 pair)
 #endif
 }
 
-/// A hint that the CPU will soon write at this byte of a buffer.
+#if defined(TSNN_BACKEND_CPU)
+/// One load of eight bytes, which lets more of them be in flight than two of four.
+float2 loadPair(StructuredBuffer<float2> buffer, uint index)
+{
+    __intrinsic_asm "__builtin_bit_cast($TR, uint64_t(((const volatile uint64_t*)$0.data)[$1]))";
+}
+
+/// Stores a value for each lane, and prepares to store as many again, `ahead` elements on.
+void storeAndPrefetch<T>(RWStructuredBuffer<T> buffer, uint first, T values[kLanes], uint ahead)
+{
+    __requirePrelude("#include \"tsnn/backends/cpu_cells.h\"\n");
+    __intrinsic_asm "tsnn::storeAndPrefetch($0.data + $1, $2, $3)";
+}
+
+uint mergeTouches(RWStructuredBuffer<uint> cells, RWStructuredBuffer<float2> additions, uint start,
+                  uint length, uint firstCell, uint cellCount)
+{
+    __requirePrelude("#include \"tsnn/backends/cpu_cells.h\"\n");
+    __intrinsic_asm "tsnn::mergeTouches($0.data + $2, (tsnn::Pair*)$1.data + $2, $3, $4, $5)";
+}
+#endif
+
+/// A hint that the CPU will soon use this byte of a buffer.
 void prefetch<Buffer>(Buffer buffer, uint address)
 {
 #if defined(TSNN_BACKEND_CPU)
-    __intrinsic_asm "__builtin_prefetch((const char*)$0.data + $1, 1)";
+    __intrinsic_asm "__builtin_prefetch((const char*)$0.data + $1, 0, 2)";
 #endif
 }

@@ -78,15 +78,24 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
                 // One more column of blocks multiplies by ones, which sums the biases' gradient.
                 let inBlocks = min(kStagedBlocks, kIn - firstIn);
                 let columns = inBlocks + int(Bias && firstIn == 0);
+                let blocks = columns * min(kStagedBlocks, kOut - firstOut);
+                // Every subgroup takes the same number of turns: lavapipe counts their barriers
+                // as the group's.
                 [loop]
-                for (int block = subgroupIndex(); block < columns * min(kStagedBlocks, kOut - firstOut); block += 4)
-                    addStagedBlock(gradients, offset, firstIn, firstOut, block % columns, block / columns, block % columns == inBlocks);
+                for (int turn = 0; turn < blocks; turn += 4)
+                {
+                    let block = min(turn + int(subgroupIndex()), blocks - 1);
+                    let biases = block % columns == inBlocks;
+                    let sums = stagedProduct(block % columns, block / columns, biases);
+                    addBlock(gradients, offset, sums, firstIn + block % columns,
+                             firstOut + block / columns, biases, turn + subgroupIndex() < blocks);
+                }
                 GroupMemoryBarrierWithGroupSync();
             }
         }
     }
 
-    static void addStagedBlock(Accumulator gradients, uint offset, int firstIn, int firstOut, int inSlot, int outSlot, bool biases)
+    static FloatSums stagedProduct(int inSlot, int outSlot, bool biases)
     {
         var sums = FloatSums(0.0);
         [unroll]
@@ -98,6 +107,12 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
             let outputs = Left.Load<kByColumn>(gOutputStage, stageWord(samples, outSlot), kStageRow);
             sums = linalg.coopMatMulAdd<float, false>(outputs, inputs, sums);
         }
+        return sums;
+    }
+
+    static void addBlock(Accumulator gradients, uint offset, FloatSums sums, int inBlock,
+                         int outBlock, bool biases, bool wanted)
+    {
         let start = subgroupIndex() * kSide * kSide;
         syncSubgroup();
         sums.Store<kByRow>(gSums, start, kSide);
@@ -106,9 +121,9 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
         for (int i = 0; i < kSide * kSide; i += kSubgroup)
         {
             let entry = i + gThreadInGroup % kSubgroup;
-            let output = (firstOut + outSlot) * kSide + entry / kSide;
-            let input = (firstIn + inSlot) * kSide + entry % kSide;
-            if (output < Out && (biases ? entry % kSide == 0 : input < In))
+            let output = outBlock * kSide + entry / kSide;
+            let input = inBlock * kSide + entry % kSide;
+            if (wanted && output < Out && (biases ? entry % kSide == 0 : input < In))
                 gradients.add(offset + (biases ? Layout.kMatrixSize + output : Layout.index(output, input)), gSums[start + entry]);
         }
     }

@@ -111,13 +111,18 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
             uint cells[Corners][kLanes];
             float weights[Corners][kLanes];
             locate(level, x, i % kPairs, cells, weights);
+            float2 values[Corners][kLanes];
+            [unroll]
+            for (int corner = 0; corner < Corners; corner++)
+                for (int lane = 0; lane < kLanes; lane++)
+                    values[corner][lane] = grids.cells.load(cells[corner][lane]);
             let first = Feature + i / kPairs * Each + i % kPairs * 2;
             for (int lane = 0; lane < kLanes; lane++)
             {
                 var sum = float2(0);
                 [ForceUnroll]
                 for (int corner = 0; corner < Corners; corner++)
-                    sum += weights[corner][lane] * grids.cells.load(cells[corner][lane]);
+                    sum += weights[corner][lane] * values[corner][lane];
                 features.at[first][lane] = sum.x;
                 if (i % kPairs * 2 + 1 < Each)
                     features.at[min(first + 1, Out - 1)][lane] = sum.y;
@@ -176,9 +181,12 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
             locate(level, x, i % kPairs, cells, weights);
             [unroll]
             for (int corner = 0; corner < Corners; corner++)
+            {
+                float2 sums[kLanes];
                 for (int lane = 0; lane < kLanes; lane++)
-                    gradients.add(level.table, i % kPairs * Corners + corner, firstSample + lane, cells[corner][lane],
-                                  weights[corner][lane] * pairOf(dFeatures, i / kPairs, i % kPairs, lane));
+                    sums[lane] = weights[corner][lane] * pairOf(dFeatures, i / kPairs, i % kPairs, lane);
+                gradients.add(level.table, i % kPairs * Corners + corner, firstSample, cells[corner], sums);
+            }
         }
     }
 }

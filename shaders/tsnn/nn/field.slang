@@ -26,6 +26,7 @@ struct Field<let In : int, let Features : int, let Out : int, E : IEncoding,
     }
 
     /// The gradient at the features. Entries of that at the last layer are clipped to `limit`.
+    [constref]
     Batch<Features> backward<let Learn : bool>(FieldWeights weights, Accumulator gradients, Batch<Out> dy, float limit)
     {
         [unroll]

@@ -12,6 +12,7 @@ interface ILayers<let In : int, let Out : int>
     Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x);
 
     /// Returns the gradient at the input of `forward`. If `Learn`, it adds to that of the weights.
+    [constref]
     Tile<In> backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy);
 }
 
@@ -32,6 +33,7 @@ struct Layer<let In : int, let Out : int, A : IActivation, let Bias : bool> : IL
         return Product.forward(weights, offset, x.activated<A>());
     }
 
+    [constref]
     Tile<In> backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy)
     {
         if (Learn)
@@ -58,6 +60,7 @@ struct Chain<let In : int, let Mid : int, let Out : int, First : ILayers<In, Mid
         return rest.forward(weights, offset + First.size(), first.forward(weights, offset, x));
     }
 
+    [constref]
     Tile<In> backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy)
     {
         let dMid = rest.backward<Learn>(weights, gradients, offset + First.size(), dy);

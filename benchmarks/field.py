@@ -1,0 +1,149 @@
+"""NeuralField on tiny-cuda-nn's image benchmark. See docs/benchmarks.md."""
+
+import ctypes
+import time
+
+import numpy as np
+from report import installed, main, seconds
+from timestamps import recorded_launches, timed_launches
+
+import tsnn_lab as tl
+from tsnn_lab.runtime._selection import get_device
+
+CONFIG = {
+    "encoding": {
+        "otype": "HashGrid",
+        "n_levels": 16,
+        "n_features_per_level": 2,
+        "log2_hashmap_size": 19,
+        "base_resolution": 16,
+        "per_level_scale": 1.5,
+    },
+    "network": {"otype": "FullyFusedMLP", "n_neurons": 64, "n_hidden_layers": 4},
+    "loss": {"otype": "RelativeL2Luminance"},
+    "optimizer": {"otype": "Adam", "learning_rate": 1e-3, "l2_reg": 0},
+}
+BATCH = 16384
+STEPS = 5000
+IMAGE = tl.datasets.load("astronaut")
+
+
+def make(options, steps, batch_size=BATCH, seed=0):
+    settings = {"steps": steps, "batch_size": batch_size, "seed": seed, "device": options.device}
+    return tl.NeuralField.from_tcnn(CONFIG, 2, 3, **settings)
+
+
+def kernels(options):
+    """Medians of the device's timestamps around each launch."""
+    count = 30 if options.device == "cpu" else 1000
+    for batch in [BATCH] if options.device == "cpu" else [BATCH, 16 * BATCH]:
+        field = make(options, count, batch)
+        with timed_launches(options.device, 2 * count) as steps:
+            field.fit_image(IMAGE, progress=False)
+        with recorded_launches() as launches:
+            field.predict_image(out=tl.to_device(IMAGE, options.device))
+        with timed_launches(options.device, count * len(launches)) as images:
+            for launch, samples in launches * count:
+                launch.run(samples)
+        yield {
+            "batch": batch,
+            "training, us": 1e6 * np.median(steps[::2]),
+            "optimiser, us": 1e6 * np.median(steps[1::2]),
+            "inference, us": 1e6 * np.median(np.reshape(images, (count, -1)).sum(axis=1)),
+        }
+
+
+def step(options):
+    """Wall time that more steps add to `fit_image`, and the time of the rest of that call."""
+    few, many = (10, 210) if options.device == "cpu" else (100, 100 + STEPS)
+    make(options, 1).fit_image(IMAGE, progress=False)
+    for batch in [BATCH] if options.device == "cpu" else [BATCH, 16 * BATCH]:
+        # Taking turns exposes everyone to the same noise.
+        rounds = [
+            [seconds(make(options, n, batch).fit_image, IMAGE, progress=False) for n in (few, many)]
+            + [peer(CONFIG, IMAGE, batch) for peer in _peers(options).values()]
+            for _ in range(3)
+        ]
+        short, long, *others = np.median(rounds, axis=0)
+        ours, peers = (long - short) / (many - few), dict(zip(_peers(options), others, strict=True))
+        yield {
+            "batch": batch,
+            "step, us": 1e6 * ours,
+            "rest of the call, s": short - few * ours,
+            **{f"{name}, us": 1e6 * peer for name, peer in peers.items()},
+            **{f"{name} / ours": peer / ours for name, peer in peers.items()},
+        }
+
+
+def _peers(options):
+    if options.no_peers or not installed("torch"):
+        return {}
+    import torch_peers
+
+    if options.device == "cuda" and installed("tinycudann"):
+        return {"tinycudann": torch_peers.tinycudann_step_seconds}
+    return {"PyTorch": torch_peers.plain_step_seconds} if options.device == "cpu" else {}
+
+
+def quality(options):
+    """PSNR over the pixels after 5,000 steps."""
+    scores = []
+    for seed in range(1 if options.device == "cpu" else 5):
+        field = make(options, STEPS, seed=seed).fit_image(IMAGE, progress=False)
+        scores.append(tl.metrics.psnr(field.predict_image(), IMAGE))
+        yield {"seed": seed, "PSNR, dB": scores[-1]}
+    yield {"seed": "median", "PSNR, dB": np.median(scores)}
+
+
+def memory(options):
+    """The most that CUDA's free memory falls during a fit and a prediction."""
+    if options.device != "cuda":
+        return
+    driver, lowest = get_device("cuda").driver, []
+    call = driver.call
+
+    def free_bytes():
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        call("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
+        return free.value
+
+    def watched(name, *arguments):
+        call(name, *arguments)
+        if name == "cuMemAlloc_v2":
+            lowest.append(free_bytes())
+
+    before, driver.call = free_bytes(), watched
+    try:
+        make(options, 100).fit_image(IMAGE, progress=False).predict_image()
+    finally:
+        del driver.call
+    yield {"device memory, MB": (before - min(lowest)) / 1e6}
+
+
+def transfers(options):
+    """Median wall times, each until the device is done."""
+    device = get_device(options.device)
+
+    def microseconds(action, *arguments):
+        times = []
+        for _ in range(15):
+            began = time.perf_counter()
+            kept = action(*arguments)
+            device.wait()
+            times.append(time.perf_counter() - began)
+            del kept
+        return 1e6 * np.median(times)
+
+    for size in (1 << 12, 1 << 20, 1 << 26):
+        array, buffer = np.ones(size // 4, np.float32), device.allocate(size)
+        yield {
+            "bytes": size,
+            "allocate, us": microseconds(device.allocate, size),
+            "upload, us": microseconds(buffer.write, array),
+            "download, us": microseconds(buffer.read),
+            "clear, us": microseconds(buffer.clear),
+        }
+
+
+if __name__ == "__main__":
+    main(__doc__, [memory, kernels, step, quality, transfers])

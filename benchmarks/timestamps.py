@@ -1,0 +1,90 @@
+"""Times each launch on the device's own clock. This reaches into the package's private runtime."""
+
+import contextlib
+import ctypes
+import time
+from unittest import mock
+
+import numpy as np
+
+from tsnn_lab.runtime._device import Launch
+from tsnn_lab.runtime._selection import get_device
+
+
+class HostClock:
+    """For the CPU, where a launch is done when it returns."""
+
+    def __init__(self, device, capacity):
+        self._marks = []
+
+    def mark(self):
+        self._marks.append(time.perf_counter())
+
+    def seconds(self):
+        return np.array(self._marks)
+
+
+class CudaClock:
+    def __init__(self, device, capacity):
+        self._call, self._used = device.driver.call, 0
+        self._events = [ctypes.c_void_p() for _ in range(capacity)]
+        for event in self._events:
+            self._call("cuEventCreate", ctypes.byref(event), 0)
+
+    def mark(self):
+        self._call("cuEventRecord", self._events[self._used], None)
+        self._used += 1
+
+    def seconds(self):
+        def since_first(event):
+            elapsed = ctypes.c_float()
+            self._call("cuEventElapsedTime", ctypes.byref(elapsed), self._events[0], event)
+            return elapsed.value / 1e3
+
+        return np.array([since_first(event) for event in self._events[: self._used]])
+
+
+class GraphicsClock:
+    def __init__(self, device, capacity):
+        import slangpy
+
+        self._device, self._used = device, 0
+        self._pool = device.handle.create_query_pool(slangpy.QueryType.timestamp, capacity)
+
+    def mark(self):
+        self._device.encoder().write_timestamp(self._pool, self._used)
+        self._used += 1
+
+    def seconds(self):
+        ticks = np.array(self._pool.get_results(0, self._used), np.int64)
+        return (ticks - ticks[0]) / self._device.handle.info.timestamp_frequency
+
+
+@contextlib.contextmanager
+def recorded_launches():
+    """Yields a list that gains (launch, samples) for every launch made."""
+    launches, run = [], Launch.run
+
+    def record(launch, samples):
+        launches.append((launch, samples))
+        run(launch, samples)
+
+    with mock.patch.object(Launch, "run", record):
+        yield launches
+
+
+@contextlib.contextmanager
+def timed_launches(kind, most):
+    """Yields a list that, on leaving, has the seconds of each of up to `most` launches."""
+    device, run, durations = get_device(kind), Launch.run, []
+    clock = {"cpu": HostClock, "cuda": CudaClock}.get(kind, GraphicsClock)(device, 2 * most)
+
+    def timed(launch, samples):
+        clock.mark()
+        run(launch, samples)
+        clock.mark()
+
+    with mock.patch.object(Launch, "run", timed):
+        yield durations
+    device.wait()
+    durations += np.diff(clock.seconds())[::2].tolist()

@@ -1,0 +1,76 @@
+// The list of touched cells on the CPU. See cells.slang.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+namespace tsnn {
+
+template <class T, class Lanes>
+static inline void storeAndPrefetch(T* target, const Lanes& values, uint32_t ahead) {
+    __builtin_memcpy(target, &values, sizeof values);
+    for (size_t byte = 0; byte < sizeof values; byte += 64)
+        __builtin_prefetch((const char*)(target + ahead) + byte, 1, 2);
+}
+
+typedef float Pair __attribute__((vector_size(8), aligned(4), may_alias));
+
+// Working memory that a thread keeps between launches.
+template <class T>
+__attribute__((noinline)) static T* zeroedScratch(size_t count) {
+    static thread_local std::vector<T> memory;
+    memory.resize(std::max(count, memory.size()));
+    return (T*)__builtin_memset(memory.data(), 0, count * sizeof(T));
+}
+
+// A bit for each cell of the table gives a cell's place among the touched ones.
+static uint32_t mergeByMarks(uint32_t* __restrict cells, const Pair* __restrict additions,
+                             Pair* __restrict sums, uint32_t length, uint32_t first,
+                             uint32_t count) {
+    const uint32_t words = count / 64 + 1;
+    uint64_t* __restrict marks = zeroedScratch<uint64_t>(words);
+    uint32_t* __restrict before = zeroedScratch<uint32_t>(words + 1);
+    for (uint32_t i = 0; i < length; i++)
+        marks[(cells[i] - first) / 64] |= uint64_t(1) << (cells[i] - first) % 64;
+    for (uint32_t word = 0; word < words; word++)
+        before[word + 1] = before[word] + __builtin_popcountll(marks[word]);
+    for (uint32_t i = 0; i < length; i++) {
+        const uint32_t cell = cells[i] - first;
+        const uint64_t earlier = marks[cell / 64] & ((uint64_t(1) << cell % 64) - 1);
+        sums[before[cell / 64] + __builtin_popcountll(earlier)] += additions[i];
+    }
+    for (uint32_t word = 0; word < words; word++)
+        for (uint64_t left = marks[word]; left != 0; left &= left - 1)
+            *cells++ = first + 64 * word + __builtin_ctzll(left);
+    return before[words];
+}
+
+static uint32_t mergeBySorting(uint32_t* cells, const Pair* additions, Pair* sums, uint32_t length) {
+    uint64_t* keys = zeroedScratch<uint64_t>(length);
+    for (uint32_t i = 0; i < length; i++) keys[i] = uint64_t(cells[i]) << 32 | i;
+    std::sort(keys, keys + length);
+    uint32_t distinct = 0;
+    for (uint32_t i = 0; i < length; i++) {
+        distinct += i == 0 || keys[i] >> 32 != keys[i - 1] >> 32;
+        cells[distinct - 1] = keys[i] >> 32;
+        sums[distinct - 1] += additions[uint32_t(keys[i])];
+    }
+    return distinct;
+}
+
+// Rewrites a table's list as its distinct cells in ascending order, each with the sum of its
+// additions, and returns their number. The work stays in the cache, and leaves the optimiser one
+// ordered pass over memory.
+__attribute__((noinline)) static uint32_t mergeTouches(uint32_t* cells, Pair* additions,
+                                                       uint32_t length, uint32_t first,
+                                                       uint32_t count) {
+    Pair* sums = (Pair*)zeroedScratch<float>(2 * std::min(length, count));
+    // Clearing the marks of a large table would cost more than sorting a short list.
+    const uint32_t distinct = count / 1024 > length
+                                  ? mergeBySorting(cells, additions, sums, length)
+                                  : mergeByMarks(cells, additions, sums, length, first, count);
+    __builtin_memcpy(additions, sums, distinct * sizeof(Pair));
+    return distinct;
+}
+
+}  // namespace tsnn

@@ -1,0 +1,63 @@
+"""Each recipe on a small problem with two columns, for the tests that all of them share."""
+
+import numpy as np
+from support import banana
+
+import tsnn_lab as tl
+
+
+class Recipe:
+    steps = 60
+
+    @property
+    def name(self):
+        return self.model_class.__name__
+
+    def make(self, device, **settings):
+        return self.model_class(
+            **{"steps": self.steps, "device": device, **self.settings, **settings}
+        )
+
+    def fitted(self, device, **settings):
+        return self.fit(self.make(device, **settings))
+
+    def points(self, rows):
+        return np.random.default_rng(5).random((rows, 2))
+
+    def query(self, model, x=None, **options):
+        return getattr(model, self.method)(self.points(100) if x is None else x, **options)
+
+    def plot(self, model, ax):
+        return model.plot(ax=ax)
+
+
+class Flow(Recipe):
+    model_class, method = tl.SplineFlow, "log_prob"
+    settings = {"layers": 2}
+
+    def data(self, rows=2000):
+        return banana(rows)
+
+    def fit(self, model, rows=2000, progress=False):
+        return model.fit(self.data(rows), progress=progress)
+
+    def evaluate(self, model):
+        return model.evaluate(banana(200, seed=1))
+
+
+class Field(Recipe):
+    model_class, method = tl.NeuralField, "predict"
+    settings = {}
+
+    def data(self, rows=2000):
+        x = np.random.default_rng(0).random((rows, 2))
+        return x, np.sin(5 * x @ [[1, 0, 1], [0, 1, -1]])
+
+    def fit(self, model, rows=2000, progress=False):
+        return model.fit(*self.data(rows), progress=progress)
+
+    def evaluate(self, model):
+        return model.evaluate(*self.data(200))
+
+
+RECIPES = [Flow(), Field()]
