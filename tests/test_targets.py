@@ -1,0 +1,47 @@
+"""Every kernel compiles for every GPU target, which needs no GPU."""
+
+import pytest
+from test_field_kernels import shaken_field
+from test_flow_kernels import CASES as FLOWS
+from test_flow_kernels import shaken_flow
+
+from tsnn_lab import nn
+from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
+from tsnn_lab.runtime._device import MMA, PORTABLE, cooperative_matrix_backend
+from tsnn_lab.runtime._nvrtc import nvrtc_toolchain
+from tsnn_lab.training._stepper import optimizer_kernel
+
+pytestmark = pytest.mark.slow
+
+# name: Slang's target or a CUDA architecture, the back end, whether floats add atomically
+TARGETS = {
+    "CUDA, T4": (75, MMA, True),
+    "CUDA, H100": (90, MMA, True),
+    "CUDA, portable": (90, PORTABLE, True),
+    "SPIR-V, cooperative matrices": ("spirv", cooperative_matrix_backend(16, 32), True),
+    "SPIR-V, portable": ("spirv", PORTABLE, False),
+    "HLSL": ("hlsl", PORTABLE, False),
+    "Metal": ("metal", PORTABLE, False),
+}
+
+
+def every_kernel():
+    dims, contexts, settings = FLOWS["quadratic, one-blob, mixed"]
+    flows = [shaken_flow("cpu", dims, contexts, **settings), shaken_flow("cpu", 2, hidden=(16,))]
+    entries = ("train", "logProb", "draw", "gradient")
+    for (flow, *_), count in zip(flows, (4, 3), strict=True):
+        yield from (flow._fitted.structure.shape.kernel(entry, True) for entry in entries[:count])
+    shape = shaken_field("cpu", "composite")[1]
+    yield from (shape.kernel(entry, True) for entry in ("train", "predict", "measure", "gradient"))
+    yield from (optimizer_kernel(rule, True) for rule in (nn.Adam(), nn.SGD(), nn.Lion()))
+    yield optimizer_kernel(nn.Adam(), True, "publish")
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_every_kernel_compiles(name):
+    target, backend, atomics = TARGETS[name]
+    toolchain = (
+        nvrtc_toolchain(target, 99) if isinstance(target, int) else Toolchain(target, "", {})
+    )
+    jobs = [kernel_job(spec.for_backend(backend, atomics), toolchain) for spec in every_kernel()]
+    assert all(entry.binary.stat().st_size > 500 for entry, _ in build(jobs))
