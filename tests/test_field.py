@@ -118,7 +118,7 @@ def test_validation_keeps_the_best_weights():
     noisy = y + np.random.default_rng(1).normal(size=len(y))
     grid = nn.HashGrid(12, base_resolution=4)
     history = tl.NeuralField(grid).fit(x, noisy, validation=0.2, progress=False).history
-    assert history.status == "stopped early"
+    assert 0 < history.best_step < history.steps / 4
     assert history.best_step == history.validation_steps[history.validation_loss.argmin()]
 
 

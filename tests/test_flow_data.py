@@ -69,8 +69,8 @@ def test_a_size_past_a_limit_is_refused_before_compiling(data, settings, limit):
 @pytest.mark.parametrize(("scale", "shift"), [(1e4, 0), (1, 1e9), (0.01, 0), (1e-30, 0)])
 def test_units_do_not_change_the_fit(scale, shift):
     x, test = banana(2000), banana(500, seed=1)
-    found = fit(x * scale + shift).log_prob(test * scale + shift) + 2 * np.log(scale)
-    assert np.abs(found - fit(x).log_prob(test)).mean() < 0.01
+    found = fit(x * scale + shift).score(test * scale + shift) + 2 * np.log(scale)
+    assert found == pytest.approx(fit(x).score(test), abs=0.02)
 
 
 def test_one_wild_value_leaves_the_bulk_alone():

@@ -66,6 +66,8 @@ def _check_preamble(preamble: bytes, file_size: int, source: str) -> tuple[int, 
             f"{source} has format version {version}, from a newer tsnn-lab; this one reads up to "
             f"version {VERSION}. Upgrade tsnn-lab."
         )
+    if version < 1:
+        raise InputError(f"{source} is damaged: it has no format version.")
     expected = _PREAMBLE.size + header_size + payload_size
     if expected != file_size:
         fault = "truncated" if expected > file_size else "damaged"

@@ -34,15 +34,17 @@ def run_slang(library: str, arguments: list[str]) -> bytes:
     slang = ctypes.CDLL(library)
     for name in ("spCreateSession", "spCreateCompileRequest", "spGetEntryPointCode"):
         getattr(slang, name).restype = ctypes.c_void_p
-    slang.spGetDiagnosticOutput.restype = ctypes.c_char_p
     session = ctypes.c_void_p(slang.spCreateSession(None))
     request = ctypes.c_void_p(slang.spCreateCompileRequest(session))
+    # Messages are written as they come, because Slang may crash after an error.
+    report = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p)(lambda text, _: os.write(2, text))
+    slang.spSetDiagnosticCallback(request, report, None)
     arguments = [*arguments, "-reflection-json", "reflection.json", "-o", "emitted"]
     status = slang.spProcessCommandLineArguments(request, c_strings(arguments), len(arguments))
     if status >= 0:
         status = slang.spCompile(request)
     if status < 0:
-        sys.exit((slang.spGetDiagnosticOutput(request) or b"").decode(errors="replace"))
+        sys.exit(1)
     size = ctypes.c_size_t()
     return ctypes.string_at(slang.spGetEntryPointCode(request, 0, ctypes.byref(size)), size.value)
 

@@ -1,0 +1,166 @@
+"""Devices, the kernel cache, and what running the package leaves alone."""
+
+import logging
+
+import numpy as np
+import pytest
+from support import output_of, run_python, start_python
+
+import tsnn_lab as tl
+from tsnn_lab.runtime import _cache, _compiler, _selection
+from tsnn_lab.runtime._cpu import CpuDevice
+from tsnn_lab.runtime._device import KernelSpec, NoHardwareError
+
+SOURCE = """
+import tsnn.backends.launch;
+struct Arguments { RWStructuredBuffer<float> result; }
+[shader("compute")]
+[numthreads(kGroupThreads, 1, 1)]
+void fill(uint3 thread: SV_DispatchThreadID, uniform Arguments args)
+{
+    args.result[beginThread(thread)] = VALUE;
+}
+"""
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    """A small kernel, with an empty cache."""
+    monkeypatch.setenv("TSNN_LAB_CACHE_DIR", str(tmp_path / "cache"))
+    path = tmp_path / "fill.slang"
+    path.write_text(SOURCE)
+    return path
+
+
+def run_fill(source, value=3, device=None):
+    """The kernel's result, and how it was found. A new device has nothing in memory."""
+    device, before = device or CpuDevice(), tl.kernel_stats()
+    [kernel] = device.kernels(KernelSpec.of(str(source), "fill", {"VALUE": value}, False))
+    result = device.allocate(4)
+    kernel.bind({"result": result}).run(1)
+    [how] = [name for name, count in vars(tl.kernel_stats()).items() if count > vars(before)[name]]
+    return result.read()[0], how
+
+
+def test_the_cache_is_keyed_by_content_and_survives_damage(source, caplog):
+    device = CpuDevice()
+    with caplog.at_level(logging.DEBUG, "tsnn_lab"):
+        assert run_fill(source, device=device) == (3, "compiled")
+        assert run_fill(source, device=device) == (3, "reused")
+        assert run_fill(source) == (3, "loaded")
+    assert "miss" in caplog.text and "hit on disk" in caplog.text
+    assert run_fill(source, value=4) == (4, "compiled")
+    source.write_text(SOURCE.replace("VALUE", "-VALUE"))
+    assert run_fill(source) == (-3, "compiled")
+    for pattern in ("*.json", "*.bin"):
+        for path in _cache.cache_folder().glob(pattern):
+            content = path.read_bytes()
+            path.unlink()  # this process has the file mapped
+            path.write_bytes(content[: len(content) // 2])
+        assert run_fill(source) == (-3, "compiled")
+
+
+def test_the_key_has_the_compiler_and_its_options(source):
+    spec = KernelSpec.of(str(source), "fill", {}, False)
+    variants = [("cpp", "a", {}), ("cpp", "b", {}), ("cpp", "a", {"x": 1}), ("cuda", "a", {})]
+    keys = {_compiler.kernel_job(spec, _compiler.Toolchain(*fields)).key for fields in variants}
+    assert len(keys) == len(variants)
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(source, monkeypatch, caplog):
+    monkeypatch.setenv("TSNN_LAB_CACHE_DIR", str(source / "under a file"))
+    assert run_fill(source) == (3, "compiled") and "cannot be written" in caplog.text
+
+
+def test_two_processes_fill_the_cache_at_once(source):
+    code = f"import test_runtime; print(test_runtime.run_fill({str(source)!r})[0])"
+    assert [output_of(process) for process in [start_python(code), start_python(code)]] == ["3.0"] * 2
+    assert run_fill(source) == (3, "loaded")
+
+
+def test_a_relative_xdg_cache_home_is_ignored(monkeypatch):
+    monkeypatch.delenv("TSNN_LAB_CACHE_DIR", raising=False)
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    usual = _cache.cache_folder()
+    monkeypatch.setenv("XDG_CACHE_HOME", "relative")
+    assert _cache.cache_folder() == usual and usual.is_absolute()
+
+
+def test_a_compile_error_or_timeout_is_a_shader_error(source, monkeypatch):
+    with pytest.raises(tl.ShaderError, match="undefined identifier"):
+        run_fill(source, value="nonsense")
+    monkeypatch.setattr(_compiler, "TIMEOUT_SECONDS", 0)
+    with pytest.raises(tl.ShaderError, match="had not compiled"):
+        run_fill(source)
+
+
+def test_a_missing_compiler_names_the_cure(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(tl.DeviceError, match=r"no-such-compiler.*apt install g\+\+"):
+        CpuDevice()
+
+
+def test_devices_lists_every_kind_with_a_reason():
+    found = {info.kind: info for info in tl.devices()}
+    assert set(found) == {"cuda", "vulkan", "d3d12", "metal", "cpu"} and found["cpu"].available
+    for info in found.values():
+        assert bool(info.reason) != info.available
+        if not info.available:
+            with pytest.raises(tl.DeviceError, match=info.kind):
+                tl.to_device([1], info.kind)
+
+
+@pytest.mark.parametrize("fault", [NoHardwareError, tl.DeviceError])
+def test_auto_warns_only_when_it_passes_over_a_broken_gpu(monkeypatch, recwarn, fault):
+    def opener(kind):
+        if kind != "cpu":
+            raise (fault if kind == "cuda" else NoHardwareError)("Install NVRTC.")
+        return CpuDevice()
+
+    monkeypatch.setattr(_selection, "_open_hardware", opener)
+    assert _selection._choose().kind == "cpu"
+    messages = [str(warning.message) for warning in recwarn]
+    assert any("Install NVRTC" in text for text in messages) == (fault is tl.DeviceError)
+
+
+def test_arrays_round_trip(device):
+    x = np.random.default_rng(0).normal(size=(7, 3))
+    assert np.array_equal(tl.to_device(x.T, device).numpy(), x.T.astype("f4"))
+    assert tl.to_device(x[:0], device).numpy().shape == (0, 3)
+    with pytest.raises(tl.InputError, match="float32"):
+        tl.to_device([1e300], device)
+
+
+def test_the_process_is_left_as_it_was():
+    run_python("""
+        import sys
+        import numpy as np
+        state = np.random.get_state()[1].copy()
+        import tsnn_lab as tl
+        assert not {"matplotlib", "pandas", "scipy", "slangpy"} & set(sys.modules)
+
+        import matplotlib, recipes
+        matplotlib.use("Agg")
+        settings = dict(matplotlib.rcParams)
+        for recipe in recipes.RECIPES:
+            recipe.fitted("cpu").plot()
+        assert np.float32(1e-40) * np.float32(2) > 0
+        assert np.array_equal(np.random.get_state()[1], state)
+        assert dict(matplotlib.rcParams) == settings
+    """)
+
+
+@pytest.mark.slow
+def test_precompile_covers_the_defaults(tmp_path):
+    run_python(
+        """
+        import tsnn_lab as tl
+        from support import banana
+        compiled = tl.precompile("cpu").compiled
+        for dims in (1, 2, 3, 4, 9, 20, 64):
+            flow = tl.SplineFlow(steps=1, device="cpu").fit(banana(200, dims))
+            flow.log_prob(flow.sample(1))
+        tl.NeuralField(steps=1, device="cpu").fit_image(banana(9, 7)).predict_image()
+        assert tl.kernel_stats().compiled == compiled
+        """
+    )
