@@ -18,7 +18,7 @@ TARGETS = {
     "CUDA, T4": (75, MMA, True),
     "CUDA, H100": (90, MMA, True),
     "CUDA, portable": (90, PORTABLE, True),
-    "SPIR-V, cooperative matrices": ("spirv", cooperative_matrix_backend(16, 32), True),
+    "SPIR-V, cooperative matrices": ("spirv", cooperative_matrix_backend(16, 32, True), True),
     "SPIR-V, portable": ("spirv", PORTABLE, False),
     "HLSL": ("hlsl", PORTABLE, False),
     "Metal": ("metal", PORTABLE, False),

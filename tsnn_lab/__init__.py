@@ -16,6 +16,7 @@ from tsnn_lab._errors import (
     TrainingWarning,
 )
 from tsnn_lab._report import Report
+from tsnn_lab.io._columns import read_table
 from tsnn_lab.io._image import read_image, write_image
 from tsnn_lab.recipes._precompile import precompile
 from tsnn_lab.recipes._recipe import load
@@ -54,6 +55,7 @@ __all__ = [
     "plot",
     "precompile",
     "read_image",
+    "read_table",
     "to_device",
     "write_image",
 ]

@@ -29,7 +29,7 @@ void optimize(uint3 thread: SV_DispatchThreadID, uniform OptimizeArguments args)
         return;
     }
     let sparse = args.sparse;
-    CellStep<OPTIMIZER_RULE> step = { args.dense, sparse.gradients, args.settings, args.step, skip };
+    CellStep<OPTIMIZER_RULE> step = { args.dense, sparse, args.settings, args.step, skip };
     visitTouchedCells(sparse.gradients, sparse.tables, sparse.tableCount, sparse.itemsPerTable,
                       (first - args.dense.count) / kLanes, step);
 }
@@ -37,10 +37,12 @@ void optimize(uint3 thread: SV_DispatchThreadID, uniform OptimizeArguments args)
 struct PublishArguments
 {
     Averaging averaging;
-    StructuredBuffer<float2> values;
+    RWStructuredBuffer<float> values;
+    RWByteAddressBuffer cellStates;
+    /// The rest are for an average.
     StructuredBuffer<float2> average;
-    ByteAddressBuffer cellStates;
-    RWStructuredBuffer<float2> publishedValues;
+    StructuredBuffer<uint> lastSteps;
+    RWStructuredBuffer<float> publishedValues;
     RWByteAddressBuffer publishedHalves;
     uint densePairs;
     uint pairs;
@@ -49,7 +51,8 @@ struct PublishArguments
     uint first;
 }
 
-/// Writes the averaged weights as they are after `step`, in the form that a network reads.
+/// Brings the cells in `values` up to date, and writes any average as it is after `step`, in the
+/// form that a network reads.
 [shader("compute")]
 [numthreads(kGroupThreads, 1, 1)]
 void publish(uint3 thread: SV_DispatchThreadID, uniform PublishArguments args)
@@ -57,18 +60,27 @@ void publish(uint3 thread: SV_DispatchThreadID, uniform PublishArguments args)
     let first = args.first + beginThread(thread);
     for (uint i = first; i < min(first + kLanes, args.pairs); i++)
     {
-        var pair = args.average[i];
-        if (i < args.densePairs)
+        var pair = float2(0);
+        if (i >= args.densePairs)
         {
-            storeHalfCopy(args.publishedHalves, 2 * i, pair.x);
-            storeHalfCopy(args.publishedHalves, 2 * i + 1, pair.y);
+            pair = CellState.load(args.cellStates, i - args.densePairs).value(args.values, i);
+            args.values[2 * i] = pair.x;
+            args.values[2 * i + 1] = pair.y;
+        }
+        if (!args.averaging.isOn)
+            continue;
+        if (i >= args.densePairs)
+        {
+            pair += args.averaging.kept(args.lastSteps[i - args.densePairs], args.step) * (args.average[i] - pair);
+            storeCell(args.publishedValues, args.publishedHalves, i, pair);
         }
         else
         {
-            let lastStep = args.cellStates.Load((i - args.densePairs) * kCellBytes + 28);
-            pair = args.values[i] + args.averaging.kept(lastStep, args.step) * (pair - args.values[i]);
-            storeHalfPair(args.publishedHalves, i, pair);
+            pair = args.average[i];
+            storeHalfCopy(args.publishedHalves, 2 * i, pair.x);
+            storeHalfCopy(args.publishedHalves, 2 * i + 1, pair.y);
         }
-        args.publishedValues[i] = pair;
+        args.publishedValues[2 * i] = pair.x;
+        args.publishedValues[2 * i + 1] = pair.y;
     }
 }

@@ -8,14 +8,20 @@ import numpy as np
 
 from tsnn_lab._checks import suggestion
 from tsnn_lab._errors import DataWarning, InputError, warn
+from tsnn_lab._files import PathLike
 from tsnn_lab.io._table import Names, Table, as_table, frame_names, is_frame
+
+
+def read_table(path: PathLike) -> Any:
+    """A DataFrame from a text table or a .npy or .npz file, read as `SplineFlow.fit` reads it."""
+    from tsnn_lab.io import _table_file
+
+    return _table_file.read_table(path)
 
 
 def open_table(x: Any) -> Any:
     """A DataFrame for a path, a dict of columns or a structured array; anything else as it is."""
     if isinstance(x, str | os.PathLike):
-        from tsnn_lab.io._table_file import read_table
-
         return read_table(x)
     if isinstance(x, dict) or (isinstance(x, np.ndarray) and x.dtype.names):
         import pandas

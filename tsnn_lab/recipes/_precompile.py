@@ -9,8 +9,8 @@ from tsnn_lab.training._stepper import optimizer_kernel
 
 
 def default_kernels() -> list[KernelSpec]:
-    optimize = optimizer_kernel(Adam(), half=True)
-    return [optimize, *flow_defaults.default_kernels(), *field_defaults.default_kernels()]
+    optimize = [optimizer_kernel(Adam(), True, entry) for entry in ("optimize", "publish")]
+    return [*optimize, *flow_defaults.default_kernels(), *field_defaults.default_kernels()]
 
 
 def precompile(device: str | None = None) -> KernelStats:

@@ -37,8 +37,12 @@ class Backend:
     macros: tuple[tuple[str, str], ...] = ()
 
 
-def cooperative_matrix_backend(side: int, subgroup: int) -> Backend:
-    macros = (("TSNN_MATRIX_SIDE", str(side)), ("TSNN_SUBGROUP_SIZE", str(subgroup)))
+def cooperative_matrix_backend(side: int, subgroup: int, conversions: bool) -> Backend:
+    macros = (
+        ("TSNN_MATRIX_SIDE", str(side)),
+        ("TSNN_SUBGROUP_SIZE", str(subgroup)),
+        *[("TSNN_MATRIX_CONVERSIONS", "1")] * conversions,
+    )
     return Backend(
         "cooperative matrix", "TSNN_BACKEND_COOPMAT", 4 * subgroup, half=True, macros=macros
     )

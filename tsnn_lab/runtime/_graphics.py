@@ -156,7 +156,8 @@ class GraphicsDevice(Device):
             self.is_software or self.handle.supported_shader_model >= slangpy.ShaderModel.sm_6_3
         )
         if adapter.matrix_shape and has_matrices and not portable_forced():
-            self.half_backend = cooperative_matrix_backend(*adapter.matrix_shape)
+            converts = self.handle.has_feature(slangpy.Feature.cooperative_matrix2)
+            self.half_backend = cooperative_matrix_backend(*adapter.matrix_shape, converts)
         self._encoder: Any = None
         self._launches = 0
 

@@ -1,5 +1,6 @@
 """The optimiser's buffers for grid cells: `CellGradients` of backends/cells.slang."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,19 @@ from tsnn_lab.nn._layout import CELL_WORDS, Layout, round_up
 from tsnn_lab.runtime._device import Arguments, Device, Launch
 
 _MAX_TOUCHES = 1 << 28
+_MAX_THREADS = 1 << 21
+"""Vulkan promises 65,535 groups a launch. Past this, a thread visits several cells."""
 
 
 class CellState:
     def __init__(
-        self, device: Device, layout: Layout, batch: int, half: bool, saved: NDArray[Any] | None
+        self,
+        device: Device,
+        layout: Layout,
+        batch: int,
+        half: bool,
+        averaged: bool,
+        saved: Mapping[str, NDArray[Any]],
     ) -> None:
         self._tables = layout.tables
         self._backend = device.backend(half)
@@ -26,8 +35,11 @@ class CellState:
                 f"touch {listed:,}. Use a smaller batch."
             )
         self.states = device.allocate(4 * CELL_WORDS * layout.cells)
-        if saved is not None:
-            self.states.write(saved)
+        self.last_steps = device.allocate(4 * layout.cells * averaged)
+        self._kept = {"cells": self.states} | ({"cell_steps": self.last_steps} if averaged else {})
+        for name in self._kept.keys() & saved.keys():
+            self._kept[name].write(saved[name])
+        self._sizes = {"cells": CELL_WORDS * layout.cells, "cell_steps": layout.cells}
         self.gradients: Arguments = {
             "states": self.states,
             "touched": device.allocate(4 * listed),
@@ -38,7 +50,12 @@ class CellState:
             "tables": device.upload(np.array(self._tables, np.uint32)),
             "tableCount": len(self._tables),
             "itemsPerTable": 1,
+            "lastSteps": self.last_steps,
         }
+
+    def snapshot(self) -> dict[str, NDArray[Any]]:
+        kept = self._kept if self._tables else {}
+        return {name: buffer.read(np.uint32, self._sizes[name]) for name, buffer in kept.items()}
 
     def size_for(self, batch: int, train: Launch, optimize: Launch) -> int:
         """Set both launches up for this batch. Returns the samples that `optimize` gains."""
@@ -46,6 +63,7 @@ class CellState:
             return 0
         stride = round_up(batch, self._backend.group_samples)
         items = max(min(table.cells, table.touches * stride) for table in self._tables)
+        items = min(items, _MAX_THREADS // len(self._tables))
         items = 1 if self._backend.one_thread_per_table else items
         train.set("cellGradients.stride", stride)
         optimize.update({"sparse": {"gradients": {"stride": stride}, "itemsPerTable": items}})

@@ -86,10 +86,7 @@ class Run:
         return self._losses[0][-self._interval :]
 
     def _present(self) -> Buffer:
-        values: Buffer = self._stepper.master_weights(self._state.step - self._state.start)[
-            "values"
-        ]
-        return values
+        return self._stepper.master_values(self._state.step - self._state.start)
 
     def _validate(self, values: Buffer) -> float:
         if not self._objective.validation_rows:

@@ -78,6 +78,7 @@ class TrainingState:
             **dict.fromkeys(("values", "average", "best"), layout.count),
             **dict.fromkeys(("anchor", "first", "second"), layout.networks.count),
             "cells": CELL_WORDS * layout.cells,
+            "cell_steps": layout.cells,
         }
         for name in sizes.keys() & arrays.keys():
             if arrays[name].shape != (sizes[name],) or arrays[name].itemsize != 4:

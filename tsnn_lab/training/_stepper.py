@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.nn._weights import Weights
 from tsnn_lab.runtime._accumulator import Accumulator
-from tsnn_lab.runtime._device import Arguments, KernelSpec
+from tsnn_lab.runtime._device import Arguments, Buffer, KernelSpec
 from tsnn_lab.training._cells import CellState
 from tsnn_lab.training._objective import Objective
 from tsnn_lab.training._state import Pace
@@ -33,8 +33,11 @@ class Stepper:
         self._objective = objective
         self._optimizer = optimizer
         self._half = objective.kernels[0].half
+        later = [optimizer_kernel(optimizer, self._half, "publish")] * bool(
+            layout.cells and (optimizer.ema or device.backend(self._half).half)
+        )
         optimize, train, *_ = device.kernels(
-            optimizer_kernel(optimizer, self._half), *objective.kernels
+            optimizer_kernel(optimizer, self._half), *objective.kernels, *later
         )
 
         values = arrays["values"]
@@ -51,7 +54,7 @@ class Stepper:
             )
             for name in ("anchor", "first", "second")
         }
-        self._cells = CellState(device, layout, batch, self._half, arrays.get("cells"))
+        self._cells = CellState(device, layout, batch, self._half, bool(optimizer.ema), arrays)
         self._losses = Accumulator(device, MAX_CHUNK, batch)
         gradients = Accumulator(device, network.size, batch).arguments
         self._averaging = {"rate": -math.log(optimizer.ema) if optimizer.ema else 0.0}
@@ -109,28 +112,38 @@ class Stepper:
         sums = self._losses.take()[:count].astype(np.float64)
         return np.where(np.isfinite(sums), sums / batch + objective.loss_offset, np.nan)
 
-    def master_weights(self, taken: int) -> Arguments:
-        """The model's weights after `taken` steps. Only `values` is sure to be current."""
+    def master_values(self, taken: int) -> Buffer:
+        """The model's float32 weights after `taken` steps."""
         if self._optimizer.ema and not self._objective.layout.cells:
-            return {"values": self._average}
-        return self.weights(taken)
+            return self._average
+        values: Buffer = self.weights(taken, half=False)["values"]
+        return values
 
-    def weights(self, taken: int) -> Arguments:
-        """The same, with their half-precision copy."""
-        if not self._optimizer.ema:
-            return self._weights.arguments
+    def weights(self, taken: int, half: bool) -> Arguments:
+        """The model's weights after `taken` steps, for a kernel of this precision."""
         device, layout = self._objective.device, self._objective.layout
-        self._published = self._published or Weights(device, layout)
+        if self._optimizer.ema:
+            self._published = self._published or Weights(device, layout)
+            self._publish(taken, self._published.arguments)
+            return self._published.arguments
+        if layout.cells and device.backend(self._half).half and not half:
+            unused = {name: device.placeholder(written=True) for name in ("values", "halves")}
+            self._publish(taken, unused)
+        return self._weights.arguments
+
+    def _publish(self, taken: int, target: Arguments) -> None:
+        device, layout = self._objective.device, self._objective.layout
         [kernel] = device.kernels(optimizer_kernel(self._optimizer, self._half, "publish"))
         pairs = layout.size // 2
         launch = kernel.bind(
             {
                 "averaging": self._averaging,
                 "values": self._weights.values,
-                "average": self._average,
                 "cellStates": self._cells.states,
-                "publishedValues": self._published.values,
-                "publishedHalves": self._published.halves,
+                "average": self._average if self._optimizer.ema else device.placeholder(False),
+                "lastSteps": self._cells.last_steps,
+                "publishedValues": target["values"],
+                "publishedHalves": target["halves"],
                 "densePairs": layout.networks.size // 2,
                 "pairs": pairs,
                 "step": taken,
@@ -139,9 +152,9 @@ class Stepper:
         for first in range(0, pairs, device.launch_samples):
             launch.set("first", first)
             launch.run(min(pairs - first, device.launch_samples))
-        return self._published.arguments
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
+        """Call `master_values` first."""
         layout = self._objective.layout
         arrays = {
             name: layout.networks.unpad(buffer.read()) for name, buffer in self._dense.items()
@@ -149,6 +162,4 @@ class Stepper:
         arrays["values"] = self._weights.read()
         if self._optimizer.ema:
             arrays["average"] = layout.unpad(self._average.read())
-        if layout.cells:
-            arrays["cells"] = self._cells.states.read(np.uint32)
-        return arrays
+        return arrays | self._cells.snapshot()

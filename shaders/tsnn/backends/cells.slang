@@ -20,8 +20,7 @@ struct CellTable
     uint touches;
 }
 
-/// The optimiser's 32 bytes for a cell are its gradient, its two moments, how often it has been
-/// updated, and the step of its last update.
+/// The optimiser's state for a cell fills one sector of a GPU's cache, and begins with the gradient.
 static const uint kCellBytes = 32;
 
 /// The list keeps one touch of this many consecutive samples together.
@@ -89,31 +88,31 @@ struct CellGradients
 #endif
     }
 
-    /// Notes that the cell is updated at `step`, and returns the step noted before. Of several
-    /// threads that do so, all but one get `step` back.
-    uint claim(uint cell, uint step)
+#if !defined(TSNN_BACKEND_CPU)
+    /// Whether this thread is the one to update a cell, which the list may hold many times. The
+    /// winner leaves a mark in place of the gradient that it saw, and must then clear that.
+    bool claim(uint cell, float2 seen)
     {
-        let address = cell * kCellBytes + 28;
-        uint before;
-#if defined(TSNN_BACKEND_CPU)
-        before = states.Load(address);
-        states.Store(address, step);
-#else
-        // Steps only grow, so this is an exchange, for which slangpy emits invalid SPIR-V.
-        states.InterlockedMax(address, step, before);
-#endif
-        return before;
+        static const uint kClaimed = 0xffffdeadu;
+        let bits = asuint(seen);
+        if (any(bits == kClaimed))
+            return false;
+        let expected = bits.x != 0 ? bits.x : bits.y;
+        uint found;
+        states.InterlockedCompareExchange(cell * kCellBytes + (bits.x != 0 ? 0 : 4), expected, kClaimed, found);
+        return found == expected;
     }
+#endif
 }
 
 interface ICellVisitor
 {
-    /// A cell for each lane. A cell may come several times, even at once, or without a gradient.
-    /// `coming` are the cells of the next call, to prefetch.
+    /// A cell for each lane, or a gradient of zero for none. It must clear their gradients in
+    /// `states`. `coming` are the cells of the next call, to prefetch.
     void visit(uint cells[kLanes], float2 gradients[kLanes], uint coming[kLanes]);
 }
 
-/// Visits every cell of `tables` that has a gradient. A GPU gives each table `itemsPerTable`
+/// Visits once every cell of `tables` that has a gradient. A GPU gives each table `itemsPerTable`
 /// threads, and the CPU one; `item` counts them.
 void visitTouchedCells<V : ICellVisitor>(CellGradients gradients, StructuredBuffer<CellTable> tables,
                                          uint tableCount, uint itemsPerTable, uint item, V visitor)
@@ -132,27 +131,38 @@ void visitTouchedCells<V : ICellVisitor>(CellGradients gradients, StructuredBuff
         for (int lane = 0; lane < kLanes; lane++)
         {
             cells[lane] = gradients.touched[start + min(first + lane, distinct - 1)];
-            sums[lane] = gradients.additions[start + min(first + lane, distinct - 1)];
+            sums[lane] = first + lane < distinct ? gradients.additions[start + first + lane] : float2(0);
             coming[lane] = gradients.touched[start + min(first + lane + kLanes, distinct - 1)];
         }
         visitor.visit(cells, sums, coming);
     }
 #else
-    let i = item % itemsPerTable;
-    if (i >= min(length, table.count))
-        return;
-    let cell = gradients.isListed(table) ? gradients.touched[start + i] : table.first + i;
-    visitor.visit({ cell }, { gradients.states.Load<float2>(cell * kCellBytes) }, { cell });
+    let listed = gradients.isListed(table);
+    for (uint i = item % itemsPerTable; i < min(length, table.count); i += itemsPerTable)
+    {
+        let cell = listed ? gradients.touched[start + i] : table.first + i;
+        let sums = loadAs<float2>(gradients.states, cell * kCellBytes);
+        if (isZero(sums))
+            continue;
+        if (!listed || gradients.claim(cell, sums))
+            visitor.visit({ cell }, { sums }, { cell });
+    }
 #endif
 }
 
-/// Writes the half-precision copy of the pair at `index`, on a back end that reads one.
-void storeHalfPair(RWByteAddressBuffer halves, uint index, float2 pair)
+/// Tests the bits, so that NaN is not zero under fast maths.
+bool isZero(float2 pair) { return ((asuint(pair.x) | asuint(pair.y)) << 1) == 0; }
+
+/// Writes the pair at `index` to the one copy that `CellValues.load` reads on this back end.
+void storeCell(RWStructuredBuffer<float> values, RWByteAddressBuffer halves, uint index, float2 pair)
 {
 #if defined(TSNN_BACKEND_MMA)
     halves.Store(4 * index, packHalves(pair));
 #elif defined(TSNN_BACKEND_COOPMAT)
-    halves.Store<half2>(4 * index, half2(pair));
+    halves.Store(4 * index, bit_cast<uint>(half2(pair)));
+#else
+    values[2 * index] = pair.x;
+    values[2 * index + 1] = pair.y;
 #endif
 }
 

@@ -21,12 +21,18 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
         [unroll]
         for (int from = 0; from < Tile<From>.kBlocks; from++)
         {
+            Left samples[kRowBlocks];
+#if defined(TSNN_MATRIX_CONVERSIONS)
+            [unroll]
+            for (int row = 0; row < kRowBlocks; row++)
+                samples[row] = asLeft(x.blocks[from * kRowBlocks + row]);
+#else
             if (from % kStagedBlocks == 0)
                 x.stage(from);
-            Left samples[kRowBlocks];
             [unroll]
             for (int row = 0; row < kRowBlocks; row++)
                 samples[row] = Left.Load<kByRow>(gStage, stageWord(subgroupIndex() * kRowBlocks + row, from % kStagedBlocks), kStageRow);
+#endif
             [unroll]
             for (int to = 0; to < Tile<To>.kBlocks; to++)
             {

@@ -1,7 +1,8 @@
 // The tile of the cooperative-matrix back end: a subgroup's samples as square half-precision matrices.
 //
 // TSNN_MATRIX_SIDE is the side that the device multiplies, and TSNN_SUBGROUP_SIZE its fixed subgroup
-// size. A matrix's layout is the driver's secret, so every change of role goes through shared memory.
+// size. A matrix's layout is the driver's secret, so a change of role goes through shared memory,
+// unless TSNN_MATRIX_CONVERSIONS says that the device has VK_NV_cooperative_matrix2.
 
 import tsnn.backends.contract;
 
@@ -32,6 +33,18 @@ void syncSubgroup()
 {
     spirv_asm { OpControlBarrier Subgroup Subgroup AcquireRelease|WorkgroupMemory };
 }
+
+#if defined(TSNN_MATRIX_CONVERSIONS)
+Left asLeft(Sums sums)
+{
+    return spirv_asm
+    {
+        OpCapability CooperativeMatrixConversionsNV;
+        OpExtension "SPV_NV_cooperative_matrix2";
+        result:$$Left = OpCooperativeMatrixConvertNV $sums
+    };
+}
+#endif
 
 struct Tile<let N : int> : ITile<N>
 {

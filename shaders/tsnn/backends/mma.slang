@@ -28,8 +28,8 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
             var bias = float4(0);
             if (Bias)
                 bias = loadReadOnly(weights.values, (offset + Layout.kMatrixSize) / 4 + laneInWarp() % 4 + outBlock * 4);
-            float4 low[2] = { bias.xyxy, bias.xyxy };
-            float4 high[2] = { bias.zwzw, bias.zwzw };
+            uint2 low[2] = { uint2(packHalves(bias.xy)), uint2(packHalves(bias.xy)) };
+            uint2 high[2] = { uint2(packHalves(bias.zw)), uint2(packHalves(bias.zw)) };
             [unroll]
             for (int inBlock = 0; inBlock < Layout.kInBlocks; inBlock++)
             {
@@ -37,15 +37,15 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
                 [unroll]
                 for (int m = 0; m < 2; m++)
                 {
-                    low[m] = mmaFloat(x.operand(m, inBlock), w.xy, low[m]);
-                    high[m] = mmaFloat(x.operand(m, inBlock), w.zw, high[m]);
+                    low[m] = mmaHalf(x.operand(m, inBlock), w.xy, low[m]);
+                    high[m] = mmaHalf(x.operand(m, inBlock), w.zw, high[m]);
                 }
             }
             [unroll]
             for (int m = 0; m < 2; m++)
             {
-                y.quads[2 * m][outBlock] = uint2(packHalves(low[m].xy), packHalves(high[m].xy));
-                y.quads[2 * m + 1][outBlock] = uint2(packHalves(low[m].zw), packHalves(high[m].zw));
+                y.quads[2 * m][outBlock] = uint2(low[m].x, high[m].x);
+                y.quads[2 * m + 1][outBlock] = uint2(low[m].y, high[m].y);
             }
         }
         return y;

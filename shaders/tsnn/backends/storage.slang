@@ -36,6 +36,29 @@ struct Weights
 #endif
 }
 
+/// `buffer.Load<T>` for an aligned address. On CUDA, Slang's own loads and wide stores go byte by byte.
+T loadAs<T>(RWByteAddressBuffer buffer, uint address)
+{
+    __target_switch
+    {
+    case cuda:
+        __intrinsic_asm "(*($TR*)((char*)$0.data + $1))";
+    default:
+        return buffer.LoadAligned<T>(address);
+    }
+}
+
+void storeAs<T>(RWByteAddressBuffer buffer, uint address, T value)
+{
+    __target_switch
+    {
+    case cuda:
+        __intrinsic_asm "*($T2*)((char*)$0.data + $1) = $2";
+    default:
+        buffer.StoreAligned(address, value);
+    }
+}
+
 /// On the CPU, where no two workers share an address, this is a plain addition.
 void atomicAdd(RWByteAddressBuffer sums, uint address, float value)
 {
@@ -88,7 +111,7 @@ struct Accumulator
     {
         float sum = 0;
         for (uint replica = 0; replica < replicas; replica++)
-            sum += sums.Load<float>(4 * (replica * stride + index));
+            sum += loadAs<float>(sums, 4 * (replica * stride + index));
         return sum;
     }
 
@@ -104,8 +127,8 @@ struct Accumulator
 #if defined(TSNN_BACKEND_CPU)
             drainInto(totals, sums, address);
 #else
-            totals[0] += sums.Load<float>(address);
-            sums.Store<float>(address, 0);
+            totals[0] += loadAs<float>(sums, address);
+            sums.Store(address, 0u);
 #endif
         }
         return totals;

@@ -12,14 +12,21 @@ struct GridLevel
     uint resolution;
     /// One less than the vertices that a hashed table has room for, a power of two.
     uint mask;
-    uint unused;
 }
 
 /// The trained values of all the grids in an encoding.
 struct Grids
 {
     CellValues cells;
-    StructuredBuffer<GridLevel> levels;
+    /// Two words for each level. A lookup needs only the first.
+    StructuredBuffer<uint4> levels;
+
+    GridLevel level(int index)
+    {
+        let lookup = levels[2 * index];
+        let list = levels[2 * index + 1];
+        return { { lookup.x, list.x, list.y, list.z }, asfloat(lookup.y), lookup.z, lookup.w };
+    }
 }
 
 /// Reads some columns of `x`, which are in [0, 1], and writes some of the features. Which ones is

@@ -106,7 +106,7 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
         [unroll]
         for (int i = 0; i < Levels * kPairs; i++)
         {
-            let level = grids.levels[FirstLevel + i / kPairs];
+            let level = grids.level(FirstLevel + i / kPairs);
             // Finding all the cells before loading any lets the loads overlap.
             uint cells[Corners][kLanes];
             float weights[Corners][kLanes];
@@ -150,7 +150,7 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
     {
         for (int i = 0; i < Levels * kPairs; i++)
         {
-            let level = grids.levels[FirstLevel + i / kPairs];
+            let level = grids.level(FirstLevel + i / kPairs);
             for (int lane = 0; lane < kLanes; lane++)
             {
                 let place = Place.of(level, x, Column, lane);
@@ -175,7 +175,7 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
         [unroll]
         for (int i = 0; i < Levels * kPairs; i++)
         {
-            let level = grids.levels[FirstLevel + i / kPairs];
+            let level = grids.level(FirstLevel + i / kPairs);
             uint cells[Corners][kLanes];
             float weights[Corners][kLanes];
             locate(level, x, i % kPairs, cells, weights);

@@ -4,12 +4,40 @@
 import tsnn.backend;
 import tsnn.optimizers.optimizer;
 
+/// Updates are counted up to this, by when Adam has long forgotten its start.
+static const uint kMostUpdates = 0xffff;
+
+/// A cell's 32 bytes, so that an update reads and writes one sector. Two first moments give up their
+/// lowest byte to count the updates. Until its first update, a cell's value is not here.
+struct CellState
+{
+    /// The gradient, then the value.
+    float4 head;
+    /// The first moments, then the second.
+    uint4 tail;
+
+    static CellState load(RWByteAddressBuffer states, uint cell)
+    {
+        return { loadAs<float4>(states, cell * kCellBytes), loadAs<uint4>(states, cell * kCellBytes + 16) };
+    }
+
+    property uint updates { get { return (tail.x & 0xff) << 8 | tail.y & 0xff; } }
+
+    /// The float32 value. A back end that reads halves leaves `values` as it was at the start.
+    float2 value(RWStructuredBuffer<float> values, uint index)
+    {
+        return updates != 0 ? head.zw : float2(values[2 * index], values[2 * index + 1]);
+    }
+}
+
 struct SparseState
 {
     CellGradients gradients;
     StructuredBuffer<CellTable> tables;
     uint tableCount;
     uint itemsPerTable;
+    /// With averaging, the step of each cell's last update.
+    RWStructuredBuffer<uint> lastSteps;
 }
 
 /// A cell for each lane, with the optimiser's state for it. The first index picks one of its values.
@@ -17,11 +45,10 @@ struct CellBatch
 {
     float values[2][kLanes];
     float sums[2][kLanes];
-    float firstMoments[2][kLanes];
+    uint firstMoments[2][kLanes];
     float secondMoments[2][kLanes];
-    float updates[kLanes];
-    /// The step of the cell's last update. It is the present one in a lane that has nothing to do.
-    uint lastSteps[kLanes];
+    /// With this one. Zero in a lane that has nothing to do.
+    int updates[kLanes];
 }
 
 /// Cells follow the dense weights in `dense`'s buffers. The average of a cell is as of its last
@@ -29,7 +56,7 @@ struct CellBatch
 struct CellStep<Rule : IUpdateRule> : ICellVisitor
 {
     DenseState dense;
-    CellGradients gradients;
+    SparseState sparse;
     StepSettings settings;
     uint step;
     bool skip;
@@ -40,80 +67,74 @@ struct CellStep<Rule : IUpdateRule> : ICellVisitor
         CellBatch batch = {};
         for (int lane = 0; lane < kLanes; lane++)
         {
-            prefetch(gradients.states, coming[lane] * kCellBytes);
-            claim(cells[lane], sums[lane], lane, batch);
+            prefetch(sparse.gradients.states, coming[lane] * kCellBytes);
+            if (skip)
+                storeAs(sparse.gradients.states, cells[lane] * kCellBytes, float2(0));
+            else if (!isZero(sums[lane]))
+                load(cells[lane], sums[lane], lane, batch);
         }
-        if (kLanes == 1 && batch.lastSteps[0] == step)
-            return;
         let before = batch.values;
         for (int lane = 0; lane < kLanes; lane++)
         {
             [ForceUnroll]
             for (int i = 0; i < 2; i++)
             {
-                Moments moments = { batch.firstMoments[i][lane], batch.secondMoments[i][lane] };
+                Moments moments = { asfloat(batch.firstMoments[i][lane] & ~0xffu), batch.secondMoments[i][lane] };
                 batch.values[i][lane] = settings.update<Rule>(
-                    before[i][lane], before[i][lane], batch.sums[i][lane], batch.updates[lane], moments);
-                batch.firstMoments[i][lane] = moments.first;
+                    before[i][lane], before[i][lane], batch.sums[i][lane], float(max(batch.updates[lane], 1)), moments);
+                let counted = uint(batch.updates[lane]) >> (8 - 8 * i) & 0xff;
+                batch.firstMoments[i][lane] = (asuint(moments.first) + 0x80) & ~0xffu | counted;
                 batch.secondMoments[i][lane] = moments.second;
             }
         }
         for (int lane = 0; lane < kLanes; lane++)
         {
             prefetch(dense.values, 4 * (dense.count + 2 * coming[lane]));
-            if (batch.lastSteps[lane] != step)
+            if (batch.updates[lane] != 0)
                 store(cells[lane], lane, batch);
         }
         if (settings.averaging.isOn)
             average(cells, before, batch);
     }
 
-    void claim(uint cell, float2 sums, int lane, inout CellBatch batch)
+    void load(uint cell, float2 sums, int lane, inout CellBatch batch)
     {
-        let address = cell * kCellBytes;
-        batch.lastSteps[lane] = step;
-        if (skip)
-            gradients.states.Store<float2>(address, float2(0));
-        if (skip || ((asuint(sums.x) | asuint(sums.y)) << 1) == 0)
-            return;
-        let head = asfloat(gradients.states.Load4Aligned(address));
-        let tail = asfloat(gradients.states.Load4Aligned(address + 16));
+        let state = CellState.load(sparse.gradients.states, cell);
+        let value = state.value(dense.values, dense.count / 2 + cell);
         [unroll]
         for (int i = 0; i < 2; i++)
         {
-            batch.values[i][lane] = dense.values[dense.count + 2 * cell + i];
+            batch.values[i][lane] = value[i];
             batch.sums[i][lane] = sums[i];
-            batch.firstMoments[i][lane] = head[2 + i];
-            batch.secondMoments[i][lane] = tail[i];
+            batch.firstMoments[i][lane] = state.tail[i];
+            batch.secondMoments[i][lane] = asfloat(state.tail[2 + i]);
         }
-        batch.updates[lane] = tail.z + 1;
-        batch.lastSteps[lane] = gradients.claim(cell, step);
+        batch.updates[lane] = int(min(state.updates + 1, kMostUpdates));
     }
 
     void store(uint cell, int lane, __constref CellBatch batch)
     {
-        let head = float4(0, 0, batch.firstMoments[0][lane], batch.firstMoments[1][lane]);
-        let tail = float3(batch.secondMoments[0][lane], batch.secondMoments[1][lane], batch.updates[lane]);
-        gradients.states.Store4Aligned(cell * kCellBytes, asuint(head));
-        gradients.states.Store4Aligned(cell * kCellBytes + 16, uint4(asuint(tail), step));
-        let index = dense.count + 2 * cell;
-        dense.values[index] = batch.values[0][lane];
-        dense.values[index + 1] = batch.values[1][lane];
-        storeHalfPair(dense.halves, index / 2, float2(batch.values[0][lane], batch.values[1][lane]));
+        let value = float2(batch.values[0][lane], batch.values[1][lane]);
+        let tail = uint4(batch.firstMoments[0][lane], batch.firstMoments[1][lane],
+                         asuint(batch.secondMoments[0][lane]), asuint(batch.secondMoments[1][lane]));
+        storeAs(sparse.gradients.states, cell * kCellBytes, float4(0, 0, value));
+        storeAs(sparse.gradients.states, cell * kCellBytes + 16, tail);
+        storeCell(dense.values, dense.halves, dense.count / 2 + cell, value);
     }
 
     void average(uint cells[kLanes], float before[2][kLanes], __constref CellBatch batch)
     {
         float keptSinceLast[kLanes];
         for (int lane = 0; lane < kLanes; lane++)
-            keptSinceLast[lane] = settings.averaging.kept(batch.lastSteps[lane], step - 1);
+            keptSinceLast[lane] = settings.averaging.kept(sparse.lastSteps[cells[lane]], step - 1);
         let kept = settings.averaging.kept(step - 1, step);
         for (int lane = 0; lane < kLanes; lane++)
-            for (int i = 0; i < 2 && batch.lastSteps[lane] != step; i++)
+            for (int i = 0; i < 2 && batch.updates[lane] != 0; i++)
             {
                 let index = dense.count + 2 * cells[lane] + i;
                 let current = lerp(before[i][lane], dense.average[index], keptSinceLast[lane]);
                 dense.average[index] = lerp(batch.values[i][lane], current, kept);
+                sparse.lastSteps[cells[lane]] = step;
             }
     }
 }

@@ -377,7 +377,7 @@ class NeuralField(Recipe[FieldStructure]):
         half = self._uses_half() if half is None else half
         live = fitted.live
         if live is not None and live.device is device and live.half >= half:
-            return Queries(device, live.weights(), fitted.structure, half)
+            return Queries(device, live.weights(half), fitted.structure, half)
         return Queries(device, self._device_weights()[1].arguments, fitted.structure, half)
 
     def _objective(self, fitted: Fitted[FieldStructure], device: Device) -> Objective:

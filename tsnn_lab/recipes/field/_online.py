@@ -61,7 +61,7 @@ class OnlineTraining:
         ]
         self._losses: list[float] = []
         self._seconds = 0.0
-        self._weights: Arguments | None = None
+        self._weights: dict[bool, Arguments] = {}
 
     def step(self, rows: int, x: Stream, y: Stream) -> float:
         began = time.perf_counter()
@@ -93,14 +93,15 @@ class OnlineTraining:
             pace = Pace(state.start, max(self._fitted.plan.steps, 1))
             self._losses.append(float(self._stepper.run(state.step, 1, pace)[0]))
             state.step = state.end = state.best_step = state.step + 1
-            self._weights = None
+            self._weights = {}
         self._seconds += time.perf_counter() - began
         return self._losses[-1]
 
-    def weights(self) -> Arguments:
+    def weights(self, half: bool) -> Arguments:
         state = self._fitted.state
-        self._weights = self._weights or self._stepper.weights(state.step - state.start)
-        return self._weights
+        if half not in self._weights:
+            self._weights[half] = self._stepper.weights(state.step - state.start, half)
+        return self._weights[half]
 
     def record_history(self) -> None:
         state = self._fitted.state
@@ -116,6 +117,6 @@ class OnlineTraining:
     def write_back(self) -> None:
         fitted = self._fitted
         self.record_history()
-        fitted.weights = fitted.structure.layout.unpad(self.weights()["values"].read())
+        fitted.weights = fitted.structure.layout.unpad(self.weights(half=False)["values"].read())
         fitted.state.arrays = self._stepper.snapshot()
         fitted.uploaded = None

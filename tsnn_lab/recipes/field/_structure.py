@@ -71,10 +71,10 @@ class FieldShape:
         return weights
 
     def level_table(self) -> NDArray[np.uint32]:
-        """An array of `GridLevel`."""
+        """`Grids.levels`."""
         rows = [
-            (*level.table, np.float32(level.scale).view(np.uint32), level.resolution, level.mask, 0)
-            for level in self.plan.levels
+            (first, np.float32(scale).view(np.uint32), resolution, mask, *rest, 0)
+            for (first, *rest), scale, resolution, mask in self.plan.levels
         ]
         return np.array(rows, np.uint32)
 

@@ -1,0 +1,58 @@
+"""Runs the demo or the tests in .venv, which it makes on first use.
+
+python3 run.py demo [TABLE [COLUMN ...]]
+python3 run.py test [PYTEST OPTIONS]
+python3 run.py install [EXTRA ...]
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def install(extras: list[str]) -> None:
+    """Install the package in place, unless this pyproject.toml has been installed already."""
+    if shutil.which("nvidia-smi"):
+        extras = [*extras, "cuda"]
+    project = (ROOT / "pyproject.toml").read_bytes()
+    stamps = [VENV / f"installed-{name}.toml" for name in ["base", *extras]]
+    if PYTHON.exists() and all(s.exists() and s.read_bytes() == project for s in stamps):
+        return
+    print(f"Installing into {VENV} ...", flush=True)
+    subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
+    target = f".[{','.join(extras)}]" if extras else "."
+    pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*pip, "--editable", target], cwd=ROOT, check=True)
+    for stamp in stamps:
+        stamp.write_bytes(project)
+
+
+def main(command: str = "", *arguments: str) -> None:
+    if command == "install":
+        install(list(arguments))
+    elif command == "demo":
+        install([])
+        subprocess.run([PYTHON, ROOT / "examples" / "density.py", *arguments], check=True)
+    elif command == "test":
+        install(["test"])
+        # Idle BLAS threads spin, which starves the other test process.
+        threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+        pytest = [str(PYTHON), "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4"]
+        subprocess.run([*pytest, *arguments], cwd=ROOT, env=os.environ | threads, check=True)
+    else:
+        sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036 (this runs before pip can check it)
+        sys.exit("tsnn-lab needs Python 3.11 or later.")
+    try:
+        main(*sys.argv[1:])
+    except subprocess.CalledProcessError as error:
+        sys.exit(error.returncode)
