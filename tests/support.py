@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tsnn_lab.nn._weights import Weights
 from tsnn_lab.runtime._accumulator import Accumulator
@@ -27,10 +28,21 @@ def tolerance(device, half):
 
 def skip_repeat(device, half):
     """Half precision is the same code as float32 on a device without matrix units."""
-    import pytest
-
     if half and not get_device(device).half_backend.half:
         pytest.skip("no half-precision back end")
+
+
+def marked(cases, **names_by_marker):
+    """The names of `cases` as parameters, each with the markers that list it."""
+    return [
+        pytest.param(
+            case,
+            marks=[
+                getattr(pytest.mark, m) for m, names in names_by_marker.items() if case in names
+            ],
+        )
+        for case in cases
+    ]
 
 
 def banana(rows, dims=2, seed=0):

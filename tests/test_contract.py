@@ -169,6 +169,7 @@ def interrupted(recipe, device, monkeypatch):
 
     if threading.current_thread() is not threading.main_thread():
         pytest.skip("signals go to the main thread")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with monkeypatch.context() as patch, pytest.warns(tl.TrainingWarning, match="Interrupted"):
         patch.setattr(Run, "advance", advance_then_interrupt)
         return recipe.fitted(device)

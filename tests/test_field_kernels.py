@@ -5,7 +5,7 @@ import pytest
 from reference import field as reference
 from reference.network import ACTIVATIONS, indices_in_every_layer, partials, slope
 from reference.optimizers import Optimizer
-from support import relative_error, skip_repeat, tolerance
+from support import marked, relative_error, skip_repeat, tolerance
 
 import tsnn_lab as tl
 from tsnn_lab import nn
@@ -77,7 +77,9 @@ def test_the_cases_cover_every_part():
 
 
 @pytest.mark.parametrize("half", [False, True])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", marked(CASES, software_gpu=["dense 1-D"], software_matrices=["dense 1-D"])
+)
 def test_values_and_gradients_match_float64(device, case, half):
     skip_repeat(device, half)
     precision, limit = "half" if half else "float32", tolerance(device, half)
@@ -98,7 +100,9 @@ def test_values_and_gradients_match_float64(device, case, half):
     def loss(weights):
         return reference.mean_loss(shape.loss, reference.predict(shape, weights, x), y, held)
 
-    assert field.train_step(x, y) == pytest.approx(loss(exact), rel=limit)
+    # The terms of a cross entropy have both signs, and can add up to nearly nothing.
+    floor = limit / 10 * isinstance(shape.loss, nn.CrossEntropy)
+    assert field.train_step(x, y) == pytest.approx(loss(exact), rel=limit, abs=floor)
     gradient = (exact - field._current_fit().weights) / 64
     rng = np.random.default_rng(1)
     at = indices_in_every_layer(shape.layout, rng)
@@ -154,3 +158,22 @@ def test_a_step_leaves_the_cells_that_it_did_not_touch(device, precision):
         (a != b).any(axis=1).sum() for a, b in zip(before, field.grid_weights(), strict=True)
     ]
     assert changed == [4] * 8
+
+
+def test_a_small_batch_in_a_large_table_adds_up_its_repeated_rows(device):
+    """The CPU sorts a short list of touched cells, where it would mark a long one."""
+    grid = nn.DenseGrid(3, 3, base_resolution=200_000, scale=1)
+    x, y = np.array([[0.3], [0.7], [0.3]]), np.array([1.0, 2.0, 1.0])
+
+    def changes(rows):
+        settings = {"loss": nn.L1(), "optimizer": nn.SGD(len(rows)), "scale_targets": False}
+        field = tl.NeuralField(grid, nn.MLP((16,), "elu", True, "tanh"), bounds=(0, 1), **settings)
+        field.set_params(steps=0, device=device, precision="float32").fit(x, y)
+        before = field.grid_weights()[0]
+        field.train_step(x[rows], y[rows])
+        return field.grid_weights()[0] - before
+
+    once, twice = changes([0]), changes([0, 1, 2])
+    touched = once.any(axis=1)
+    assert touched.sum() == 2 and twice.any(axis=1).sum() == 4
+    assert relative_error(twice[touched], 2 * once[touched]) < 1e-4

@@ -8,7 +8,7 @@ from reference import flow as reference
 from reference.network import indices_in_every_layer, partials, slope
 from reference.random import batch_rows
 from scipy import stats
-from support import banana, relative_error, skip_repeat, step_gradient, tolerance
+from support import banana, marked, relative_error, skip_repeat, step_gradient, tolerance
 
 import tsnn_lab as tl
 from tsnn_lab.recipes.flow._data import Rows
@@ -63,7 +63,7 @@ def shaken_flow(device, dims, contexts=0, strength=0.3, **settings):
 
 
 @pytest.mark.parametrize("half", [False, True])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", marked(CASES, software_gpu=["affine, frequency"]))
 def test_values_and_gradients_match_float64(device, case, half):
     skip_repeat(device, half)
     dims, contexts, settings = CASES[case]

@@ -38,7 +38,11 @@ def test_a_tcnn_file_gives_its_parts(tmp_path, encoding):
 
 def test_an_empty_configuration_has_tcnns_defaults():
     config = tl.NeuralField.from_tcnn({}, 2, 1).config
-    assert (config["encoding"], config["loss"], config["lr"]) == (nn.OneBlob(16), nn.RelativeL2(), 1e-3)
+    assert (config["encoding"], config["loss"], config["lr"]) == (
+        nn.OneBlob(16),
+        nn.RelativeL2(),
+        1e-3,
+    )
     assert config["network"] == nn.MLP((128,) * 5, bias=False)
 
 
@@ -68,7 +72,9 @@ def test_an_option_that_is_lacking_is_refused_by_name(config, named):
 def minidxnn_file(path, outputs):
     rng = np.random.default_rng(0)
     shapes = [(16, 2), (16, 16), (outputs, 16)]
-    layers = [(rng.normal(size=s).astype("<f4"), rng.normal(size=s[0]).astype("<f4")) for s in shapes]
+    layers = [
+        (rng.normal(size=s).astype("<f4"), rng.normal(size=s[0]).astype("<f4")) for s in shapes
+    ]
     arrays = b"".join(array.tobytes() for layer in layers for array in layer)
     path.write_bytes(struct.pack("<3i", 2, 16, 4) + arrays)
     return layers
@@ -93,8 +99,12 @@ def test_a_grey_image_is_written_with_two_outputs_and_minidxnns_coordinates(tmp_
     field = tl.NeuralField(nn.Identity(), network, steps=50, precision="float32")
     field.fit_image(tl.datasets.load("radial_gradient", size=(12, 8)), progress=False)
     field.to_minidxnn(tmp_path / "grey.bin")
-    found = minidxnn_image(tl.NeuralField.from_minidxnn(tmp_path / "grey.bin").layer_weights(), 12, 8)
-    assert found.shape == (8, 12, 2) and np.allclose(found[..., 0], field.predict_image(), atol=1e-5)
+    found = minidxnn_image(
+        tl.NeuralField.from_minidxnn(tmp_path / "grey.bin").layer_weights(), 12, 8
+    )
+    assert found.shape == (8, 12, 2) and np.allclose(
+        found[..., 0], field.predict_image(), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from reference.network import ACTIVATIONS, indices_in_every_layer, partials, run_layers
-from support import TESTS, relative_error, skip_repeat, tolerance
+from support import TESTS, marked, relative_error, skip_repeat, tolerance
 
 from tsnn_lab.nn._layout import Dense, Layout, layers_type
 from tsnn_lab.nn._weights import Weights
@@ -34,7 +34,7 @@ def composed_kernel(first, second, activation, bias, half):
 
 
 @pytest.mark.parametrize("half", [False, True])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", marked(CASES, software_gpu=["smooth", "no bias"]))
 def test_two_composed_networks_have_the_right_gradient(device, case, half):
     skip_repeat(device, half)
     first, second, activation, bias = CASES[case]

@@ -74,7 +74,9 @@ def test_a_cache_that_cannot_be_written_only_costs_time(source, monkeypatch, cap
 
 def test_two_processes_fill_the_cache_at_once(source):
     code = f"import test_runtime; print(test_runtime.run_fill({str(source)!r})[0])"
-    assert [output_of(process) for process in [start_python(code), start_python(code)]] == ["3.0"] * 2
+    assert [output_of(process) for process in [start_python(code), start_python(code)]] == [
+        "3.0"
+    ] * 2
     assert run_fill(source) == (3, "loaded")
 
 

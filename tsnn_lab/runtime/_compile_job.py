@@ -37,7 +37,9 @@ def run_slang(library: str, arguments: list[str]) -> bytes:
     session = ctypes.c_void_p(slang.spCreateSession(None))
     request = ctypes.c_void_p(slang.spCreateCompileRequest(session))
     # Messages are written as they come, because Slang may crash after an error.
-    report = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p)(lambda text, _: os.write(2, text))
+    report = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p)(
+        lambda text, _: os.write(2, text)
+    )
     slang.spSetDiagnosticCallback(request, report, None)
     arguments = [*arguments, "-reflection-json", "reflection.json", "-o", "emitted"]
     status = slang.spProcessCommandLineArguments(request, c_strings(arguments), len(arguments))
