@@ -1,5 +1,7 @@
 """Each recipe on a small problem with two columns, for the tests that all of them share."""
 
+from typing import ClassVar
+
 import numpy as np
 from support import banana
 
@@ -33,7 +35,7 @@ class Recipe:
 
 class Flow(Recipe):
     model_class, method = tl.SplineFlow, "log_prob"
-    settings = {"layers": 2}
+    settings: ClassVar = {"layers": 2}
 
     def data(self, rows=2000):
         return banana(rows)
@@ -47,7 +49,7 @@ class Flow(Recipe):
 
 class Field(Recipe):
     model_class, method = tl.NeuralField, "predict"
-    settings = {}
+    settings: ClassVar = {}
 
     def data(self, rows=2000):
         x = np.random.default_rng(0).random((rows, 2))

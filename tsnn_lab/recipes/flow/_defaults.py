@@ -33,17 +33,20 @@ def default_training(rows: float, shape: FlowShape) -> tuple[int, int, Optimizer
     """The steps, the batch size and the optimiser.
 
     No one weight decay suits both a smooth posterior and a map of fault lines. It starts strong and
-    falls a thousandfold, so the flow grows in detail until validation finds that it overfits.
+    falls a thousandfold, so the flow grows in detail until validation finds that it overfits. With
+    a few dozen rows, validation is too noisy to rely on, so the decay stays strong.
     """
     steps = int(np.clip(round(70 * math.sqrt(rows), -2), 1000, 12_000))
     batch_size = 128 if rows < 3000 else 256 if rows < 100_000 else 512 if rows < 1e6 else 1024
-    decay = float(f"{min(20_000 * shape.heads / rows + 0.1, 30):.2g}")
+    decay = float(f"{min(20_000 * shape.heads / rows + 0.1, max(30, 3000 / rows)):.2g}")
+    fall = np.clip(rows**2 / 100, 2, 1000)
     optimizer = AdamW(
         5e-3 if shape.features == 1 else 2.5e-3,
         betas=(0.9, 0.99),
         weight_decay=decay,
-        final_weight_decay=decay / 1000,
-        anchor=0.1,
+        final_weight_decay=float(decay / fall),
+        # Few columns may show no trend, only detail, which needs the random start to be found.
+        anchor=0.1 if shape.dims + shape.context <= _FEW_COLUMNS else 0,
         schedule=Cosine(final=0.05),
         ema=0.998,
     )
