@@ -38,8 +38,9 @@ def kernels(options):
     count = 30 if options.device == "cpu" else 1000
     for batch in [BATCH] if options.device == "cpu" else [BATCH, 16 * BATCH]:
         field = make(options, count, batch)
-        with timed_launches(options.device, 2 * count) as steps:
+        with timed_launches(options.device, 2 * count + 1000) as kinds:
             field.fit_image(IMAGE, progress=False)
+        training, optimiser = (runs for runs in kinds if len(runs) == count)
         with recorded_launches() as launches:
             field.predict_image(out=tl.to_device(IMAGE, options.device))
         with timed_launches(options.device, count * len(launches)) as images:
@@ -47,8 +48,8 @@ def kernels(options):
                 launch.run(samples)
         yield {
             "batch": batch,
-            "training, us": 1e6 * np.median(steps[::2]),
-            "optimiser, us": 1e6 * np.median(steps[1::2]),
+            "training, us": 1e6 * np.median(training),
+            "optimiser, us": 1e6 * np.median(optimiser),
             "inference, us": 1e6 * np.median(np.reshape(images, (count, -1)).sum(axis=1)),
         }
 

@@ -75,11 +75,15 @@ def recorded_launches():
 
 @contextlib.contextmanager
 def timed_launches(kind, most):
-    """Yields a list that, on leaving, has the seconds of each of up to `most` launches."""
-    device, run, durations = get_device(kind), Launch.run, []
+    """Yields a list that, on leaving, has the seconds of each kernel's runs, in order of first use.
+
+    There may be up to `most` runs in all.
+    """
+    device, run, launches, durations = get_device(kind), Launch.run, [], []
     clock = {"cpu": HostClock, "cuda": CudaClock}.get(kind, GraphicsClock)(device, 2 * most)
 
     def timed(launch, samples):
+        launches.append(launch)
         clock.mark()
         run(launch, samples)
         clock.mark()
@@ -87,4 +91,7 @@ def timed_launches(kind, most):
     with mock.patch.object(Launch, "run", timed):
         yield durations
     device.wait()
-    durations += np.diff(clock.seconds())[::2].tolist()
+    by_kernel = {}
+    for launch, seconds in zip(launches, np.diff(clock.seconds())[::2], strict=True):
+        by_kernel.setdefault(launch._kernel, []).append(seconds)
+    durations += by_kernel.values()

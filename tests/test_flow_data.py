@@ -216,3 +216,10 @@ def test_a_table_too_large_for_the_device_is_visited_in_parts(monkeypatch):
     monkeypatch.setattr(_rows, "WINDOW_BYTES", 4000)
     x = np.sort(normal(4000))
     assert loss_against_normal(fit(x, weights=np.ones(len(x))), 1) < 0.02
+
+
+def test_a_table_in_order_of_region_is_not_taken_for_a_chain():
+    places = tl.datasets.load("zipcodes")
+    flow = fit(places, steps=400)
+    assert flow.history.best_step > 300
+    assert flow.history.validation_loss.min() == pytest.approx(-flow.score(places), abs=0.1)

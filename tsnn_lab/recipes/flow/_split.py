@@ -14,6 +14,7 @@ DEFAULT_SHARE = 0.1
 MAX_ROWS = 20_000
 """More validation rows would cost time and add little."""
 _MIN_BLOCKS = 50
+_CORRELATED = 0.3
 
 Mask = NDArray[np.bool_]
 
@@ -83,11 +84,16 @@ def _block_length(rows: NDArray[np.float32]) -> int:
     ranks = np.argsort(np.argsort(rows[:20_000], axis=0, kind="stable"), axis=0).astype(np.float64)
     if len(ranks) < 2 * _MIN_BLOCKS:
         return 1
-    # For independent rows the mean squared step is twice the variance.
-    correlation = 1 - np.mean(np.diff(ranks, axis=0) ** 2, axis=0) / (2 * ranks.var(axis=0))
-    # A sorted table is correlated too, but blocks of it would be holes in the distribution.
+
+    def correlation(lag: int) -> float:
+        # For independent rows the mean squared step is twice the variance.
+        steps = ranks[lag:] - ranks[:-lag]
+        return float(np.median(1 - np.mean(steps**2, axis=0) / (2 * ranks.var(axis=0))))
+
+    # A table sorted by a column, or by region, is correlated too, but blocks of it would be holes
+    # in the distribution. Unlike a chain, it never forgets where it has been.
     is_sorted = (np.abs(np.sign(np.diff(ranks, axis=0)).mean(axis=0)) > 0.9).any()
-    typical = float(np.median(correlation))
-    if is_sorted or typical < 0.3:
+    near, far = correlation(1), correlation(len(ranks) // _MIN_BLOCKS)
+    if is_sorted or near < _CORRELATED or far > _CORRELATED:
         return 1
-    return int(min(10 * (1 + typical) / (1 - typical), len(rows) / _MIN_BLOCKS, MAX_ROWS / 10))
+    return int(min(10 * (1 + near) / (1 - near), len(rows) / _MIN_BLOCKS, MAX_ROWS / 10))
