@@ -43,11 +43,13 @@ def test_one_column_with_and_without_a_context(device):
 
 
 def test_twenty_rows_do_not_overfit():
-    losses = [
-        loss_against_normal(tl.SplineFlow().fit(normal(20, 2, seed=seed), progress=False), 2)
-        for seed in range(3)
-    ]
-    assert max(losses) < 0.6
+    """The rows are normal, so a Gaussian fitted to them is as good as a fit can hope to be."""
+    test, gaps = normal(4000, 2, seed=9), []
+    for seed in range(5):
+        x = normal(20, 2, seed=seed)
+        gaussian = stats.multivariate_normal(x.mean(axis=0), np.cov(x.T)).logpdf(test).mean()
+        gaps.append(gaussian - tl.SplineFlow().fit(x, progress=False).score(test))
+    assert np.mean(gaps) < 0.15 and max(gaps) < 0.5
 
 
 def test_sixty_four_columns(device):
@@ -223,3 +225,8 @@ def test_a_table_in_order_of_region_is_not_taken_for_a_chain():
     flow = fit(places, steps=400)
     assert flow.history.best_step > 300
     assert flow.history.validation_loss.min() == pytest.approx(-flow.score(places), abs=0.1)
+
+
+def test_a_column_rounded_before_a_change_of_units_is_dequantised():
+    celsius = ((np.round(60 + 10 * normal(2000)) - 32) / 1.8).round(1)
+    assert fit(celsius, steps=0).config["dequantized"][0] == pytest.approx(1 / 1.8, rel=0.01)

@@ -76,6 +76,9 @@ def _step(values: NDArray[np.float64], counts: NDArray[np.intp]) -> float:
         return 0.0
     # Values that repeat mark the lattice even if a few others were recorded more finely.
     gaps = np.diff(values[repeated] if repeated.sum() > 3 else values)
+    # Whole degrees Fahrenheit, written as Celsius to one decimal, have gaps of 0.5 and 0.6.
+    if len(gaps) > _FEW_VALUES and (even := np.abs(gaps / np.median(gaps) - 1) < 0.26).mean() > 0.8:
+        return float(f"{gaps[even].mean():.4g}")
     for step in np.quantile(gaps, [0.25, 0], method="lower"):
         multiples = gaps / step
         if np.mean((np.abs(multiples - np.round(multiples)) < 0.02) & (multiples < 1e3)) > 0.8:
