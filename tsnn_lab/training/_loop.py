@@ -48,10 +48,11 @@ class Run:
         self._losses: list[NDArray[np.float64]] = []
         self._validations: list[tuple[int, float]] = []
         self._outcome: str | None = None
-        # Validation must stay cheap beside the steps between two validations.
+        # Validation, and copying the best weights, must stay cheap beside the steps in between.
         self._interval = max(
             (state.end - state.start) // _CHECKS_PER_SCHEDULE,
             2 * objective.validation_rows // objective.batch_size,
+            objective.layout.cells // (2 * max(objective.batch_size, 1 << 14)),
             10,
         )
         self._best_loss = self._validate(self._best)
