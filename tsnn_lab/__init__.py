@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tsnn_lab import nn
+from tsnn_lab._environment import EnvironmentMap
 from tsnn_lab._errors import (
     DataWarning,
     DeviceError,
@@ -16,12 +17,15 @@ from tsnn_lab._errors import (
     TrainingWarning,
 )
 from tsnn_lab._report import Report
+from tsnn_lab._slang import Slang
 from tsnn_lab.io._columns import read_table
 from tsnn_lab.io._image import read_image, write_image
 from tsnn_lab.recipes._precompile import precompile
 from tsnn_lab.recipes._recipe import load
 from tsnn_lab.recipes.field._model import NeuralField
 from tsnn_lab.recipes.flow._model import SplineFlow
+from tsnn_lab.recipes.importance._integral import Integral
+from tsnn_lab.recipes.importance._model import ImportanceSampler
 from tsnn_lab.runtime._array import DeviceArray, to_device
 from tsnn_lab.runtime._device import KernelStats, kernel_stats
 from tsnn_lab.runtime._selection import DeviceInfo, devices
@@ -38,12 +42,16 @@ __all__ = [
     "DeviceError",
     "DeviceInfo",
     "DeviceWarning",
+    "EnvironmentMap",
     "History",
+    "ImportanceSampler",
     "InputError",
+    "Integral",
     "KernelStats",
     "NeuralField",
     "Report",
     "ShaderError",
+    "Slang",
     "SplineFlow",
     "TrainingWarning",
     "datasets",

@@ -1,6 +1,6 @@
 // The entry points of SplineFlow.
 
-import recipes.flow_shape;
+import recipes.flow_query;
 import tsnn.flows.marginal;
 import tsnn.numerics;
 import tsnn.optimizers.step;
@@ -40,56 +40,6 @@ void train(uint3 thread: SV_DispatchThreadID, uniform TrainArguments args)
     model.mapCoordinates(state);
     model.flow.record(state, args.tape, first);
     args.step.addLosses(model.learn(state, args.step.mask(first), args.tape, first, args.step.gradients));
-}
-
-/// What every query has.
-struct Query
-{
-    Model model;
-    RowRange range;
-    InputRows context;
-    /// The rows that share one row of the context.
-    uint contextRepeat;
-    /// Raw points for `logProb` and `gradient`, and latent points or nothing for `draw`.
-    InputRows source;
-    OutputRows result;
-    OutputRows logProbs;
-    float logConstant;
-
-    /// The source as it is, and the context through its marginal maps.
-    State load(uint first)
-    {
-        var rows = range.rowsFrom(first);
-        var state = Model.begin();
-        Model.read(state, 0, source.columns, source, rows);
-        if (model.contextDims > 0)
-        {
-            for (int lane = 0; lane < kLanes; lane++)
-                rows[lane] = (rows[lane] + range.first % contextRepeat) / contextRepeat;
-            Model.read(state, model.dims, model.contextDims, context, rows);
-            model.mapContext(state);
-        }
-        return state;
-    }
-
-    void store(uint first, __constref State state)
-    {
-        for (int lane = 0; lane < kLanes && first + lane < range.count; lane++)
-        {
-            for (uint i = 0; i < result.columns; i++)
-                result.set(first + lane, i, state.point.at[i][lane]);
-            logProbs.set(first + lane, 0, state.logDet[lane] + logConstant);
-        }
-    }
-
-    /// Latent coordinates with a uniform prior are in (0, 1) outside the kernels.
-    void rescaleUniform(inout State state, float scale, float shift)
-    {
-        for (uint i = 0; i < model.dims; i++)
-            if (model.isNormal(i) == 0)
-                for (int lane = 0; lane < kLanes; lane++)
-                    state.point.at[i][lane] = state.point.at[i][lane] * scale + shift;
-    }
 }
 
 struct LogProbArguments

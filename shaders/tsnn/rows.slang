@@ -1,6 +1,6 @@
 // Row-major arrays as the inputs and outputs of a launch, which may cover only part of each.
 
-import tsnn.batch;
+__exported import tsnn.batch;
 
 struct InputRows
 {

@@ -4,16 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab._errors import InputError
-
-_LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)  # Rec. 709
+from tsnn_lab.io._image import luminance
 
 
 def pixel_masses(image: NDArray[np.float32], invert: bool) -> NDArray[np.float64]:
     """(h, w) brightness, or darkness, times opacity."""
     channels = image.shape[2]
-    if channels > 4:
-        raise InputError(f"image must have 1 to 4 channels (grey or RGB, alpha), got {channels}.")
-    mass = (image[..., :3] @ _LUMINANCE if channels >= 3 else image[..., 0]).astype(np.float64)
+    mass = luminance(image)
     if mass.min() < 0:
         raise InputError(f"image must not be negative, but its brightness falls to {mass.min():g}.")
     if invert:

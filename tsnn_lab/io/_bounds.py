@@ -20,6 +20,13 @@ def resolve_bounds(bounds: Any, table: Table) -> NDArray[np.float64]:
     return limits
 
 
+def count_pairs(bounds: Any) -> int | None:
+    """The number of columns that `bounds` implies, if any. A lone pair implies one."""
+    if _is_pair(bounds):
+        return 1
+    return len(bounds) if isinstance(bounds, tuple | list | np.ndarray) else None
+
+
 def _is_pair(value: Any) -> bool:
     return (
         isinstance(value, tuple | list | np.ndarray)

@@ -66,6 +66,16 @@ def as_image(x: Any, name: str) -> Pixels:
     return _as_pixels(real_array(x, name), name)
 
 
+def luminance(pixels: Pixels) -> NDArray[np.float64]:
+    """The Rec. 709 sum of the stored values, or the grey, without any alpha."""
+    if pixels.shape[2] > 4:
+        raise InputError(
+            f"image must have 1 to 4 channels (grey or RGB, alpha), got {pixels.shape[2]}."
+        )
+    weights = [0.2126, 0.7152, 0.0722] if pixels.shape[2] > 2 else [1.0]
+    return np.asarray(pixels[..., : len(weights)] @ np.array(weights))
+
+
 def write_image(path: PathLike, image: Any) -> None:
     """Write an 8-bit PNG, JPEG, PPM or PGM, by the extension. Values are clipped to 0-1."""
     file = as_path(path)

@@ -2,7 +2,9 @@
 
 import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from types import MappingProxyType
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -58,6 +60,8 @@ class Structure(ABC):
     """All that a fit fixes before its first step: the network's shape and the data's scaling."""
 
     layout: Layout
+    code: Mapping[str, str] = MappingProxyType({})
+    """The user's own Slang, and the names in it that the model calls."""
 
     @abstractmethod
     def to_saved(self) -> tuple[dict[str, Any], Arrays]: ...
@@ -269,6 +273,8 @@ class Recipe(ABC, Generic[StructureT]):
             "structure": structure,
             "step": fitted.state.step,
         }
+        if fitted.structure.code:
+            record["code"] = fitted.structure.code
         arrays = {**arrays, "weights": fitted.weights}
         if training_state:
             record["training"], more = fitted.state.to_saved()
@@ -278,6 +284,7 @@ class Recipe(ABC, Generic[StructureT]):
     @classmethod
     def _decode_fit(cls, record: dict[str, Any], arrays: Arrays) -> Fitted[StructureT]:
         structure = cls._load_structure(record["structure"], arrays)
+        structure.code = {str(name): str(text) for name, text in record.get("code", {}).items()}
         count, weights = structure.layout.count, arrays["weights"]
         if (
             weights.shape != (count,)
@@ -353,10 +360,15 @@ def load(path: PathLike, *, device: str | None = None, trust_code: bool = False)
     Args:
         path: The file.
         device: Where the model will run. It need not be where it was trained.
-        trust_code: Allows a file that holds Slang source. This version writes none.
+        trust_code: Allows a file that holds Slang source, which runs with your privileges.
     """
     requested_kind(device)
     record, arrays = _model_file.decode(_model_file.read(path), str(path))
+    if "code" in record and trust_code is not True:
+        raise InputError(
+            f"{path} holds Slang source, which can do anything that a program can. If you trust "
+            "where the file came from, pass trust_code=True."
+        )
     try:
         recipe = _RECIPES[record["recipe"]]
         settings = {name: from_json(value) for name, value in record["settings"].items()}

@@ -20,7 +20,7 @@ from tsnn_lab._errors import DeviceError, ShaderError
 from tsnn_lab._resources import resource_folder
 from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._arguments import layout_from_reflection
-from tsnn_lab.runtime._device import Device, KernelSpec, count_kernel
+from tsnn_lab.runtime._device import USER_CODE_FILE, Device, KernelSpec, count_kernel
 
 TIMEOUT_SECONDS = 600
 JOB_SCRIPT = Path(__file__).with_name("_compile_job.py")
@@ -70,6 +70,7 @@ def kernel_job(spec: KernelSpec, toolchain: Toolchain) -> Job:
     ]
     files = [path for path in sorted(shaders.rglob("*")) if path.is_file()]
     sources = [_cache.digest(path.read_bytes()) for path in (JOB_SCRIPT, source, *files)]
+    sources.append(spec.user_code)
     key = _cache.digest([sources, options, slang_version, toolchain.identity, toolchain.options])
     fields = {
         **toolchain.options,
@@ -77,7 +78,8 @@ def kernel_job(spec: KernelSpec, toolchain: Toolchain) -> Job:
         "entry": spec.entry,
         "include": str(shaders),
         "slang": library,
-        "slang_arguments": [str(source), "-I", str(shaders), *options],
+        "slang_arguments": [str(source), "-I", str(shaders), "-I", ".", *options],
+        "user_code": spec.user_code,
     }
     return Job(f"The kernel {spec.entry} of {spec.path}", key, fields)
 
@@ -118,6 +120,7 @@ def _started(job: Job) -> Iterator[tuple["subprocess.Popen[bytes]", Path]]:
     with tempfile.TemporaryDirectory(prefix="tsnn-lab-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         (folder / "job.json").write_text(json.dumps(job.fields), encoding="utf-8")
+        (folder / USER_CODE_FILE).write_text(job.fields.get("user_code", ""), encoding="utf-8")
         with (folder / "log").open("wb") as output:
             process = subprocess.Popen(
                 [sys.executable, "-I", "-S", str(JOB_SCRIPT), name],

@@ -42,8 +42,8 @@ class CpuBuffer(AddressedBuffer):
         self._bytes = memory[-memory.ctypes.data % _CACHE_LINE :][: self.nbytes]
         self.address = self._bytes.ctypes.data
 
-    def write(self, array: NDArray[Any]) -> None:
-        self._bytes[: array.nbytes] = array.reshape(-1).view(np.uint8)
+    def write(self, array: NDArray[Any], offset: int = 0) -> None:
+        self._bytes[offset:][: array.nbytes] = array.reshape(-1).view(np.uint8)
 
     def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> NDArray[Any]:
         return self._bytes.view(dtype)[:count].copy()

@@ -44,9 +44,9 @@ class CudaBuffer(AddressedBuffer):
         weakref.finalize(self, driver.free, self.address).atexit = False
         self.clear()
 
-    def write(self, array: NDArray[Any]) -> None:
-        source = c_void_p(array.ctypes.data)
-        self._driver.call("cuMemcpyHtoD_v2", self._pointer, source, c_size_t(array.nbytes))
+    def write(self, array: NDArray[Any], offset: int = 0) -> None:
+        source, target = c_void_p(array.ctypes.data), c_uint64(self.address + offset)
+        self._driver.call("cuMemcpyHtoD_v2", target, source, c_size_t(array.nbytes))
 
     def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> NDArray[Any]:
         array = np.empty(self.nbytes // np.dtype(dtype).itemsize if count is None else count, dtype)

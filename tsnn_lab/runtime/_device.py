@@ -15,6 +15,8 @@ from tsnn_lab._errors import DeviceError
 
 log = logging.getLogger("tsnn_lab")
 
+USER_CODE_FILE = "user_code.slang"
+
 Arguments = Mapping[str, Any]
 """A kernel's `args` struct by field name: numbers, tuples, buffers, and mappings for structs."""
 
@@ -63,6 +65,8 @@ class KernelSpec:
     macros: tuple[tuple[str, str], ...] = ()
     half: bool = False
     """Whether the kernel may use half-precision matrix units."""
+    user_code: str = ""
+    """The source of the module `user_code`, if the kernel imports it."""
 
     @classmethod
     def of(cls, path: str, entry: str, macros: Mapping[str, object], half: bool) -> "KernelSpec":
@@ -111,8 +115,8 @@ class Buffer(ABC):
     nbytes: int
 
     @abstractmethod
-    def write(self, array: NDArray[Any]) -> None:
-        """Overwrite the start of the buffer with a contiguous array."""
+    def write(self, array: NDArray[Any], offset: int = 0) -> None:
+        """Overwrite the buffer, from the byte at `offset`, with a contiguous array."""
 
     @abstractmethod
     def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> NDArray[Any]:

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from tsnn_lab._errors import DeviceError, InputError, ShaderError
 from tsnn_lab._resources import resource_folder
 from tsnn_lab.runtime._device import (
     PORTABLE,
+    USER_CODE_FILE,
     Arguments,
     Backend,
     Buffer,
@@ -48,12 +51,16 @@ class GraphicsBuffer(Buffer):
             self.handle = device.handle.create_buffer(size=self.nbytes, usage=_USAGE)
         self.clear()
 
-    def write(self, array: NDArray[Any]) -> None:
-        if array.size:
-            with self._device.guarded():
+    def write(self, array: NDArray[Any], offset: int = 0) -> None:
+        if not array.size:
+            return
+        data = np.require(array.reshape(-1).view(np.uint8), None, "W")  # slangpy insists
+        with self._device.guarded():
+            if offset:
+                self._device.encoder().upload_buffer_data(self.handle, offset, data)
+            else:
                 self._device.submit()
-                # slangpy takes no read-only array.
-                self.handle.copy_from_numpy(np.require(array.reshape(-1).view(np.uint8), None, "W"))
+                self.handle.copy_from_numpy(data)
 
     def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> NDArray[Any]:
         with self._device.guarded():
@@ -76,12 +83,13 @@ class GraphicsKernel(Kernel):
         self.backend = device.backend(spec.half)
         shaders = resource_folder("shaders")
         options: Any = {
-            "include_paths": [shaders],
             "defines": dict(spec.macros),
             "disable_warnings": _QUIET_WARNINGS,
         }
         try:
-            with device.lock:
+            with device.lock, tempfile.TemporaryDirectory(prefix="tsnn-lab-") as folder:
+                Path(folder, USER_CODE_FILE).write_text(spec.user_code, encoding="utf-8")
+                options["include_paths"] = [shaders, Path(folder)]
                 session = device.handle.create_slang_session(compiler_options=options)
                 self.program = session.load_program(str(shaders / spec.path), [spec.entry])
                 self.pipeline = device.handle.create_compute_pipeline(self.program)

@@ -40,3 +40,18 @@ def deferred_interrupt() -> Iterator[threading.Event]:
         yield requested
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@contextlib.contextmanager
+def immediate_interrupt() -> Iterator[None]:
+    """Let Ctrl-C raise at once inside `deferred_interrupt`, for work that is safe to abandon."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    handler = signal.getsignal(signal.SIGINT)
+    if not on_main_thread or getattr(handler, "__module__", None) != __name__:
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)

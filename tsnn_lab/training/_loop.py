@@ -68,6 +68,7 @@ class Run:
         state = self._state
         until_check = self._interval - (state.step - state.start) % self._interval
         count = min(self._chunk, until_check, self._stop - state.step)
+        count = min(count, self._objective.prepare_chunk(state.step) or count)
         began = time.perf_counter()
         with self._objective.device.lock:
             losses = self._stepper.run(state.step, count, state.pace)
@@ -132,6 +133,7 @@ class Run:
             if not self._objective.validation_rows or self._validate(present) < self._best_loss:
                 chosen, chosen_step = present, state.step
             state.arrays = {**self._stepper.snapshot(), "best": layout.unpad(self._best.read())}
+            state.arrays |= self._objective.snapshot()
         else:
             state.end_schedule()
         old = state.history

@@ -1,9 +1,14 @@
 """What a recipe gives the training loop: its data and its loss, on a device."""
 
 from abc import ABC, abstractmethod
+from typing import Any
+
+from numpy.typing import NDArray
 
 from tsnn_lab.nn._layout import Layout
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec, Launch
+
+OWN_STATE = "objective."
 
 
 class Objective(ABC):
@@ -27,14 +32,23 @@ class Objective(ABC):
     def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
         """The training kernel's arguments, but for `step`."""
 
-    @abstractmethod
-    def prepare_step(self, step: int, launch: Launch) -> None:
+    def prepare_chunk(self, step: int) -> int | None:  # noqa: B027 (most objectives need none)
+        """Slow work before this step, outside the device's lock, which an interrupt may cut short.
+
+        Returns the most steps to take before the next call.
+        """
+
+    def prepare_step(self, step: int, launch: Launch) -> None:  # noqa: B027
         """Put in place the data that this step draws from."""
 
-    @abstractmethod
-    def validation_loss(self, values: Buffer) -> float:
-        """The loss of these master values on the rows held back."""
+    def snapshot(self) -> dict[str, NDArray[Any]]:
+        """What else an interrupted schedule needs to go on. The names begin with `OWN_STATE`."""
+        return {}
 
-    @abstractmethod
+    def validation_loss(self, values: Buffer) -> float:
+        """The loss of these master values on the rows held back, if there are any."""
+        raise NotImplementedError
+
     def is_clearly_worse(self, loss: float, best: float) -> bool:
         """Whether a validation loss is far enough above the best to be a reason to stop."""
+        return False

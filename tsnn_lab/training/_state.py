@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tsnn_lab._checks import check_int
 from tsnn_lab.nn._layout import CELL_WORDS, Layout
 from tsnn_lab.training._history import History
+from tsnn_lab.training._objective import OWN_STATE
 
 _LATER_LR_FACTOR = 0.3
 """A schedule after the first starts from trained weights, which a full rate would shake."""
@@ -84,6 +85,7 @@ class TrainingState:
             if arrays[name].shape != (sizes[name],) or arrays[name].itemsize != 4:
                 raise ValueError(f"the training state's {name!r} has the wrong size.")
             state.arrays[name] = arrays[name]
+        state.arrays |= {name: a for name, a in arrays.items() if name.startswith(OWN_STATE)}
         if (state.remaining or state.arrays) and "values" not in state.arrays:
             raise ValueError("the training state has no weights.")
         return state

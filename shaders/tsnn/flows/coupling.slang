@@ -16,6 +16,8 @@ static const float kGradientLimit = 1000;
 
 interface IFlow<let Size : int>
 {
+    uint depth();
+
     /// Through all the layers, from the data's side.
     void toLatent(inout FlowState<Size> state);
 
@@ -50,6 +52,8 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
     uint dims;
     uint slots;
     uint layers;
+
+    uint depth() { return layers; }
 
     property uint heads { get { return dims - dims / 2; } }
 

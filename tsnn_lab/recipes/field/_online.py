@@ -12,18 +12,10 @@ from tsnn_lab.recipes._streams import Stream
 from tsnn_lab.recipes.field._objective import FieldObjective
 from tsnn_lab.recipes.field._structure import FieldStructure
 from tsnn_lab.runtime._array import DeviceArray, buffer_on
-from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch
+from tsnn_lab.runtime._device import Arguments, Buffer, Device
 from tsnn_lab.training._rows import GIVEN, rows_arguments
 from tsnn_lab.training._state import Pace
 from tsnn_lab.training._stepper import Stepper
-
-
-class _BatchObjective(FieldObjective):
-    def prepare_step(self, step: int, launch: Launch) -> None:
-        """`OnlineTraining.step` has put the batch in place."""
-
-    def validation_loss(self, values: Buffer) -> float:
-        raise AssertionError("online training holds no rows back")
 
 
 class OnlineTraining:
@@ -40,7 +32,7 @@ class OnlineTraining:
         self.device, self.capacity, self.half = device, capacity, half
         self._fitted = fitted
         structure, plan, state = fitted.structure, fitted.plan, fitted.state
-        self._objective = _BatchObjective(
+        self._objective = FieldObjective(
             device, structure, replace(plan, batch_size=capacity), half
         )
         self._objective.data_arguments = {

@@ -328,7 +328,8 @@ class SplineFlow(Recipe[FlowStructure]):
 
     def _queries(self) -> Queries:
         structure = self._require_fit().structure
-        return Queries(*self._device_weights(), structure, self._precision() == "half")
+        device, weights = self._device_weights()
+        return Queries(device, weights.arguments, structure, self._precision() == "half")
 
     def _objective(self, fitted: Fitted[FlowStructure], device: Device) -> Objective:
         half = self._precision() != "float32"

@@ -9,7 +9,6 @@ from tsnn_lab._checks import Seed, check_int, draw_key, generator
 from tsnn_lab._errors import DataWarning, InputError, warn
 from tsnn_lab.io._columns import open_table
 from tsnn_lab.io._table import CHUNK_VALUES, query_table, require_finite
-from tsnn_lab.nn._weights import Weights
 from tsnn_lab.recipes._streams import (
     MAX_ROWS,
     NOTHING,
@@ -27,7 +26,7 @@ from tsnn_lab.runtime._device import Arguments, Device
 
 class Queries:
     def __init__(
-        self, device: Device, weights: Weights, structure: FlowStructure, half: bool
+        self, device: Device, weights: Arguments, structure: FlowStructure, half: bool
     ) -> None:
         self._device = device
         self._weights = weights
@@ -98,11 +97,21 @@ class Queries:
         shape, contexts = self._sample_shape(n, context)
         rows = check_int("The number of samples", np.prod(shape, dtype=object), 0, MAX_ROWS)
         samples = output_array(out[0], (*shape, self._dims), np.float64)
-        points = Stream(samples, self._dims, self._structure.marginals.unscale)
+        points = Stream(samples, self._dims, self._unscale)
         log_probs = self._log_probs(out[1], shape) if with_log_probs else NOTHING
-        more = {"key": draw_key(generator(seed)), "stages": self._structure.shape.layers + 1}
+        more = self._draw_arguments(draw_key(generator(seed)))
         self._run("draw", rows, points, more, context=contexts, result=points, logProbs=log_probs)
         return samples, log_probs.array
+
+    def _draw_arguments(self, key: tuple[int, int]) -> Arguments:
+        return {"key": key, "stages": self._structure.shape.layers + 1}
+
+    def _is_scaled(self, points: Stream) -> bool:
+        """Whether the host, and not the kernel, applies the marginals' centres and widths."""
+        return not points.on_device
+
+    def _unscale(self, points: NDArray[np.float32]) -> NDArray[np.float64]:
+        return self._structure.marginals.unscale(points)
 
     def _sample_shape(self, n: Any, context: Any) -> tuple[tuple[int, ...], Stream]:
         columns = self._structure.schema.context
@@ -184,10 +193,10 @@ class Queries:
                     "Use NumPy arrays, or centre and scale the data before fitting.",
                     DataWarning,
                 )
-        [kernel] = self._device.kernels(structure.shape.kernel(entry, self._half))
+        [kernel] = self._device.kernels(structure.kernel(entry, self._half))
         query = {
             "model": structure.model_arguments(
-                self._device, self._weights.arguments, not points.on_device, not context.on_device
+                self._device, self._weights, self._is_scaled(points), not context.on_device
             ),
             "contextRepeat": context.repeat,
             "logConstant": structure.log_constant if log_probs.on_device else 0.0,

@@ -15,7 +15,7 @@ from tsnn_lab.recipes.flow._marginals import Domain, Marginals
 from tsnn_lab.recipes.flow._samples import Schema
 from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.recipes.flow._support import Support
-from tsnn_lab.runtime._device import Arguments, Buffer, Device
+from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
 
 # `View` of flows/state.slang, in its place in a wire
 _PLAIN, _COSINE, _SINE, _UNUSED = (view << 8 for view in range(4))
@@ -73,6 +73,9 @@ class FlowStructure(Structure):
             "dims": shape.dims,
             "contextDims": shape.context,
         }
+
+    def kernel(self, entry: str, half: bool) -> KernelSpec:
+        return self.shape.kernel(entry, half)
 
     def tape_arguments(self, device: Device, samples: int, half: bool) -> Arguments:
         stride = round_up(samples, device.backend(half).group_samples)

@@ -1,0 +1,76 @@
+// A flow mixed with a broad, fixed density, so that no region is lost (Hesterberg's defensive mixture).
+
+import tsnn.numerics;
+import tsnn.random;
+__exported import tsnn.flows.density;
+__exported import tsnn.sampling.unit_points;
+
+/// The broad density is uniform on an interval, and logistic with this scale on the line.
+static const float kBroadScale = 1.2;
+/// Unit coordinates stay this far from 0 and 1.
+static const float kUnitMargin = 6e-8;
+
+struct Proposal<let Size : int, Flow : IFlow<Size>>
+{
+    typealias State = FlowState<Size>;
+
+    Density<Size, Flow> density;
+    /// The broad density's share, below 1.
+    float defensive;
+
+    /// Draws the rows from `first`, as the flow's layers see them. The first coordinate of a unit
+    /// point also picks the component, which stratifies that choice.
+    void draw(inout State state, UnitPoints points, uint first)
+    {
+        let picks = points.coordinate(0, first);
+        var broad = state.point;
+        for (uint i = 0; i < density.dims; i++)
+        {
+            let words = points.coordinate(i, first);
+            let cut = i == 0 ? defensive : 0;
+            float units[kLanes];
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                let u = toUnitInterval(words[lane]);
+                units[lane] = clamp(select(u < cut, u / max(cut, 1e-30), (u - cut) / (1 - cut)), kUnitMargin, 1 - kUnitMargin);
+                broad.at[i][lane] = kSplineBound * (2 * units[lane] - 1);
+                state.point.at[i][lane] = broad.at[i][lane];
+            }
+            if (density.isNormal(i) > 0)
+                for (int lane = 0; lane < kLanes; lane++)
+                {
+                    broad.at[i][lane] = kBroadScale * log(units[lane] / (1 - units[lane]));
+                    state.point.at[i][lane] = normalQuantile(units[lane]);
+                }
+        }
+        let logDet = state.logDet;
+        density.flow.fromLatent(state, density.flow.depth());
+        state.logDet = logDet;
+        for (uint i = 0; i < density.dims; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+                state.point.at[i][lane] = select(toUnitInterval(picks[lane]) < defensive, broad.at[i][lane], state.point.at[i][lane]);
+    }
+
+    /// Adds the mixture's log density, less the prior's constant, to `logDet`. The points stay.
+    void addLogDensity(inout State state)
+    {
+        var latent = state;
+        float broad[kLanes];
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            latent.logDet[lane] = log(1 - defensive);
+            broad[lane] = select(defensive > 0, log(max(defensive, 1e-30)), -1e30);
+        }
+        density.flow.toLatent(latent);
+        density.addLogPrior(latent);
+        for (uint i = 0; i < density.dims; i++)
+            if (density.isNormal(i) > 0)
+                for (int lane = 0; lane < kLanes; lane++)
+                {
+                    let t = state.point.at[i][lane] / kBroadScale;
+                    broad[lane] += log(sqrt(2 * kPi) / kBroadScale) + t - 2 * softplus(t);
+                }
+        for (int lane = 0; lane < kLanes; lane++)
+            state.logDet[lane] += max(latent.logDet[lane], broad[lane]) + softplus(-abs(latent.logDet[lane] - broad[lane]));
+    }
+}

@@ -1,0 +1,185 @@
+"""Integrals from independent replicates of a design, with their diagnostics."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tsnn_lab._checks import draw_key
+from tsnn_lab._errors import InputError
+from tsnn_lab.metrics import Estimate
+from tsnn_lab.metrics._pareto import pareto_shape, tail_length
+from tsnn_lab.recipes.importance._blocks import Blocks, Floats
+from tsnn_lab.recipes.importance._evaluator import Draws, Evaluator, FusedEvaluator
+from tsnn_lab.recipes.importance._integral import Integral
+from tsnn_lab.recipes.importance._sobol import MAX_BITS, Design
+from tsnn_lab.recipes.importance._structure import SamplerStructure
+from tsnn_lab.recipes.importance._targets import one_value_a_row
+
+REPLICATES = 24
+_CHUNK_ROWS = 1 << 18
+_KEPT_WEIGHTS = 1 << 14
+_ROUNDING = 2e-6
+"""The relative error that densities in float32 can leave in every replicate alike."""
+_FEWEST_EFFECTIVE = 50
+_EXPLORING_SHARE = 0.2
+"""About this share of training's evaluations is spread over the whole domain."""
+
+Functions = Mapping[str, Callable[..., Any]]
+
+
+class _Tally:
+    """Running sums of weights, in units of the largest so far."""
+
+    def __init__(self, tail: int) -> None:
+        self.log_unit = -math.inf
+        self.total = self.squares = self.squares_times_density = 0.0
+        self.log_tail = np.empty(0)
+        self._tail = tail
+        self._parts: list[tuple[float, Floats]] = []
+
+    def add(self, blocks: Blocks, sums: Callable[[Floats], Floats]) -> None:
+        """`sums` turns the blocks' signed weights into figures for each replicate."""
+        log_unit = max(self.log_unit, blocks.log_largest.max())
+        base = log_unit if log_unit > -math.inf else 0.0
+        scales, shrink = np.exp(blocks.log_largest - base), math.exp(self.log_unit - base)
+        self.log_unit = log_unit
+        self.total = self.total * shrink + float(scales @ blocks.total)
+        self.squares = self.squares * shrink**2 + float(scales**2 @ blocks.squares)
+        self.squares_times_density *= shrink**2
+        self.squares_times_density += scales**2 @ blocks.squares_times_density
+        self._parts.append((log_unit, sums(scales * blocks.signed)))
+        logs = np.r_[self.log_tail, blocks.log_largest]
+        self.log_tail = logs[np.argpartition(logs, -min(self._tail, len(logs)))[-self._tail :]]
+
+    def replicates(self) -> Floats:
+        base = self.log_unit if self.log_unit > -math.inf else 0.0
+        return np.concatenate([part * math.exp(unit - base) for unit, part in self._parts])
+
+
+def integrate(
+    evaluator: Evaluator,
+    structure: SamplerStructure,
+    n: int,
+    context: Floats,
+    sobol: bool,
+    functions: Functions,
+    rng: np.random.Generator,
+) -> Integral:
+    bits = min((n // REPLICATES).bit_length() - 1, MAX_BITS)
+    size, count = 1 << bits, n >> bits
+    # A device sends sums over blocks. With this many, few of the tail's weights share one.
+    block = min(1 << max(int(math.sqrt(n) / 24).bit_length() - 1, 0), size)
+    levels = [size >> k for k in range(7, -1, -1) if size >> k >= block]
+    tally, weights = _Tally(tail_length(size * count) + 1), np.empty(0)
+    at_once = max(_CHUNK_ROWS // size, 1)
+    for first in range(0, count, at_once):
+        rows = min(at_once, count - first) * size
+        design = Design(draw_key(rng), structure.defensive, bits * sobol)
+        values = np.empty((0, 1))
+        if functions or not isinstance(evaluator, FusedEvaluator):
+            draws = evaluator.draws(design, rows, context)
+            blocks, values = draws.blocks(), _values(functions, draws)
+            log_weights = draws.log_weights
+        else:
+            kept = min(rows, _KEPT_WEIGHTS) * (not first)
+            blocks, log_weights = evaluator.blocks(design, rows, context, block, kept)
+        weights = weights if first else log_weights[:_KEPT_WEIGHTS]
+
+        def sums(signed: Floats, rows: int = rows, values: Floats = values) -> Floats:
+            """For each replicate: the mean weight at each level, then that times each function."""
+            by_replicate = signed.reshape(rows // size, -1)
+            per_row = by_replicate.shape[1] / size
+            means = [by_replicate[:, : int(m * per_row)].sum(axis=1) / m for m in levels]
+            means += [(signed * v).reshape(by_replicate.shape).mean(axis=1) for v in values]
+            return np.column_stack(means)
+
+        tally.add(blocks, sums)
+    return _result(tally, structure, size * count, np.array(levels), list(functions), weights)
+
+
+def _values(functions: Functions, draws: Draws) -> Floats:
+    """(functions, rows), with zeros where the target is zero."""
+    values = np.zeros((len(functions), len(draws.points)))
+    for row, (name, function) in zip(values, functions.items(), strict=True):
+        found = one_value_a_row(function(draws.points.copy()), len(row), f"The function {name!r}")
+        np.copyto(row, found, where=draws.log_weights > -np.inf)
+        for bad in np.flatnonzero(~np.isfinite(row)):
+            raise InputError(
+                f"The function {name!r} is {row[bad]} at {draws.points[bad].tolist()}."
+            )
+    return values
+
+
+def _result(
+    tally: _Tally,
+    structure: SamplerStructure,
+    n: int,
+    levels: Floats,
+    names: list[str],
+    log_weights: Floats,
+) -> Integral:
+    if tally.total == 0:
+        message = (
+            f"The target was zero at all {n:,} points, so the estimate is 0. If it is not zero "
+            "everywhere, narrow the bounds, pass init=, or return its log with log=True."
+        )
+        unknown = {name: Estimate(math.nan, math.inf) for name in names}
+        return Integral(0.0, 0.0, -math.inf, math.inf, 0.0, math.nan, n, 0.0, unknown, (message,))
+    by_level, weighted = np.split(tally.replicates(), [len(levels)], axis=1)
+    count, means = len(by_level), by_level[:, -1]
+    mean, size = means.mean(), tally.total / n
+    errors = np.hypot(by_level.std(axis=0, ddof=1) / math.sqrt(count), _ROUNDING * size)
+    ess = tally.total**2 / tally.squares
+    shape = pareto_shape(np.exp(tally.log_tail - tally.log_unit))
+
+    marginals = structure.marginals
+    log_volume = np.log(marginals.upper - marginals.lower).sum()
+    with np.errstate(all="ignore"):
+        # The mean square of a uniform point's estimate.
+        square = tally.squares_times_density / n * np.exp(structure.log_constant + log_volume)
+        square = square if np.isfinite(log_volume) else np.nan
+        uniform = np.sqrt(np.maximum(square - mean**2, 0) / n)
+        value, error, uniform = (
+            float(np.sign(x) * np.exp(np.log(np.abs(x)) + tally.log_unit))
+            for x in (mean, errors[-1], uniform)
+        )
+        log_value, relative = float(np.log(mean) + tally.log_unit), errors / abs(mean)
+        ratios = weighted.mean(axis=0) / mean
+        spreads = (weighted - ratios * means[:, None]).std(axis=0, ddof=1) / abs(mean)
+    expectations = {
+        name: Estimate(float(ratio), float(spread / math.sqrt(count)))
+        for name, ratio, spread in zip(names, ratios, spreads, strict=True)
+    }
+    explored = _EXPLORING_SHARE * structure.evals + structure.defensive * n
+    warnings = _warnings(
+        ess, shape, tally, math.nan if structure.log else size**2 / square, explored
+    )
+    return Integral(
+        *(value, error, log_value, float(relative[-1]), float(ess), shape, n, uniform),
+        *(expectations, warnings, (levels * count, relative)),
+        np.exp(log_weights - tally.log_unit) / size,
+    )
+
+
+def _warnings(
+    ess: float, shape: float, tally: _Tally, filled: float, explored: float
+) -> tuple[str, ...]:
+    """`filled` is the share of the domain that the target's mass takes up."""
+    warnings = []
+    cure = "Train with more evals, or raise defensive."
+    if ess < _FEWEST_EFFECTIVE:
+        warnings.append(f"The estimate rests on only {ess:.3g} effective points. {cure}")
+    # A heavy tail does no harm while even its largest weight is a small part of the variance.
+    elif shape > 0.7 and tally.total < 1000:
+        warnings.append(
+            f"The weights have a heavy tail (Pareto k = {shape:.2f}), so the value and its error "
+            f"may both be too low. {cure}"
+        )
+    if filled * explored < 3:
+        warnings.append(
+            f"The target fills {filled:.1g} of its domain, so another peak as narrow could have "
+            "been missed. If there may be one, narrow the bounds, use more evals, or pass init=."
+        )
+    return tuple(warnings)

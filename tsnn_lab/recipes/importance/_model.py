@@ -1,0 +1,409 @@
+"""ImportanceSampler."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._checks import Seed, check_choice, check_flag, check_int, draw_key, generator
+from tsnn_lab._environment import EnvironmentMap
+from tsnn_lab._errors import InputError, TrainingWarning, warn
+from tsnn_lab._report import Report
+from tsnn_lab._slang import Slang
+from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.nn._encodings import ScalarEncoding
+from tsnn_lab.nn._optimizers import Optimizer
+from tsnn_lab.recipes._recipe import Fitted, Recipe
+from tsnn_lab.recipes._streams import Stream, run_over_rows
+from tsnn_lab.recipes.flow._context import ContextColumns
+from tsnn_lab.recipes.flow._marginals import Marginals
+from tsnn_lab.recipes.flow._samples import Schema
+from tsnn_lab.recipes.flow._shape import FlowShape
+from tsnn_lab.recipes.flow._structure import FlowStructure
+from tsnn_lab.recipes.flow._support import Support
+from tsnn_lab.recipes.importance import _defaults, _setup
+from tsnn_lab.recipes.importance._blocks import Floats
+from tsnn_lab.recipes.importance._evaluator import Evaluator
+from tsnn_lab.recipes.importance._integral import Integral
+from tsnn_lab.recipes.importance._objective import DivergenceObjective, Problem
+from tsnn_lab.recipes.importance._queries import ProposalQueries
+from tsnn_lab.recipes.importance._sobol import Design
+from tsnn_lab.recipes.importance._structure import BLOCK, SamplerStructure
+from tsnn_lab.recipes.importance._targets import Target, logs_and_signs
+from tsnn_lab.runtime._device import Device
+from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.training._objective import Objective
+
+_SEARCH_SHARE = 4
+"""The search for an unbounded target's mass may use one in this many of the evaluations."""
+_MAX_RESAMPLED = 1 << 26
+
+
+class ImportanceSampler(Recipe[SamplerStructure]):
+    """Learns a proposal for an unnormalised target, to integrate it or to sample from it.
+
+    The proposal is a spline flow (Mueller et al., 2019), mixed with a broad density. A setting left
+    as None is chosen from the problem; `config` shows what was used.
+
+    Args:
+        evals: The most evaluations of the target that `fit` may make.
+        loss: "kl", or "chi2" for the variance of the weights.
+        defensive: The broad density's share of the draws.
+        layers: The number of coupling layers, up to 64.
+        bins: The pieces of each spline, from 2 to 64.
+        hidden: The widths of each layer's network.
+        encoding: A part of `tsnn_lab.nn` whose features the networks see beside their inputs.
+        steps: The length of the training schedule. More steps reuse each evaluation more often.
+        batch_size: The stored evaluations drawn for each step.
+        lr: The peak learning rate.
+        optimizer: A part of `tsnn_lab.nn`.
+        seed: Fixes the initial weights and training's draws.
+        precision: "auto" trains on half operands where the device has them and answers in float32;
+            "half" also answers with them; "float32" never uses them.
+        device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
+    """
+
+    _saved_name = "ImportanceSampler"
+    early_stopping = False
+
+    def __init__(
+        self,
+        *,
+        evals: int | None = None,
+        loss: str = "kl",
+        defensive: float = _defaults.DEFENSIVE,
+        layers: int | None = None,
+        bins: int | None = None,
+        hidden: tuple[int, ...] | None = None,
+        encoding: ScalarEncoding | None = None,
+        steps: int | None = None,
+        batch_size: int | None = None,
+        lr: float | None = None,
+        optimizer: Optimizer | None = None,
+        seed: Seed = 0,
+        precision: str | None = None,
+        device: str | None = None,
+        **misspelt: Any,
+    ) -> None:
+        self.evals = evals
+        self.loss = loss
+        self.defensive = defensive
+        self.layers = layers
+        self.bins = bins
+        self.hidden = hidden
+        self.encoding = encoding
+        self.steps = steps
+        self.batch_size = batch_size
+        self.lr = lr
+        self.optimizer = optimizer
+        self.seed = seed
+        self.precision = precision
+        self.device = device
+        self.set_params(**misspelt)
+
+    # Training
+
+    def fit(
+        self,
+        target: Any,
+        bounds: Any = None,
+        *,
+        dim: int | None = None,
+        log: bool = False,
+        sphere: bool | None = None,
+        context: Any = None,
+        init: Any = None,
+        executor: Any = None,
+        progress: bool = True,
+    ) -> Self:
+        """Learn a proposal afresh, and return the model.
+
+        Args:
+            target: A function from points (n, d) to values (n,), a `Slang` function, an
+                `EnvironmentMap`, or an image or its path.
+            bounds: A `(lower, upper)` pair for each dimension. None is an open side.
+            dim: The number of dimensions, for all of R^d or with one pair of bounds for all.
+            log: Whether the function returns the target's log.
+            sphere: Whether points are unit directions (n, 3). An image is then an environment map,
+                as an HDR or EXR file is by default.
+            context: Example contexts, (m, c). The function is then called as `target(x, context)`,
+                with a row of context for each point.
+            init: Samples or a fitted flow that show roughly where the target's mass is.
+            executor: A `concurrent.futures` executor that evaluates the function.
+            progress: Whether to show a progress bar.
+        """
+        goal = Target.of(
+            target, sphere if sphere is None else check_flag("sphere", sphere), executor
+        )
+        on_sphere = bool(sphere) or isinstance(goal.function, EnvironmentMap)
+        if goal.is_image and (log or context is not None):
+            raise InputError("An image as the target takes neither log= nor context=.")
+        columns = ContextColumns.of(context)
+        contexts = _setup.read_contexts(columns, context)
+        evals = check_int("evals", _defaults.EVALS if self.evals is None else self.evals, 2 * BLOCK)
+        plan = self._plan(self._seed(), *_defaults.default_training(evals, columns.features))
+        if self.evals is None and self.steps is not None:
+            evals = max(min(evals, 2 * plan.steps * plan.batch_size), 2 * BLOCK)
+        rng = np.random.default_rng([plan.seed, 0])
+        given = _setup.read_start(init, rng)
+        support = _setup.read_support(bounds, dim, given, on_sphere, goal.is_image)
+        dims, start = len(support.lower), None if given is None else given.values
+        schema = Schema(dims, None if given is None or on_sphere else given.names, columns)
+        boxed = bool(np.isfinite(support.upper - support.lower).all())
+
+        def structure_for(start: Floats | None, boxed: bool, evals: int) -> SamplerStructure:
+            chosen = _defaults.default_shape(dims, columns.features, boxed)
+            chosen |= {k: value for k in chosen if (value := getattr(self, k, None)) is not None}
+            shape = FlowShape(dims, context=columns.features, **chosen)
+            marginals = _setup.marginals_for(support, start, boxed)
+            of_context = Marginals.for_context(contexts, columns.indicators)
+            flow = FlowStructure(shape, shape.initial_order(rng), schema, marginals, of_context, 0)
+            settings: dict[str, Any] = {"defensive": self.defensive, "loss": self.loss, "log": log}
+            return SamplerStructure(flow, sphere=on_sphere, evals=evals, **settings)
+
+        structure = structure_for(start, boxed and (on_sphere or not log or start is None), evals)
+        if start is None and not on_sphere and (log or not boxed) and plan.steps:
+            start = self._search(structure, goal, support, contexts, evals // _SEARCH_SHARE, rng)
+            used = structure.evals_used
+            structure = structure_for(start, boxed and start is None, evals - used)
+            structure.evals_used = used
+        if isinstance(goal.function, Slang):
+            structure.code = {"source": goal.function.source, "target": goal.function.name}
+        weights = structure.shape.initial_weights(structure.layout, rng)
+        self._start(structure, plan, weights, Problem(goal, contexts, start), progress)
+        self._warn_of_zeros()
+        return self
+
+    def _search(
+        self,
+        structure: SamplerStructure,
+        target: Target,
+        support: Support,
+        contexts: Floats,
+        evals: int,
+        rng: np.random.Generator,
+    ) -> Floats | None:
+        from tsnn_lab.recipes.importance._search import search
+
+        device = get_device(self.device)
+
+        def log_target(x: Floats) -> Floats:
+            given = rng.choice(contexts, len(x))
+            structure.evals_used += len(x)
+            if isinstance(target.function, Slang):
+                rows, values = np.hstack([x, given]), np.empty(len(x))
+                [kernel] = device.kernels(
+                    structure.target_kernel("evaluate", False, target.function)
+                )
+                source, result = Stream(rows, rows.shape[1]), Stream(values, 1)
+                run_over_rows(
+                    device, kernel.bind({}), len(x), {"source": source}, {"result": result}
+                )
+            else:
+                values = target.values(x, given)
+            return logs_and_signs(values, structure.log, x, given)[0]
+
+        return search(log_target, support, evals, rng)
+
+    def _warn_of_zeros(self) -> None:
+        replay = self._require_fit().data.replay
+        if replay is not None and replay.rounds_of_zeros:
+            never = replay.rounds_of_zeros == replay.rounds
+            outcome = "the proposal has learnt nothing" if never else "parts of it may be missing"
+            warn(
+                f"The target was zero at {'every point' if never else 'all the first points'}, so "
+                f"{outcome}. Narrow the bounds, pass init=, return its log with log=True, or allow "
+                "more evals.",
+                TrainingWarning,
+            )
+
+    def train(
+        self,
+        steps: int | None = None,
+        data: Any = None,
+        *,
+        context: Any = None,
+        executor: Any = None,
+        progress: bool = True,
+    ) -> Self:
+        """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
+
+        A new schedule makes as many evaluations a step as `fit` did. `data` is the target, which a
+        loaded model needs, with `context` if it has one.
+        """
+        fitted = self._require_fit()
+        if context is None and fitted.data is not None:
+            contexts = fitted.data.contexts
+        else:
+            contexts = _setup.read_contexts(fitted.structure.schema.context, context)
+        return self._resume(steps, Problem(self._target(data, executor), contexts), progress)
+
+    def _target(self, given: Any, executor: Any) -> Target:
+        fitted = self._require_fit()
+        if given is None and fitted.data is not None:
+            given = fitted.data.target.function
+            executor = executor or fitted.data.target.executor
+        elif given is None and fitted.structure.code:
+            code = fitted.structure.code
+            given = Slang(code.get("source", ""), code.get("target", ""))
+        elif given is None:
+            raise InputError(
+                "This sampler does not hold its target. Pass it again: integrate(n, target=f), or "
+                "train(steps, f)."
+            )
+        return Target.of(given, fitted.structure.sphere, executor)
+
+    @property
+    def evals_used(self) -> int:
+        """Every evaluation of the target since `fit` began, by any method."""
+        return self._require_fit().structure.evals_used
+
+    # Using the proposal
+
+    def log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+        """The log of the density that `sample` draws from, (n,); per steradian on the sphere."""
+        return self._queries().log_prob(x, context, out)
+
+    def sample(
+        self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
+    ) -> Any:
+        """Independent draws from the proposal, (n, d), or (m, n, d) for m contexts."""
+        return self._queries().sample(n, context, seed, out, with_log_probs=False)[0]
+
+    def sample_and_log_prob(
+        self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
+    ) -> tuple[Any, Any]:
+        """`sample`, and the draws' log densities from the same launch. `out` is a pair."""
+        return self._queries().sample(n, context, seed, out, with_log_probs=True)
+
+    def integrate(
+        self,
+        n: int = 100_000,
+        *,
+        context: Any = None,
+        method: str = "sobol",
+        expect: Any = None,
+        target: Any = None,
+        executor: Any = None,
+        seed: Seed = None,
+    ) -> Integral:
+        """Estimate the target's integral from at most `n` fresh evaluations.
+
+        Args:
+            n: At least 24. The error comes from the spread of 24 or more independent replicates.
+            context: One context, for a conditional target.
+            method: "sobol" for scrambled Sobol points in the latent space, or "random".
+            expect: Functions of the points, by name, whose means under the target to estimate.
+            target: What to integrate, if not the target of the fit. A loaded model needs it.
+            executor: By default, that of the fit.
+            seed: Fixes the draws.
+        """
+        integral = self._integrate(n, context, method, expect, target, executor, seed)
+        if integral.warnings:
+            warn(" ".join(integral.warnings), TrainingWarning)
+        return integral
+
+    def _integrate(
+        self, n: int, context: Any, method: str, expect: Any, target: Any, executor: Any, seed: Seed
+    ) -> Integral:
+        from tsnn_lab.recipes.importance._integrate import REPLICATES, integrate
+
+        queries = self._queries()
+        if expect is not None and not (
+            isinstance(expect, dict) and all(map(callable, expect.values()))
+        ):
+            raise InputError(f"expect must be a dict of functions by name, got {expect!r}.")
+        return integrate(
+            Evaluator.of(queries, self._target(target, executor)),
+            queries.structure,
+            check_int("n", n, REPLICATES, 2**40),
+            self._one_context(context),
+            check_choice("method", method, ("sobol", "random")) == "sobol",
+            expect or {},
+            generator(seed),
+        )
+
+    def resample(
+        self,
+        n: int,
+        *,
+        draws: int | None = None,
+        context: Any = None,
+        target: Any = None,
+        executor: Any = None,
+        seed: Seed = None,
+    ) -> NDArray[np.float64]:
+        """Unweighted samples of the target's size, (n, d), chosen among weighted `draws`.
+
+        `draws` is 10 n by default, and costs as many evaluations. The rest is as for `integrate`.
+        """
+        queries, rng = self._queries(), generator(seed)
+        n = check_int("n", n, 0, _MAX_RESAMPLED // 10)
+        draws = check_int("draws", max(10 * n, 1000) if draws is None else draws, 1, _MAX_RESAMPLED)
+        evaluator = Evaluator.of(queries, self._target(target, executor))
+        step, given = 1 << 18, self._one_context(context)
+        parts = [
+            evaluator.draws(
+                Design(draw_key(rng), queries.structure.defensive), min(left, step), given
+            )
+            for left in range(draws, 0, -step)
+        ]
+        log_weights = np.concatenate([part.log_weights for part in parts])
+        if log_weights.max() == -math.inf:
+            raise InputError(f"The target was zero at all {draws:,} draws, so it has no samples.")
+        weights = np.exp(log_weights - log_weights.max())
+        if (effective := weights.sum() ** 2 / (weights**2).sum()) < n:
+            warn(
+                f"The draws are worth only {effective:,.0f} samples, so many of the {n:,} repeat. "
+                "Raise draws=.",
+                TrainingWarning,
+            )
+        marks = (np.arange(n) + rng.random()) / max(n, 1) * weights.sum()
+        chosen = np.minimum(np.searchsorted(weights.cumsum(), marks, "right"), draws - 1)
+        return np.concatenate([part.points for part in parts]).take(rng.permutation(chosen), axis=0)
+
+    def evaluate(
+        self, n: int = 100_000, *, context: Any = None, target: Any = None, seed: Seed = 0
+    ) -> Report:
+        """Integrals from `n` Sobol points and `n` independent ones, beside uniform sampling."""
+        rng, rows, warnings = generator(seed), dict[str, dict[str, Any]](), list[str]()
+        for method, label in (("sobol", "Sobol"), ("random", "independent")):
+            integral = self._integrate(n, context, method, None, target, None, rng)
+            for name, value in {
+                **integral._figures(),
+                "relative error": integral.log_error,
+            }.items():
+                rows.setdefault(name, {})[label] = value
+            warnings += integral.warnings * (not warnings)
+        if math.isfinite(integral.uniform_error) and integral.value:
+            rows["relative error"]["uniform"] = integral.uniform_error / abs(integral.value)
+        note = "Errors are one standard error. That of uniform points is estimated from the others."
+        return Report(f"ImportanceSampler on {integral.n:,} points", rows, [note], warnings)
+
+    def plot(self, *, columns: Any = None, fig: Any = None) -> Any:
+        """The target beside the proposal beside their ratio, from stored evaluations.
+
+        `columns` are the one or two dimensions to show. The others, and any context, are averaged
+        over. Returns the Figure.
+        """
+        from tsnn_lab.recipes.importance._picture import draw
+
+        return draw(self._queries(), self._require_fit().data, columns, fig)
+
+    def _one_context(self, context: Any) -> Floats:
+        contexts = _setup.read_contexts(self._require_fit().structure.schema.context, context)
+        if len(contexts) != 1:
+            raise InputError(f"context must be one context here, but has {len(contexts):,} rows.")
+        return contexts
+
+    def _queries(self) -> ProposalQueries:
+        structure, (device, weights) = self._require_fit().structure, self._device_weights()
+        return ProposalQueries(device, weights.arguments, structure, self._precision() == "half")
+
+    def _objective(self, fitted: Fitted[SamplerStructure], device: Device) -> Objective:
+        return DivergenceObjective(device, fitted, self._precision() != "float32")
+
+    @classmethod
+    def _load_structure(cls, record: dict[str, Any], arrays: Arrays) -> SamplerStructure:
+        return SamplerStructure.from_saved(record, arrays)

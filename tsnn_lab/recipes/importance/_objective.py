@@ -1,0 +1,113 @@
+"""Training on a target's values at the proposal's own draws, which come in rounds."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._checks import draw_key
+from tsnn_lab._slang import Slang
+from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes.importance._blocks import SUMMARIZE, Floats
+from tsnn_lab.recipes.importance._evaluator import Encoding, Evaluator
+from tsnn_lab.recipes.importance._queries import ProposalQueries
+from tsnn_lab.recipes.importance._replay import Replay
+from tsnn_lab.recipes.importance._sobol import Design
+from tsnn_lab.recipes.importance._structure import BLOCK, SamplerStructure
+from tsnn_lab.recipes.importance._targets import Target
+from tsnn_lab.runtime._device import Arguments, Device
+from tsnn_lab.training._objective import OWN_STATE, Objective
+
+_MAX_ROUND_ROWS = 1 << 16
+_START_SHARE = 0.1
+"""Of a first schedule, for learning from `Problem.start`."""
+_FIRST_DEFENSIVE, _LAST_DEFENSIVE = 0.5, 0.05
+"""Training explores more than the finished proposal does."""
+
+
+@dataclass
+class Problem:
+    target: Target
+    contexts: Floats
+    """Examples to train on; one row of no columns for a target without a context."""
+    start: Floats | None = None
+    """Rough samples of the target."""
+    replay: Replay | None = None
+    """That of the last run, for plots."""
+
+
+class DivergenceObjective(Objective):
+    loss_noise = 10.0
+
+    def __init__(self, device: Device, fitted: Fitted[SamplerStructure], half: bool) -> None:
+        structure, plan, state = fitted.structure, fitted.plan, fitted.state
+        problem: Problem = fitted.data
+        self.device, self.layout, self.batch_size = device, structure.layout, plan.batch_size
+        self.key = draw_key(np.random.default_rng([plan.seed, 1]))
+        function = problem.target.function
+        fused = isinstance(function, Slang)
+        draw = structure.kernel("draw", half)
+        if isinstance(function, Slang):
+            draw = structure.target_kernel("drawAndEvaluate", half, function)
+        self.kernels = [structure.kernel("train", half), draw, SUMMARIZE]
+        self._structure, self._problem, self._half = structure, problem, half
+        self._seed = [plan.seed, 3, state.start]
+        self._explores = state.start == 0
+
+        length = state.end - state.start
+        evals = max(structure.evals * length // max(plan.steps, 1), BLOCK)
+        resumed = any(name.startswith(OWN_STATE) for name in state.arrays)
+        started = problem.start is not None and not resumed and state.step == 0
+        self._first = state.start + int(_START_SHARE * length) * started
+        if resumed:
+            self._first = int(state.arrays.get(OWN_STATE + "first", [state.start])[0])
+        self._length = state.end - self._first
+        rounds = max(round(math.sqrt(evals) / 8), -(-evals // _MAX_ROUND_ROWS))
+        self._rounds = max(min(rounds, self._length, evals // BLOCK), 1)
+        self._round_rows = min(evals // self._rounds, _MAX_ROUND_ROWS) // BLOCK * BLOCK
+
+        self._encoding = Encoding(structure, fused)
+        self._replay = problem.replay = Replay(device, structure, self._encoding, self._round_rows)
+        if resumed:
+            self._replay.restore(state.arrays)
+        elif started:
+            assert problem.start is not None
+            rng = np.random.default_rng(self._seed)
+            self._replay.start_from(problem.start, rng.choice(problem.contexts, len(problem.start)))
+
+    def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
+        structure, device, encoding = self._structure, self.device, self._encoding
+        queries = ProposalQueries(device, weights, structure, self._half)
+        self._evaluator = Evaluator.of(queries, self._problem.target)
+        return {
+            "model": structure.model_arguments(
+                device, weights, encoding.points_scaled, encoding.contexts_scaled
+            ),
+            "tape": structure.tape_arguments(device, self.batch_size, self._half),
+            "chiSquared": float(structure.loss == "chi2"),
+            **self._replay.arguments,
+        }
+
+    def _step_of(self, round_: int) -> int:
+        return self._first + round_ * self._length // self._rounds
+
+    def prepare_chunk(self, step: int) -> int:
+        replay = self._replay
+        if step >= self._step_of(replay.rounds):
+            rng = np.random.default_rng([*self._seed, replay.rounds])
+            design = Design(draw_key(rng), self._defensive(), self._round_rows.bit_length() - 1)
+            contexts = self._problem.contexts
+            if contexts.size:
+                contexts = rng.choice(contexts, self._round_rows // BLOCK)
+            replay.add_round(self._evaluator, design, contexts)
+        return max(self._step_of(replay.rounds) - step, 1)
+
+    def _defensive(self) -> float:
+        early = max(1 - 1.5 * self._replay.rounds / self._rounds, 0) * self._explores
+        share = _LAST_DEFENSIVE + early * (_FIRST_DEFENSIVE - _LAST_DEFENSIVE)
+        return max(share, self._structure.defensive)
+
+    def snapshot(self) -> dict[str, NDArray[Any]]:
+        return {**self._replay.snapshot(), OWN_STATE + "first": np.array([self._first], np.int64)}

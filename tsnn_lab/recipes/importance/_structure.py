@@ -1,0 +1,92 @@
+"""All of a fitted proposal but its weights."""
+
+from dataclasses import replace
+from typing import Any
+
+from tsnn_lab._checks import check_choice, check_flag, check_float, check_int
+from tsnn_lab._slang import Slang
+from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.recipes.flow._structure import FlowStructure
+from tsnn_lab.runtime._device import KernelSpec
+
+LOSSES = ("kl", "chi2")
+FIELDS = 3
+"""The columns of recipes/evaluations.slang that follow the point and the context."""
+BLOCK = 32
+"""As `kBlockRows`."""
+
+
+class SamplerStructure(FlowStructure):
+    def __init__(
+        self,
+        flow: FlowStructure,
+        *,
+        sphere: bool,
+        log: bool,
+        defensive: float,
+        loss: str,
+        evals: int,
+    ) -> None:
+        super().__init__(
+            flow.shape, flow.order, flow.schema, flow.marginals, flow.context_marginals, 0
+        )
+        self.sphere = check_flag("sphere", sphere)
+        self.log = check_flag("log", log)
+        """Whether the target gives logs."""
+        self.defensive = check_float("defensive", defensive, zero_allowed=True, below=1)
+        self.loss = check_choice("loss", loss, LOSSES)
+        self.evals = check_int("evals", evals, 0)
+        """The evaluations of the first schedule."""
+        self.evals_used = 0
+        if sphere and self.shape.dims != 2:
+            raise ValueError("a sphere has two coordinates.")
+
+    @property
+    def columns(self) -> int:
+        """Those of a point, outside the kernels."""
+        return self.shape.dims + self.sphere
+
+    @property
+    def row_length(self) -> int:
+        """Of a table of evaluations."""
+        return self.columns + self.shape.context + FIELDS
+
+    def kernel(self, entry: str, half: bool) -> KernelSpec:
+        macros = {**self.shape.macros(), "ON_SPHERE": int(self.sphere)}
+        return KernelSpec.of("recipes/importance.slang", entry, macros, half)
+
+    def target_kernel(self, entry: str, half: bool, target: Slang) -> KernelSpec:
+        spec = self.kernel(entry, half)
+        macros = {
+            "TARGET_NAME": target.name,
+            "TARGET_COLUMNS": self.columns,
+            "TARGET_CONTEXT": self.shape.context,
+            "TARGET_CONTEXT_ROOM": max(self.shape.context, 1),
+            "TARGET_IS_LOG": str(self.log).lower(),
+        }
+        more = tuple((name, str(value)) for name, value in macros.items())
+        return replace(spec, macros=spec.macros + more, user_code=target._module)
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            name: getattr(self, name) for name in ("sphere", "log", "defensive", "loss", "evals")
+        }
+
+    def config(self) -> dict[str, Any]:
+        flow = super().config()
+        kept = ("layers", "bins", "hidden", "encoding", "bounds")
+        return {name: flow[name] for name in kept} | self._settings()
+
+    def summary(self) -> list[tuple[str, str]]:
+        domain = "directions" if self.sphere else f"{self.shape.dims} dimensions"
+        return [("domain", domain), *super().summary()[1:], ("evaluations", f"{self.evals_used:,}")]
+
+    def to_saved(self) -> tuple[dict[str, Any], Arrays]:
+        record, arrays = super().to_saved()
+        return {**record, "sampler": self._settings(), "evals_used": self.evals_used}, arrays
+
+    @classmethod
+    def from_saved(cls, record: dict[str, Any], arrays: Arrays) -> "SamplerStructure":
+        structure = cls(FlowStructure.from_saved(record, arrays), **record["sampler"])
+        structure.evals_used = check_int("evals_used", record["evals_used"], 0)
+        return structure

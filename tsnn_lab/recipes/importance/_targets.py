@@ -1,0 +1,110 @@
+"""What a sampler learns, and how it is called."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._environment import EnvironmentMap
+from tsnn_lab._errors import InputError
+from tsnn_lab._slang import Slang
+from tsnn_lab.io._image import as_image, luminance
+from tsnn_lab.training._console import immediate_interrupt
+
+Floats = NDArray[np.float64]
+_TASKS = 64
+"""The pieces that an executor gets of each batch of points."""
+
+
+class ImageFunction:
+    """An image's luminance at (u, v), from its top left."""
+
+    def __init__(self, image: Any) -> None:
+        self._values = luminance(as_image(image, "The target, unless it is a function,"))
+
+    def __call__(self, uv: Floats) -> Floats:
+        size = np.array(self._values.shape[::-1])
+        columns, rows = np.clip((uv * size).astype(np.intp), 0, size - 1).T
+        return np.asarray(self._values[rows, columns])
+
+
+@dataclass(frozen=True)
+class Target:
+    function: Callable[..., Any] | Slang
+    executor: Any = None
+
+    def __post_init__(self) -> None:
+        if self.executor is not None and not hasattr(self.executor, "submit"):
+            raise InputError(
+                f"executor must be a concurrent.futures executor, got {self.executor!r}."
+            )
+        if self.executor is not None and isinstance(self.function, Slang):
+            raise InputError("A Slang target runs on the device, so it takes no executor.")
+
+    @classmethod
+    def of(cls, target: Any, sphere: bool | None, executor: Any) -> "Target":
+        """An image is an environment map if `sphere` says so, or else if it is an HDR file."""
+        if not callable(target) and not isinstance(target, Slang):
+            if sphere is None and isinstance(target, str | os.PathLike):
+                sphere = Path(target).suffix.lower() in (".hdr", ".exr")
+            target = EnvironmentMap(target) if sphere else ImageFunction(target)
+        return cls(target, executor)
+
+    @property
+    def is_image(self) -> bool:
+        return isinstance(self.function, ImageFunction | EnvironmentMap)
+
+    def values(self, x: Floats, contexts: Floats) -> Floats:
+        """The results of a Python function. `contexts` has a row for each point, or no columns."""
+        assert not isinstance(self.function, Slang)
+        # The function gets copies, which it may overwrite.
+        arguments = (x.copy(), contexts.copy()) if contexts.size else (x.copy(),)
+        with immediate_interrupt():
+            if self.executor is None:
+                return one_value_a_row(self.function(*arguments), len(x), "The target")
+            pieces = [np.array_split(array, min(_TASKS, len(x))) for array in arguments]
+            futures = [self.executor.submit(self.function, *a) for a in zip(*pieces, strict=True)]
+            try:
+                return np.concatenate(
+                    [
+                        one_value_a_row(future.result(), len(piece), "The target")
+                        for future, piece in zip(futures, pieces[0], strict=True)
+                    ]
+                )
+            finally:
+                for future in futures:
+                    if not future.done():
+                        future.cancel()
+
+
+def one_value_a_row(result: Any, rows: int, name: str) -> Floats:
+    values = np.asarray(result)
+    if values.shape not in ((rows,), (rows, 1)) or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} must return one real number for each of the {rows:,} points, as an array of "
+            f"shape ({rows},), but returned {values.dtype} of shape {values.shape}."
+        )
+    return values.ravel().astype(np.float64)
+
+
+def logs_and_signs(values: Floats, log: bool, x: Floats, contexts: Floats) -> tuple[Floats, Floats]:
+    """The log of the target's size, and its sign."""
+    if (bad := np.isnan(values) | (values == np.inf if log else np.isinf(values))).any():
+        row = int(bad.argmax())
+        raise not_finite(str(values[row]), x[row], contexts[row] if contexts.size else None)
+    if log:
+        return values, np.ones(len(values))
+    with np.errstate(divide="ignore"):
+        return np.log(np.abs(values)), np.where(values < 0, -1.0, 1.0)
+
+
+def not_finite(value: str, point: NDArray[Any], context: NDArray[Any] | None) -> InputError:
+    given = "" if context is None else f" with the context {context.tolist()}"
+    return InputError(
+        f"The target is {value} at the point {point.tolist()}{given}. Return 0 there (-inf with "
+        "log=True), or narrow the bounds."
+    )
