@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+import matplotlib.pyplot as plt
 import numpy as np
 from support import banana
 
@@ -29,8 +30,10 @@ class Recipe:
     def query(self, model, x=None, **options):
         return getattr(model, self.method)(self.points(100) if x is None else x, **options)
 
-    def plot(self, model, ax):
-        return model.plot(ax=ax)
+    def plot(self, model):
+        _, ax = plt.subplots()
+        assert model.plot(ax=ax) is ax
+        return ax
 
 
 class Flow(Recipe):
@@ -62,4 +65,25 @@ class Field(Recipe):
         return model.evaluate(*self.data(200))
 
 
-RECIPES = [Flow(), Field()]
+def bump(x):
+    return np.exp(-((x - 0.4) ** 2).sum(axis=1) / 0.02)
+
+
+class Sampler(Recipe):
+    model_class, method = tl.ImportanceSampler, "log_prob"
+    settings: ClassVar = {"layers": 2}
+
+    def data(self):
+        return bump
+
+    def fit(self, model, rows=None, progress=False):
+        return model.fit(bump, bounds=[(0, 1)] * 2, progress=progress)
+
+    def evaluate(self, model):
+        return model.evaluate(2000)
+
+    def plot(self, model):
+        return model.plot().axes[0]
+
+
+RECIPES = [Flow(), Field(), Sampler()]

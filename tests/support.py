@@ -60,6 +60,7 @@ def step_gradient(objective, weights, step=0):
     settings |= {"gradients": gradients.arguments, "losses": losses.arguments}
     arguments = objective.arguments(Weights(device, layout, weights).arguments, {})
     launch = kernel.bind({**arguments, "step": settings})
+    objective.prepare_chunk(step)
     objective.prepare_step(step, launch)
     launch.run(batch)
     padded = gradients.take()

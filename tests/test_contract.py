@@ -6,7 +6,6 @@ import signal
 import threading
 import warnings
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from recipes import RECIPES
@@ -205,5 +204,4 @@ def test_a_model_shows_itself(recipe, model, device, capsys):
         warnings.simplefilter("ignore", tl.TrainingWarning)  # a short fit may lose to a baseline
         report = recipe.evaluate(model)
     assert "<table>" in report._repr_html_() and list(report.to_frame().index) == list(report)
-    _, ax = plt.subplots()
-    assert recipe.plot(model, ax) is ax and ax.has_data()
+    assert recipe.plot(model).has_data()

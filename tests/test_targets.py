@@ -1,11 +1,14 @@
 """Every kernel compiles for every GPU target, which needs no GPU."""
 
+import numpy as np
 import pytest
 from test_field_kernels import shaken_field
 from test_flow_kernels import CASES as FLOWS
 from test_flow_kernels import shaken_flow
 
+import tsnn_lab as tl
 from tsnn_lab import nn
+from tsnn_lab.recipes.importance._blocks import SUMMARIZE
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
 from tsnn_lab.runtime._device import MMA, PORTABLE, cooperative_matrix_backend
 from tsnn_lab.runtime._nvrtc import nvrtc_toolchain
@@ -33,6 +36,12 @@ def every_kernel():
         yield from (flow._fitted.structure.shape.kernel(entry, True) for entry in entries[:count])
     shape = shaken_field("cpu", "composite")[1]
     yield from (shape.kernel(entry, True) for entry in ("train", "predict", "measure", "gradient"))
+    sampler = tl.ImportanceSampler(steps=0, hidden=(16,), bins=4, device="cpu")
+    structure = sampler.fit(np.sum, sphere=True, context=[[0.0], [1.0]])._fitted.structure
+    yield from (structure.kernel(entry, True) for entry in ("train", "logProb", "draw"))
+    target = tl.Slang("float target(float x[3], float c[1]) { return x[0] * c[0]; }")
+    yield from (structure.target_kernel(e, True, target) for e in ("drawAndEvaluate", "evaluate"))
+    yield SUMMARIZE
     yield from (optimizer_kernel(rule, True) for rule in (nn.Adam(), nn.SGD(), nn.Lion()))
     yield optimizer_kernel(nn.Adam(), True, "publish")
 

@@ -29,5 +29,5 @@ def default_shape(dims: int, context: int, boxed: bool) -> dict[str, Any]:
 def default_training(evals: int, context: int) -> tuple[int, int, Optimizer]:
     """The steps, the batch size and the optimiser."""
     steps = int(np.clip(round(2 * math.sqrt(evals), -2), 600, 50_000)) * (3 if context else 1)
-    optimizer = AdamW(1e-2, betas=(0.9, 0.99), weight_decay=0, schedule=Cosine(), ema=0)
+    optimizer = AdamW(4e-3, betas=(0.9, 0.99), weight_decay=0, schedule=Cosine(), ema=0)
     return steps, BATCH_SIZE, optimizer

@@ -35,7 +35,7 @@ from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.training._objective import Objective
 
-_SEARCH_SHARE = 4
+_SEARCH_SHARE = 2
 """The search for an unbounded target's mass may use one in this many of the evaluations."""
 _MAX_RESAMPLED = 1 << 26
 
@@ -237,7 +237,8 @@ class ImportanceSampler(Recipe[SamplerStructure]):
             contexts = fitted.data.contexts
         else:
             contexts = _setup.read_contexts(fitted.structure.schema.context, context)
-        return self._resume(steps, Problem(self._target(data, executor), contexts), progress)
+        start = None if fitted.data is None else fitted.data.start
+        return self._resume(steps, Problem(self._target(data, executor), contexts, start), progress)
 
     def _target(self, given: Any, executor: Any) -> Target:
         fitted = self._require_fit()

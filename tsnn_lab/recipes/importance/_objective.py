@@ -21,7 +21,8 @@ from tsnn_lab.runtime._device import Arguments, Device
 from tsnn_lab.training._objective import OWN_STATE, Objective
 
 _MAX_ROUND_ROWS = 1 << 16
-_START_SHARE = 0.1
+_STARTED = OWN_STATE + "started"
+_START_SHARE = 0.15
 """Of a first schedule, for learning from `Problem.start`."""
 _FIRST_DEFENSIVE, _LAST_DEFENSIVE = 0.5, 0.05
 """Training explores more than the finished proposal does."""
@@ -59,10 +60,10 @@ class DivergenceObjective(Objective):
         length = state.end - state.start
         evals = max(structure.evals * length // max(plan.steps, 1), BLOCK)
         resumed = any(name.startswith(OWN_STATE) for name in state.arrays)
-        started = problem.start is not None and not resumed and state.step == 0
-        self._first = state.start + int(_START_SHARE * length) * started
+        self._started = problem.start is not None and state.step == 0
         if resumed:
-            self._first = int(state.arrays.get(OWN_STATE + "first", [state.start])[0])
+            self._started = bool(np.any(state.arrays.get(_STARTED)))
+        self._first = state.start + int(_START_SHARE * length) * self._started
         self._length = state.end - self._first
         rounds = max(round(math.sqrt(evals) / 8), -(-evals // _MAX_ROUND_ROWS))
         self._rounds = max(min(rounds, self._length, evals // BLOCK), 1)
@@ -72,10 +73,11 @@ class DivergenceObjective(Objective):
         self._replay = problem.replay = Replay(device, structure, self._encoding, self._round_rows)
         if resumed:
             self._replay.restore(state.arrays)
-        elif started:
+        elif self._started:
             assert problem.start is not None
             rng = np.random.default_rng(self._seed)
             self._replay.start_from(problem.start, rng.choice(problem.contexts, len(problem.start)))
+        self._published = -1
 
     def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
         structure, device, encoding = self._structure, self.device, self._encoding
@@ -102,6 +104,10 @@ class DivergenceObjective(Objective):
             if contexts.size:
                 contexts = rng.choice(contexts, self._round_rows // BLOCK)
             replay.add_round(self._evaluator, design, contexts)
+        if self._published != replay.rounds:
+            # Until the flow has found its feet, the rough samples keep it from dropping a mode.
+            replay.publish(self._started * max(1 - 2 * replay.rounds / self._rounds, 0))
+            self._published = replay.rounds
         return max(self._step_of(replay.rounds) - step, 1)
 
     def _defensive(self) -> float:
@@ -110,4 +116,4 @@ class DivergenceObjective(Objective):
         return max(share, self._structure.defensive)
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
-        return {**self._replay.snapshot(), OWN_STATE + "first": np.array([self._first], np.int64)}
+        return {**self._replay.snapshot(), _STARTED: np.array([self._started], np.uint8)}

@@ -50,7 +50,7 @@ def _places(points: Floats, sphere: bool) -> Floats:
     if not sphere:
         return points
     x, y, z = points.T
-    return np.column_stack([np.arctan2(x, -z), np.arcsin(np.clip(y, -1, 1))]) * (180 / np.pi)
+    return np.asarray(np.degrees([np.arctan2(x, -z), np.arcsin(np.clip(y, -1, 1))]).T)
 
 
 def _directions(places: Floats) -> Floats:

@@ -16,6 +16,7 @@ from tsnn_lab.training._objective import OWN_STATE
 from tsnn_lab.training._rows import WEIGHTED, rows_arguments
 
 _SLOTS = 32
+"""The rounds that are kept. One more slot holds rough samples of the target."""
 _EVEN_SHARE = 1 / 8
 """A round is tempered until its effective size is this share of its blocks."""
 _STALE = 0.3
@@ -31,8 +32,8 @@ class Replay:
         """How many rounds passed before any value was not zero."""
         self._device, self._structure, self._encoding = device, structure, encoding
         self._round_rows = round_rows
-        blocks = (_SLOTS, round_rows // BLOCK)
-        self._table = device.allocate(4 * _SLOTS * round_rows * structure.row_length)
+        blocks = (_SLOTS + 1, round_rows // BLOCK)
+        self._table = device.allocate(4 * (_SLOTS + 1) * round_rows * structure.row_length)
         self._normalisers = np.zeros((*blocks, 3), np.float32)
         self._sizes = np.zeros(blocks)
         """The sum of 1 + weight over each block."""
@@ -50,11 +51,11 @@ class Replay:
         }
 
     def start_from(self, points: Floats, contexts: Floats) -> None:
-        """Train on plain samples of the target until the first round."""
+        """Keep plain samples of the target, for `publish` to give a share to."""
         zeros = np.zeros(len(points))
         rows = self._encoding.encode(Draws(points, contexts, zeros, zeros, zeros), 0)
-        self._table.write(np.resize(rows, (_SLOTS * self._round_rows, rows.shape[1])))
-        self._upload(np.ones_like(self._sizes))
+        rows = np.resize(rows, (self._round_rows, rows.shape[1]))
+        self._table.write(rows, _SLOTS * rows.nbytes)
 
     def add_round(self, evaluator: Evaluator, design: Design, contexts: Floats) -> None:
         slot = self.rounds % _SLOTS
@@ -76,14 +77,12 @@ class Replay:
         self._sizes[slot] = 1 + np.exp(log_means - log_scales) - (1 - 1e-3) * ~found
         self.rounds_of_zeros += self.rounds_of_zeros == self.rounds and not found.any()
         self.rounds += 1
-        self._publish()
 
-    def _publish(self) -> None:
-        """Early proposals were poor, so only the last third of the rounds count."""
-        ages = (self.rounds - 1 - np.arange(_SLOTS)) % _SLOTS
-        self._upload(self._sizes * (ages <= self.rounds / 3)[:, None])
-
-    def _upload(self, sizes: Floats) -> None:
+    def publish(self, start_share: float) -> None:
+        """Let training draw. Early proposals were poor, so only the last third of the rounds count."""
+        ages = (self.rounds - 1 - np.arange(_SLOTS + 1)) % _SLOTS
+        sizes = self._sizes * (ages <= self.rounds / 3)[:, None]
+        sizes[_SLOTS] = start_share * (sizes.sum() or 1) / sizes.shape[1]
         totals = np.cumsum(sizes)
         with self._device.lock:
             self._thresholds.write((totals / totals[-1] * (2**32 - 1)).astype(np.uint32))
@@ -115,7 +114,3 @@ class Replay:
             array[:] = arrays[OWN_STATE + name]
         self._table.write(state["table"])
         self.rounds, self.rounds_of_zeros = state["rounds"].tolist()
-        if self.rounds:
-            self._publish()
-        else:
-            self._upload(np.ones_like(self._sizes))

@@ -1,14 +1,16 @@
 """Finds roughly where a target's mass is, which sets the units that the flow works in.
 
 A Student's t is refitted to tempered weights until it covers the target, as in the cross-entropy
-method. It works in coordinates that make every bounded column a whole line.
+method. That ends at one mode, so the search starts again several times, in random directions. It
+works in coordinates that make every bounded column a whole line.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
-from scipy.special import expit, log_expit, logsumexp
+from scipy.special import expit, log_expit, logsumexp, softmax
 
 from tsnn_lab.recipes.flow._support import Support
 from tsnn_lab.recipes.importance._blocks import Floats, tempering_power
@@ -16,7 +18,14 @@ from tsnn_lab.recipes.importance._queries import inside
 
 _FREEDOM = 5
 _FIRST_SCALES = np.geomspace(0.01, 1000, 6)
-_MAX_ROUNDS = 60
+_MAX_ROUNDS = 150
+_CLIMBS = 12
+_PUSH = 1.2
+"""In standard deviations, at every round."""
+_PUSHED_POWER = 0.1
+_COVERED_POWER = 0.7
+_SLIGHT = 10
+"""A climb that finds this many nats less mass than another is left out."""
 
 
 def _to_support(t: Floats, support: Support) -> tuple[Floats, Floats]:
@@ -51,32 +60,72 @@ def search(
     None means that there is nothing to add: the target fills its box, or was zero everywhere.
     """
     dims = len(support.lower)
-    rows = min(int(np.clip(evals // 16, 50 * dims + 100, 4096 + 200 * dims)), evals // 2)
-    if rows < 8:
-        return None
+    rows = min(int(np.clip(evals // 300, 30 * dims + 100, 150 * dims + 1000)), evals // 2)
+    rounds_left = evals // rows if rows >= 8 else 0
+    climbs: list[_Climb] = []
+    push = np.zeros(dims)
+    while rounds_left > max((climb.rounds for climb in climbs), default=0):
+        limit = min(rounds_left, _MAX_ROUNDS)
+        if climbs:
+            push = _PUSH * rng.choice([-1, 1], dims) / dims**0.25 if len(climbs) % 2 else -push
+        climbs.append(_climb(log_target, support, rows, limit, push, rng))
+        rounds_left -= climbs[-1].rounds
+        spent = sum(climb.rounds for climb in climbs) * rows
+        if climbs[-1].samples is None or len(climbs) == _CLIMBS or spent > evals // 2:
+            break
+    best = max((climb.log_mass for climb in climbs), default=0)
+    found = [c.samples for c in climbs if c.samples is not None and c.log_mass > best - _SLIGHT]
+    return rng.permutation(np.concatenate(found)) if found else None
+
+
+class _Climb(NamedTuple):
+    samples: Floats | None
+    log_mass: float
+    rounds: int
+
+
+def _climb(
+    log_target: Callable[[Floats], Floats],
+    support: Support,
+    rows: int,
+    rounds: int,
+    push: Floats,
+    rng: np.random.Generator,
+) -> _Climb:
     t, log_densities = _first_round(support, rows, rng)
-    found, covered = None, 0
-    for round_ in range(min(evals // rows, _MAX_ROUNDS)):
+    boxed = np.isfinite(support.upper - support.lower)
+    samples, log_mass, covered = None, -np.inf, 0
+    for round_ in range(1, rounds + 1):
         x, log_slopes = _to_support(t, support)
         log_weights = log_target(x) + log_slopes - log_densities
         if log_weights.max() == -np.inf:
             t, log_densities = _first_round(support, rows, rng)
             continue
         power = tempering_power(log_weights, rows / 10)
-        if power == 1 and not round_ and np.isfinite(support.upper - support.lower).all():
-            return None
-        weights = np.exp(power * (log_weights - log_weights.max()))
-        weights /= weights.sum()
-        if (weights > 0).sum() > 1 or found is None:
-            found = x[rng.choice(rows, 4 * rows, p=weights)]
-        covered = covered + 1 if power == 1 else 0
-        if covered == 2:
+        if power == round_ == 1 and boxed.all():
             break
-        t, log_densities = _next_round(t, weights, rng)
-    return found
+        weights = softmax(power * log_weights)
+        if round_ == 1 and push.any() and boxed.any():
+            weights = _around_one(expit(t[:, boxed]), weights, rng)
+        samples, log_mass = x[rng.choice(rows, 2 * rows, p=weights)], logsumexp(log_weights)
+        covered += power > _COVERED_POWER
+        if covered == 3:
+            break
+        t, log_densities = _next_round(t, weights, push * ~boxed * (power < _PUSHED_POWER), rng)
+    return _Climb(samples, log_mass, round_)
 
 
-def _next_round(t: Floats, weights: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _around_one(points: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
+    """The half of the weight that is nearest to a random point. A push would end in a box's corner."""
+    order = np.argsort(((points - rng.choice(points, p=weights)) ** 2).sum(axis=1))
+    near = np.zeros_like(weights)
+    near[order] = weights[order] * (weights[order].cumsum() - weights[order] < 0.5)
+    return near / near.sum()
+
+
+def _next_round(
+    t: Floats, weights: Floats, push: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     rows, dims = t.shape
     mean = weights @ t
     covariance = (t - mean).T * weights @ (t - mean)
@@ -88,4 +137,4 @@ def _next_round(t: Floats, weights: Floats, rng: np.random.Generator) -> tuple[F
     factor = np.linalg.cholesky((1 - doubt) * covariance + doubt * np.diag(variances))
     standard = stats.multivariate_t(np.zeros(dims), df=_FREEDOM, seed=rng)
     z = standard.rvs(rows).reshape(rows, dims)
-    return mean + z @ factor.T, standard.logpdf(z)
+    return mean + (z + push) @ factor.T, standard.logpdf(z) - np.log(np.diag(factor)).sum()
