@@ -47,8 +47,15 @@ struct Proposal<let Size : int, Flow : IFlow<Size>>
         density.flow.fromLatent(state, density.flow.depth());
         state.logDet = logDet;
         for (uint i = 0; i < density.dims; i++)
+        {
+            // A target may be singular on its bounds.
+            let limit = density.isNormal(i) > 0 ? kCoordinateLimit : kSplineBound * (1 - 2 * kUnitMargin);
             for (int lane = 0; lane < kLanes; lane++)
-                state.point.at[i][lane] = select(toUnitInterval(picks[lane]) < defensive, broad.at[i][lane], state.point.at[i][lane]);
+            {
+                let isBroad = toUnitInterval(picks[lane]) < defensive;
+                state.point.at[i][lane] = clamp(select(isBroad, broad.at[i][lane], state.point.at[i][lane]), -limit, limit);
+            }
+        }
     }
 
     /// Adds the mixture's log density, less the prior's constant, to `logDet`. The points stay.

@@ -8,6 +8,10 @@ import numpy as np
 from tsnn_lab.nn._encodings import Frequency, Identity
 from tsnn_lab.nn._optimizers import AdamW, Optimizer
 from tsnn_lab.nn._schedules import Cosine
+from tsnn_lab.recipes.flow._shape import FlowShape
+from tsnn_lab.recipes.importance._blocks import SUMMARIZE
+from tsnn_lab.recipes.importance._structure import sampler_kernel
+from tsnn_lab.runtime._device import KernelSpec
 
 EVALS = 1_000_000
 DEFENSIVE = 1 / 64
@@ -31,3 +35,10 @@ def default_training(evals: int, context: int) -> tuple[int, int, Optimizer]:
     steps = int(np.clip(round(2 * math.sqrt(evals), -2), 600, 50_000)) * (3 if context else 1)
     optimizer = AdamW(4e-3, betas=(0.9, 0.99), weight_decay=0, schedule=Cosine(), ema=0)
     return steps, BATCH_SIZE, optimizer
+
+
+def default_kernels() -> list[KernelSpec]:
+    """Those for boxes of 2 to 9 dimensions."""
+    shapes = [FlowShape(dims, **default_shape(dims, 0, boxed=True)) for dims in (2, 8)]
+    entries = [("train", True), ("draw", True), ("draw", False)]
+    return [SUMMARIZE, *(sampler_kernel(s, False, *entry) for s in shapes for entry in entries)]

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tsnn_lab._slang import Slang
+from tsnn_lab.recipes._streams import Stream, run_over_rows
 from tsnn_lab.recipes.importance._blocks import LOG_ZERO, Blocks, Floats
 from tsnn_lab.recipes.importance._queries import ProposalQueries
 from tsnn_lab.recipes.importance._sobol import Design
 from tsnn_lab.recipes.importance._structure import FIELDS, SamplerStructure
 from tsnn_lab.recipes.importance._targets import Target, logs_and_signs, not_finite
-from tsnn_lab.runtime._device import Buffer
+from tsnn_lab.runtime._device import Buffer, Device
 from tsnn_lab.training._rows import rows_arguments
 
 
@@ -157,3 +158,18 @@ class FusedEvaluator(Evaluator):
             launch.run(len(rows))
         structure.evals_used += len(rows)
         return -structure.log_constant
+
+
+def logs_at(
+    device: Device, structure: SamplerStructure, target: Target, x: Floats, contexts: Floats
+) -> Floats:
+    """The log of the target's size at given points, with a row of `contexts` for each."""
+    structure.evals_used += len(x)
+    if isinstance(target.function, Slang):
+        rows, values = np.hstack([x, contexts]), np.empty(len(x))
+        [kernel] = device.kernels(structure.target_kernel("evaluate", False, target.function))
+        source, result = Stream(rows, rows.shape[1]), Stream(values, 1)
+        run_over_rows(device, kernel.bind({}), len(x), {"source": source}, {"result": result})
+    else:
+        values = target.values(x, contexts)
+    return logs_and_signs(values, structure.log, x, contexts)[0]

@@ -171,8 +171,8 @@ def _warnings(
     cure = "Train with more evals, or raise defensive."
     if ess < _FEWEST_EFFECTIVE:
         warnings.append(f"The estimate rests on only {ess:.3g} effective points. {cure}")
-    # A heavy tail does no harm while even its largest weight is a small part of the variance.
-    elif shape > 0.7 and tally.total < 1000:
+    # A heavy tail does no harm while even its largest weight is a tiny part of the sum.
+    elif shape > 0.7 and tally.total < 200:
         warnings.append(
             f"The weights have a heavy tail (Pareto k = {shape:.2f}), so the value and its error "
             f"may both be too low. {cure}"

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import Seed, check_choice, check_flag, check_int, draw_key, generator
+from tsnn_lab._checks import Seed, check_choice, check_flag, check_int, generator
 from tsnn_lab._environment import EnvironmentMap
 from tsnn_lab._errors import InputError, TrainingWarning, warn
 from tsnn_lab._report import Report
@@ -15,29 +15,26 @@ from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.nn._encodings import ScalarEncoding
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.recipes._recipe import Fitted, Recipe
-from tsnn_lab.recipes._streams import Stream, run_over_rows
 from tsnn_lab.recipes.flow._context import ContextColumns
 from tsnn_lab.recipes.flow._marginals import Marginals
 from tsnn_lab.recipes.flow._samples import Schema
 from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.recipes.flow._structure import FlowStructure
-from tsnn_lab.recipes.flow._support import Support
 from tsnn_lab.recipes.importance import _defaults, _setup
 from tsnn_lab.recipes.importance._blocks import Floats
-from tsnn_lab.recipes.importance._evaluator import Evaluator
+from tsnn_lab.recipes.importance._evaluator import Evaluator, logs_at
 from tsnn_lab.recipes.importance._integral import Integral
 from tsnn_lab.recipes.importance._objective import DivergenceObjective, Problem
 from tsnn_lab.recipes.importance._queries import ProposalQueries
-from tsnn_lab.recipes.importance._sobol import Design
+from tsnn_lab.recipes.importance._resample import resample
 from tsnn_lab.recipes.importance._structure import BLOCK, SamplerStructure
-from tsnn_lab.recipes.importance._targets import Target, logs_and_signs
+from tsnn_lab.recipes.importance._targets import Target
 from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.training._objective import Objective
 
 _SEARCH_SHARE = 2
 """The search for an unbounded target's mass may use one in this many of the evaluations."""
-_MAX_RESAMPLED = 1 << 26
 
 
 class ImportanceSampler(Recipe[SamplerStructure]):
@@ -164,7 +161,14 @@ class ImportanceSampler(Recipe[SamplerStructure]):
 
         structure = structure_for(start, boxed and (on_sphere or not log or start is None), evals)
         if start is None and not on_sphere and (log or not boxed) and plan.steps:
-            start = self._search(structure, goal, support, contexts, evals // _SEARCH_SHARE, rng)
+            from tsnn_lab.recipes.importance._search import search
+
+            def log_target(x: Floats) -> Floats:
+                return logs_at(
+                    get_device(self.device), structure, goal, x, rng.choice(contexts, len(x))
+                )
+
+            start = search(log_target, support, evals // _SEARCH_SHARE, rng)
             used = structure.evals_used
             structure = structure_for(start, boxed and start is None, evals - used)
             structure.evals_used = used
@@ -174,37 +178,6 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         self._start(structure, plan, weights, Problem(goal, contexts, start), progress)
         self._warn_of_zeros()
         return self
-
-    def _search(
-        self,
-        structure: SamplerStructure,
-        target: Target,
-        support: Support,
-        contexts: Floats,
-        evals: int,
-        rng: np.random.Generator,
-    ) -> Floats | None:
-        from tsnn_lab.recipes.importance._search import search
-
-        device = get_device(self.device)
-
-        def log_target(x: Floats) -> Floats:
-            given = rng.choice(contexts, len(x))
-            structure.evals_used += len(x)
-            if isinstance(target.function, Slang):
-                rows, values = np.hstack([x, given]), np.empty(len(x))
-                [kernel] = device.kernels(
-                    structure.target_kernel("evaluate", False, target.function)
-                )
-                source, result = Stream(rows, rows.shape[1]), Stream(values, 1)
-                run_over_rows(
-                    device, kernel.bind({}), len(x), {"source": source}, {"result": result}
-                )
-            else:
-                values = target.values(x, given)
-            return logs_and_signs(values, structure.log, x, given)[0]
-
-        return search(log_target, support, evals, rng)
 
     def _warn_of_zeros(self) -> None:
         replay = self._require_fit().data.replay
@@ -339,30 +312,10 @@ class ImportanceSampler(Recipe[SamplerStructure]):
 
         `draws` is 10 n by default, and costs as many evaluations. The rest is as for `integrate`.
         """
-        queries, rng = self._queries(), generator(seed)
-        n = check_int("n", n, 0, _MAX_RESAMPLED // 10)
-        draws = check_int("draws", max(10 * n, 1000) if draws is None else draws, 1, _MAX_RESAMPLED)
+        queries = self._queries()
         evaluator = Evaluator.of(queries, self._target(target, executor))
-        step, given = 1 << 18, self._one_context(context)
-        parts = [
-            evaluator.draws(
-                Design(draw_key(rng), queries.structure.defensive), min(left, step), given
-            )
-            for left in range(draws, 0, -step)
-        ]
-        log_weights = np.concatenate([part.log_weights for part in parts])
-        if log_weights.max() == -math.inf:
-            raise InputError(f"The target was zero at all {draws:,} draws, so it has no samples.")
-        weights = np.exp(log_weights - log_weights.max())
-        if (effective := weights.sum() ** 2 / (weights**2).sum()) < n:
-            warn(
-                f"The draws are worth only {effective:,.0f} samples, so many of the {n:,} repeat. "
-                "Raise draws=.",
-                TrainingWarning,
-            )
-        marks = (np.arange(n) + rng.random()) / max(n, 1) * weights.sum()
-        chosen = np.minimum(np.searchsorted(weights.cumsum(), marks, "right"), draws - 1)
-        return np.concatenate([part.points for part in parts]).take(rng.permutation(chosen), axis=0)
+        given, defensive = self._one_context(context), queries.structure.defensive
+        return resample(evaluator, defensive, n, draws, given, generator(seed))
 
     def evaluate(
         self, n: int = 100_000, *, context: Any = None, target: Any = None, seed: Seed = 0

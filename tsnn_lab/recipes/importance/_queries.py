@@ -54,8 +54,9 @@ class ProposalQueries(Queries):
         if self.structure.sphere:
             return _unit(points)
         # A target may be singular on a bound, which a point reaches only by rounding.
-        lower, upper = self.structure.marginals.lower, self.structure.marginals.upper
-        return np.clip(super()._unscale(points), *inside(lower, upper))
+        marginals = self.structure.marginals
+        margin = 1e-9 * marginals.width
+        return np.clip(super()._unscale(points), marginals.lower + margin, marginals.upper - margin)
 
     def _read(self, x: Any, context: Any, inside: bool = False) -> tuple[int, Stream, Stream]:
         if not self.structure.sphere:
@@ -69,12 +70,6 @@ class ProposalQueries(Queries):
             if not x.any(axis=1).all():
                 raise InputError(f"Row {x.any(axis=1).argmin()} of x is zero, not a direction.")
         return rows, Stream(x, 3, _unit), self._contexts(None, context, rows)
-
-
-def inside(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    """Finite bounds, moved in by less than a kernel resolves."""
-    margin = np.where(np.isfinite(upper - lower), upper - lower, 0) * 1e-8
-    return lower + margin, upper - margin
 
 
 def _unit(directions: NDArray[Any]) -> Floats:

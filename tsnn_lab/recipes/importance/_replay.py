@@ -79,7 +79,7 @@ class Replay:
         self.rounds += 1
 
     def publish(self, start_share: float) -> None:
-        """Let training draw. Early proposals were poor, so only the last third of the rounds count."""
+        """Let training draw. Early proposals were poor, so only the last third count."""
         ages = (self.rounds - 1 - np.arange(_SLOTS + 1)) % _SLOTS
         sizes = self._sizes * (ages <= self.rounds / 3)[:, None]
         sizes[_SLOTS] = start_share * (sizes.sum() or 1) / sizes.shape[1]

@@ -14,7 +14,6 @@ from scipy.special import expit, log_expit, logsumexp, softmax
 
 from tsnn_lab.recipes.flow._support import Support
 from tsnn_lab.recipes.importance._blocks import Floats, tempering_power
-from tsnn_lab.recipes.importance._queries import inside
 
 _FREEDOM = 5
 _FIRST_SCALES = np.geomspace(0.01, 1000, 6)
@@ -40,7 +39,8 @@ def _to_support(t: Floats, support: Support) -> tuple[Floats, Floats]:
             logs = np.arcsinh(t[:, i])
             x[:, i] = low + np.exp(logs) if np.isfinite(low) else high - np.exp(logs)
             log_slopes[:, i] = logs - np.log(np.hypot(1, t[:, i]))
-    return np.clip(x, *inside(support.lower, support.upper)), log_slopes.sum(axis=1)
+    inside = np.nextafter(support.lower, np.inf), np.nextafter(support.upper, -np.inf)
+    return np.clip(x, *inside), log_slopes.sum(axis=1)
 
 
 def _first_round(support: Support, rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -116,11 +116,11 @@ def _climb(
 
 
 def _around_one(points: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
-    """The half of the weight that is nearest to a random point. A push would end in a box's corner."""
+    """The half of the weight nearest to a random point. A push would end in a box's corner."""
     order = np.argsort(((points - rng.choice(points, p=weights)) ** 2).sum(axis=1))
     near = np.zeros_like(weights)
     near[order] = weights[order] * (weights[order].cumsum() - weights[order] < 0.5)
-    return near / near.sum()
+    return np.asarray(near / near.sum())
 
 
 def _next_round(

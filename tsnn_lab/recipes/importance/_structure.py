@@ -6,6 +6,7 @@ from typing import Any
 from tsnn_lab._checks import check_choice, check_flag, check_float, check_int
 from tsnn_lab._slang import Slang
 from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.runtime._device import KernelSpec
 
@@ -14,6 +15,11 @@ FIELDS = 3
 """The columns of recipes/evaluations.slang that follow the point and the context."""
 BLOCK = 32
 """As `kBlockRows`."""
+
+
+def sampler_kernel(shape: FlowShape, sphere: bool, entry: str, half: bool) -> KernelSpec:
+    macros = {**shape.macros(), "ON_SPHERE": int(sphere)}
+    return KernelSpec.of("recipes/importance.slang", entry, macros, half)
 
 
 class SamplerStructure(FlowStructure):
@@ -52,8 +58,7 @@ class SamplerStructure(FlowStructure):
         return self.columns + self.shape.context + FIELDS
 
     def kernel(self, entry: str, half: bool) -> KernelSpec:
-        macros = {**self.shape.macros(), "ON_SPHERE": int(self.sphere)}
-        return KernelSpec.of("recipes/importance.slang", entry, macros, half)
+        return sampler_kernel(self.shape, self.sphere, entry, half)
 
     def target_kernel(self, entry: str, half: bool, target: Slang) -> KernelSpec:
         spec = self.kernel(entry, half)
@@ -73,9 +78,7 @@ class SamplerStructure(FlowStructure):
         }
 
     def config(self) -> dict[str, Any]:
-        flow = super().config()
-        kept = ("layers", "bins", "hidden", "encoding", "bounds")
-        return {name: flow[name] for name in kept} | self._settings()
+        return super().config() | self._settings()
 
     def summary(self) -> list[tuple[str, str]]:
         domain = "directions" if self.sphere else f"{self.shape.dims} dimensions"
