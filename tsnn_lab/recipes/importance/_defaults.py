@@ -30,6 +30,11 @@ def default_shape(dims: int, context: int, boxed: bool) -> dict[str, Any]:
     }
 
 
+def default_loss(context: int, boxed: bool) -> str:
+    """The variance loss thins the weights' tail. It is too noisy on the few rows of one context."""
+    return "chi2" if boxed and not context else "kl"
+
+
 def default_training(evals: int, context: int) -> tuple[int, int, Optimizer]:
     """The steps, the batch size and the optimiser."""
     steps = int(np.clip(round(2 * math.sqrt(evals), -2), 600, 50_000)) * (3 if context else 1)

@@ -59,8 +59,9 @@ class Integral:
     def _figures(self) -> dict[str, Any]:
         from tsnn_lab.metrics import Estimate
 
+        in_range = 0 < abs(self.value) < math.inf or not math.isfinite(self.log_value)
         return {
-            "integral": Estimate(self.value, self.error),
+            **({"integral": Estimate(self.value, self.error)} if in_range else {}),
             "log of the integral": Estimate(self.log_value, self.log_error),
             "effective share of the points": self.ess / self.n,
             "Pareto k": self.pareto_k,

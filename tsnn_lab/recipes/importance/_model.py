@@ -68,7 +68,7 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         self,
         *,
         evals: int | None = None,
-        loss: str = "kl",
+        loss: str | None = None,
         defensive: float = _defaults.DEFENSIVE,
         layers: int | None = None,
         bins: int | None = None,
@@ -156,7 +156,8 @@ class ImportanceSampler(Recipe[SamplerStructure]):
             marginals = _setup.marginals_for(support, start, boxed)
             of_context = Marginals.for_context(contexts, columns.indicators)
             flow = FlowStructure(shape, shape.initial_order(rng), schema, marginals, of_context, 0)
-            settings: dict[str, Any] = {"defensive": self.defensive, "loss": self.loss, "log": log}
+            loss = self.loss or _defaults.default_loss(columns.features, boxed)
+            settings: dict[str, Any] = {"defensive": self.defensive, "loss": loss, "log": log}
             return SamplerStructure(flow, sphere=on_sphere, evals=evals, **settings)
 
         structure = structure_for(start, boxed and (on_sphere or not log or start is None), evals)
