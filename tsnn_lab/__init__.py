@@ -16,6 +16,7 @@ from tsnn_lab._errors import (
     ShaderError,
     TrainingWarning,
 )
+from tsnn_lab.recipes.texture._model import NeuralTexture
 from tsnn_lab._report import Report
 from tsnn_lab._slang import Slang
 from tsnn_lab.io._columns import read_table
@@ -44,6 +45,7 @@ __all__ = [
     "DeviceWarning",
     "EnvironmentMap",
     "History",
+    "NeuralTexture",
     "ImportanceSampler",
     "InputError",
     "Integral",

@@ -25,6 +25,15 @@ uint4 randomWords(uint2 key, uint row, uint stream)
     return uint4(x, y, z, w);
 }
 
+/// A quick hash of one word: the finaliser of MurmurHash3.
+[ForceInline]
+uint mixedBits(uint x)
+{
+    x = (x ^ x >> 16) * 0x85ebca6bu;
+    x = (x ^ x >> 13) * 0xc2b2ae35u;
+    return x ^ x >> 16;
+}
+
 /// Uniform in (0, 1], with 31 bits of resolution near zero.
 float toUnitInterval(uint word)
 {

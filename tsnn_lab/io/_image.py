@@ -76,6 +76,16 @@ def luminance(pixels: Pixels) -> NDArray[np.float64]:
     return np.asarray(pixels[..., : len(weights)] @ np.array(weights))
 
 
+def srgb_to_linear(values: Pixels) -> Pixels:
+    curved = ((np.maximum(values, 0.04045) + 0.055) / 1.055) ** 2.4
+    return np.where(values <= 0.04045, values / 12.92, curved)
+
+
+def linear_to_srgb(values: Pixels) -> Pixels:
+    curved = 1.055 * np.maximum(values, 0.0031308) ** (1 / 2.4) - 0.055
+    return np.where(values <= 0.0031308, 12.92 * values, curved)
+
+
 def write_image(path: PathLike, image: Any) -> None:
     """Write an 8-bit PNG, JPEG, PPM or PGM, by the extension. Values are clipped to 0-1."""
     file = as_path(path)

@@ -15,15 +15,17 @@ from tsnn_lab._files import PathLike, as_path
 MAGIC = b"TSNNLAB\n"
 VERSION = 1
 _PREAMBLE = struct.Struct("<8sIIQI")  # magic, version, header bytes, array bytes, CRC-32 of both
+_MAX_HEADER_BYTES = 1 << 24
 _DTYPES = ("|u1", "<u2", "<u4", "<i8", "<f2", "<f4", "<f8")
 
 Arrays = dict[str, NDArray[Any]]
 
 
-def encode(record: dict[str, Any], arrays: Arrays) -> bytes:
+def encode(record: dict[str, Any], arrays: Arrays, deflate_header: bool = False) -> bytes:
     stored = {name: np.asarray(a, a.dtype.newbyteorder("<")) for name, a in arrays.items()}
     index = [[name, array.dtype.str, array.shape] for name, array in stored.items()]
     header = json.dumps({"model": record, "arrays": index}, separators=(",", ":")).encode()
+    header = zlib.compress(header, 9) if deflate_header else header
     payload = b"".join(array.tobytes() for array in stored.values())
     checksum = zlib.crc32(payload, zlib.crc32(header))
     return _PREAMBLE.pack(MAGIC, VERSION, len(header), len(payload), checksum) + header + payload
@@ -47,9 +49,12 @@ def decode(data: bytes, source: str) -> tuple[dict[str, Any], Arrays]:
     if zlib.crc32(body) != checksum:
         raise InputError(f"{source} is damaged: its checksum does not match.")
     try:
-        header = json.loads(bytes(body[:header_size]))
+        text = bytes(body[:header_size])
+        if not text.startswith(b"{"):
+            text = zlib.decompressobj().decompress(text, _MAX_HEADER_BYTES)
+        header = json.loads(text)
         return dict(header["model"]), _split(header["arrays"], body[header_size:])
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError, zlib.error) as error:
         raise InputError(f"{source} has a damaged header: {error}") from error
 
 

@@ -60,6 +60,7 @@ class Structure(ABC):
     """All that a fit fixes before its first step: the network's shape and the data's scaling."""
 
     layout: Layout
+    deflates_header = False
     code: Mapping[str, str] = MappingProxyType({})
     """The user's own Slang, and the names in it that the model calls."""
 
@@ -73,6 +74,16 @@ class Structure(ABC):
     @abstractmethod
     def summary(self) -> list[tuple[str, str]]: ...
 
+    def settled(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The weights as a file would give them back."""
+        return weights
+
+    def weights_to_saved(self, weights: NDArray[np.float32]) -> Arrays:
+        return {"weights": weights}
+
+    def weights_from_saved(self, arrays: Arrays) -> NDArray[np.float32]:
+        return arrays["weights"]
+
 
 StructureT = TypeVar("StructureT", bound=Structure)
 
@@ -85,7 +96,8 @@ class Fitted(Generic[StructureT]):
     state: TrainingState
     data: Any = None
     """What `train` goes on with. It is never saved."""
-    uploaded: tuple[Device, Weights] | None = None
+    uploaded: tuple[Device, Any] | None = None
+    """The weights on a device, in the form that the recipe's queries read."""
     live: Any = None
     """Online training, which holds newer weights and state on a device until its `write_back`."""
 
@@ -245,7 +257,7 @@ class Recipe(ABC, Generic[StructureT]):
                 label=type(self).__name__,
                 progress=progress,
             )
-        fitted.weights = fitted.weights if weights is None else weights
+        fitted.weights = fitted.structure.settled(fitted.weights if weights is None else weights)
         self._fitted = fitted
         # Last, so that a filter that turns warnings into errors loses no training.
         if warnings:
@@ -262,30 +274,35 @@ class Recipe(ABC, Generic[StructureT]):
 
     def _encode(self, training_state: bool) -> bytes:
         fitted = self._current_fit()
-        settings = {name: value for name, value in self.get_params().items() if name != "device"}
-        if isinstance(self.seed, np.random.Generator):
-            settings["seed"] = fitted.plan.seed
-        structure, arrays = fitted.structure.to_saved()
-        record = {
-            "recipe": self._saved_name,
-            "settings": {name: to_json(value) for name, value in settings.items()},
-            "plan": {name: to_json(value) for name, value in _fields_of(fitted.plan).items()},
-            "structure": structure,
-            "step": fitted.state.step,
-        }
+        record, arrays = self._describe(fitted.structure, fitted.plan, fitted.state.step)
         if fitted.structure.code:
             record["code"] = fitted.structure.code
-        arrays = {**arrays, "weights": fitted.weights}
+        arrays = {**arrays, **fitted.structure.weights_to_saved(fitted.weights)}
         if training_state:
             record["training"], more = fitted.state.to_saved()
             arrays |= {f"training.{name}": array for name, array in more.items()}
-        return _model_file.encode(record, arrays)
+        return _model_file.encode(record, arrays, fitted.structure.deflates_header)
+
+    def _describe(self, structure: Structure, plan: Plan, step: int) -> tuple[dict[str, Any], Arrays]:
+        """What a file holds beside the weights."""
+        settings = {name: value for name, value in self.get_params().items() if name != "device"}
+        if isinstance(self.seed, np.random.Generator):
+            settings["seed"] = plan.seed
+        saved, arrays = structure.to_saved()
+        record = {
+            "recipe": self._saved_name,
+            "settings": {name: to_json(value) for name, value in settings.items()},
+            "plan": {name: to_json(value) for name, value in _fields_of(plan).items()},
+            "structure": saved,
+            "step": step,
+        }
+        return record, arrays
 
     @classmethod
     def _decode_fit(cls, record: dict[str, Any], arrays: Arrays) -> Fitted[StructureT]:
         structure = cls._load_structure(record["structure"], arrays)
         structure.code = {str(name): str(text) for name, text in record.get("code", {}).items()}
-        count, weights = structure.layout.count, arrays["weights"]
+        count, weights = structure.layout.count, structure.weights_from_saved(arrays)
         if (
             weights.shape != (count,)
             or weights.dtype != np.float32

@@ -1,0 +1,78 @@
+// Decodes the 2x2 blocks of a compressed texture, each on its own.
+
+__exported import tsnn.nn.network;
+__exported import tsnn.textures.pyramid;
+
+/// The inputs that say which mip a block is in, and where it is in its parent.
+static const int kPlaceInputs = 4;
+
+/// A block for each lane.
+struct Blocks
+{
+    uint mips[kLanes], columns[kLanes], rows[kLanes];
+
+    void writePlace<let N : int>(inout Batch<N> inputs)
+    {
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            inputs.at[0][lane] = float(int(columns[lane] & 1)) - 0.5;
+            inputs.at[1][lane] = float(int(rows[lane] & 1)) - 0.5;
+            inputs.at[2][lane] = float(mips[lane] > 0);
+            inputs.at[3][lane] = float(int(mips[lane])) / 8;
+        }
+    }
+}
+
+/// From the network's output to a channel's value.
+struct ChannelMap
+{
+    float mean, spread;
+    float lowest, highest;
+    /// Zero, or what an HDR channel was divided by before it was coded as an asinh.
+    float knee;
+
+    float decoded(float output)
+    {
+        let coded = clamp(mean + spread * output, lowest, highest);
+        return knee > 0 ? 0.5 * knee * (exp(coded) - exp(-coded)) : coded;
+    }
+}
+
+/// The network sees `Fine` features at each corner, then `Coarse` of each of `Levels` coarser grids.
+/// It gives `Out` values: the channels of each of the block's texels, row by row.
+struct TextureDecoder<let Fine : int, let Coarse : int, let Levels : int, let In : int, let Out : int,
+                      Layers : ILayers<In, Out>>
+{
+    Weights network;
+    StructuredBuffer<FeatureGrid> grids;
+    PackedFeatures features;
+
+    static int fineInput(int feature, int corner) { return kPlaceInputs + 4 * feature + corner; }
+    static int coarseInput(int coarser, int feature) { return fineInput(Fine, 0) + (coarser - 1) * Coarse + feature; }
+
+    Batch<Out> decode(Blocks blocks)
+    {
+        Batch<In> inputs = {};
+        blocks.writePlace(inputs);
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            [unroll]
+            for (int coarser = 0; coarser <= Levels; coarser++)
+            {
+                let grid = grids[blocks.mips[lane] + coarser];
+                let footprint = Footprint.of(grid, coarser, blocks.columns[lane], blocks.rows[lane]);
+                [unroll]
+                for (int i = 0; i < 4 * (coarser == 0 ? Fine : Coarse); i++)
+                {
+                    let value = features.load(grid, footprint.vertices[i % 4], i / 4);
+                    if (coarser == 0)
+                        inputs.at[fineInput(i / 4, i % 4)][lane] = value;
+                    else
+                        inputs.at[coarseInput(coarser, i / 4)][lane] += footprint.weights[i % 4] * value;
+                }
+            }
+        }
+        Layers layers;
+        return layers.forward(network, 0, Tile<In>.fromBatch(inputs)).toBatch();
+    }
+}

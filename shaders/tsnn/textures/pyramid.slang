@@ -1,0 +1,64 @@
+// A texture's features: a pyramid of grids, each half as fine as the one before.
+//
+// Grid m has a vertex at the corners of every 2x2 block of mip m. A block is decoded from its own
+// four corners, side by side, and from the next coarser grids, interpolated at its centre. One
+// pyramid thus serves all the mips.
+
+struct FeatureGrid
+{
+    /// In vertices.
+    uint width, height;
+    /// Vertices are numbered from the coarsest grid on.
+    uint firstVertex;
+    /// Where the grid starts in the packed bits.
+    uint firstBit;
+    uint features;
+    /// Each feature has `bits` bits, and the first `wider` have one more.
+    uint bits, wider;
+
+    /// The largest code of a feature. Code c stands for 2 c / top - 1.
+    uint top(uint feature) { return (1u << (bits + uint(feature < wider))) - 1; }
+}
+
+/// The four vertices around a block's centre, with their bilinear weights.
+struct Footprint
+{
+    uint vertices[4];
+    float weights[4];
+
+    /// In the grid that is `coarser` levels above the block's own.
+    [ForceInline]
+    static Footprint of(FeatureGrid grid, uint coarser, uint column, uint row)
+    {
+        let mask = (1u << coarser) - 1;
+        let across = (float(int(column & mask)) + 0.5) / float(mask + 1);
+        let down = (float(int(row & mask)) + 0.5) / float(mask + 1);
+        Footprint footprint;
+        [ForceUnroll]
+        for (int corner = 0; corner < 4; corner++)
+        {
+            // A grid that does not wrap around has a last column and row of its own.
+            let x = (column >> coarser) + corner % 2;
+            let y = (row >> coarser) + corner / 2;
+            footprint.vertices[corner] = y * uint(y < grid.height) * grid.width + x * uint(x < grid.width);
+            footprint.weights[corner] = (corner % 2 == 1 ? across : 1 - across) * (corner / 2 == 1 ? down : 1 - down);
+        }
+        return footprint;
+    }
+}
+
+struct PackedFeatures
+{
+    /// Lowest bits first, with a spare word at the end.
+    StructuredBuffer<uint> words;
+
+    /// Zero for a feature that the grid lacks.
+    float load(FeatureGrid grid, uint vertex, uint feature)
+    {
+        if (feature >= grid.features)
+            return 0;
+        let at = grid.firstBit + vertex * (grid.features * grid.bits + grid.wider) + feature * grid.bits + min(feature, grid.wider);
+        let window = words[at / 32] >> at % 32 | words[at / 32 + 1] << 1 << 31 - at % 32;
+        return float(window & grid.top(feature)) * (2 / float(grid.top(feature))) - 1;
+    }
+}

@@ -1,0 +1,87 @@
+"""The maps of a material: from an image file, a folder, an array or a dict of those."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tsnn_lab._errors import DataWarning, InputError, warn
+from tsnn_lab._files import as_path
+from tsnn_lab.io._image import MAX_SIDE, Pixels, as_image
+
+MAX_CHANNELS = 16
+LONE_MAP = "image"
+"""The name of an array given alone."""
+_SUFFIXES = {
+    *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".webp", ".gif"),
+    *(".ppm", ".pgm", ".hdr", ".exr"),
+}
+_PREVIEW = re.compile(r"preview|thumb", re.IGNORECASE)
+
+
+def read_material(source: Any) -> dict[str, Pixels]:
+    """The maps by name, all of one size. A folder's grey maps have one channel each."""
+    if isinstance(source, Mapping):
+        maps = {str(name): as_image(image, f"The map {name!r}") for name, image in source.items()}
+        labels = {name: name for name in maps}
+    elif isinstance(source, str | os.PathLike):
+        path = as_path(source)
+        files = _map_files(path) if path.is_dir() else [path]
+        stems = [file.stem for file in files]
+        names = [f.stem if stems.count(f.stem) == 1 else f.name for f in files]
+        maps = {name: as_image(file, name) for name, file in zip(names, files, strict=True)}
+        labels = {name: file.name for name, file in zip(names, files, strict=True)}
+        if path.is_dir():
+            maps = {name: _without_copies(pixels) for name, pixels in maps.items()}
+    else:
+        maps, labels = {LONE_MAP: as_image(source, "The texture")}, {LONE_MAP: "the array"}
+    _check(maps, labels)
+    return maps
+
+
+def _map_files(folder: Path) -> list[Path]:
+    try:
+        images = sorted(
+            file
+            for file in folder.iterdir()
+            if file.suffix.lower() in _SUFFIXES and not file.name.startswith(".") and file.is_file()
+        )
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}: {error.strerror}.") from error
+    maps = [file for file in images if not _PREVIEW.search(file.stem)]
+    # ambientCG's Bricks102.png is a preview of Bricks102_1K_Color.jpg and the others.
+    maps = [
+        file
+        for file in maps
+        if len(maps) < 3 or not all(f is file or f.name.startswith(file.stem + "_") for f in maps)
+        or not any(re.search("colou?r|albedo|diff", f.stem, re.IGNORECASE) for f in maps)
+    ]
+    if not maps:
+        raise InputError(f"{folder} holds no maps. It needs image files, such as PNG or JPEG.")
+    if previews := [file.name for file in images if file not in maps]:
+        warn(f"Passed over the previews {previews} in {folder}.", DataWarning)
+    return maps
+
+
+def _without_copies(pixels: Pixels) -> Pixels:
+    """One channel for a grey map that was saved as RGB."""
+    grey = pixels.shape[2] == 3 and (pixels[..., 1:] == pixels[..., :1]).all()
+    return pixels[..., :1].copy() if grey else pixels
+
+
+def _check(maps: dict[str, Pixels], labels: dict[str, str]) -> None:
+    if not maps:
+        raise InputError("The texture has no maps.")
+    sizes = {labels[name]: f"{p.shape[1]}x{p.shape[0]}" for name, p in maps.items()}
+    listed = ", ".join(f"{label} is {size}" for label, size in sizes.items())
+    if len(set(sizes.values())) > 1:
+        raise InputError(f"The maps must have one size, but {listed}. Resize or remove some.")
+    if max(next(iter(maps.values())).shape[:2]) > MAX_SIDE:
+        raise InputError(f"A texture can be up to {MAX_SIDE}x{MAX_SIDE}, but {listed}.")
+    if (total := sum(pixels.shape[2] for pixels in maps.values())) > MAX_CHANNELS:
+        counts = ", ".join(f"{labels[name]} has {p.shape[2]}" for name, p in maps.items())
+        raise InputError(
+            f"A texture can have {MAX_CHANNELS} channels, and this has {total}: {counts}. Compress "
+            "some maps apart."
+        )

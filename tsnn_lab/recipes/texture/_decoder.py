@@ -1,0 +1,103 @@
+"""A texture's packed bits on a device, and the two kernels that read them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._checks import check_choice, check_int
+from tsnn_lab._errors import InputError
+from tsnn_lab.io._table import CHUNK_VALUES, query_table, real_array, require_finite
+from tsnn_lab.nn._weights import Weights
+from tsnn_lab.recipes._streams import NOTHING, Stream, device_rows, output_array, run_over_rows
+from tsnn_lab.recipes.texture._structure import TextureStructure
+from tsnn_lab.runtime._array import DeviceArray, buffer_on
+from tsnn_lab.runtime._device import Device, Launch
+from tsnn_lab.training._rows import rows_arguments
+
+
+class Decoder:
+    def __init__(self, device: Device, structure: TextureStructure, weights: NDArray[np.float32]):
+        self.device = device
+        self._shape = shape = structure.shape
+        stored = structure.weights_to_saved(weights)
+        self._query = {
+            "decoder": {
+                "network": Weights(device, shape.layout.networks, stored["network"]).arguments,
+                "grids": device.upload(np.array(shape.grids, np.uint32)),
+                "features": {"words": device.upload(np.pad(stored["features"], (0, 8)))},
+            },
+            "channels": device.upload(np.column_stack(structure.channels)),
+        }
+
+    def _launch(self, entry: str, part: slice, half: bool) -> Launch:
+        [kernel] = self.device.kernels(self._shape.kernel(entry, half))
+        return kernel.bind({"query": {**self._query, "firstChannel": part.start}})
+
+    def decode(self, mip: int, part: slice, out: Any, half: bool) -> Any:
+        device, sizes, channels = self.device, self._shape.mip_sizes, part.stop - part.start
+        if len(sizes) == 1 and mip != 0:
+            raise InputError(f"This texture has only mip 0, got {mip!r}. Fit it with mips=True.")
+        width, height = sizes[mip := check_int("mip", mip, 0, len(sizes) - 1)]
+        array = output_array(out, (height, width, channels), np.float32)
+        across = (width + 1) // 2
+        rows = 2 * max(device.launch_samples // across, 1)
+        if isinstance(array, DeviceArray):
+            buffer = buffer_on(device, array, "out")
+        else:
+            rows = min(rows, 2 * max(CHUNK_VALUES // (2 * width * channels), 1))
+            buffer = device.allocate(4 * min(rows, height) * width * channels)
+        result = {"values": buffer, "first": 0, "columns": channels}
+        launch = self._launch("decode", part, half)
+        unused = rows_arguments(device.placeholder(written=False), 0)
+        launch.update({"query": {"result": result, "uv": unused, "lods": unused}})
+        launch.update({"mip": mip, "size": (width, height)})
+        for top in range(0, height, rows):
+            count = min(rows, height - top)
+            blocks = {"first": top // 2 * across, "count": (count + 1) // 2 * across}
+            launch.update({"query": {"range": blocks}, "firstRow": top * isinstance(array, np.ndarray)})
+            with device.lock:
+                launch.run(blocks["count"])
+                if isinstance(array, np.ndarray):
+                    target = array[top : top + count]
+                    target[:] = buffer.read(np.float32, target.size).reshape(target.shape)
+        return array
+
+    def sample(self, uv: Any, lod: Any, filter_: str, part: slice, out: Any, half: bool) -> Any:
+        shape, channels = self._shape, part.stop - part.start
+        if isinstance(uv, DeviceArray):
+            rows = device_rows(uv, "uv", 2)
+        else:
+            table = query_table(uv, "uv", 2, None)
+            require_finite(table, "uv")
+            uv, rows = table.values, len(table.values)
+        lods, single = _read_lods(lod, rows)
+        between_mips = shape.mips and (lods.columns > 0 or single % 1 > 0)
+        linear = check_choice("filter", filter_, ("linear", "nearest")) == "linear"
+        launch = self._launch("filter", part, half).update(
+            {
+                "lod": single,
+                "size": (shape.width, shape.height),
+                "mips": len(shape.mip_sizes),
+                "wraps": int(shape.wrap),
+                "taps": 1 if not linear else 8 if between_mips else 4,
+            }
+        )
+        inside = (lambda x: x.astype(float) % 1) if shape.wrap else (lambda x: np.clip(x, 0, 1))
+        result = Stream(output_array(out, (rows, channels), np.float32), channels)
+        inputs = {"uv": Stream(uv, 2, inside), "lods": lods}
+        run_over_rows(self.device, launch, rows, inputs, {"result": result}, prefix="query.")
+        return result.array
+
+
+def _read_lods(lod: Any, rows: int) -> tuple[Stream, float]:
+    """One for each row, or else the one that serves all."""
+    if not isinstance(lod, DeviceArray):
+        lod = np.clip(real_array(lod, "lod").astype(float), 0, 32)
+        if np.isnan(lod).any():
+            raise InputError("lod must not be NaN.")
+        if lod.ndim == 0:
+            return NOTHING, float(lod)
+    if lod.shape not in ((rows,), (rows, 1)):
+        raise InputError(f"lod must be a number, or one for each of {rows:,} rows; got {lod.shape}.")
+    return Stream(lod, 1), 0.0

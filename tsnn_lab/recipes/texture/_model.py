@@ -1,0 +1,250 @@
+"""NeuralTexture."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._checks import Seed, check_flag, check_float
+from tsnn_lab._errors import InputError, TrainingWarning, warn
+from tsnn_lab._files import PathLike, as_path
+from tsnn_lab._report import Report
+from tsnn_lab.io import _model_file
+from tsnn_lab.io._columns import as_list
+from tsnn_lab.io._image import Pixels
+from tsnn_lab.io._material import read_material
+from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.nn._optimizers import Optimizer
+from tsnn_lab.recipes._recipe import MAX_STEPS, Fitted, Plan, Recipe
+from tsnn_lab.recipes.texture import _budget, _quality
+from tsnn_lab.recipes.texture._decoder import Decoder
+from tsnn_lab.recipes.texture._mips import looks_like_colour
+from tsnn_lab.recipes.texture._objective import TextureObjective, channel_weights
+from tsnn_lab.recipes.texture._structure import Channels, Map, TextureStructure
+from tsnn_lab.runtime._device import Device
+from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.training._objective import Objective
+
+_HEADER_MARGIN = 24
+"""Bytes for the digits of the shape and of the step count, which the header's size depends on."""
+
+
+class NeuralTexture(Recipe[TextureStructure]):
+    """Compresses an image, or a material's maps together, so that any texel decodes on its own.
+
+    A small network decodes grids of quantised features (Vaidyanathan et al., 2023). A setting left
+    as None is chosen from the texture; `config` shows what was used.
+
+    Args:
+        bits_per_texel: A bound on the whole saved file, per texel of mip 0. By default 4.5.
+        target_psnr: In place of that, the PSNR of mip 0 to find the smallest file for, in dB.
+        mips: Whether to keep a whole mip chain.
+        wrap: Whether the texture tiles. Otherwise its edges are clamped.
+        channel_weights: How much each channel's squared error counts: a number for each, or a dict
+            by map.
+        srgb: The names of the maps whose mips are filtered in linear light, or True or False for
+            all. By default, those whose names suggest a colour, and a lone colour image.
+        hidden: The widths of the network's hidden layers.
+        steps: The length of the training schedule. By default it is longer on a GPU.
+        batch_size: The 2x2 blocks drawn for each step.
+        lr: The peak learning rate.
+        optimizer: A part of `tsnn_lab.nn`.
+        seed: Fixes the initial weights and the batches.
+        precision: "auto" and "half" use half operands where the device has them; "float32" never.
+        device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
+    """
+
+    _saved_name = "NeuralTexture"
+    early_stopping = False
+
+    def __init__(
+        self,
+        *,
+        bits_per_texel: float | None = None,
+        target_psnr: float | None = None,
+        mips: bool = False,
+        wrap: bool = False,
+        channel_weights: Any = None,
+        srgb: Any = None,
+        hidden: tuple[int, ...] | None = None,
+        steps: int | None = None,
+        batch_size: int | None = None,
+        lr: float | None = None,
+        optimizer: Optimizer | None = None,
+        seed: Seed = 0,
+        precision: str | None = None,
+        device: str | None = None,
+        **misspelt: Any,
+    ) -> None:
+        self.bits_per_texel = bits_per_texel
+        self.target_psnr = target_psnr
+        self.mips = mips
+        self.wrap = wrap
+        self.channel_weights = channel_weights
+        self.srgb = srgb
+        self.hidden = hidden
+        self.steps = steps
+        self.batch_size = batch_size
+        self.lr = lr
+        self.optimizer = optimizer
+        self.seed = seed
+        self.precision = precision
+        self.device = device
+        self.set_params(**misspelt)
+
+    # Training
+
+    def fit(self, source: Any, *, progress: bool = True) -> Self:
+        """Compress an image file, a folder of maps, an array, or a dict of arrays or files by name.
+
+        A folder's maps are in the order of their file names, and named without the extension.
+        """
+        if self.bits_per_texel is not None and self.target_psnr is not None:
+            raise InputError("Give bits_per_texel or target_psnr, not both.")
+        target = None if self.target_psnr is None else check_float("target_psnr", self.target_psnr)
+        rate = _budget.BITS_PER_TEXEL if self.bits_per_texel is None else self.bits_per_texel
+        rate = check_float("bits_per_texel", rate, below=1e12)
+        pixels = read_material(source)
+        height, width, _ = next(iter(pixels.values())).shape
+        maps, channels = self._describe_maps(pixels), Channels.of(pixels)
+        on_cpu = get_device(self.device).kind == "cpu"
+        plan = self._plan(self._seed(), *_budget.default_training(width * height, on_cpu))
+        least = _budget.smallest_shape(
+            width, height, len(channels.mean), self.mips, self.wrap, self.hidden
+        )
+        sketch = TextureStructure(least, maps, channels)
+        channel_weights(sketch, self.channel_weights)
+        record, arrays = self._describe(sketch, plan, MAX_STEPS)
+        arrays |= {"network": np.empty(0, np.float16), "features": np.empty(0, np.uint8)}
+        header = len(_model_file.encode(record, arrays, deflate_header=True)) + _HEADER_MARGIN
+        budget = _budget.Budget(least, header, fixed_network=self.hidden is not None)
+
+        def fit_at(rate: float, plan: Plan) -> None:
+            shape = budget.shape_for(rate)
+            weights = shape.initial_weights(np.random.default_rng([plan.seed, 0]))
+            self._start(TextureStructure(shape, maps, channels), plan, weights, pixels, progress)
+
+        if target is None:
+            fit_at(rate, plan)
+        else:
+            _quality.search(self, fit_at, plan, budget.limits(), target)
+        return self
+
+    def _describe_maps(self, pixels: dict[str, Pixels]) -> list[Map]:
+        if self.srgb is None:
+            srgb = [n for n, p in pixels.items() if looks_like_colour(n, p, len(pixels) == 1)]
+        elif isinstance(self.srgb, bool):
+            srgb = list(pixels) * self.srgb
+        elif unknown := [name for name in as_list(self.srgb) if name not in pixels]:
+            raise InputError(f"srgb names {unknown}, but the maps are {list(pixels)}.")
+        else:
+            srgb = as_list(self.srgb)
+        return [Map(name, p.shape[2], name in srgb) for name, p in pixels.items()]
+
+    def train(self, steps: int | None = None, data: Any = None, *, progress: bool = True) -> Self:
+        """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
+
+        `data` is the texture, which a loaded model needs.
+        """
+        return self._resume(steps, None if data is None else self._original(data), progress)
+
+    def _original(self, source: Any) -> dict[str, Pixels]:
+        """The texture that was compressed, as this model's maps."""
+        fitted = self._require_fit()
+        if source is None and fitted.data is None:
+            raise InputError("This model does not hold the original texture. Pass it again.")
+        if source is None:
+            return dict(fitted.data)
+        structure, maps = fitted.structure, read_material(source)
+        if set(maps) == set(structure.parts):
+            maps = {name: maps[name] for name in structure.parts}
+        shape, whole = structure.shape, np.dstack(list(maps.values()))
+        if whole.shape != (shape.height, shape.width, shape.channels):
+            raise InputError(
+                f"The texture must be {shape.width}x{shape.height} with {shape.channels} channels, "
+                f"as in the fit, but has the shape {whole.shape}."
+            )
+        return {name: whole[..., part] for name, part in structure.parts.items()}
+
+    # Using the texture
+
+    @property
+    def maps(self) -> dict[str, int]:
+        """The number of channels of each map, in the order that `decode` gives them."""
+        return {part.name: part.channels for part in self._require_fit().structure.maps}
+
+    @property
+    def mip_sizes(self) -> list[tuple[int, int]]:
+        """The (width, height) of each mip."""
+        return self._require_fit().structure.shape.mip_sizes
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the file that `save` writes."""
+        return len(self._encode(training_state=False))
+
+    def decode(self, mip: int = 0, map: str | None = None, *, out: Any = None) -> Any:
+        """All the channels, or one map's, as (height, width, channels) float32."""
+        part = self._require_fit().structure.part(map)
+        return self._decoder().decode(mip, part, out, self._precision() != "float32")
+
+    def sample(
+        self, uv: Any, lod: Any = 0, *, map: str | None = None, filter: str = "linear", out: Any = None
+    ) -> Any:
+        """Filtered values, (n, channels), at places (n, 2) that run from 0 to 1 from the top left.
+
+        `lod` is the mip, or one for each place; fractions blend two. `filter` is "linear" or
+        "nearest".
+        """
+        part = self._require_fit().structure.part(map)
+        return self._decoder().sample(uv, lod, filter, part, out, self._precision() != "float32")
+
+    def write_maps(self, folder: PathLike, *, mip: int = 0, bits: int = 8) -> list[Any]:
+        """Write each map to a PNG of 8 or 16 bits, or to an EXR if it leaves 0-1.
+
+        Returns the paths. Files of the same names are replaced.
+        """
+        from tsnn_lab.recipes.texture._export import write_maps
+
+        return write_maps(self._require_fit().structure, self.decode(mip), as_path(folder), bits)
+
+    def evaluate(self, original: Any = None) -> Report:
+        """PSNR, SSIM and FLIP for each map and mip, and the file's true size.
+
+        FLIP needs `flip-evaluator`. A loaded model needs the `original`.
+        """
+        return _quality.report(self, self._require_fit().structure, self._original(original))
+
+    def plot(
+        self, original: Any = None, *, map: str | None = None, mip: int = 0, fig: Any = None
+    ) -> Any:
+        """The original, the decoded map and their difference, with zoomed crops. Returns the Figure.
+
+        `map` is by default the first colour map. Without an original, only the decoded one shows.
+        """
+        from tsnn_lab.recipes.texture._picture import draw
+
+        fitted = self._require_fit()
+        maps = None if original is None and fitted.data is None else self._original(original)
+        return draw(self, fitted.structure, maps, map, mip, fig)
+
+    def _summary(self) -> list[tuple[str, str]]:
+        rows = super()._summary()
+        if self._fitted is not None:
+            size, (width, height) = self.nbytes, self.mip_sizes[0]
+            rows.append(("file", f"{size:,} bytes, {8 * size / (width * height):.3f} bits a texel"))
+        return rows
+
+    def _decoder(self) -> Decoder:
+        fitted, device = self._require_fit(), get_device(self.device)
+        if fitted.uploaded is None or fitted.uploaded[0] is not device:
+            fitted.uploaded = device, Decoder(device, fitted.structure, fitted.weights)
+        decoder: Decoder = fitted.uploaded[1]
+        return decoder
+
+    def _objective(self, fitted: Fitted[TextureStructure], device: Device) -> Objective:
+        return TextureObjective(device, fitted, self.channel_weights, self._precision() != "float32")
+
+    @classmethod
+    def _load_structure(cls, record: dict[str, Any], arrays: Arrays) -> TextureStructure:
+        return TextureStructure.from_saved(record, arrays)

@@ -1,0 +1,159 @@
+"""The grids and the network of a texture. See shaders/tsnn/textures/."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._checks import check_choice, check_flag, check_int
+from tsnn_lab._errors import InputError
+from tsnn_lab.io._image import MAX_SIDE
+from tsnn_lab.io._material import MAX_CHANNELS
+from tsnn_lab.nn._layout import CellTable, Layout, round_up
+from tsnn_lab.nn._mlp import MLP, check_widths
+from tsnn_lab.runtime._device import KernelSpec
+
+MAX_FEATURES = 16
+MAX_BITS = 8
+MAX_CELLS = (1 << 27) - 1
+"""The optimiser addresses 32 bytes for each with 32 bits."""
+PLACE_INPUTS = 4
+GAIN = 2.0
+"""From a stored value to a feature's -1 to 1. It sets the features' learning rate."""
+
+
+class Grid(NamedTuple):
+    """`FeatureGrid`."""
+
+    width: int
+    height: int
+    first_vertex: int
+    first_bit: int
+    features: int
+    bits: int
+    wider: int
+
+    @property
+    def vertices(self) -> int:
+        return self.width * self.height
+
+    @property
+    def feature_bits(self) -> list[int]:
+        return [self.bits + (i < self.wider) for i in range(self.features)]
+
+    @property
+    def end_bit(self) -> int:
+        return self.first_bit + round_up(self.vertices * sum(self.feature_bits), 8)
+
+
+@dataclass(frozen=True)
+class TextureShape:
+    width: int
+    height: int
+    channels: int
+    mips: bool
+    wrap: bool
+    hidden: tuple[int, ...]
+    features: tuple[int, ...]
+    """Of a vertex in each grid that mip 0 reads, finest first. Further grids are like the last."""
+    bits: tuple[int, ...]
+    """Of all of a vertex's features together."""
+    activation: str = "silu"
+
+    def __post_init__(self) -> None:
+        for name, value in {
+            "width": check_int("The width", self.width, 1, MAX_SIDE),
+            "height": check_int("The height", self.height, 1, MAX_SIDE),
+            "channels": check_int("The number of channels", self.channels, 1, MAX_CHANNELS),
+            "mips": check_flag("mips", self.mips),
+            "wrap": check_flag("wrap", self.wrap),
+            "hidden": check_widths(self.hidden, 0, 8),
+            "features": tuple(check_int("features", n, 0, MAX_FEATURES) for n in self.features),
+            "bits": tuple(
+                check_int("bits", bits, count, count * MAX_BITS)
+                for bits, count in zip(self.bits, self.features, strict=True)
+            ),
+            "activation": check_choice("activation", self.activation, ("silu", "relu", "leaky_relu")),
+        }.items():
+            object.__setattr__(self, name, value)
+        ordered = list(self.features) == sorted(self.features)
+        if not (ordered and 2 <= len(self.features) <= 8 and self.features[-1]):
+            raise InputError(f"A texture cannot have grids of {self.features} features.")
+
+    @property
+    def levels(self) -> int:
+        """The coarser grids that a block reads."""
+        return len(self.features) - 1
+
+    @property
+    def fine(self) -> int:
+        """The features that a block reads at each of its corners."""
+        return max(self.features[1] if self.mips else self.features[0], 1)
+
+    @property
+    def coarse(self) -> int:
+        return self.features[-1]
+
+    @property
+    def inputs(self) -> int:
+        return PLACE_INPUTS + 4 * self.fine + self.levels * self.coarse
+
+    @property
+    def mip_sizes(self) -> list[tuple[int, int]]:
+        count = max(self.width, self.height).bit_length() if self.mips else 1
+        return [(max(self.width >> mip, 1), max(self.height >> mip, 1)) for mip in range(count)]
+
+    @functools.cached_property
+    def grids(self) -> list[Grid]:
+        """Finest first. They are stored coarsest first."""
+        grids: list[Grid] = []
+        for level in reversed(range(len(self.mip_sizes) + self.levels)):
+            sides = (-(-side // (2 << level)) + (not self.wrap) for side in (self.width, self.height))
+            features, bits = (values[min(level, self.levels)] for values in (self.features, self.bits))
+            start = (grids[-1].first_vertex + grids[-1].vertices, grids[-1].end_bit) if grids else (0, 0)
+            grids.append(Grid._make((*sides, *start, features, *divmod(bits, max(features, 1)))))
+        return grids[::-1]
+
+    @property
+    def network(self) -> MLP:
+        return MLP(self.hidden, self.activation)
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        tables = [CellTable(0, 0, 0, 0)]
+        for pair in range((self.coarse + 1) // 2):
+            cells = sum(grid.vertices for grid in self.grids if grid.features > 2 * pair)
+            touches, last = 4 * (self.levels + (self.fine > 2 * pair)), tables[-1]
+            tables.append(CellTable(last.first + last.cells, cells, last.first_touch + last.touches, touches))
+        return Layout(self.network._layers(self.inputs, 4 * self.channels), tables[1:])
+
+    @property
+    def stored_bytes(self) -> int:
+        return 2 * self.layout.networks.count + self.grids[0].end_bit // 8
+
+    def kernel(self, entry: str, half: bool) -> KernelSpec:
+        macros = {
+            "TEXTURE_CHANNELS": self.channels,
+            "TEXTURE_FINE": self.fine,
+            "TEXTURE_COARSE": self.coarse,
+            "TEXTURE_LEVELS": self.levels,
+            "TEXTURE_INPUTS": self.inputs,
+            "TEXTURE_LAYERS": self.network._slang_type(self.inputs, 4 * self.channels),
+        }
+        path = "recipes/texture_training.slang" if entry == "train" else "recipes/texture.slang"
+        return KernelSpec.of(path, entry, macros, half)
+
+    def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
+        dense = self.network._initial_values(self.inputs, 4 * self.channels, rng)
+        weights = rng.random(self.layout.count, np.float32)
+        weights -= 0.5
+        weights *= 0.1 / GAIN
+        weights[: len(dense)] = dense
+        return weights
+
+    def feature_view(self, weights: NDArray[Any], grid: Grid, feature: int) -> NDArray[Any]:
+        """One feature of every vertex of a grid."""
+        cell = self.layout.tables[feature // 2].first + grid.first_vertex
+        return weights[self.layout.networks.count + 2 * cell + feature % 2 :: 2][: grid.vertices]
