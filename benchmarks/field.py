@@ -1,11 +1,10 @@
 """NeuralField on tiny-cuda-nn's image benchmark. See docs/benchmarks.md."""
 
-import ctypes
 import time
 
 import numpy as np
 from report import installed, main, seconds
-from timestamps import recorded_launches, timed_launches
+from timestamps import cuda_memory, recorded_launches, timed_launches
 
 import tsnn_lab as tl
 from tsnn_lab.runtime._selection import get_device
@@ -98,27 +97,9 @@ def quality(options):
 
 def memory(options):
     """The most that CUDA's free memory falls during a fit and a prediction."""
-    if options.device != "cuda":
-        return
-    driver, lowest = get_device("cuda").driver, []
-    call = driver.call
-
-    def free_bytes():
-        free, total = ctypes.c_size_t(), ctypes.c_size_t()
-        call("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
-        return free.value
-
-    def watched(name, *arguments):
-        call(name, *arguments)
-        if name == "cuMemAlloc_v2":
-            lowest.append(free_bytes())
-
-    before, driver.call = free_bytes(), watched
-    try:
+    with cuda_memory(options.device) as used:
         make(options, 100).fit_image(IMAGE, progress=False).predict_image()
-    finally:
-        del driver.call
-    yield {"device memory, MB": (before - min(lowest)) / 1e6}
+    yield {"device memory, MB": used.megabytes}
 
 
 def transfers(options):

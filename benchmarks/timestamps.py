@@ -1,8 +1,9 @@
-"""Times each launch on the device's own clock. This reaches into the package's private runtime."""
+"""Launch times on the device's clock, and its memory. This reaches into the private runtime."""
 
 import contextlib
 import ctypes
 import time
+import types
 from unittest import mock
 
 import numpy as np
@@ -95,3 +96,28 @@ def timed_launches(kind, most):
     for launch, seconds in zip(launches, np.diff(clock.seconds())[::2], strict=True):
         by_kernel.setdefault(launch._kernel, []).append(seconds)
     durations += by_kernel.values()
+
+
+@contextlib.contextmanager
+def cuda_memory(kind):
+    """Yields an object whose `megabytes` is the most that free memory falls; None off CUDA."""
+    used = types.SimpleNamespace(megabytes=None)
+    if kind != "cuda":
+        yield used
+        return
+    driver = get_device(kind).driver
+    call = driver.call
+
+    def free_bytes():
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        call("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
+        return free.value
+
+    def watched(name, *arguments):
+        call(name, *arguments)
+        if name == "cuMemAlloc_v2":
+            used.megabytes = max(used.megabytes or 0, (before - free_bytes()) / 1e6)
+
+    before = free_bytes()
+    with mock.patch.object(driver, "call", watched):
+        yield used

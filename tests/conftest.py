@@ -34,3 +34,12 @@ def close_figures():
     import matplotlib.pyplot as plt
 
     plt.close("all")
+
+
+@pytest.fixture
+def dask_executor():
+    """That of a real cluster of two local processes."""
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": 0}
+    with distributed.Client(**options, dashboard_address="127.0.0.1:0") as client:
+        yield client.get_executor()

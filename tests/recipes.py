@@ -86,4 +86,21 @@ class Sampler(Recipe):
         return model.plot().axes[0]
 
 
-RECIPES = [Flow(), Field(), Sampler()]
+class Texture(Recipe):
+    model_class, method = tl.NeuralTexture, "sample"
+    settings: ClassVar = {"bits_per_texel": 8}
+
+    def data(self):
+        return tl.datasets.load("astronaut")[80:144, 200:264]
+
+    def fit(self, model, rows=None, progress=False):
+        return model.fit(self.data(), progress=progress)
+
+    def evaluate(self, model):
+        return model.evaluate()
+
+    def plot(self, model):
+        return model.plot().axes[0]
+
+
+RECIPES = [Flow(), Field(), Sampler(), Texture()]

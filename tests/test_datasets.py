@@ -33,7 +33,7 @@ PATTERNS = [
 
 
 def test_every_name_is_listed_and_described():
-    assert names() == [*TABLES, "astronaut", *TOYS, *PATTERNS]
+    assert names() == [*TABLES, "astronaut", *TOYS, *PATTERNS, "brick_wall"]
     assert len({describe(name) for name in names()}) == len(names())
     assert "CC BY 4.0" in describe("zipcodes")
 

@@ -1,7 +1,6 @@
 """ImportanceSampler on the targets that people bring."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -283,19 +282,14 @@ def test_an_interrupt_inside_the_target_leaves_a_model_that_goes_on():
     assert_close(stopped.train(progress=False).integrate(9000, seed=0), BUMP)
 
 
-def test_a_dask_cluster_evaluates_the_target():
-    distributed = pytest.importorskip("distributed")
-
+def test_a_dask_cluster_evaluates_the_target(dask_executor):
     def on_a_worker(x):
+        import distributed
+
         distributed.get_worker()  # raises anywhere else
         return np.exp(-x.sum(axis=1))
 
     settings = {"evals": 1000, "device": "cpu"}
-    with (
-        warnings.catch_warnings(action="ignore", category=RuntimeWarning),
-        distributed.Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client,
-    ):
-        remote = fit(on_a_worker, SQUARE, settings=settings, executor=client.get_executor())
-        found = remote.integrate(2000, seed=0)
+    remote = fit(on_a_worker, SQUARE, settings=settings, executor=dask_executor)
     local = fit(lambda x: np.exp(-x.sum(axis=1)), SQUARE, settings=settings)
-    assert found.value == local.integrate(2000, seed=0).value
+    assert remote.integrate(2000, seed=0).value == local.integrate(2000, seed=0).value

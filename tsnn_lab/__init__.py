@@ -16,7 +16,6 @@ from tsnn_lab._errors import (
     ShaderError,
     TrainingWarning,
 )
-from tsnn_lab.recipes.texture._model import NeuralTexture
 from tsnn_lab._report import Report
 from tsnn_lab._slang import Slang
 from tsnn_lab.io._columns import read_table
@@ -27,6 +26,8 @@ from tsnn_lab.recipes.field._model import NeuralField
 from tsnn_lab.recipes.flow._model import SplineFlow
 from tsnn_lab.recipes.importance._integral import Integral
 from tsnn_lab.recipes.importance._model import ImportanceSampler
+from tsnn_lab.recipes.texture._batch import compress_textures
+from tsnn_lab.recipes.texture._model import NeuralTexture
 from tsnn_lab.runtime._array import DeviceArray, to_device
 from tsnn_lab.runtime._device import KernelStats, kernel_stats
 from tsnn_lab.runtime._selection import DeviceInfo, devices
@@ -45,17 +46,18 @@ __all__ = [
     "DeviceWarning",
     "EnvironmentMap",
     "History",
-    "NeuralTexture",
     "ImportanceSampler",
     "InputError",
     "Integral",
     "KernelStats",
     "NeuralField",
+    "NeuralTexture",
     "Report",
     "ShaderError",
     "Slang",
     "SplineFlow",
     "TrainingWarning",
+    "compress_textures",
     "datasets",
     "devices",
     "kernel_stats",

@@ -42,3 +42,10 @@ def save_file(path: PathLike, parts: Iterable[bytes]) -> None:
     except OSError as error:
         cause = error.strerror if target.parent.is_dir() else "its folder does not exist"
         raise InputError(f"Cannot write {target}: {cause}.") from error
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error

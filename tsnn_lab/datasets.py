@@ -9,6 +9,7 @@ from tsnn_lab._checks import Seed, check_choice, check_flag, check_int, generato
 from tsnn_lab._errors import InputError
 from tsnn_lab._generated import _image_density
 from tsnn_lab._generated._densities import DENSITIES
+from tsnn_lab._generated._material import brick_wall
 from tsnn_lab._generated._patterns import PATTERNS, RANDOM_PATTERNS, texel_centres
 from tsnn_lab._resources import resource_folder
 from tsnn_lab.io._image import MAX_SIDE, as_image, read_image
@@ -26,6 +27,7 @@ _TABLES = {
     "2012 to 2015. By NOAA; public domain.",
 }
 _PHOTOGRAPHS = {"astronaut": "Eileen Collins, 512x512, in colour. By NASA; public domain."}
+_MATERIALS = {"brick_wall": "A generated material: colour, height, normal and roughness maps."}
 
 
 class _Default:
@@ -40,13 +42,13 @@ _DEFAULT_SEED: Any = _Default()
 
 def names() -> list[str]:
     """Every name that `load` takes."""
-    return [*_TABLES, *_PHOTOGRAPHS, *DENSITIES, *PATTERNS, *RANDOM_PATTERNS]
+    return [*_TABLES, *_PHOTOGRAPHS, *DENSITIES, *PATTERNS, *RANDOM_PATTERNS, *_MATERIALS]
 
 
 def describe(name: str) -> str:
     """What a data set holds, with its credit and licence if it has a source."""
     check_choice("name", name, names())
-    stored = _TABLES | _PHOTOGRAPHS
+    stored = _TABLES | _PHOTOGRAPHS | _MATERIALS
     return stored[name] if name in stored else (DENSITIES | PATTERNS | RANDOM_PATTERNS)[name][1]
 
 
@@ -59,11 +61,13 @@ def load(
 ) -> Any:
     """A table as a DataFrame, a toy density as (n, 2) float64, or an image as float32 in 0-1.
 
+    A material is a dict of images.
+
     Args:
         name: one of `names()`.
         n: how many points to draw from a toy density; 10,000 by default.
         size: a test pattern's (width, height), or one number for a square; 512 by default.
-        seed: for toy densities and "perlin_noise". They repeat by default; None gives fresh draws.
+        seed: for toy densities, noise and materials. They repeat unless it is None.
     """
     check_choice("name", name, names())
     given = {"n": n is not None, "size": size is not None, "seed": seed is not _DEFAULT_SEED}
@@ -82,6 +86,8 @@ def load(
     if name in DENSITIES:
         return DENSITIES[name][0](check_int("n", 10_000 if n is None else n, 0), rng)
     u, v = texel_centres(*_width_and_height(512 if size is None else size))
+    if name in _MATERIALS:
+        return brick_wall(u, v, rng)
     pattern = PATTERNS[name][0](u, v) if name in PATTERNS else RANDOM_PATTERNS[name][0](u, v, rng)
     return pattern.astype(np.float32)
 
@@ -107,7 +113,7 @@ def from_image(
 def _options(name: str) -> tuple[str, ...]:
     if name in DENSITIES:
         return ("n", "seed")
-    if name in RANDOM_PATTERNS:
+    if name in RANDOM_PATTERNS or name in _MATERIALS:
         return ("size", "seed")
     return ("size",) if name in PATTERNS else ()
 

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from tsnn_lab._errors import DataWarning, InputError, warn
 from tsnn_lab._files import PathLike, as_path, save_file
 from tsnn_lab.io._table import real_array
-from tsnn_lab.runtime._bitmap import read_bitmap
+from tsnn_lab.runtime._bitmap import encode_bitmap, read_bitmap
 
 Pixels = NDArray[np.float32]
 
@@ -23,7 +23,14 @@ MAX_SIDE = 8192
 """A file may hold as many pixels as a square of this side."""
 
 _PILLOW_FORMATS = ("PNG", "JPEG", "PPM", "TIFF", "BMP", "GIF", "WEBP", "TGA")
-_WRITTEN = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".ppm": "PPM", ".pgm": "PPM"}
+_WRITTEN = {
+    ".png": "PNG",
+    ".jpg": "JPEG",
+    ".jpeg": "JPEG",
+    ".ppm": "PPM",
+    ".pgm": "PPM",
+    ".exr": "EXR",
+}
 _HEADER_BYTES = 1 << 16
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
 
@@ -86,20 +93,29 @@ def linear_to_srgb(values: Pixels) -> Pixels:
     return np.where(values <= 0.0031308, 12.92 * values, curved)
 
 
-def write_image(path: PathLike, image: Any) -> None:
-    """Write an 8-bit PNG, JPEG, PPM or PGM, by the extension. Values are clipped to 0-1."""
+def write_image(path: PathLike, image: Any, *, bits: int = 8) -> None:
+    """Write a PNG, JPEG, PPM or PGM, clipped to 0-1, or a float32 EXR, by the extension.
+
+    `bits` may be 16 for a PNG.
+    """
     file = as_path(path)
     suffix = file.suffix.lower()
     if suffix not in _WRITTEN:
         raise InputError(f"Cannot write {file}: its name must end in one of {', '.join(_WRITTEN)}.")
     pixels = as_image(image, "image")
     channels = pixels.shape[2]
-    allowed = {".png": (1, 2, 3, 4), ".pgm": (1,)}.get(suffix, (1, 3))
+    allowed = {".png": (1, 2, 3, 4), ".exr": (1, 2, 3, 4), ".pgm": (1,)}.get(suffix, (1, 3))
     if channels not in allowed:
         raise InputError(
             f"Cannot write {file}: image has {channels} channels, and a {suffix} file holds "
             f"{' or '.join(map(str, allowed))}. Select channels, or use .png for up to 4."
         )
+    if bits not in ((8, 16) if suffix in (".png", ".exr") else (8,)):
+        raise InputError(f"bits must be 8, or 16 for a PNG; got {bits!r}.")
+    if suffix == ".exr" or bits == 16:
+        deep = pixels if suffix == ".exr" else np.rint(np.clip(pixels, 0, 1) * 65535).astype("u2")
+        save_file(file, [encode_bitmap(deep, suffix)])
+        return
     levels = np.rint(np.clip(pixels, 0, 1) * 255).astype(np.uint8)
     picture = Image.fromarray(levels[..., 0] if channels == 1 else levels)
     if suffix == ".ppm":

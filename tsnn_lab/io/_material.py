@@ -21,7 +21,7 @@ _PREVIEW = re.compile(r"preview|thumb", re.IGNORECASE)
 
 
 def read_material(source: Any) -> dict[str, Pixels]:
-    """The maps by name, all of one size. A folder's grey maps have one channel each."""
+    """The maps by name, all of one size. A grey file has one channel, even if saved as RGB."""
     if isinstance(source, Mapping):
         maps = {str(name): as_image(image, f"The map {name!r}") for name, image in source.items()}
         labels = {name: name for name in maps}
@@ -32,31 +32,31 @@ def read_material(source: Any) -> dict[str, Pixels]:
         names = [f.stem if stems.count(f.stem) == 1 else f.name for f in files]
         maps = {name: as_image(file, name) for name, file in zip(names, files, strict=True)}
         labels = {name: file.name for name, file in zip(names, files, strict=True)}
-        if path.is_dir():
-            maps = {name: _without_copies(pixels) for name, pixels in maps.items()}
+        maps = {name: _without_copies(pixels) for name, pixels in maps.items()}
     else:
         maps, labels = {LONE_MAP: as_image(source, "The texture")}, {LONE_MAP: "the array"}
     _check(maps, labels)
     return maps
 
 
+def is_image_file(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and path.is_file()
+
+
+def _is_preview(file: Path, images: list[Path]) -> bool:
+    """By its name. ambientCG's Bricks102.png shows Bricks102_1K_Color.jpg and the other maps."""
+    others = [other.stem for other in images if other != file]
+    names_the_rest = all(stem.startswith(file.stem + "_") for stem in others)
+    has_colour = any(stem.endswith("_Color") for stem in others)
+    return bool(others and _PREVIEW.search(file.stem)) or (names_the_rest and has_colour)
+
+
 def _map_files(folder: Path) -> list[Path]:
     try:
-        images = sorted(
-            file
-            for file in folder.iterdir()
-            if file.suffix.lower() in _SUFFIXES and not file.name.startswith(".") and file.is_file()
-        )
+        images = sorted(filter(is_image_file, folder.iterdir()))
     except OSError as error:
         raise InputError(f"Cannot read {folder}: {error.strerror}.") from error
-    maps = [file for file in images if not _PREVIEW.search(file.stem)]
-    # ambientCG's Bricks102.png is a preview of Bricks102_1K_Color.jpg and the others.
-    maps = [
-        file
-        for file in maps
-        if len(maps) < 3 or not all(f is file or f.name.startswith(file.stem + "_") for f in maps)
-        or not any(re.search("colou?r|albedo|diff", f.stem, re.IGNORECASE) for f in maps)
-    ]
+    maps = [file for file in images if not _is_preview(file, images)]
     if not maps:
         raise InputError(f"{folder} holds no maps. It needs image files, such as PNG or JPEG.")
     if previews := [file.name for file in images if file not in maps]:

@@ -2,6 +2,7 @@
 
 from tsnn_lab.metrics._c2st import c2st
 from tsnn_lab.metrics._estimate import Estimate
+from tsnn_lab.metrics._images import flip, ssim
 from tsnn_lab.metrics._ks import ks
 from tsnn_lab.metrics._likelihood import js_divergence, kl_divergence, log_likelihood
 from tsnn_lab.metrics._mmd import mmd
@@ -11,6 +12,7 @@ from tsnn_lab.metrics._wasserstein import sliced_wasserstein
 __all__ = [
     "Estimate",
     "c2st",
+    "flip",
     "js_divergence",
     "kl_divergence",
     "ks",
@@ -18,4 +20,5 @@ __all__ = [
     "mmd",
     "psnr",
     "sliced_wasserstein",
+    "ssim",
 ]

@@ -10,7 +10,18 @@ from tsnn_lab.plot._curve import curve
 from tsnn_lab.plot._fields import image
 from tsnn_lab.plot._heatmap import heatmap
 from tsnn_lab.plot._history import history
+from tsnn_lab.plot._rate_distortion import rate_distortion
 from tsnn_lab.plot._slices import slices
 from tsnn_lab.plot._warp import warp
 
-__all__ = ["contours", "corner", "curve", "heatmap", "history", "image", "slices", "warp"]
+__all__ = [
+    "contours",
+    "corner",
+    "curve",
+    "heatmap",
+    "history",
+    "image",
+    "rate_distortion",
+    "slices",
+    "warp",
+]

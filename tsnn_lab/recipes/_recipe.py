@@ -283,7 +283,9 @@ class Recipe(ABC, Generic[StructureT]):
             arrays |= {f"training.{name}": array for name, array in more.items()}
         return _model_file.encode(record, arrays, fitted.structure.deflates_header)
 
-    def _describe(self, structure: Structure, plan: Plan, step: int) -> tuple[dict[str, Any], Arrays]:
+    def _describe(
+        self, structure: Structure, plan: Plan, step: int
+    ) -> tuple[dict[str, Any], Arrays]:
         """What a file holds beside the weights."""
         settings = {name: value for name, value in self.get_params().items() if name != "device"}
         if isinstance(self.seed, np.random.Generator):

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from typing import Any
 
 
-def progress_bar(label: str, done: int, total: int, shown: bool) -> Any:
+def progress_bar(label: str, done: int, total: int, shown: bool, unit: str = "step") -> Any:
     # tqdm.auto warns in a notebook that has no ipywidgets.
     if shown and importlib.util.find_spec("ipywidgets"):
         from tqdm.auto import tqdm
     else:
         from tqdm import tqdm
     return tqdm(
-        desc=label, initial=done, total=total, unit="step", disable=not shown, mininterval=0.25
+        desc=label, initial=done, total=total, unit=unit, disable=not shown, mininterval=0.25
     )
 
 

@@ -1,13 +1,112 @@
 """Chooses a texture's network, grids and schedule from its size and the bytes allowed."""
 
+import bisect
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from tsnn_lab._errors import InputError
 from tsnn_lab.nn._optimizers import Adam, Optimizer
 from tsnn_lab.nn._schedules import Cosine
 from tsnn_lab.recipes.texture._shape import MAX_BITS, MAX_CELLS, MAX_FEATURES, TextureShape
 
 BITS_PER_TEXEL = 4.5
+_NETWORKS = ((64, 64), (48, 48), (32, 32), (32,), (16,), ())
+_NETWORK_SHARE = 0.13
+"""The most of the bytes that the network takes, unless it is the smallest."""
+_MOST_BITS = 110
+"""Of a fine vertex. The packed bits must be addressable with 32."""
+
+
+def default_training(texels: int, on_cpu: bool) -> tuple[int, int, Optimizer]:
+    """The steps, the batch size and the optimiser."""
+    blocks = texels / 4
+    if on_cpu:
+        batch_size = 2 ** np.clip(round(math.log2(blocks / 32)), 8, 14)
+        steps = np.clip(round(30 * math.sqrt(blocks), -2), 2000, 10_000)
+    else:
+        batch_size = 2 ** np.clip(round(math.log2(blocks / 8)), 10, 17)
+        steps = np.clip(round(200 * math.sqrt(blocks), -2), 5000, 60_000)
+    lr = 2e-2 if on_cpu else 1e-2
+    optimizer = Adam(lr, betas=(0.9, 0.99), eps=1e-12, schedule=Cosine(final=0.05), ema=0)
+    return int(steps), int(batch_size), optimizer
+
+
+def smallest_shape(
+    width: int, height: int, channels: int, mips: Any, wrap: Any, hidden: Any
+) -> TextureShape:
+    hidden = () if hidden is None else hidden
+    return TextureShape(width, height, channels, mips, wrap, hidden, (0, 0, 1), (0, 0, 1))
+
+
+@dataclass(frozen=True)
+class Budget:
+    least: TextureShape
+    header: int
+    """Bytes."""
+    fixed_network: bool
+
+    def _rate(self, shape: TextureShape) -> float:
+        return 8 * (self.header + shape.stored_bytes) / (shape.width * shape.height)
+
+    def limits(self) -> tuple[float, float]:
+        """The least rate within reach, and the rate beyond which a file grows no more."""
+        most = self.shape_for(1e9)
+        return self._rate(self.least), self._rate(most)
+
+    def shape_for(self, rate: float) -> TextureShape:
+        least = self.least
+        if self._rate(least) > rate:
+            reachable = math.ceil(self._rate(least) * 1000) / 1000
+            raise InputError(
+                f"bits_per_texel={rate:g} is out of reach for a {least.width}x{least.height} "
+                f"texture of {least.channels} channels, whose header and smallest network count "
+                f"too. The smallest rate is {reachable:.3f}."
+            )
+        for hidden in (least.hidden,) if self.fixed_network else _NETWORKS:
+            shape = self._fill(replace(least, hidden=hidden), rate)
+            if shape and 2 * shape.layout.networks.count <= _NETWORK_SHARE * shape.stored_bytes:
+                break
+        assert shape is not None
+        return shape
+
+    def _fill(self, least: TextureShape, rate: float) -> TextureShape | None:
+        """The most bits that fit: first in the usual proportions, then more in the coarse grids."""
+
+        def fits(bits: tuple[int, ...]) -> bool:
+            shape = _with_bits(least, bits)
+            return self._rate(shape) <= rate and shape.layout.cells <= MAX_CELLS
+
+        most = min(_MOST_BITS, 4 * least.channels * MAX_BITS)
+        ladder = [(0, 0, 1), *((0, n, n + n // 3) for n in range(1, 9))]
+        ladder += [
+            (n, middle := _middle_bits(n, least.mips), middle + 4) for n in range(2, most + 1)
+        ]
+        if not (count := bisect.bisect_left(ladder, True, key=lambda bits: not fits(bits))):
+            return None
+        bits = ladder[count - 1]
+        for step in ((0, 1, 1), (0, 0, 1)):
+            for _ in range(8):
+                more = tuple(a + b for a, b in zip(bits, step, strict=True))
+                bits = more if more[-1] <= MAX_FEATURES * MAX_BITS and fits(more) else bits  # type: ignore[assignment]
+        return _with_bits(least, bits)
+
+
+def _middle_bits(fine: int, mips: bool) -> int:
+    """With mips, the second grid is also the fine grid of mip 1."""
+    return min(max(8, round(fine * (1.1 if mips else 0.7))), _MOST_BITS)
+
+
+def _with_bits(least: TextureShape, bits: tuple[int, ...]) -> TextureShape:
+    """Features of about two bits serve best, as long as the block has that many things to tell."""
+
+    def features(count: int) -> int:
+        wanted = min(count / 2.2, max(2.5 + least.channels / 2, 4) * math.sqrt(count / 13))
+        return min(max(round(wanted), -(-count // MAX_BITS)), MAX_FEATURES)
+
+    fine = min(features(bits[0]), 4 * least.channels)
+    middle = min(max(features(bits[1]), fine), bits[1])
+    coarse = max(middle, -(-bits[2] // MAX_BITS))
+    return replace(least, features=(fine, middle, coarse), bits=bits)

@@ -55,7 +55,9 @@ class Decoder:
         for top in range(0, height, rows):
             count = min(rows, height - top)
             blocks = {"first": top // 2 * across, "count": (count + 1) // 2 * across}
-            launch.update({"query": {"range": blocks}, "firstRow": top * isinstance(array, np.ndarray)})
+            launch.update(
+                {"query": {"range": blocks}, "firstRow": top * isinstance(array, np.ndarray)}
+            )
             with device.lock:
                 launch.run(blocks["count"])
                 if isinstance(array, np.ndarray):
@@ -99,5 +101,7 @@ def _read_lods(lod: Any, rows: int) -> tuple[Stream, float]:
         if lod.ndim == 0:
             return NOTHING, float(lod)
     if lod.shape not in ((rows,), (rows, 1)):
-        raise InputError(f"lod must be a number, or one for each of {rows:,} rows; got {lod.shape}.")
+        raise InputError(
+            f"lod must be a number, or one for each of {rows:,} rows; got {lod.shape}."
+        )
     return Stream(lod, 1), 0.0

@@ -3,10 +3,9 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tsnn_lab._checks import Seed, check_flag, check_float
-from tsnn_lab._errors import InputError, TrainingWarning, warn
+from tsnn_lab._checks import Seed, check_float
+from tsnn_lab._errors import InputError
 from tsnn_lab._files import PathLike, as_path
 from tsnn_lab._report import Report
 from tsnn_lab.io import _model_file
@@ -189,7 +188,13 @@ class NeuralTexture(Recipe[TextureStructure]):
         return self._decoder().decode(mip, part, out, self._precision() != "float32")
 
     def sample(
-        self, uv: Any, lod: Any = 0, *, map: str | None = None, filter: str = "linear", out: Any = None
+        self,
+        uv: Any,
+        lod: Any = 0,
+        *,
+        map: str | None = None,
+        filter: str = "linear",
+        out: Any = None,
     ) -> Any:
         """Filtered values, (n, channels), at places (n, 2) that run from 0 to 1 from the top left.
 
@@ -243,7 +248,9 @@ class NeuralTexture(Recipe[TextureStructure]):
         return decoder
 
     def _objective(self, fitted: Fitted[TextureStructure], device: Device) -> Objective:
-        return TextureObjective(device, fitted, self.channel_weights, self._precision() != "float32")
+        return TextureObjective(
+            device, fitted, self.channel_weights, self._precision() != "float32"
+        )
 
     @classmethod
     def _load_structure(cls, record: dict[str, Any], arrays: Arrays) -> TextureStructure:

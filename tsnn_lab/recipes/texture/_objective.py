@@ -18,10 +18,11 @@ from tsnn_lab.training._objective import Objective
 
 _MIP_SHARE = 0.3
 """How often a mip is drawn, against the one before. At 0.25 every texel would count alike."""
-_ROUNDING = (0.7, 0.95)
+_ROUNDING = (0.5, 0.95)
 """Over this part of the schedule, features are rounded: first those nearest to a code."""
 _ROWS = 256
-NOISE = [1.0, 0.5]
+_NOISE = 0.85
+"""In steps. It is halved when rounding begins, and then fades."""
 
 
 def channel_weights(structure: TextureStructure, given: Any) -> NDArray[np.float64]:
@@ -34,7 +35,9 @@ def channel_weights(structure: TextureStructure, given: Any) -> NDArray[np.float
             weights[part] = np.asarray(values, float)
         except (TypeError, ValueError):
             count = part.stop - part.start
-            raise InputError(f"channel_weights needs 1 or {count} numbers, got {values!r}.") from None
+            raise InputError(
+                f"channel_weights needs 1 or {count} numbers, got {values!r}."
+            ) from None
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise InputError(f"channel_weights must be at least 0, and not all 0; got {given!r}.")
     return weights / weights.mean()
@@ -57,29 +60,34 @@ class TextureObjective(Objective):
         self.device, self.layout = device, structure.layout
         self.batch_size = fitted.plan.batch_size
         self.key = draw_key(np.random.default_rng([fitted.plan.seed, 1]))
-        self.kernels = [structure.shape.kernel("train", half), structure.shape.kernel("decode", half)]
+        self.kernels = [
+            structure.shape.kernel("train", half),
+            structure.shape.kernel("decode", half),
+        ]
         self._structure, self._maps = structure, fitted.data
         self._weights = channel_weights(structure, weights)
         self._start, self._length = state.start, state.end - state.start
 
     def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
         device, shape = self.device, self._structure.shape
-        sizes = np.array(shape.mip_sizes)
-        shares = np.cumsum(_MIP_SHARE ** np.arange(len(sizes)) + 1e-3)
-        firsts = np.cumsum(sizes.prod(axis=1)) - sizes.prod(axis=1)
-        mips = np.column_stack([sizes, firsts, shares / shares[-1] * (2**32 - 1)]).astype(np.uint32)
         return {
             "network": weights,
             "cells": {**weights, "offset": self.layout.networks.size // 2},
             "cellGradients": cell_gradients,
             "grids": device.upload(np.array(shape.grids, np.uint32)),
             "tables": device.upload(np.array(self.layout.tables, np.uint32)),
-            "mips": device.upload(mips),
-            "texels": self._upload_texels(int(sizes.prod(axis=1).sum())),
+            "mips": device.upload(self._mip_table()),
+            "texels": self._upload_texels(sum(width * height for width, height in shape.mip_sizes)),
             "channels": device.upload(self._channel_targets()),
             "quantiser": {"gain": GAIN},
             "lossScale": self.loss_scale,
         }
+
+    def _mip_table(self) -> NDArray[np.uint32]:
+        sizes = np.array(self._structure.shape.mip_sizes)
+        shares = np.cumsum(_MIP_SHARE ** np.arange(len(sizes)) + 1e-3)
+        firsts = np.cumsum(sizes.prod(axis=1)) - sizes.prod(axis=1)
+        return np.column_stack([sizes, firsts, shares / shares[-1] * (2**32 - 1)]).astype(np.uint32)
 
     def _upload_texels(self, count: int) -> Buffer:
         """16 bits a channel, over the range of its coded values."""
@@ -92,7 +100,9 @@ class TextureObjective(Objective):
                 codes = np.zeros((*maps[0][top : top + _ROWS].shape[:2], padded), np.uint16)
                 for pixels, part in zip(maps, structure.parts.values(), strict=True):
                     coded = channels.coded(pixels[top : top + _ROWS], part)
-                    codes[..., part] = np.clip((coded - channels.lowest[part]) / spans[part], 0, 1) * 65535 + 0.5
+                    codes[..., part] = (
+                        np.clip((coded - channels.lowest[part]) / spans[part], 0, 1) * 65535 + 0.5
+                    )
                 buffer.write(codes, offset)
                 offset += codes.nbytes
         return buffer
@@ -100,15 +110,19 @@ class TextureObjective(Objective):
     def _channel_targets(self) -> NDArray[np.float32]:
         """The loss is the share of the texture's variance that the error is."""
         structure, channels = self._structure, self._structure.channels
-        peaks = np.concatenate([[channels.peak(p)] * (p.stop - p.start) for p in structure.parts.values()])
+        peaks = np.concatenate(
+            [[channels.peak(p)] * (p.stop - p.start) for p in structure.parts.values()]
+        )
         weights = self._weights * (channels.spread / peaks) ** 2
         spread = np.where(channels.spread > 0, channels.spread, 1)
         scale = (channels.highest - channels.lowest) / 65535 / spread
         shift = (channels.lowest - channels.mean) / spread
-        return np.column_stack([scale, shift, weights / (4 * weights.sum() or 1)]).astype(np.float32)
+        return np.column_stack([scale, shift, weights / (4 * weights.sum() or 1)]).astype(
+            np.float32
+        )
 
     def prepare_step(self, step: int, launch: Launch) -> None:
         progress = (step - self._start) / self._length
         rounded = min(max((progress - _ROUNDING[0]) / (_ROUNDING[1] - _ROUNDING[0]), 0), 1)
         launch.set("quantiser.snap", 0.501 * rounded)
-        launch.set("quantiser.noise", NOISE[1] * (1 - rounded) if rounded else NOISE[0])
+        launch.set("quantiser.noise", _NOISE * ((1 - rounded) / 2 if rounded else 1))

@@ -1,0 +1,119 @@
+"""How close a texture's stored bits come to the original."""
+
+import importlib.util
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tsnn_lab._errors import TrainingWarning, warn
+from tsnn_lab._report import Report
+from tsnn_lab.io._image import Pixels
+from tsnn_lab.recipes._recipe import Plan
+from tsnn_lab.recipes.texture._objective import chains
+from tsnn_lab.recipes.texture._structure import TextureStructure
+
+_PROBES = 6
+_PROBE_SHARE = 6
+"""A probe's schedule is this many times shorter than the whole."""
+_LATER_GAIN = 0.3
+"""Decibels that the whole schedule is expected to add to a probe."""
+
+
+def comparable(structure: TextureStructure, pixels: Pixels, name: str) -> Pixels:
+    """A map on the scale that its errors are measured on, where the peak is 1."""
+    part = structure.parts[name]
+    return structure.channels.coded(pixels, part) / np.float32(structure.channels.peak(part))
+
+
+def _squared_error(a: Pixels, b: Pixels) -> float:
+    return float(np.square(a - b).mean(dtype=np.float64))
+
+
+def _decibels(squared_error: float) -> float:
+    return -10 * math.log10(squared_error) if squared_error else math.inf
+
+
+def psnr(model: Any, structure: TextureStructure, maps: Mapping[str, Pixels]) -> float:
+    """Over all the channels of mip 0."""
+    errors = [
+        _squared_error(*(comparable(structure, p, name) for p in (model.decode(map=name), pixels)))
+        for name, pixels in maps.items()
+    ]
+    return _decibels(float(np.average(errors, weights=[m.channels for m in structure.maps])))
+
+
+def report(model: Any, structure: TextureStructure, maps: Mapping[str, Pixels]) -> Report:
+    from tsnn_lab import metrics
+
+    has_flip = importlib.util.find_spec("flip_evaluator") is not None
+    counts, rows = [part.channels for part in structure.maps], {}
+    for mip, originals in enumerate(chains(structure, maps)):
+        suffix, errors, parts = f", mip {mip}" * bool(mip), [], {}
+        for name, original in zip(structure.parts, originals, strict=True):
+            pair = [comparable(structure, p, name) for p in (original, model.decode(mip, name))]
+            errors.append(_squared_error(*pair))
+            figures = {"PSNR, dB": _decibels(errors[-1]), "SSIM": metrics.ssim(*pair)}
+            if has_flip and original.shape[2] <= 4:
+                floor = min(pair[0].min(), 0)
+                figures["FLIP"] = metrics.flip(*(np.clip(p - floor, 0, 1) for p in pair))
+            parts[name + suffix] = figures
+        whole = {
+            "PSNR, dB": _decibels(float(np.average(errors, weights=counts))),
+            "SSIM": float(np.average([row["SSIM"] for row in parts.values()], weights=counts)),
+        }
+        rows["all" + suffix] = whole if len(parts) > 1 else figures
+        if len(parts) > 1:
+            rows |= {name + " (map)" * (name in rows): row for name, row in parts.items()}
+    shape, size = structure.shape, model.nbytes
+    rate = 8 * size / (shape.width * shape.height)
+    rows["all"] |= {"bytes": size, "bits a texel": rate}
+    notes = ["Every figure is from the saved bits. For FLIP, lower is better."]
+    if not has_flip:
+        notes.append("For FLIP: pip install flip-evaluator.")
+    if (
+        structure.channels.lowest.min() < 0
+        or structure.channels.highest.max() > 1
+        or structure.channels.knee.any()
+    ):
+        notes.append("Maps beyond 0-1 are measured against their range, HDR ones as an asinh.")
+    return Report(f"NeuralTexture, {shape.width}x{shape.height}", rows, notes)
+
+
+def search(
+    model: Any,
+    fit_at: Callable[[float, Plan], None],
+    plan: Plan,
+    limits: tuple[float, float],
+    target: float,
+) -> None:
+    """Leave `model` with about the smallest fit that reaches `target`, from short trial fits."""
+
+    def attempt(rate: float, plan: Plan) -> float | None:
+        fit_at(rate, plan)
+        fitted = model._fitted
+        return (
+            None if fitted.state.remaining else min(psnr(model, fitted.structure, fitted.data), 200)
+        )
+
+    low, high = limits
+    probe = replace(plan, steps=-(-plan.steps // _PROBE_SHARE))
+    rate = float(np.clip(3 + low, low, high))
+    for _ in range(_PROBES):
+        if (reached := attempt(rate, probe)) is None:
+            return
+        gap = target - _LATER_GAIN - reached
+        low, high = (rate, high) if gap > 0 else (low, rate)
+        if -0.25 < gap <= 0 or high < 1.04 * low:
+            break
+        guess = rate * 2 ** float(np.clip((gap + 0.1) / 4, -3, 3))  # about 4 dB a doubling
+        rate = guess if low < guess < high else math.sqrt(low * high)
+    while (reached := attempt(rate, plan)) is not None and reached < target:
+        if rate >= limits[1]:
+            warn(
+                f"The largest file reaches only {reached:.1f} dB, not {target:g}.", TrainingWarning
+            )
+            return
+        rate = min(rate * 2 ** min((target - reached) / 3 + 0.1, 8), limits[1])

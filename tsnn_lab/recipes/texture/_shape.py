@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_choice, check_flag, check_int
+from tsnn_lab._checks import check_flag, check_int
 from tsnn_lab._errors import InputError
 from tsnn_lab.io._image import MAX_SIDE
 from tsnn_lab.io._material import MAX_CHANNELS
@@ -20,7 +20,7 @@ MAX_BITS = 8
 MAX_CELLS = (1 << 27) - 1
 """The optimiser addresses 32 bytes for each with 32 bits."""
 PLACE_INPUTS = 4
-GAIN = 2.0
+GAIN = 12.0
 """From a stored value to a feature's -1 to 1. It sets the features' learning rate."""
 
 
@@ -60,7 +60,6 @@ class TextureShape:
     """Of a vertex in each grid that mip 0 reads, finest first. Further grids are like the last."""
     bits: tuple[int, ...]
     """Of all of a vertex's features together."""
-    activation: str = "silu"
 
     def __post_init__(self) -> None:
         for name, value in {
@@ -75,7 +74,6 @@ class TextureShape:
                 check_int("bits", bits, count, count * MAX_BITS)
                 for bits, count in zip(self.bits, self.features, strict=True)
             ),
-            "activation": check_choice("activation", self.activation, ("silu", "relu", "leaky_relu")),
         }.items():
             object.__setattr__(self, name, value)
         ordered = list(self.features) == sorted(self.features)
@@ -110,15 +108,23 @@ class TextureShape:
         """Finest first. They are stored coarsest first."""
         grids: list[Grid] = []
         for level in reversed(range(len(self.mip_sizes) + self.levels)):
-            sides = (-(-side // (2 << level)) + (not self.wrap) for side in (self.width, self.height))
-            features, bits = (values[min(level, self.levels)] for values in (self.features, self.bits))
-            start = (grids[-1].first_vertex + grids[-1].vertices, grids[-1].end_bit) if grids else (0, 0)
+            sides = (
+                -(-side // (2 << level)) + (not self.wrap) for side in (self.width, self.height)
+            )
+            features, bits = (
+                values[min(level, self.levels)] for values in (self.features, self.bits)
+            )
+            start = (
+                (grids[-1].first_vertex + grids[-1].vertices, grids[-1].end_bit)
+                if grids
+                else (0, 0)
+            )
             grids.append(Grid._make((*sides, *start, features, *divmod(bits, max(features, 1)))))
         return grids[::-1]
 
     @property
     def network(self) -> MLP:
-        return MLP(self.hidden, self.activation)
+        return MLP(self.hidden, "silu")
 
     @functools.cached_property
     def layout(self) -> Layout:
@@ -126,7 +132,9 @@ class TextureShape:
         for pair in range((self.coarse + 1) // 2):
             cells = sum(grid.vertices for grid in self.grids if grid.features > 2 * pair)
             touches, last = 4 * (self.levels + (self.fine > 2 * pair)), tables[-1]
-            tables.append(CellTable(last.first + last.cells, cells, last.first_touch + last.touches, touches))
+            tables.append(
+                CellTable(last.first + last.cells, cells, last.first_touch + last.touches, touches)
+            )
         return Layout(self.network._layers(self.inputs, 4 * self.channels), tables[1:])
 
     @property

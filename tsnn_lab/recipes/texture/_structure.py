@@ -69,7 +69,9 @@ class TextureStructure(Structure):
         self.shape, self.maps, self.channels = shape, maps, channels
         self.layout = shape.layout
         ends = np.cumsum([part.channels for part in maps]).tolist()
-        self.parts = {m.name: slice(end - m.channels, end) for m, end in zip(maps, ends, strict=True)}
+        self.parts = {
+            m.name: slice(end - m.channels, end) for m, end in zip(maps, ends, strict=True)
+        }
         """The channels of each map."""
         if {ends[-1], len(channels.mean)} != {shape.channels} or not np.isfinite(channels).all():
             raise ValueError("its maps do not match its channels.")
@@ -79,7 +81,9 @@ class TextureStructure(Structure):
             return slice(0, self.shape.channels)
         if not isinstance(name, str) or name not in self.parts:
             known = list(self.parts)
-            raise InputError(f"There is no map {name!r}.{suggestion(name, known)} There are {known}.")
+            raise InputError(
+                f"There is no map {name!r}.{suggestion(name, known)} There are {known}."
+            )
         return self.parts[name]
 
     def settled(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -94,14 +98,20 @@ class TextureStructure(Structure):
     def config(self) -> dict[str, Any]:
         shape = self.shape
         return {
-            **{name: getattr(shape, name) for name in ("mips", "wrap", "hidden", "features", "bits")},
+            **{
+                name: getattr(shape, name)
+                for name in ("mips", "wrap", "hidden", "features", "bits")
+            },
             "srgb": [part.name for part in self.maps if part.srgb],
         }
 
     def summary(self) -> list[tuple[str, str]]:
         shape = self.shape
         return [
-            ("size", f"{shape.width}x{shape.height}" + f", {len(shape.mip_sizes)} mips" * shape.mips),
+            (
+                "size",
+                f"{shape.width}x{shape.height}" + f", {len(shape.mip_sizes)} mips" * shape.mips,
+            ),
             ("maps", ", ".join(f"{part.name} ({part.channels})" for part in self.maps)),
             ("grids", f"{shape.features} features in {shape.bits} bits a vertex"),
             ("network", f"hidden {shape.hidden}"),
@@ -117,5 +127,7 @@ class TextureStructure(Structure):
             Map(str(name), check_int("A map's channels", count, 1), check_flag("srgb", srgb))
             for name, count, srgb in record["maps"]
         ]
-        channels = Channels(*arrays["channels"].astype(np.float32).reshape(len(Channels._fields), -1))
+        channels = Channels(
+            *arrays["channels"].astype(np.float32).reshape(len(Channels._fields), -1)
+        )
         return cls(TextureShape(**record["shape"]), maps, channels)

@@ -1,0 +1,152 @@
+"""The texture's kernels against float64, finite differences and SciPy's interpolation."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import texture as reference
+from reference.network import indices_in_every_layer, partials
+from reference.random import random_words
+from scipy.ndimage import map_coordinates
+from support import relative_error, skip_repeat, tolerance
+
+import tsnn_lab as tl
+from tsnn_lab.recipes.texture import _packing
+from tsnn_lab.recipes.texture._objective import TextureObjective, chains
+from tsnn_lab.recipes.texture._shape import GAIN, TextureShape
+from tsnn_lab.recipes.texture._structure import TextureStructure
+from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.training._state import Pace
+from tsnn_lab.training._stepper import Stepper
+
+SHAPE = TextureShape(37, 22, 5, True, False, (24,), (2, 3, 5), (5, 10, 37))
+
+
+def shaken_texture(device, wrap=False, **settings):
+    """Random weights, on an odd size with mips, uneven bits, and one HDR map."""
+    rng = np.random.default_rng(0)
+    maps = {"color": rng.random((22, 37, 3)), "light": rng.lognormal(0, 2, (22, 37, 2))}
+    texture = tl.NeuralTexture(steps=0, bits_per_texel=50, device=device, **settings).fit(maps)
+    fitted, shape = texture._fitted, replace(SHAPE, wrap=wrap)
+    fitted.structure = TextureStructure(shape, fitted.structure.maps, fitted.structure.channels)
+    weights = shape.initial_weights(rng)
+    weights[shape.layout.networks.count :] *= 18
+    fitted.weights = fitted.structure.settled(weights)
+    return texture, fitted
+
+
+@pytest.mark.parametrize("precision", ["float32", "half"])
+@pytest.mark.parametrize("wrap", [False, True])
+def test_every_mip_matches_float64(device, wrap, precision):
+    skip_repeat(device, precision == "half")
+    texture, fitted = shaken_texture(device, wrap, precision=precision)
+    assert texture.mip_sizes == [(37, 22), (18, 11), (9, 5), (4, 2), (2, 1), (1, 1)]
+    for mip in range(6):
+        expected = reference.decode(fitted.structure, fitted.weights.astype(float), mip)
+        assert relative_error(texture.decode(mip), expected) < tolerance(
+            device, precision == "half"
+        )
+    assert np.array_equal(texture.decode(1, "light"), texture.decode(1)[..., 3:])
+
+
+def test_decoding_in_chunks_and_into_a_device_array(device, monkeypatch):
+    texture, _ = shaken_texture(device)
+    expected = texture.decode()
+    monkeypatch.setattr(get_device(device), "launch_samples", 70)
+    assert np.array_equal(texture.decode(), expected)
+    out = tl.to_device(np.zeros_like(expected), device)
+    assert np.array_equal(texture.decode(out=out).numpy(), expected)
+
+
+@pytest.mark.parametrize("wrap", [False, True])
+def test_sample_filters_what_decode_gives(device, wrap):
+    texture, _ = shaken_texture(device, wrap, precision="float32")
+    rng = np.random.default_rng(1)
+    uv, lod = rng.uniform(-1.5, 2.5, (300, 2)), rng.uniform(-1, 7, 300)
+
+    def filtered(mip, order=1):
+        image = texture.decode(mip)
+        at = (uv * image.shape[1::-1] - 0.5).T[::-1]
+        mode = "grid-wrap" if wrap else "nearest"
+        return np.column_stack(
+            [map_coordinates(p, at, order=order, mode=mode) for p in np.moveaxis(image, 2, 0)]
+        )
+
+    shares = [np.maximum(1 - np.abs(np.clip(lod, 0, 5) - mip), 0)[:, None] for mip in range(6)]
+    expected = sum(share * filtered(mip) for mip, share in enumerate(shares))
+    assert relative_error(texture.sample(uv, lod), expected) < 1e-4
+    assert relative_error(texture.sample(uv, 1.25), 0.75 * filtered(1) + 0.25 * filtered(2)) < 1e-4
+    assert relative_error(texture.sample(uv, map="color"), filtered(0)[:, :3]) < 1e-4
+    assert relative_error(texture.sample(uv, 0.8, filter="nearest"), filtered(1, order=0)) < 1e-4
+
+
+@pytest.mark.parametrize("precision", ["float32", "half"])
+def test_the_gradient_matches_finite_differences(device, precision, monkeypatch):
+    skip_repeat(device, precision == "half")
+    texture, fitted = shaken_texture(
+        device, precision=precision, batch_size=300, channel_weights={"light": 3}
+    )
+    structure, shape = fitted.structure, fitted.structure.shape
+    fitted.weights[shape.layout.networks.count :] *= 0.9  # away from the clamp
+    monkeypatch.setattr(TextureObjective, "prepare_step", lambda *_: None)  # no noise, no rounding
+    objective = texture._objective(fitted, get_device(device))
+    optimizer = tl.nn.SGD(8.0, schedule=tl.nn.Constant())
+    stepper = Stepper(objective, optimizer, {"values": fitted.weights})
+    [found] = stepper.run(0, 1, Pace(0, 1))
+    exact = fitted.weights.astype(float)
+    gradient = (exact - shape.layout.unpad(stepper.master_values(1).read())) / 8
+
+    within, words = np.arange(300) % 32, random_words(objective.key, np.arange(300) // 32, 0)
+    mips = np.searchsorted(objective._mip_table()[:, 3], words[0])
+    assert len(set(mips)) > 1
+    channels = structure.channels
+    peaks = np.repeat([channels.peak(part) for part in structure.parts.values()], [3, 2])
+    importance = np.array([1, 1, 1, 3, 3]) * (channels.spread / peaks) ** 2
+    targets = [
+        (
+            np.dstack(
+                [channels.coded(*pair) for pair in zip(maps, structure.parts.values(), strict=True)]
+            )
+            - channels.mean
+        )
+        / channels.spread
+        for maps in chains(structure, fitted.data)
+    ]
+
+    def loss(weights):
+        total = 0
+        for mip in set(mips):
+            (width, height), at = shape.mip_sizes[mip], mips == mip
+            x = ((words[1] >> 1) + within % 8)[at] % ((width + 1) // 2)
+            y = ((words[2] >> 1) + within // 8)[at] % ((height + 1) // 2)
+            padded = np.pad(targets[mip], [(0, 1), (0, 1), (0, 0)], constant_values=np.nan)
+            wanted = np.array([padded[2 * j :, 2 * i :][:2, :2] for i, j in zip(x, y, strict=True)])
+            errors = reference.block_outputs(shape, weights, mip, x, y) - wanted
+            total += np.nansum(errors**2 * importance)
+        return total / (4 * importance.sum() * 300)
+
+    limit, rng = 3 * tolerance(device, precision == "half"), np.random.default_rng(1)
+    assert found == pytest.approx(loss(exact), rel=limit)
+    cells = rng.integers(shape.layout.networks.count, shape.layout.count, 200)
+    for at in (indices_in_every_layer(shape.layout, rng), cells):
+        assert relative_error(gradient[at], partials(loss, exact, at)) < limit
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.booleans(), st.integers(3, 24), st.integers(0, 9))
+def test_packing_keeps_each_feature_within_half_a_step(width, height, mips, bits, seed):
+    shape = TextureShape(
+        width, height, 1, mips, seed % 2 > 0, (), (3, 3, 4), (bits, bits, bits + 1)
+    )
+    weights = (
+        np.random.default_rng(seed).uniform(-1 / GAIN, 1 / GAIN, shape.layout.count).astype("f4")
+    )
+    arrays = _packing.pack(shape, weights)
+    back = _packing.unpack(shape, arrays)
+    assert sum(array.nbytes for array in arrays.values()) == shape.stored_bytes
+    assert np.array_equal(_packing.pack(shape, back)["features"], arrays["features"])
+    for grid in shape.grids:
+        for feature, count in enumerate(grid.feature_bits):
+            error = GAIN * np.abs(shape.feature_view(back - weights, grid, feature)).max()
+            assert error <= 1 / (2**count - 1) + 1e-6

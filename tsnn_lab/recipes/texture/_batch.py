@@ -1,0 +1,149 @@
+"""Compresses many materials."""
+
+import os
+from collections.abc import Iterator, Mapping
+from concurrent.futures import as_completed
+from pathlib import Path
+from typing import Any
+
+from tsnn_lab._errors import InputError, TrainingWarning, warn
+from tsnn_lab._files import PathLike, as_path, make_folder, save_file
+from tsnn_lab.io._material import is_image_file
+from tsnn_lab.nn._part import to_json
+from tsnn_lab.recipes._recipe import load
+from tsnn_lab.recipes.texture._model import NeuralTexture
+from tsnn_lab.recipes.texture._quality import psnr
+from tsnn_lab.training._console import progress_bar
+
+_COLUMNS = ["status", "path", "bytes", "psnr", "error"]
+Outcome = tuple[bytes, float] | str
+"""A file and its PSNR, or what went wrong."""
+
+
+def compress_textures(
+    sources: Any, folder: PathLike, *, executor: Any = None, progress: bool = True, **settings: Any
+) -> Any:
+    """Compress each source to `folder/NAME.tsnn`, and return a DataFrame of what happened.
+
+    A source is skipped if its file loads, has these settings, and is no older than it. A source
+    that fails is reported, and does not stop the others.
+
+    Args:
+        sources: Paths of images or of folders of maps; a folder that holds such; or a dict of
+            sources by name.
+        folder: Where the files go.
+        executor: A `concurrent.futures` executor. Its workers must be able to read the sources.
+        progress: Whether to show a progress bar.
+        settings: Those of `NeuralTexture`.
+    """
+    import pandas
+
+    model, target = NeuralTexture(**settings), as_path(folder)
+    named = _by_name(sources, target)
+    make_folder(target)
+    paths = {name: target / f"{name}.tsnn" for name in named}
+    rows: dict[str, dict[str, Any]] = {
+        name: {"status": "skipped", "path": path, "bytes": path.stat().st_size}
+        for name, path in paths.items()
+        if _is_done(path, named[name], model)
+    }
+    waiting = {name: source for name, source in named.items() if name not in rows}
+    with progress_bar("Textures", len(rows), len(named), progress, "texture") as bar:
+        for name, outcome in _outcomes(waiting, settings, executor):
+            rows[name] = _record(paths[name], outcome)
+            bar.update()
+    if failed := [name for name in named if rows[name]["status"] == "failed"]:
+        warn(
+            f"{len(failed)} failed. The first, {failed[0]}: {rows[failed[0]]['error']}",
+            TrainingWarning,
+        )
+    return pandas.DataFrame([rows[name] for name in named], list(named), _COLUMNS)
+
+
+def _by_name(sources: Any, target: Path) -> dict[str, Any]:
+    if isinstance(sources, str | os.PathLike):
+        parent = as_path(sources)
+        if not parent.is_dir():
+            raise InputError(f"{parent} is not a folder. Pass a folder, or a list of sources.")
+        sources = [
+            path
+            for path in sorted(parent.iterdir())
+            if is_image_file(path)
+            or (
+                path.is_dir()
+                and not path.name.startswith(".")
+                and path.resolve() != target.resolve()
+            )
+        ]
+    if isinstance(sources, Mapping):
+        pairs = [(str(name), source) for name, source in sources.items()]
+    else:
+        paths = [Path(os.path.abspath(as_path(source))) for source in sources]
+        pairs = [(path.name if path.is_dir() else path.stem, path) for path in paths]
+    seen = set()
+    for name, _ in pairs:
+        if name.casefold() in seen or Path(name).name != name:
+            raise InputError(
+                f"Each source needs a file name of its own, which {name!r} is not. Pass a dict of "
+                "sources by name."
+            )
+        seen.add(name.casefold())
+    return dict(pairs)
+
+
+def _is_done(path: Path, source: Any, model: NeuralTexture) -> bool:
+    def settings(texture: Any) -> Any:
+        return to_json({**texture.get_params(), "device": None})
+
+    try:
+        changed = 0.0
+        if isinstance(source, str | os.PathLike):
+            files = as_path(source).iterdir() if as_path(source).is_dir() else [as_path(source)]
+            changed = max(
+                (file.stat().st_mtime for file in files if is_image_file(file)), default=0
+            )
+        return bool(path.stat().st_mtime >= changed and settings(load(path)) == settings(model))
+    except (OSError, InputError):
+        return False
+
+
+def _outcomes(
+    sources: dict[str, Any], settings: dict[str, Any], executor: Any
+) -> Iterator[tuple[str, Outcome]]:
+    if executor is None:
+        yield from ((name, _compress(source, settings)) for name, source in sources.items())
+        return
+    futures = {
+        executor.submit(_compress, source, settings): name for name, source in sources.items()
+    }
+    try:
+        for future in as_completed(futures):
+            error = future.exception()  # such as a worker that died
+            yield futures[future], repr(error) if error else future.result()
+    finally:
+        for future in futures:
+            if not future.done():
+                future.cancel()
+
+
+def _compress(source: Any, settings: dict[str, Any]) -> Outcome:
+    try:
+        model = NeuralTexture(**settings).fit(source, progress=False)
+    except Exception as error:
+        return str(error) or repr(error)
+    if model.history.status == "interrupted":
+        raise KeyboardInterrupt
+    if model.history.status == "diverged":
+        return "Training diverged. Lower the learning rate."
+    fitted = model._require_fit()
+    return model._encode(training_state=False), psnr(model, fitted.structure, fitted.data)
+
+
+def _record(path: Path, outcome: Outcome) -> dict[str, Any]:
+    if isinstance(outcome, str):
+        return {"status": "failed", "error": outcome}
+    try:
+        save_file(path, [outcome[0]])
+    except InputError as error:
+        return _record(path, str(error))
+    return {"status": "compressed", "path": path, "bytes": len(outcome[0]), "psnr": outcome[1]}
