@@ -18,7 +18,7 @@ def brick_wall(u: Values, v: Values, rng: Generator) -> dict[str, NDArray[np.flo
     column, across = np.divmod(u * _COLUMNS + row / 2, 1)
     inset = np.minimum(np.minimum(across, 1 - across) * 3, np.minimum(down, 1 - down))
     face = np.clip((inset - 0.06 + 0.01 * grit) * 16, 0, 1)
-    tints = [0.55, 0.26, 0.18] * rng.uniform(0.7, 1.25, (_ROWS, _COLUMNS, 1))
+    tints = np.array([0.55, 0.26, 0.18]) * rng.uniform(0.7, 1.25, (_ROWS, _COLUMNS, 1))
     tints += rng.normal(0, 0.015, tints.shape)
     tint = tints[row.astype(int) % _ROWS, column.astype(int) % _COLUMNS]
     height = 0.2 + 0.5 * face + 0.3 * warp + 0.012 * grit + 0.006 * grain

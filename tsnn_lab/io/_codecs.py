@@ -20,7 +20,7 @@ Codec = Callable[[Bytes, Any], tuple[int, Bytes]]
 def _through_pillow(pixels: Bytes, kind: str, **options: Any) -> tuple[int, Bytes]:
     image, file = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]), io.BytesIO()
     image.save(file, kind, **options)
-    return file.getbuffer().nbytes, np.atleast_3d(Image.open(file).convert(image.mode))
+    return file.getbuffer().nbytes, np.atleast_3d(np.asarray(Image.open(file).convert(image.mode)))
 
 
 def _jpeg(pixels: Bytes, quality: int) -> tuple[int, Bytes]:
@@ -34,10 +34,12 @@ def _avif(pixels: Bytes, quality: int) -> tuple[int, Bytes]:
 
 def _astc(pixels: Bytes, side: int) -> tuple[int, Bytes]:
     importlib.import_module("astc_encoder.pil_codec")
-    image = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy()).convert("RGBA")
+    height, width, channels = pixels.shape
+    padded = np.pad(pixels, [(0, -height % side), (0, -width % side), (0, 3 - channels)], "edge")
+    image = Image.fromarray(padded).convert("RGBA")
     data = image.tobytes("astc", (1, 60, side, side))  # linear LDR, at medium effort
     decoded = Image.frombytes("RGBA", image.size, data, "astc", (1, side, side))
-    return len(data), np.asarray(decoded)[..., : pixels.shape[2]]
+    return len(data), np.asarray(decoded)[:height, :width, :channels]
 
 
 def _bc(pixels: Bytes, number: int) -> tuple[int, Bytes]:
@@ -53,7 +55,7 @@ def _bc(pixels: Bytes, number: int) -> tuple[int, Bytes]:
     data = getattr(encoder, f"compress_blocks_bc{number}")(surface, *options)
     data = data[: size[0] * size[1] // (1 if number == 7 else 2)]  # BC1's buffer is twice too long
     decoded = Image.frombytes("L" if number == 4 else "RGBA", size, data, "bcn", number)
-    return len(data), np.atleast_3d(decoded)[:height, :width, :channels]
+    return len(data), np.atleast_3d(np.asarray(decoded))[:height, :width, :channels]
 
 
 def installed() -> dict[str, tuple[Codec, tuple[int, ...], bool]]:

@@ -50,7 +50,7 @@ def ssim(a: ArrayLike, b: ArrayLike, *, peak: float = 1.0) -> float:
 
 
 def flip(a: ArrayLike, b: ArrayLike) -> float:
-    """The mean FLIP error (Andersson et al., 2020) of `b` against `a`, both sRGB in 0-1; 0 if equal.
+    """The mean FLIP error (Andersson et al., 2020) of `b` against `a`, both sRGB in 0-1.
 
     It needs `flip-evaluator`. Alpha is left out.
     """

@@ -20,7 +20,8 @@ def default_kernels() -> list[KernelSpec]:
 
 
 def precompile(device: str | None = None) -> KernelStats:
-    """Compile the kernels of default models: flows and samplers without a context, and images.
+    """Compile the kernels of default models: flows and samplers without a context, and fields
+    of images.
 
     On the CPU and on CUDA they go to the cache on disk. Returns `kernel_stats()`.
     """

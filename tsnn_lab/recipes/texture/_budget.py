@@ -80,7 +80,7 @@ class Budget:
             return self._rate(shape) <= rate and shape.layout.cells <= MAX_CELLS
 
         most = min(_MOST_BITS, 4 * least.channels * MAX_BITS)
-        ladder = [(0, 0, 1), *((0, n, n + n // 3) for n in range(1, 9))]
+        ladder: list[tuple[int, ...]] = [(0, 0, 1), *((0, n, n + n // 3) for n in range(1, 9))]
         ladder += [
             (n, middle := _middle_bits(n, least.mips), middle + 4) for n in range(2, most + 1)
         ]
@@ -90,7 +90,7 @@ class Budget:
         for step in ((0, 1, 1), (0, 0, 1)):
             for _ in range(8):
                 more = tuple(a + b for a, b in zip(bits, step, strict=True))
-                bits = more if more[-1] <= MAX_FEATURES * MAX_BITS and fits(more) else bits  # type: ignore[assignment]
+                bits = more if more[-1] <= MAX_FEATURES * MAX_BITS and fits(more) else bits
         return _with_bits(least, bits)
 
 

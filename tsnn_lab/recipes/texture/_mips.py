@@ -34,6 +34,6 @@ def mip_chain(pixels: Pixels, sizes: list[tuple[int, int]], srgb: bool) -> Itera
         ]
     for size in sizes[1:]:
         planes = [plane.resize(size, Image.Resampling.BOX) for plane in planes]
-        mip = np.dstack(planes)
+        mip = np.dstack([np.asarray(plane) for plane in planes])
         mip[..., :colours] = linear_to_srgb(mip[..., :colours])
         yield mip

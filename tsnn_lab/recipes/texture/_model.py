@@ -15,7 +15,7 @@ from tsnn_lab.io._material import read_material
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.recipes._recipe import MAX_STEPS, Fitted, Plan, Recipe
-from tsnn_lab.recipes.texture import _budget, _quality
+from tsnn_lab.recipes.texture import _budget, _quality, _search
 from tsnn_lab.recipes.texture._decoder import Decoder
 from tsnn_lab.recipes.texture._mips import looks_like_colour
 from tsnn_lab.recipes.texture._objective import TextureObjective, channel_weights
@@ -24,8 +24,8 @@ from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.training._objective import Objective
 
-_HEADER_MARGIN = 24
-"""Bytes for the digits of the shape and of the step count, which the header's size depends on."""
+_HEADER_MARGIN = 44
+"""Bytes for the digits of the rate, the shape and the sizes, which the header will gain."""
 
 
 class NeuralTexture(Recipe[TextureStructure]):
@@ -114,6 +114,7 @@ class NeuralTexture(Recipe[TextureStructure]):
         sketch = TextureStructure(least, maps, channels)
         channel_weights(sketch, self.channel_weights)
         record, arrays = self._describe(sketch, plan, MAX_STEPS)
+        record["settings"]["bits_per_texel"] = None  # so that the smallest rate is one number
         arrays |= {"network": np.empty(0, np.float16), "features": np.empty(0, np.uint8)}
         header = len(_model_file.encode(record, arrays, deflate_header=True)) + _HEADER_MARGIN
         budget = _budget.Budget(least, header, fixed_network=self.hidden is not None)
@@ -126,7 +127,7 @@ class NeuralTexture(Recipe[TextureStructure]):
         if target is None:
             fit_at(rate, plan)
         else:
-            _quality.search(self, fit_at, plan, budget.limits(), target)
+            _search.search(self, fit_at, plan, budget.limits(), target)
         return self
 
     def _describe_maps(self, pixels: dict[str, Pixels]) -> list[Map]:
@@ -223,7 +224,7 @@ class NeuralTexture(Recipe[TextureStructure]):
     def plot(
         self, original: Any = None, *, map: str | None = None, mip: int = 0, fig: Any = None
     ) -> Any:
-        """The original, the decoded map and their difference, with zoomed crops. Returns the Figure.
+        """The original, the decoded map and their difference, with zoomed crops, as a Figure.
 
         `map` is by default the first colour map. Without an original, only the decoded one shows.
         """

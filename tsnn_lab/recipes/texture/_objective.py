@@ -40,7 +40,7 @@ def channel_weights(structure: TextureStructure, given: Any) -> NDArray[np.float
             ) from None
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise InputError(f"channel_weights must be at least 0, and not all 0; got {given!r}.")
-    return weights / weights.mean()
+    return np.asarray(weights / weights.mean())
 
 
 def chains(structure: TextureStructure, maps: Mapping[str, Pixels]) -> Iterator[tuple[Pixels, ...]]:

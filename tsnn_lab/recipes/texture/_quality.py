@@ -2,24 +2,15 @@
 
 import importlib.util
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from tsnn_lab._errors import TrainingWarning, warn
 from tsnn_lab._report import Report
 from tsnn_lab.io._image import Pixels
-from tsnn_lab.recipes._recipe import Plan
 from tsnn_lab.recipes.texture._objective import chains
 from tsnn_lab.recipes.texture._structure import TextureStructure
-
-_PROBES = 6
-_PROBE_SHARE = 6
-"""A probe's schedule is this many times shorter than the whole."""
-_LATER_GAIN = 0.3
-"""Decibels that the whole schedule is expected to add to a probe."""
 
 
 def comparable(structure: TextureStructure, pixels: Pixels, name: str) -> Pixels:
@@ -80,40 +71,3 @@ def report(model: Any, structure: TextureStructure, maps: Mapping[str, Pixels]) 
     ):
         notes.append("Maps beyond 0-1 are measured against their range, HDR ones as an asinh.")
     return Report(f"NeuralTexture, {shape.width}x{shape.height}", rows, notes)
-
-
-def search(
-    model: Any,
-    fit_at: Callable[[float, Plan], None],
-    plan: Plan,
-    limits: tuple[float, float],
-    target: float,
-) -> None:
-    """Leave `model` with about the smallest fit that reaches `target`, from short trial fits."""
-
-    def attempt(rate: float, plan: Plan) -> float | None:
-        fit_at(rate, plan)
-        fitted = model._fitted
-        return (
-            None if fitted.state.remaining else min(psnr(model, fitted.structure, fitted.data), 200)
-        )
-
-    low, high = limits
-    probe = replace(plan, steps=-(-plan.steps // _PROBE_SHARE))
-    rate = float(np.clip(3 + low, low, high))
-    for _ in range(_PROBES):
-        if (reached := attempt(rate, probe)) is None:
-            return
-        gap = target - _LATER_GAIN - reached
-        low, high = (rate, high) if gap > 0 else (low, rate)
-        if -0.25 < gap <= 0 or high < 1.04 * low:
-            break
-        guess = rate * 2 ** float(np.clip((gap + 0.1) / 4, -3, 3))  # about 4 dB a doubling
-        rate = guess if low < guess < high else math.sqrt(low * high)
-    while (reached := attempt(rate, plan)) is not None and reached < target:
-        if rate >= limits[1]:
-            warn(
-                f"The largest file reaches only {reached:.1f} dB, not {target:g}.", TrainingWarning
-            )
-            return
-        rate = min(rate * 2 ** min((target - reached) / 3 + 0.1, 8), limits[1])
