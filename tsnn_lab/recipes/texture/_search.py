@@ -16,6 +16,7 @@ _WHOLE_FITS = 4
 """More are made only while none has reached the target."""
 _PROBE_SHARE = 6
 """A probe's schedule is this many times shorter than the whole."""
+_LEAST_STEPS = 1000
 _DECIBELS_A_DOUBLING = 5
 _CLOSE = 0.7
 """Decibels above the target that end the search."""
@@ -56,8 +57,9 @@ def search(
         return None if interrupted else min(psnr(model, fitted.structure, fitted.data) - target, 99)
 
     bracket = _Bracket(*limits, min(limits[0] + 3, limits[1]))
+    probe = replace(plan, steps=max(plan.steps // _PROBE_SHARE, min(plan.steps, _LEAST_STEPS)))
     for _ in range(_PROBES):
-        surplus = surplus_at(bracket.rate, replace(plan, steps=-(-plan.steps // _PROBE_SHARE)))
+        surplus = surplus_at(bracket.rate, probe)
         if surplus is None:
             return
         if not bracket.narrow(surplus + _CLOSE):  # a whole schedule will add to it
