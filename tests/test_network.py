@@ -9,10 +9,10 @@ from support import TESTS, marked, relative_error, skip_repeat, tolerance
 
 from tsnn_lab.nn._layout import Dense, Layout, layers_type
 from tsnn_lab.nn._weights import Weights
-from tsnn_lab.recipes._streams import Stream, run_over_rows
 from tsnn_lab.runtime._accumulator import Accumulator
 from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.runtime._streams import Stream, run_over_rows
 
 CASES = {
     "smooth": ((5, 64, 32, 7), (7, 48, 3), "SiLU", True),

@@ -19,15 +19,18 @@ from tsnn_lab._errors import (
 from tsnn_lab._report import Report
 from tsnn_lab._slang import Slang
 from tsnn_lab.io._columns import read_table
-from tsnn_lab.io._image import read_image, write_image
+from tsnn_lab.io._image import read_image, tone_map, write_image
 from tsnn_lab.recipes._precompile import precompile
 from tsnn_lab.recipes._recipe import load
 from tsnn_lab.recipes.field._model import NeuralField
 from tsnn_lab.recipes.flow._model import SplineFlow
 from tsnn_lab.recipes.importance._integral import Integral
 from tsnn_lab.recipes.importance._model import ImportanceSampler
+from tsnn_lab.recipes.radiance._model import RadianceCache
 from tsnn_lab.recipes.texture._batch import compress_textures
 from tsnn_lab.recipes.texture._model import NeuralTexture
+from tsnn_lab.rendering._parts import Camera, Material, Mesh
+from tsnn_lab.rendering._scene import Scene
 from tsnn_lab.runtime._array import DeviceArray, to_device
 from tsnn_lab.runtime._device import KernelStats, kernel_stats
 from tsnn_lab.runtime._selection import DeviceInfo, devices
@@ -39,6 +42,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Camera",
     "DataWarning",
     "DeviceArray",
     "DeviceError",
@@ -50,9 +54,13 @@ __all__ = [
     "InputError",
     "Integral",
     "KernelStats",
+    "Material",
+    "Mesh",
     "NeuralField",
     "NeuralTexture",
+    "RadianceCache",
     "Report",
+    "Scene",
     "ShaderError",
     "Slang",
     "SplineFlow",
@@ -69,6 +77,7 @@ __all__ = [
     "read_image",
     "read_table",
     "to_device",
+    "tone_map",
     "write_image",
 ]
 

@@ -11,6 +11,7 @@ import numpy as np
 from tsnn_lab._errors import InputError
 
 Seed = int | np.random.Generator | None
+MAX_SIDE = 16384
 
 
 def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
@@ -67,3 +68,11 @@ def draw_key(rng: np.random.Generator) -> tuple[int, int]:
     """The key of a kernel's counter-based random numbers."""
     first, second = rng.integers(2**32, size=2)
     return int(first), int(second)
+
+
+def check_size(size: Any) -> tuple[int, int]:
+    sides = (size, size) if np.ndim(size) == 0 else tuple(size)
+    if len(sides) != 2:
+        raise InputError(f"size must be (width, height), got {size!r}.")
+    width, height = (check_int("Each side of size", side, 1, MAX_SIDE) for side in sides)
+    return width, height

@@ -194,10 +194,10 @@ struct TrainArguments
                 sizes[i] = 1 + normaliser.weight(sizes[i]);
             for (int i = 1; i < kBlockRows; i++)
                 sizes[i] += sizes[i - 1];
-            let pick = toUnitInterval(step.words(first + lane, 1).w) * sizes[kBlockRows - 1];
+            let mark = toUnitInterval(step.words(first + lane, 1).w) * sizes[kBlockRows - 1];
             rows[lane] = chosen[lane] * kBlockRows;
             for (int i = 0; i < kBlockRows - 1; i++)
-                rows[lane] += uint(sizes[i] < pick);
+                rows[lane] += uint(sizes[i] < mark);
         }
         return rows;
     }

@@ -64,3 +64,18 @@ float toNormal(uint radiusWord, uint angleWord)
     return sqrt(max(-2 * log(toUnitInterval(radiusWord)), 0)) *
            cos(kPi * (2 * toUnitInterval(angleWord) - 1));
 }
+
+/// The first of `count` thresholds that `word` does not exceed.
+uint pick(StructuredBuffer<uint> thresholds, uint count, uint word)
+{
+    uint low = 0, high = count - 1;
+    while (low < high)
+    {
+        let middle = (low + high) / 2;
+        if (word > thresholds[middle])
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}

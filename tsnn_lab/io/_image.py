@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from tsnn_lab._checks import check_float
 from tsnn_lab._errors import DataWarning, InputError, warn
 from tsnn_lab._files import PathLike, as_path, save_file
 from tsnn_lab.io._table import real_array
@@ -91,6 +92,12 @@ def srgb_to_linear(values: Pixels) -> Pixels:
 def linear_to_srgb(values: Pixels) -> Pixels:
     curved = 1.055 * np.maximum(values, 0.0031308) ** (1 / 2.4) - 0.055
     return np.where(values <= 0.0031308, 12.92 * values, curved)
+
+
+def tone_map(image: Any, exposure: float = 1.0) -> Pixels:
+    """Linear radiance as sRGB in 0-1, for a screen or a PNG: x / (1 + x), after `exposure`."""
+    scaled = np.maximum(as_image(image, "image"), 0) * check_float("exposure", exposure)
+    return linear_to_srgb(scaled / (1 + scaled))
 
 
 def write_image(path: PathLike, image: Any, *, bits: int = 8) -> None:

@@ -2,7 +2,7 @@
 
 from tsnn_lab.metrics._c2st import c2st
 from tsnn_lab.metrics._estimate import Estimate
-from tsnn_lab.metrics._images import flip, ssim
+from tsnn_lab.metrics._images import flip, relative_mse, ssim
 from tsnn_lab.metrics._ks import ks
 from tsnn_lab.metrics._likelihood import js_divergence, kl_divergence, log_likelihood
 from tsnn_lab.metrics._mmd import mmd
@@ -19,6 +19,7 @@ __all__ = [
     "log_likelihood",
     "mmd",
     "psnr",
+    "relative_mse",
     "sliced_wasserstein",
     "ssim",
 ]

@@ -63,3 +63,9 @@ def flip(a: ArrayLike, b: ArrayLike) -> float:
         raise InputError("FLIP takes grey or colour images with values from 0 to 1.")
     colours = [np.ascontiguousarray(p[..., [0, 1, 2] if p.shape[2] > 2 else [0] * 3]) for p in pair]
     return float(evaluator.evaluate(*colours, "LDR", applyMagma=False)[1])
+
+
+def relative_mse(image: ArrayLike, reference: ArrayLike) -> float:
+    """The mean of (image - reference)^2 / (reference^2 + 0.01), as rendering papers define it."""
+    found, true = (values.astype(np.float64) for values in _pair(image, reference))
+    return float(np.mean((found - true) ** 2 / (true**2 + 0.01)))

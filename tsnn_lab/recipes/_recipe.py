@@ -3,7 +3,7 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from types import MappingProxyType
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -19,8 +19,9 @@ from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.nn._layout import Layout
 from tsnn_lab.nn._optimizers import Optimizer, resolve_optimizer
 from tsnn_lab.nn._part import from_json, reject_unknown, to_json
+from tsnn_lab.nn._schedules import Constant
 from tsnn_lab.nn._weights import Weights
-from tsnn_lab.runtime._device import Device
+from tsnn_lab.runtime._device import Arguments, Device
 from tsnn_lab.runtime._selection import get_device, requested_kind
 from tsnn_lab.training import _loop
 from tsnn_lab.training._history import History
@@ -98,8 +99,16 @@ class Fitted(Generic[StructureT]):
     """What `train` goes on with. It is never saved."""
     uploaded: tuple[Device, Any] | None = None
     """The weights on a device, in the form that the recipe's queries read."""
+    scratch: Any = None
+    """Device memory that queries keep between calls."""
     live: Any = None
     """Online training, which holds newer weights and state on a device until its `write_back`."""
+
+    def end_live(self) -> None:
+        """Bring the weights back from the device, and free its memory."""
+        if self.live is not None:
+            self.live.write_back()
+        self.live = self.uploaded = None
 
 
 class Recipe(ABC, Generic[StructureT]):
@@ -146,6 +155,10 @@ class Recipe(ABC, Generic[StructureT]):
 
     def _precision(self) -> str:
         return check_choice("precision", self.precision or "auto", PRECISIONS)
+
+    def _uses_half(self) -> bool:
+        """Whether training may use half operands."""
+        return self._precision() != "float32"
 
     def _seed(self) -> int:
         """The training seed as a number. None and a Generator give a new one at each fit."""
@@ -196,13 +209,29 @@ class Recipe(ABC, Generic[StructureT]):
             "lr": fitted.plan.optimizer.lr,
             "precision": self._precision(),
             "device": device.kind,
-            "backend": device.backend(self._precision() != "float32").name,
+            "backend": device.backend(self._uses_half()).name,
         }
 
     @property
     def history(self) -> History:
         """The training curves, and how training ended."""
-        return self._require_fit().state.history
+        fitted = self._require_fit()
+        if fitted.live is not None:
+            fitted.live.record_history()
+        return fitted.state.history
+
+    def _weight_arguments(self, half: bool) -> tuple[Device, Arguments]:
+        """The newest weights, for a kernel of this precision."""
+        live, device = self._require_fit().live, get_device(self.device)
+        if live is not None and live.device is device and live.half >= half:
+            return device, live.weights(half)
+        return device, self._device_weights()[1].arguments
+
+    def _online_optimizer(self, fitted: Fitted[StructureT]) -> Optimizer:
+        """The rate is constant, unless the user's optimiser names a schedule."""
+        scheduled = self.optimizer is not None and self.optimizer.schedule is not None
+        optimizer = fitted.plan.optimizer
+        return optimizer if scheduled else replace(optimizer, schedule=Constant())
 
     def _device_weights(self) -> tuple[Device, Weights]:
         fitted, device = self._current_fit(), get_device(self.device)

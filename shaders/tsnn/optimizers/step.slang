@@ -62,21 +62,7 @@ struct TrainingRows
         for (int lane = 0; lane < kLanes; lane++)
             picks[lane] = RowOrder(order) == RowOrder.Given ? first + lane : step.words(first + lane, 0).w;
         for (int lane = 0; lane < kLanes; lane++)
-            picks[lane] = RowOrder(order) == RowOrder.Weighted ? search(picks[lane]) : picks[lane] % count;
+            picks[lane] = RowOrder(order) == RowOrder.Weighted ? pick(thresholds, count, picks[lane]) : picks[lane] % count;
         return picks;
-    }
-
-    uint search(uint word)
-    {
-        uint low = 0, high = count - 1;
-        while (low < high)
-        {
-            let middle = (low + high) / 2;
-            if (word > thresholds[middle])
-                low = middle + 1;
-            else
-                high = middle;
-        }
-        return low;
     }
 }

@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab._checks import check_float, check_int
+from tsnn_lab._checks import check_float
 from tsnn_lab._errors import DataWarning, InputError, warn
 from tsnn_lab.io._table import Names, Table, as_table, query_table, require_finite
-from tsnn_lab.recipes._streams import Stream, device_rows
 from tsnn_lab.recipes.field._objective import FieldData
 from tsnn_lab.recipes.field._scaling import ColumnScaling
 from tsnn_lab.recipes.field._structure import FieldStructure
 from tsnn_lab.runtime._array import DeviceArray
+from tsnn_lab.runtime._streams import Stream, device_rows
 
-MAX_SIDE = 16384
 _MAX_VALIDATION_ROWS = 50_000
 
 
@@ -91,11 +90,3 @@ def image_data(structure: FieldStructure, image: Any) -> FieldData:
     return FieldData(
         None, structure.targets.scale(image.reshape(-1, channels)), image_size=(width, height)
     )
-
-
-def check_size(size: Any) -> tuple[int, int]:
-    sides = (size, size) if np.ndim(size) == 0 else tuple(size)
-    if len(sides) != 2:
-        raise InputError(f"size must be (width, height), got {size!r}.")
-    width, height = (check_int("Each side of size", side, 1, MAX_SIDE) for side in sides)
-    return width, height

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import Seed, check_flag, check_int
-from tsnn_lab._errors import DeviceWarning, InputError, TrainingWarning, warn
+from tsnn_lab._checks import Seed, check_flag, check_int, check_size
+from tsnn_lab._errors import DeviceWarning, InputError, warn
 from tsnn_lab._files import PathLike
 from tsnn_lab._report import Report
 from tsnn_lab.io import _minidxnn, _tcnn
@@ -17,8 +17,7 @@ from tsnn_lab.nn._encodings import Encoding, Identity
 from tsnn_lab.nn._losses import L2, Loss
 from tsnn_lab.nn._mlp import MLP
 from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.recipes._recipe import MAX_BATCH_SIZE, Fitted, Plan, Recipe
-from tsnn_lab.recipes._streams import Stream
+from tsnn_lab.recipes._recipe import Fitted, Plan, Recipe
 from tsnn_lab.recipes.field import _defaults, _inputs, _scaling
 from tsnn_lab.recipes.field._objective import TableObjective
 from tsnn_lab.recipes.field._online import OnlineTraining
@@ -33,7 +32,7 @@ from tsnn_lab.recipes.field._structure import (
 )
 from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.training._history import History
+from tsnn_lab.runtime._streams import Stream
 from tsnn_lab.training._objective import Objective
 from tsnn_lab.training._state import TrainingState
 
@@ -229,40 +228,19 @@ class NeuralField(Recipe[FieldStructure]):
             y, "y", structure.columns.outputs, structure.targets
         )
         _inputs.check_same_rows(rows, target_rows)
-        check_int("The number of rows in a batch", rows, 1, MAX_BATCH_SIZE)
         _inputs.warn_if_off_grid(structure, points.array)
-
-        device, half, live = get_device(self.device), self._uses_half(), fitted.live
-        if live is None or live.capacity < rows or (live.device, live.half) != (device, half):
-            if live is not None:
-                live.write_back()
-            fitted.live = fitted.uploaded = live = None  # frees the device memory first
+        device, optimizer = get_device(self.device), self._online_optimizer(fitted)
+        if fitted.live is None:
             self._warn_if_slow(structure, device)
-            scheduled = self.optimizer is not None and self.optimizer.schedule is not None
-            fitted.live = OnlineTraining(
-                device, fitted, 1 << (rows - 1).bit_length(), half, scheduled
-            )
+        live = OnlineTraining.of(device, fitted, rows, self._uses_half(), optimizer)
         self._fitted = fitted
-        loss: float = fitted.live.step(rows, points, values)
-        if np.isnan(loss):
-            warn(
-                "The step was skipped because its loss or gradient was not finite.", TrainingWarning
-            )
-        return loss
+        return live.step(rows, points, values)
 
     def _untrained(self, x: Any, y: Any) -> Fitted[FieldStructure]:
         inputs, targets = _inputs.read_pairs(x, y)
         columns = Columns(inputs.names, targets.names, flat_targets=np.ndim(y) == 1)
         prepared = self._prepare(inputs, targets.values, columns, _ONLINE_ROWS)
         return Fitted(*prepared, TrainingState())
-
-    @property
-    def history(self) -> History:
-        """The training curves, and how training ended."""
-        fitted = self._require_fit()
-        if fitted.live is not None:
-            fitted.live.record_history()
-        return fitted.state.history
 
     # Using the field
 
@@ -280,7 +258,7 @@ class NeuralField(Recipe[FieldStructure]):
         size = structure.columns.image_size if size is None else size
         if size is None:
             raise InputError("This field was not fitted to an image, so give size=(width, height).")
-        return self._queries().predict_image(_inputs.check_size(size), out)
+        return self._queries().predict_image(check_size(size), out)
 
     def input_gradient(self, x: Any, output_gradient: Any = None, *, out: Any = None) -> Any:
         """Derivatives of the outputs with respect to `x`, in float32 unless precision is "half".
@@ -369,16 +347,9 @@ class NeuralField(Recipe[FieldStructure]):
         structure = self._require_fit().structure
         return _inputs.read_stream(x, "x", structure.columns.inputs, structure.inputs)
 
-    def _uses_half(self) -> bool:
-        return self._precision() != "float32"
-
     def _queries(self, half: bool | None = None) -> Queries:
-        fitted, device = self._require_fit(), get_device(self.device)
         half = self._uses_half() if half is None else half
-        live = fitted.live
-        if live is not None and live.device is device and live.half >= half:
-            return Queries(device, live.weights(half), fitted.structure, half)
-        return Queries(device, self._device_weights()[1].arguments, fitted.structure, half)
+        return Queries(*self._weight_arguments(half), self._require_fit().structure, half)
 
     def _objective(self, fitted: Fitted[FieldStructure], device: Device) -> Objective:
         self._warn_if_slow(fitted.structure, device)

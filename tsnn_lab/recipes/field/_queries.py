@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.recipes._streams import NOTHING, Stream, output_array, run_over_rows
 from tsnn_lab.recipes.field._structure import FieldStructure
 from tsnn_lab.runtime._accumulator import unused_accumulator
 from tsnn_lab.runtime._device import Arguments, Device, Launch
+from tsnn_lab.runtime._streams import NOTHING, Stream, output_array, run_over_rows
 
 Maps = NDArray[np.float64] | int
 

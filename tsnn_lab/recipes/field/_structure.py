@@ -56,11 +56,9 @@ class FieldShape:
             "FIELD_OUTPUT_ACTIVATION": ACTIVATIONS[network.output_activation],
         }
 
-    def kernel(self, entry: str, half: bool) -> KernelSpec:
+    def kernel(self, entry: str, half: bool, path: str = "recipes/field.slang") -> KernelSpec:
         loss = self.loss._slang_type if entry in ("train", "measure") else "L2"
-        return KernelSpec.of(
-            "recipes/field.slang", entry, {**self._macros, "FIELD_LOSS": loss}, half
-        )
+        return KernelSpec.of(path, entry, {**self._macros, "FIELD_LOSS": loss}, half)
 
     def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
         dense = self.network._initial_values(self.plan.features, self.outputs, rng)

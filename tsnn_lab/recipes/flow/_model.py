@@ -332,7 +332,7 @@ class SplineFlow(Recipe[FlowStructure]):
         return Queries(device, weights.arguments, structure, self._precision() == "half")
 
     def _objective(self, fitted: Fitted[FlowStructure], device: Device) -> Objective:
-        half = self._precision() != "float32"
+        half = self._uses_half()
         return LikelihoodObjective(device, fitted.structure, fitted.plan, fitted.data, half)
 
     @classmethod

@@ -9,7 +9,12 @@ from tsnn_lab._checks import Seed, check_int, draw_key, generator
 from tsnn_lab._errors import DataWarning, InputError, warn
 from tsnn_lab.io._columns import open_table
 from tsnn_lab.io._table import CHUNK_VALUES, query_table, require_finite
-from tsnn_lab.recipes._streams import (
+from tsnn_lab.recipes.flow._marginals import Domain
+from tsnn_lab.recipes.flow._structure import FlowStructure
+from tsnn_lab.runtime._accumulator import unused_accumulator
+from tsnn_lab.runtime._array import DeviceArray
+from tsnn_lab.runtime._device import Arguments, Device
+from tsnn_lab.runtime._streams import (
     MAX_ROWS,
     NOTHING,
     Stream,
@@ -17,11 +22,6 @@ from tsnn_lab.recipes._streams import (
     output_array,
     run_over_rows,
 )
-from tsnn_lab.recipes.flow._marginals import Domain
-from tsnn_lab.recipes.flow._structure import FlowStructure
-from tsnn_lab.runtime._accumulator import unused_accumulator
-from tsnn_lab.runtime._array import DeviceArray
-from tsnn_lab.runtime._device import Arguments, Device
 
 
 class Queries:

@@ -357,7 +357,7 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         return ProposalQueries(device, weights.arguments, structure, self._precision() == "half")
 
     def _objective(self, fitted: Fitted[SamplerStructure], device: Device) -> Objective:
-        return DivergenceObjective(device, fitted, self._precision() != "float32")
+        return DivergenceObjective(device, fitted, self._uses_half())
 
     @classmethod
     def _load_structure(cls, record: dict[str, Any], arrays: Arrays) -> SamplerStructure:

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from tsnn_lab._errors import InputError
 from tsnn_lab.io._table import query_table, require_finite
-from tsnn_lab.recipes._streams import NOTHING, Stream, device_rows
 from tsnn_lab.recipes.flow._queries import Queries
 from tsnn_lab.recipes.importance._sobol import Design
 from tsnn_lab.recipes.importance._structure import SamplerStructure
 from tsnn_lab.runtime._array import DeviceArray
 from tsnn_lab.runtime._device import Arguments, Device
+from tsnn_lab.runtime._streams import NOTHING, Stream, device_rows
 
 Floats = NDArray[np.float64]
 

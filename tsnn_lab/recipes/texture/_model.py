@@ -186,7 +186,7 @@ class NeuralTexture(Recipe[TextureStructure]):
     def decode(self, mip: int = 0, map: str | None = None, *, out: Any = None) -> Any:
         """All the channels, or one map's, as (height, width, channels) float32."""
         part = self._require_fit().structure.part(map)
-        return self._decoder().decode(mip, part, out, self._precision() != "float32")
+        return self._decoder().decode(mip, part, out, self._uses_half())
 
     def sample(
         self,
@@ -203,7 +203,7 @@ class NeuralTexture(Recipe[TextureStructure]):
         "nearest".
         """
         part = self._require_fit().structure.part(map)
-        return self._decoder().sample(uv, lod, filter, part, out, self._precision() != "float32")
+        return self._decoder().sample(uv, lod, filter, part, out, self._uses_half())
 
     def write_maps(self, folder: PathLike, *, mip: int = 0, bits: int = 8) -> list[Any]:
         """Write each map to a PNG of 8 or 16 bits, or to an EXR if it leaves 0-1.
@@ -249,9 +249,7 @@ class NeuralTexture(Recipe[TextureStructure]):
         return decoder
 
     def _objective(self, fitted: Fitted[TextureStructure], device: Device) -> Objective:
-        return TextureObjective(
-            device, fitted, self.channel_weights, self._precision() != "float32"
-        )
+        return TextureObjective(device, fitted, self.channel_weights, self._uses_half())
 
     @classmethod
     def _load_structure(cls, record: dict[str, Any], arrays: Arrays) -> TextureStructure:

@@ -1,0 +1,82 @@
+// The kernels that ask a RadianceCache. The FIELD_* macros give its shape, and field.slang trains it.
+
+import recipes.film;
+import recipes.radiance_records;
+import tsnn.encodings.grid;
+import tsnn.encodings.scalar;
+import tsnn.encodings.spherical_harmonics;
+import tsnn.nn.field;
+
+struct Cache
+{
+    FieldWeights weights;
+    CacheBox box;
+    /// The radiance that an output of 1 stands for.
+    float unit;
+
+    Batch<3> outputs(__constref Batch<kCacheInputs> inputs)
+    {
+        Field<kCacheInputs, FIELD_FEATURES, 3, FIELD_ENCODING, FIELD_LAYERS, FIELD_OUTPUT_ACTIVATION> field;
+        return field.forward(weights, inputs);
+    }
+
+    float3 radiance(__constref Batch<3> outputs, int lane, Material material)
+    {
+        let output = float3(outputs.at[0][lane], outputs.at[1][lane], outputs.at[2][lane]);
+        return max(output, 0) * unit * reflectanceOf(material);
+    }
+}
+
+struct CloseArguments
+{
+    Cache cache;
+    Scene scene;
+    OpenPaths paths;
+    Film film;
+}
+
+/// Ends open paths in the cache: pixels, or the targets of training.
+[shader("compute")]
+[numthreads(kGroupThreads, 1, 1)]
+void closePaths(uint3 thread: SV_DispatchThreadID, uniform CloseArguments args)
+{
+    let first = beginThread(thread);
+    let rows = args.film.range.rowsFrom(first);
+    Batch<kCacheInputs> inputs;
+    for (int lane = 0; lane < kLanes; lane++)
+    {
+        let end = args.paths.end(rows[lane]);
+        inputs.setSample(lane, args.cache.box.inputs(end.position, end.outgoing, end.normal, args.scene.material(end.material)));
+    }
+    let outputs = args.cache.outputs(inputs);
+    for (int lane = 0; lane < kLanes && first + lane < args.film.range.count; lane++)
+    {
+        let row = first + lane;
+        let cached = args.cache.radiance(outputs, lane, args.scene.material(args.paths.end(row).material));
+        args.film.add(row, args.paths.gathered(row) + args.paths.factor(row) * cached);
+    }
+}
+
+struct QueryArguments
+{
+    Cache cache;
+    GivenRecords records;
+}
+
+[shader("compute")]
+[numthreads(kGroupThreads, 1, 1)]
+void query(uint3 thread: SV_DispatchThreadID, uniform QueryArguments args)
+{
+    let first = beginThread(thread);
+    let rows = args.records.range.rowsFrom(first);
+    Batch<kCacheInputs> inputs;
+    for (int lane = 0; lane < kLanes; lane++)
+        inputs.setSample(lane, args.records.inputs(args.cache.box, rows[lane]));
+    let outputs = args.cache.outputs(inputs);
+    for (int lane = 0; lane < kLanes && first + lane < args.records.range.count; lane++)
+    {
+        let radiance = args.cache.radiance(outputs, lane, args.records.material(first + lane));
+        for (int i = 0; i < 3; i++)
+            args.records.result.set(first + lane, i, radiance[i]);
+    }
+}

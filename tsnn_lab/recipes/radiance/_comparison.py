@@ -1,0 +1,108 @@
+"""A cache's images beside plain path tracing, against a converged reference."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tsnn_lab import metrics
+from tsnn_lab._errors import InputError
+from tsnn_lab._report import Report
+from tsnn_lab.io._image import Pixels, as_image, tone_map
+from tsnn_lab.plot._fields import image
+from tsnn_lab.plot._style import add_panel, figure
+from tsnn_lab.rendering._scene import Scene
+
+_TRIALS = 16
+_MOST_SPP = 1024
+Renderer = Callable[[], Pixels]
+
+
+def exposure_of(picture: Pixels) -> float:
+    """What brings the middle of the lit pixels to a middle grey."""
+    lit = picture.mean(axis=2)[picture.any(axis=2)]
+    return 0.18 / float(np.median(lit)) if len(lit) else 1.0
+
+
+class Comparison:
+    def __init__(
+        self, cache: Any, scene: Scene, size: tuple[int, int], spp: int, rng: np.random.Generator
+    ) -> None:
+        def traced(samples: int) -> Renderer:
+            return lambda: scene.render(size, samples, seed=rng, device=cache.device)
+
+        def cached(mode: str) -> Renderer:
+            return lambda: cache.render(size, spp, mode=mode, scene=scene, seed=rng)
+
+        self._size, self._traced = size, traced
+        equal = round(spp * _seconds(cached("spread")) / _seconds(traced(spp)))
+        equal = int(np.clip(equal, 1, _MOST_SPP * spp))
+        self._methods = {
+            "cache, spread rule": (spp, cached("spread")),
+            "cache, first hit": (spp, cached("first_hit")),
+            "traced, equal samples": (spp, traced(spp)),
+            "traced, equal time": (equal, traced(equal)),
+        }
+
+    def reference(self, given: Any) -> Pixels:
+        """`given` is an image, or the samples a pixel to make one with."""
+        if isinstance(given, int):
+            return self._traced(given)()
+        picture = as_image(given, "reference")
+        if picture.shape != (*self._size[::-1], 3):
+            raise InputError(
+                f"reference must be an RGB image of size {self._size}, got {picture.shape}."
+            )
+        return picture
+
+    def report(self, reference: Pixels) -> Report:
+        exposure, rows = exposure_of(reference), {}
+        shown = tone_map(reference, exposure)
+        for name, (samples, render) in self._methods.items():
+            images = [render() for _ in range(_TRIALS)]
+            biases = (
+                np.mean(images, axis=(1, 2, 3), dtype=float) / (reference.mean(dtype=float) or 1)
+                - 1
+            )
+            rows[name] = {
+                "samples": samples,
+                "ms": 1e3 * _seconds(render),
+                "relative MSE": float(
+                    np.mean([metrics.relative_mse(i, reference) for i in images])
+                ),
+                "PSNR, dB": float(
+                    np.mean([metrics.psnr(tone_map(i, exposure), shown) for i in images])
+                ),
+                "mean bias": metrics.Estimate(biases.mean(), biases.std(ddof=1) / _TRIALS**0.5),
+            }
+        notes = [
+            f"Means of {_TRIALS} images. PSNR is of tone-mapped ones, and the bias is relative.",
+            "The reference's own noise is in every figure. Times leave out training, and equal time "
+            "is to the nearest whole sample.",
+        ]
+        return Report("RadianceCache, {}x{}".format(*self._size), rows, notes)
+
+    def draw(self, reference: Pixels, fig: Any) -> Any:
+        shape = float(np.clip(self._size[1] / self._size[0], 0.4, 2))
+        fig, exposure = figure(fig, (12.5, 2.5 * shape + 0.6)), exposure_of(reference)
+        pictures = {"reference": reference}
+        for name, (samples, render) in self._methods.items():
+            picture = render()
+            error = metrics.relative_mse(picture, reference)
+            pictures[f"{name}\n{samples} spp, rel. MSE {error:.2g}"] = picture
+        for i, (title, picture) in enumerate(pictures.items()):
+            image(
+                tone_map(picture, exposure), title=title, ax=add_panel(fig, 1, len(pictures), i + 1)
+            )
+        return fig
+
+
+def _seconds(render: Renderer) -> float:
+    """The least of a few runs, the first of which may compile."""
+    times = []
+    for _ in range(4):
+        began = time.perf_counter()
+        render()
+        times.append(time.perf_counter() - began)
+    return min(times)

@@ -1,0 +1,85 @@
+"""Surface points from the user's own renderer: `GivenRecords` of recipes/radiance_records.slang."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._checks import suggestion
+from tsnn_lab._errors import InputError
+from tsnn_lab.io._table import query_table, require_finite
+from tsnn_lab.recipes.radiance._structure import INPUTS, box_arguments
+from tsnn_lab.runtime._array import DeviceArray
+from tsnn_lab.runtime._device import Device, KernelSpec, Launch
+from tsnn_lab.runtime._streams import MAX_ROWS, NOTHING, Stream, device_rows, run_over_rows
+
+ENCODE_RECORDS = KernelSpec("recipes/radiance_paths.slang", "encodeRecords")
+_FIELDS: dict[str, Any] = {
+    **dict.fromkeys(("position", "direction", "normal")),
+    "diffuse": 1.0, "specular": 0.0, "roughness": 0.5, "radiance": None,
+}
+"""In the kernel's order, with their defaults."""
+
+
+class Records:
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        for name in given.keys() - _FIELDS.keys():
+            raise InputError(f"Records have no field {name!r}.{suggestion(name, _FIELDS)}")
+        self._streams = {
+            name: _stream(name, given.get(name, default)) for name, default in _FIELDS.items()
+        }
+        counts = {name: _rows(stream) for name, stream in self._streams.items()}
+        self.rows = counts["position"]
+        for name, count in counts.items():
+            if count not in (1, self.rows):
+                raise InputError(f"{name} must have 1 or {self.rows:,} rows, but has {count:,}.")
+
+    @property
+    def bounds(self) -> NDArray[np.float64]:
+        positions = np.asarray(self._streams["position"].array, float).reshape(-1, 3)
+        return np.column_stack([positions.min(axis=0), positions.max(axis=0)])
+
+    def run(
+        self, device: Device, launch: Launch, result: Stream, encoded: Stream = NOTHING
+    ) -> None:
+        shared = [_rows(stream) == 1 for stream in self._streams.values()]
+        launch.set("records.varying", sum((not one) << bit for bit, one in enumerate(shared)))
+        inputs = {
+            name: Stream(stream.array, stream.columns, repeat=MAX_ROWS if one else 1)
+            for (name, stream), one in zip(self._streams.items(), shared, strict=True)
+        }
+        outputs = {"result": result, "encoded": encoded}
+        run_over_rows(device, launch, self.rows, inputs, outputs, prefix="records.")
+
+    def encode(self, device: Device, cube: NDArray[np.float64], on_device: bool) -> tuple[Any, Any]:
+        """The field's inputs and targets."""
+        x, y = (
+            DeviceArray(device, device.allocate(4 * self.rows * n), (self.rows, n))
+            if on_device
+            else np.empty((self.rows, n), np.float32)
+            for n in (INPUTS, 3)
+        )
+        launch = device.kernels(ENCODE_RECORDS)[0].bind({"box": box_arguments(cube)})
+        self.run(device, launch, Stream(y, 3), Stream(x, INPUTS))
+        return x, y
+
+
+def _rows(stream: Stream) -> int:
+    return int(np.prod(stream.array.shape)) // stream.columns
+
+
+def _stream(name: str, value: Any) -> Stream:
+    if value is None:
+        raise InputError(f"Records need {name}, of shape (n, 3).")
+    columns = 1 if name == "roughness" else 3
+    if isinstance(value, DeviceArray):
+        device_rows(value, name, columns)
+        return Stream(value, columns)
+    table = query_table([value] * columns if np.isscalar(value) else value, name, columns, None)
+    require_finite(table, name)
+    if name in ("direction", "normal") and not (nonzero := table.values.any(axis=1)).all():
+        raise InputError(f"Row {nonzero.argmin()} of {name} is zero, which is not a direction.")
+    if name in ("diffuse", "specular", "roughness") and (np.abs(table.values - 0.5) > 0.5).any():
+        raise InputError(f"{name} must be from 0 to 1.")
+    return Stream(table.values, columns)
