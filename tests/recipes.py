@@ -1,4 +1,4 @@
-"""Each recipe on a small problem with two columns, for the tests that all of them share."""
+"""Each recipe on a small problem, for the tests that all of them share."""
 
 from typing import ClassVar
 
@@ -11,6 +11,7 @@ import tsnn_lab as tl
 
 class Recipe:
     steps = 60
+    columns = 2
 
     @property
     def name(self):
@@ -25,7 +26,7 @@ class Recipe:
         return self.fit(self.make(device, **settings))
 
     def points(self, rows):
-        return np.random.default_rng(5).random((rows, 2))
+        return np.random.default_rng(5).random((rows, self.columns))
 
     def query(self, model, x=None, **options):
         return getattr(model, self.method)(self.points(100) if x is None else x, **options)
@@ -103,4 +104,25 @@ class Texture(Recipe):
         return model.plot().axes[0]
 
 
-RECIPES = [Flow(), Field(), Sampler(), Texture()]
+class Cache(Recipe):
+    model_class = tl.RadianceCache
+    settings: ClassVar = {"batch_size": 256}
+    columns = 3
+
+    def data(self):
+        return tl.Scene.cornell_box()
+
+    def fit(self, model, rows=None, progress=False):
+        return model.fit(self.data(), progress=progress)
+
+    def query(self, model, x=None, **options):
+        return model.query(self.points(100) if x is None else x, (0, 1, 1), (0, 1, 0), **options)
+
+    def evaluate(self, model):
+        return model.evaluate(size=8, reference=4)
+
+    def plot(self, model):
+        return model.plot(size=8, reference=4).axes[0]
+
+
+RECIPES = [Flow(), Field(), Sampler(), Texture(), Cache()]

@@ -84,7 +84,7 @@ def test_millions_of_rows_pass_through_small_buffers(recipe, model, device, monk
 def test_every_kind_of_array_gives_the_same_result(recipe, model):
     import pandas as pd
 
-    x = np.random.default_rng(0).integers(0, 2, (50, 2)).astype(float)
+    x = np.random.default_rng(0).integers(0, 2, (50, recipe.columns)).astype(float)
     frozen = x.copy()
     frozen.flags.writeable = False
     kinds = [x.astype(kind) for kind in ("f2", "f4", "i8", "u1", ">f8", object)]
@@ -106,8 +106,8 @@ def test_device_arrays_go_in_and_out(recipe, model, device):
 
 
 def test_mistakes_are_named(recipe, model, device):
-    with pytest.raises(tl.InputError, match=r"2 columns.*has 3"):
-        recipe.query(model, np.zeros((4, 3)))
+    with pytest.raises(tl.InputError, match=rf"{recipe.columns} columns.*has 5"):
+        recipe.query(model, np.zeros((4, 5)))
     with pytest.raises(tl.InputError, match="not fitted"):
         recipe.query(recipe.make(device))
     with pytest.raises(tl.InputError, match="Did you mean 'batch_size'"):

@@ -9,7 +9,11 @@ from test_flow_kernels import shaken_flow
 import tsnn_lab as tl
 from tsnn_lab import nn
 from tsnn_lab.recipes.importance._blocks import SUMMARIZE
+from tsnn_lab.recipes.radiance._paths import TRACE_PIXELS, TRACE_RECORDS
+from tsnn_lab.recipes.radiance._records import ENCODE_RECORDS
+from tsnn_lab.recipes.radiance._structure import cache_shape
 from tsnn_lab.recipes.texture._shape import TextureShape
+from tsnn_lab.rendering._scene import RENDER
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
 from tsnn_lab.runtime._device import MMA, PORTABLE, cooperative_matrix_backend
 from tsnn_lab.runtime._nvrtc import nvrtc_toolchain
@@ -42,7 +46,9 @@ def every_kernel():
     yield from (structure.kernel(entry, True) for entry in ("train", "logProb", "draw"))
     target = tl.Slang("float target(float x[3], float c[1]) { return x[0] * c[0]; }")
     yield from (structure.target_kernel(e, True, target) for e in ("drawAndEvaluate", "evaluate"))
-    yield SUMMARIZE
+    yield from (SUMMARIZE, RENDER, TRACE_PIXELS, TRACE_RECORDS, ENCODE_RECORDS)
+    cache = cache_shape(None, nn.MLP((16,)), None)
+    yield from (cache.kernel(e, True, "recipes/radiance.slang") for e in ("closePaths", "query"))
     texture = TextureShape(9, 9, 5, True, False, (16,), (2, 3, 3), (5, 7, 9))
     yield from (texture.kernel(entry, True) for entry in ("train", "decode", "filter"))
     yield from (optimizer_kernel(rule, True) for rule in (nn.Adam(), nn.SGD(), nn.Lion()))

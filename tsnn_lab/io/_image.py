@@ -74,7 +74,7 @@ def as_image(x: Any, name: str) -> Pixels:
     return _as_pixels(real_array(x, name), name)
 
 
-def luminance(pixels: Pixels) -> NDArray[np.float64]:
+def luminance(pixels: NDArray[Any]) -> NDArray[np.float64]:
     """The Rec. 709 sum of the stored values, or the grey, without any alpha."""
     if pixels.shape[2] > 4:
         raise InputError(
@@ -97,7 +97,7 @@ def linear_to_srgb(values: Pixels) -> Pixels:
 def tone_map(image: Any, exposure: float = 1.0) -> Pixels:
     """Linear radiance as sRGB in 0-1, for a screen or a PNG: x / (1 + x), after `exposure`."""
     scaled = np.maximum(as_image(image, "image"), 0) * check_float("exposure", exposure)
-    return linear_to_srgb(scaled / (1 + scaled))
+    return linear_to_srgb(np.asarray(scaled / (1 + scaled), np.float32))
 
 
 def write_image(path: PathLike, image: Any, *, bits: int = 8) -> None:

@@ -56,7 +56,7 @@ class Material:
 
     Args:
         diffuse: The diffuse albedo.
-        specular: The GGX lobe's reflectance, at every angle. With `diffuse` it adds up to at most 1.
+        specular: The GGX lobe's reflectance, at every angle. Both add up to at most 1.
         roughness: From 0 to 1. GGX's alpha is its square.
         emission: The radiance from the front, where a face's corners run anticlockwise.
     """

@@ -62,7 +62,7 @@ class Scene:
     def from_obj(
         cls, path: PathLike, camera: Camera | None = None, environment: Any = None
     ) -> Self:
-        """A Wavefront OBJ file with its MTL files. It gives a mesh for each material, by its name."""
+        """A Wavefront OBJ file with its MTL files. Each material gives a mesh of its name."""
         meshes = {
             name: Mesh(corners, np.arange(len(corners)).reshape(-1, 3), Material(**fields), normals)
             for name, (corners, normals, fields) in read_obj(path).items()
@@ -76,7 +76,7 @@ class Scene:
 
     @classmethod
     def indirect_room(cls) -> Self:
-        """A closed room whose lamp, "light", is behind a screen. Its floor and a cube are glossy."""
+        """A closed room whose lamp, "light", is behind a screen. Some of it is glossy."""
         return cls(*_built_in.indirect_room())
 
     @property

@@ -131,7 +131,8 @@ struct Scene
         light.radiance = material(bvh.material(triangle)).emission;
         let cosine = -dot(frontOf(triangle), light.direction);
         light.density = cosine > 0 ? densityOfLamp(light.radiance, light.distance, cosine) : 0;
-        light.distance -= 0.5 * clearance / max(cosine, 1e-3);
+        // The shadow ray must stop short of the lamp itself.
+        light.distance -= 2e-5 * light.distance + 0.5 * clearance / max(cosine, 1e-3);
         return light;
     }
 }

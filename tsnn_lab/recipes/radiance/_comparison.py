@@ -51,9 +51,7 @@ class Comparison:
             return self._traced(given)()
         picture = as_image(given, "reference")
         if picture.shape != (*self._size[::-1], 3):
-            raise InputError(
-                f"reference must be an RGB image of size {self._size}, got {picture.shape}."
-            )
+            raise InputError(f"reference must be RGB, of size {self._size}, got {picture.shape}.")
         return picture
 
     def report(self, reference: Pixels) -> Report:

@@ -17,7 +17,10 @@ from tsnn_lab.runtime._streams import MAX_ROWS, NOTHING, Stream, device_rows, ru
 ENCODE_RECORDS = KernelSpec("recipes/radiance_paths.slang", "encodeRecords")
 _FIELDS: dict[str, Any] = {
     **dict.fromkeys(("position", "direction", "normal")),
-    "diffuse": 1.0, "specular": 0.0, "roughness": 0.5, "radiance": None,
+    "diffuse": 1.0,
+    "specular": 0.0,
+    "roughness": 0.5,
+    "radiance": None,
 }
 """In the kernel's order, with their defaults."""
 
