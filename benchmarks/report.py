@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 import tsnn_lab as tl
 
 
@@ -48,13 +50,13 @@ class Report:
             if not done:
                 print(f"| {' | '.join(row)} |\n|{'---|' * len(row)}")
             cells = (
-                "" if v is None else f"{v:.5g}" if isinstance(v, float) else str(v)
+                "" if v is None else f"{v:.5g}" if isinstance(v, float | np.floating) else str(v)
                 for v in row.values()
             )
             print(f"| {' | '.join(cells)} |", flush=True)
             done.append(row)
         if self._path:
-            Path(self._path).write_text(json.dumps(self._results, indent=1) + "\n")
+            Path(self._path).write_text(json.dumps(self._results, indent=1, default=float) + "\n")
 
 
 def main(description, functions):

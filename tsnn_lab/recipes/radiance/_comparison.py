@@ -76,8 +76,8 @@ class Comparison:
             }
         notes = [
             f"Means of {_TRIALS} images. PSNR is of tone-mapped ones, and the bias is relative.",
-            "The reference's own noise is in every figure. Times leave out training, and equal time "
-            "is to the nearest whole sample.",
+            "The reference's own noise is in every figure. Times leave out training, and equal "
+            "time is to the nearest whole sample.",
         ]
         return Report("RadianceCache, {}x{}".format(*self._size), rows, notes)
 

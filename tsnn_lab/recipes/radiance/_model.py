@@ -107,7 +107,8 @@ class RadianceCache(Recipe[CacheStructure]):
     def _prepare(self, source: Scene | Records) -> tuple[CacheStructure, Plan, Any]:
         shape = _structure.cache_shape(self.encoding, self.network, self.loss)
         device = get_device(self.device)
-        plan = self._plan(self._seed(), *_structure.default_training(device.kind == "cpu"))
+        rows = source.rows if isinstance(source, Records) else None
+        plan = self._plan(self._seed(), *_structure.default_training(device.kind == "cpu", rows))
         self._path_settings()
         limits = resolve_bounds(self.bounds, Table(np.empty((0, 3))))
         cube = _structure.cube_around(np.where(np.isfinite(limits), limits, source.bounds))

@@ -43,10 +43,14 @@ def cache_shape(encoding: Any, network: Any, loss: Any) -> FieldShape:
     )
 
 
-def default_training(on_cpu: bool) -> tuple[int, int, Optimizer]:
-    """The steps, the batch size and the optimiser."""
+def default_training(on_cpu: bool, records: int | None) -> tuple[int, int, Optimizer]:
+    """The steps, the batch size and the optimiser. Given records are seen about ten times."""
     optimizer = Adam(5e-3, betas=(0.9, 0.999), eps=1e-12, schedule=Cosine(final=0.1), ema=0.99)
-    return (2000, 4096, optimizer) if on_cpu else (4000, 16384, optimizer)
+    steps, batch_size = (2000, 4096) if on_cpu else (4000, 16384)
+    if records is not None:
+        batch_size = int(np.clip(records // 50, 256, batch_size))
+        steps = int(np.clip(10 * records // batch_size, 300, steps))
+    return steps, batch_size, optimizer
 
 
 def cube_around(bounds: NDArray[np.float64]) -> NDArray[np.float64]:
