@@ -74,7 +74,7 @@ def test_steps_follow_a_moved_light(device):
 def noisy_records(rows, seed):
     rng = np.random.default_rng(seed)
     position, diffuse = rng.uniform(10, 14, (rows, 3)), rng.uniform(0.2, 0.9, (rows, 3))
-    position[:, 2] = 11
+    position[:, 1:] = 11, 12
     true = 50 * diffuse * (2 + np.sin(position))
     surface = {
         "position": position,

@@ -26,6 +26,9 @@ static const uint kCellBytes = 32;
 /// The list keeps one touch of this many consecutive samples together.
 static const uint kListRun = 32;
 
+/// A GPU scans this many cells in the time that it follows one entry of a list.
+static const uint kScanAdvantage = 3;
+
 struct CellValues
 {
     StructuredBuffer<float2> values;
@@ -57,13 +60,13 @@ struct CellGradients
     /// Samples in the launch, masked ones included.
     uint stride;
 
-    /// Whether to list a table's touches. A GPU would rather scan a table that is smaller than its list.
+    /// Whether to list a table's touches. A GPU would rather scan a table that is not much longer.
     bool isListed(CellTable table)
     {
 #if defined(TSNN_BACKEND_CPU)
         return true;
 #else
-        return table.count > table.touches * stride;
+        return table.count / kScanAdvantage > table.touches * stride;
 #endif
     }
 
@@ -138,7 +141,7 @@ void visitTouchedCells<V : ICellVisitor>(CellGradients gradients, StructuredBuff
     }
 #else
     let listed = gradients.isListed(table);
-    for (uint i = item % itemsPerTable; i < min(length, table.count); i += itemsPerTable)
+    for (uint i = item % itemsPerTable; i < (listed ? length : table.count); i += itemsPerTable)
     {
         let cell = listed ? gradients.touched[start + i] : table.first + i;
         let sums = loadAs<float2>(gradients.states, cell * kCellBytes);
