@@ -230,3 +230,10 @@ def test_a_table_in_order_of_region_is_not_taken_for_a_chain():
 def test_a_column_rounded_before_a_change_of_units_is_dequantised():
     celsius = ((np.round(60 + 10 * normal(2000)) - 32) / 1.8).round(1)
     assert fit(celsius, steps=0).config["dequantized"][0] == pytest.approx(1 / 1.8, rel=0.01)
+
+
+def test_learned_mixing_trains(device):
+    x = normal(5000, 8)
+    x[:, 4:] = 0.3 * x[:, 4:] + np.sin(2 * x[:, :4])
+    flow = fit(x, steps=300, settings={"device": device, "mixing": "linear"})
+    assert flow.history.skipped_steps == 0 and flow.score(x) > -7.3
