@@ -4,10 +4,11 @@ import time
 
 import numpy as np
 from report import installed, main, seconds
-from timestamps import cuda_memory, recorded_launches, timed_launches
+from timestamps import cuda_memory, recorded_launches, timed_calls, timed_launches
 
 import tsnn_lab as tl
 from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.training._loop import Run
 
 CONFIG = {
     "encoding": {
@@ -54,25 +55,26 @@ def kernels(options):
 
 
 def step(options):
-    """Wall time that more steps add to `fit_image`, and the time of the rest of that call."""
-    few, many = (10, 210) if options.device == "cpu" else (100, 100 + STEPS)
+    """Wall time of the training loop of `fit_image` over its steps, and that of the rest."""
     make(options, 1).fit_image(IMAGE, progress=False)
-    for batch in [BATCH] if options.device == "cpu" else [BATCH, 16 * BATCH]:
+    cpu = options.device == "cpu"
+    for batch, steps in [(BATCH, 200)] if cpu else [(BATCH, STEPS), (16 * BATCH, 1000)]:
+
+        def ours(batch=batch, steps=steps):
+            with timed_calls(Run, "advance") as chunks:
+                whole = seconds(make(options, steps, batch).fit_image, IMAGE, progress=False)
+            return [sum(chunks) / steps, whole - sum(chunks)]
+
         # Taking turns exposes everyone to the same noise.
+        peers = _peers(options)
         rounds = [
-            [seconds(make(options, n, batch).fit_image, IMAGE, progress=False) for n in (few, many)]
-            + [peer(CONFIG, IMAGE, batch) for peer in _peers(options).values()]
-            for _ in range(3)
+            ours() + [peer(CONFIG, IMAGE, batch) for peer in peers.values()] for _ in range(3)
         ]
-        short, long, *others = np.median(rounds, axis=0)
-        ours, peers = (long - short) / (many - few), dict(zip(_peers(options), others, strict=True))
-        yield {
-            "batch": batch,
-            "step, us": 1e6 * ours,
-            "rest of the call, s": short - few * ours,
-            **{f"{name}, us": 1e6 * peer for name, peer in peers.items()},
-            **{f"{name} / ours": peer / ours for name, peer in peers.items()},
-        }
+        own, rest, *others = np.median(rounds, axis=0)
+        row = {"batch": batch, "step, us": 1e6 * own, "rest of the call, s": rest}
+        for name, other in zip(peers, others, strict=True):
+            row |= {f"{name}, us": 1e6 * other, f"{name} / ours": other / own}
+        yield row
 
 
 def _peers(options):

@@ -75,6 +75,20 @@ def recorded_launches():
 
 
 @contextlib.contextmanager
+def timed_calls(owner, name):
+    """Yields a list that gains the wall time of every call of a method."""
+    durations, method = [], getattr(owner, name)
+
+    def timed(*arguments):
+        began = time.perf_counter()
+        method(*arguments)
+        durations.append(time.perf_counter() - began)
+
+    with mock.patch.object(owner, name, timed):
+        yield durations
+
+
+@contextlib.contextmanager
 def timed_launches(kind, most):
     """Yields a list that, on leaving, has the seconds of each kernel's runs, in order of first use.
 

@@ -52,7 +52,7 @@ class Run:
         self._interval = max(
             (state.end - state.start) // _CHECKS_PER_SCHEDULE,
             2 * objective.validation_rows // objective.batch_size,
-            objective.layout.cells // (2 * max(objective.batch_size, 1 << 14)),
+            2 * objective.layout.cells // max(objective.batch_size, 1 << 14),
             10,
         )
         self._best_loss = self._validate(self._best)

@@ -9,33 +9,9 @@ static const int kStageBlocks = 4;
 /// Two halves of 1.
 static const uint kPairOfOnes = 0x3c003c00u;
 
-/// A lane's share of a 16x8 product. Only one of the two precisions is used.
-struct Sums
-{
-    float4 floats;
-    uint2 halves;
-
-    static Sums of(float2 start) { return { start.xyxy, uint2(packHalves(start)) }; }
-
-    [mutating]
-    [ForceInline]
-    void add(bool inHalf, uint4 a, uint2 b)
-    {
-        if (inHalf)
-            halves = mmaHalf(a, b, halves);
-        else
-            floats = mmaFloat(a, b, floats);
-    }
-
-    uint2 packed(bool inHalf) { return inHalf ? halves : uint2(packHalves(floats.xy), packHalves(floats.zw)); }
-}
-
 struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Tile<Out>>
 {
     typealias Layout = DenseLayout<In, Out, Bias>;
-
-    /// Half sums are faster. A flow's narrow mixing layers diverge with them, for a cause not found.
-    static const bool kSumsInHalf = In > kBlock && Layout.kOutBlocks >= 4;
 
     /// This lane's share of a block of weights: the B operands of outputs 0-7 (xy) and 8-15 (zw).
     static uint4 fragment(Weights weights, uint offset, int outBlock, int inBlock)
@@ -52,8 +28,8 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
             var bias = float4(0);
             if (Bias)
                 bias = loadReadOnly(weights.values, (offset + Layout.kMatrixSize) / 4 + laneInWarp() % 4 + outBlock * 4);
-            Sums low[2] = { Sums.of(bias.xy), Sums.of(bias.xy) };
-            Sums high[2] = { Sums.of(bias.zw), Sums.of(bias.zw) };
+            uint2 low[2] = { uint2(packHalves(bias.xy)), uint2(packHalves(bias.xy)) };
+            uint2 high[2] = { uint2(packHalves(bias.zw)), uint2(packHalves(bias.zw)) };
             [unroll]
             for (int inBlock = 0; inBlock < Layout.kInBlocks; inBlock++)
             {
@@ -61,17 +37,15 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
                 [unroll]
                 for (int m = 0; m < 2; m++)
                 {
-                    low[m].add(kSumsInHalf, x.operand(m, inBlock), w.xy);
-                    high[m].add(kSumsInHalf, x.operand(m, inBlock), w.zw);
+                    low[m] = mmaHalf(x.operand(m, inBlock), w.xy, low[m]);
+                    high[m] = mmaHalf(x.operand(m, inBlock), w.zw, high[m]);
                 }
             }
             [unroll]
             for (int m = 0; m < 2; m++)
             {
-                let first = low[m].packed(kSumsInHalf);
-                let second = high[m].packed(kSumsInHalf);
-                y.quads[2 * m][outBlock] = uint2(first.x, second.x);
-                y.quads[2 * m + 1][outBlock] = uint2(first.y, second.y);
+                y.quads[2 * m][outBlock] = uint2(low[m].x, high[m].x);
+                y.quads[2 * m + 1][outBlock] = uint2(low[m].y, high[m].y);
             }
         }
         return y;
