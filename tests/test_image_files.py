@@ -232,7 +232,7 @@ def test_jpeg_is_close(tmp_path):
 @pytest.mark.parametrize(
     ("name", "channels", "message"),
     [
-        ("a.exr", 3, "must end in"),
+        ("a.xcf", 3, "must end in"),
         ("a.jpg", 4, "4 channels"),
         ("a.pgm", 3, "3 channels"),
         ("absent/a.png", 3, "folder does not exist"),

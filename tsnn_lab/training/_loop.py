@@ -48,11 +48,12 @@ class Run:
         self._losses: list[NDArray[np.float64]] = []
         self._validations: list[tuple[int, float]] = []
         self._outcome: str | None = None
-        # Validation, and copying the best weights, must stay cheap beside the steps in between.
+        # A check must stay cheap beside the steps in between, even one that only copies a grid.
+        copying_steps = 2 * objective.layout.cells // max(objective.batch_size, 1 << 14)
         self._interval = max(
             (state.end - state.start) // _CHECKS_PER_SCHEDULE,
             2 * objective.validation_rows // objective.batch_size,
-            2 * objective.layout.cells // max(objective.batch_size, 1 << 14),
+            0 if objective.validation_rows else copying_steps,
             10,
         )
         self._best_loss = self._validate(self._best)
