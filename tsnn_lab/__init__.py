@@ -17,6 +17,7 @@ from tsnn_lab._errors import (
     TrainingWarning,
 )
 from tsnn_lab._report import Report
+from tsnn_lab._resources import shader_path
 from tsnn_lab._slang import Slang
 from tsnn_lab.io._columns import read_table
 from tsnn_lab.io._image import read_image, tone_map, write_image
@@ -76,6 +77,7 @@ __all__ = [
     "precompile",
     "read_image",
     "read_table",
+    "shader_path",
     "to_device",
     "tone_map",
     "write_image",

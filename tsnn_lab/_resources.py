@@ -8,3 +8,8 @@ def resource_folder(name: str) -> Path:
     package = Path(__file__).resolve().parent
     bundled = package / "_bundled" / name
     return bundled if bundled.is_dir() else package.parent / name
+
+
+def shader_path() -> Path:
+    """The folder to add to a Slang include path, for `import tsnn.nn.network;` and the like."""
+    return resource_folder("shaders")

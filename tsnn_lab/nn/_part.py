@@ -68,3 +68,15 @@ def from_json(value: Any) -> Any:
         return dict(from_json(value["items"]))
     fields = {name: from_json(item) for name, item in value["fields"].items()}
     return _PARTS[value["part"]](**fields)
+
+
+def holds_code(value: Any) -> bool:
+    """Whether any of these JSON values is the user's own Slang."""
+    unseen = [value]
+    while unseen:
+        item = unseen.pop()
+        if isinstance(item, dict) and "slang" in item:
+            return True
+        if isinstance(item, dict | list):
+            unseen += item.values() if isinstance(item, dict) else item
+    return False

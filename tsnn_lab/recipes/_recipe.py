@@ -4,6 +4,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -18,7 +19,7 @@ from tsnn_lab.io import _model_file
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.nn._layout import Layout
 from tsnn_lab.nn._optimizers import Optimizer, resolve_optimizer
-from tsnn_lab.nn._part import from_json, reject_unknown, to_json
+from tsnn_lab.nn._part import from_json, holds_code, reject_unknown, to_json
 from tsnn_lab.nn._schedules import Constant
 from tsnn_lab.nn._weights import Weights
 from tsnn_lab.runtime._device import Arguments, Device
@@ -301,6 +302,15 @@ class Recipe(ABC, Generic[StructureT]):
         """
         save_file(path, [self._encode(training_state)])
 
+    def export_slang(self, folder: PathLike, *, name: str | None = None) -> Path:
+        """Write the weights and a Slang module, `name`, that runs the model in your own shader.
+
+        Returns the module's path.
+        """
+        from tsnn_lab.export import export_slang
+
+        return export_slang(self, folder, name)
+
     def _encode(self, training_state: bool) -> bytes:
         fitted = self._current_fit()
         record, arrays = self._describe(fitted.structure, fitted.plan, fitted.state.step)
@@ -412,7 +422,7 @@ def load(path: PathLike, *, device: str | None = None, trust_code: bool = False)
     """
     requested_kind(device)
     record, arrays = _model_file.decode(_model_file.read(path), str(path))
-    if "code" in record and trust_code is not True:
+    if ("code" in record or holds_code(record)) and trust_code is not True:
         raise InputError(
             f"{path} holds Slang source, which can do anything that a program can. If you trust "
             "where the file came from, pass trust_code=True."
