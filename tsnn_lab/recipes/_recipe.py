@@ -102,14 +102,14 @@ class Fitted(Generic[StructureT]):
     """The weights on a device, in the form that the recipe's queries read."""
     scratch: Any = None
     """Device memory that queries keep between calls."""
-    live: Any = None
+    online: Any = None
     """Online training, which holds newer weights and state on a device until its `write_back`."""
 
-    def end_live(self) -> None:
+    def end_online(self) -> None:
         """Bring the weights back from the device, and free its memory."""
-        if self.live is not None:
-            self.live.write_back()
-        self.live = self.uploaded = None
+        if self.online is not None:
+            self.online.write_back()
+        self.online = self.uploaded = None
 
 
 class Recipe(ABC, Generic[StructureT]):
@@ -193,8 +193,8 @@ class Recipe(ABC, Generic[StructureT]):
     def _current_fit(self) -> Fitted[StructureT]:
         """The fit, with its weights and state up to date on the host."""
         fitted = self._require_fit()
-        if fitted.live is not None:
-            fitted.live.write_back()
+        if fitted.online is not None:
+            fitted.online.write_back()
         return fitted
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -217,15 +217,15 @@ class Recipe(ABC, Generic[StructureT]):
     def history(self) -> History:
         """The training curves, and how training ended."""
         fitted = self._require_fit()
-        if fitted.live is not None:
-            fitted.live.record_history()
+        if fitted.online is not None:
+            fitted.online.record_history()
         return fitted.state.history
 
     def _weight_arguments(self, half: bool) -> tuple[Device, Arguments]:
         """The newest weights, for a kernel of this precision."""
-        live, device = self._require_fit().live, get_device(self.device)
-        if live is not None and live.device is device and live.half >= half:
-            return device, live.weights(half)
+        online, device = self._require_fit().online, get_device(self.device)
+        if online is not None and online.device is device and online.half >= half:
+            return device, online.weights(half)
         return device, self._device_weights()[1].arguments
 
     def _online_optimizer(self, fitted: Fitted[StructureT]) -> Optimizer:

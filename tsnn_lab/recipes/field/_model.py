@@ -20,7 +20,7 @@ from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.recipes._recipe import Fitted, Plan, Recipe
 from tsnn_lab.recipes.field import _defaults, _inputs, _scaling
 from tsnn_lab.recipes.field._objective import TableObjective
-from tsnn_lab.recipes.field._online import OnlineTraining
+from tsnn_lab.recipes.field._online import BatchTraining
 from tsnn_lab.recipes.field._queries import Queries
 from tsnn_lab.recipes.field._scaling import ColumnScaling
 from tsnn_lab.recipes.field._structure import (
@@ -230,11 +230,11 @@ class NeuralField(Recipe[FieldStructure]):
         _inputs.check_same_rows(rows, target_rows)
         _inputs.warn_if_off_grid(structure, points.array)
         device, optimizer = get_device(self.device), self._online_optimizer(fitted)
-        if fitted.live is None:
+        if fitted.online is None:
             self._warn_if_slow(structure, device)
-        live = OnlineTraining.of(device, fitted, rows, self._uses_half(), optimizer)
+        online = BatchTraining.of(device, fitted, rows, self._uses_half(), optimizer)
         self._fitted = fitted
-        return live.step(rows, points, values)
+        return online.step(rows, points, values)
 
     def _untrained(self, x: Any, y: Any) -> Fitted[FieldStructure]:
         inputs, targets = _inputs.read_pairs(x, y)

@@ -8,7 +8,7 @@ import numpy as np
 from tsnn_lab._checks import check_int
 from tsnn_lab._errors import TrainingWarning, warn
 from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.recipes._live import LiveTraining
+from tsnn_lab.recipes._online import OnlineTraining
 from tsnn_lab.recipes._recipe import MAX_BATCH_SIZE, Fitted
 from tsnn_lab.recipes.field._objective import FieldObjective
 from tsnn_lab.runtime._array import DeviceArray, buffer_on
@@ -17,7 +17,7 @@ from tsnn_lab.runtime._streams import Stream
 from tsnn_lab.training._rows import GIVEN, rows_arguments
 
 
-class OnlineTraining(LiveTraining):
+class BatchTraining(OnlineTraining):
     def __init__(
         self,
         device: Device,
@@ -41,19 +41,19 @@ class OnlineTraining(LiveTraining):
     @classmethod
     def of(
         cls, device: Device, fitted: Fitted[Any], rows: int, half: bool, optimizer: Optimizer
-    ) -> "OnlineTraining":
+    ) -> "BatchTraining":
         """That of `fitted` if it will do, or else a new one."""
         check_int("The number of rows in a batch", rows, 1, MAX_BATCH_SIZE)
-        live = fitted.live
+        online = fitted.online
         if (
-            isinstance(live, cls)
-            and live.capacity >= rows
-            and (live.device, live.half) == (device, half)
+            isinstance(online, cls)
+            and online.capacity >= rows
+            and (online.device, online.half) == (device, half)
         ):
-            return live
-        del live
-        fitted.end_live()
-        fitted.live = new = cls(device, fitted, 1 << (rows - 1).bit_length(), half, optimizer)
+            return online
+        del online
+        fitted.end_online()
+        fitted.online = new = cls(device, fitted, 1 << (rows - 1).bit_length(), half, optimizer)
         return new
 
     def step(self, rows: int, x: Stream, y: Stream) -> float:

@@ -14,10 +14,10 @@ from tsnn_lab.io._table import Table
 from tsnn_lab.nn._losses import Loss
 from tsnn_lab.nn._mlp import MLP
 from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.recipes._live import LiveTraining
+from tsnn_lab.recipes._online import OnlineTraining
 from tsnn_lab.recipes._recipe import Fitted, Plan, Recipe
 from tsnn_lab.recipes.field._objective import FieldData, TableObjective
-from tsnn_lab.recipes.field._online import OnlineTraining
+from tsnn_lab.recipes.field._online import BatchTraining
 from tsnn_lab.recipes.radiance import _structure
 from tsnn_lab.recipes.radiance._objective import FRAME_STEPS, PathObjective
 from tsnn_lab.recipes.radiance._paths import TRACE_PIXELS, TRACE_RECORDS, PixelPaths, typical_target
@@ -156,19 +156,21 @@ class RadianceCache(Recipe[CacheStructure]):
         """
         size, scene = check_size(size), self._scene(scene)
         fitted = self._fitted or Fitted(*self._prepare(scene), TrainingState())
-        device, live = get_device(self.device), fitted.live
+        device, online = get_device(self.device), fitted.online
         fitted.data = scene
         if not (
-            live is not None
-            and isinstance(live.objective, PathObjective)
-            and (live.device, live.half) == (device, self._uses_half())
+            online is not None
+            and isinstance(online.objective, PathObjective)
+            and (online.device, online.half) == (device, self._uses_half())
         ):
-            fitted.end_live()
+            fitted.end_online()
             objective = self._objective(fitted, device)
-            fitted.live = live = LiveTraining(objective, self._online_optimizer(fitted), fitted)
+            fitted.online = online = OnlineTraining(
+                objective, self._online_optimizer(fitted), fitted
+            )
         self._fitted = fitted
-        live.objective.scene, live.objective.size = scene, size
-        live.advance(FRAME_STEPS)
+        online.objective.scene, online.objective.size = scene, size
+        online.advance(FRAME_STEPS)
         return self.render(size, spp, mode=mode, seed=seed, out=out)
 
     def train_step(self, records: Mapping[str, Any]) -> float:
@@ -179,9 +181,9 @@ class RadianceCache(Recipe[CacheStructure]):
         fitted = self._fitted or Fitted(*self._prepare(source), TrainingState())
         device, optimizer = get_device(self.device), self._online_optimizer(fitted)
         x, y = source.encode(device, fitted.structure.cube, on_device=True)
-        live = OnlineTraining.of(device, fitted, source.rows, self._uses_half(), optimizer)
+        online = BatchTraining.of(device, fitted, source.rows, self._uses_half(), optimizer)
         self._fitted = fitted
-        return live.step(source.rows, Stream(x, INPUTS), Stream(y, 3))
+        return online.step(source.rows, Stream(x, INPUTS), Stream(y, 3))
 
     # Using the cache
 

@@ -14,7 +14,7 @@ from tsnn_lab.training._state import Pace
 from tsnn_lab.training._stepper import Stepper
 
 
-class LiveTraining:
+class OnlineTraining:
     """Holds newer weights than `fitted`, until `write_back` brings that up to date."""
 
     def __init__(self, objective: Objective, optimizer: Optimizer, fitted: Fitted[Any]) -> None:
