@@ -1,10 +1,11 @@
 """Runs the demo or the tests in .venv, which it makes on first use.
 
-python3 run.py demo [TABLE [COLUMN ...]]
+python3 run.py demo [TABLE [COLUMN ...]] [OPTIONS OF tsnn-lab fit]
 python3 run.py test [PYTEST OPTIONS]
 python3 run.py install [EXTRA ...]
 """
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -33,18 +34,29 @@ def install(extras: list[str]) -> None:
         stamp.write_bytes(project)
 
 
+def demo(*arguments: str) -> list[str]:
+    """The arguments of the tsnn-lab command that the demo is."""
+    words = list(itertools.takewhile(lambda word: not word.startswith("-"), arguments))
+    table, *columns = words or [str(ROOT / "datasets" / "zipcodes.csv")]
+    chosen = ["--columns", *columns] if columns else []
+    results = ["--missing", "drop", "--report", "--plot", "density.png"]
+    return ["fit", table, *chosen, *results, *arguments[len(words) :]]
+
+
 def main(command: str = "", *arguments: str) -> None:
     if command == "install":
         install(list(arguments))
     elif command == "demo":
         install([])
-        subprocess.run([PYTHON, ROOT / "examples" / "density.py", *arguments], check=True)
+        subprocess.run([PYTHON, "-P", "-m", "tsnn_lab", *demo(*arguments)], check=True)
     elif command == "test":
         install(["test"])
         # Idle BLAS threads spin, which starves the other test process.
         threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         pytest = [str(PYTHON), "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4"]
         subprocess.run([*pytest, *arguments], cwd=ROOT, env=os.environ | threads, check=True)
+    elif command in ("-h", "--help"):
+        print(__doc__)
     else:
         sys.exit(__doc__)
 
@@ -56,3 +68,5 @@ if __name__ == "__main__":
         main(*sys.argv[1:])
     except subprocess.CalledProcessError as error:
         sys.exit(error.returncode)
+    except KeyboardInterrupt:
+        sys.exit(130)

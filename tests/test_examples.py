@@ -1,12 +1,12 @@
 """The notebooks and the README's demo run from start to end."""
 
 import os
-import subprocess
 import sys
 
 import pytest
 from support import ROOT
 
+import run
 import tsnn_lab as tl
 
 pytestmark = pytest.mark.slow
@@ -29,13 +29,13 @@ def test_a_notebook_runs_and_draws_what_is_stored(path, tmp_path, monkeypatch):
     assert path.stat().st_size < 1_000_000
 
 
-def test_the_demo_fits_a_table_and_draws_it(tmp_path):
+def test_the_demo_fits_a_table_and_draws_it(tmp_path, monkeypatch, capfd):
     tl.datasets.load("penguins").to_csv(tmp_path / "birds.csv")
-    printed = subprocess.check_output(
-        [sys.executable, ROOT / "examples/density.py", "birds.csv", "bill_length_mm"],
-        cwd=tmp_path,
-        env=os.environ | {"MPLBACKEND": "Agg"},
-        text=True,
-    )
-    assert "log-likelihood" in printed
+    monkeypatch.setattr(run, "install", lambda extras: None)
+    monkeypatch.setattr(run, "PYTHON", sys.executable)
+    monkeypatch.chdir(tmp_path)
+    run.main("demo", "birds.csv", "bill_length_mm", "-o", "birds.tsnn")
+    assert "log-likelihood" in capfd.readouterr().out
+    assert tl.load("birds.tsnn").columns == ("bill_length_mm",)
+    assert os.path.exists(run.demo()[1])
     assert tl.read_image(tmp_path / "density.png").std() > 0.05

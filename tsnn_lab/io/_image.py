@@ -24,7 +24,7 @@ MAX_SIDE = 8192
 """A file may hold as many pixels as a square of this side."""
 
 _PILLOW_FORMATS = ("PNG", "JPEG", "PPM", "TIFF", "BMP", "GIF", "WEBP", "TGA")
-_WRITTEN = {
+WRITTEN = {
     ".png": "PNG",
     ".jpg": "JPEG",
     ".jpeg": "JPEG",
@@ -43,6 +43,8 @@ def read_image(path: PathLike) -> Pixels:
     depth, with no change of gamma; HDR and EXR files keep their values.
     """
     file = as_path(path)
+    if file.is_fifo():
+        raise InputError(f"{file} is a pipe. Save the image to a file, and give its path.")
     try:
         with file.open("rb") as stream:
             header = stream.read(_HEADER_BYTES)
@@ -107,8 +109,8 @@ def write_image(path: PathLike, image: Any, *, bits: int = 8) -> None:
     """
     file = as_path(path)
     suffix = file.suffix.lower()
-    if suffix not in _WRITTEN:
-        raise InputError(f"Cannot write {file}: its name must end in one of {', '.join(_WRITTEN)}.")
+    if suffix not in WRITTEN:
+        raise InputError(f"Cannot write {file}: its name must end in one of {', '.join(WRITTEN)}.")
     pixels = as_image(image, "image")
     channels = pixels.shape[2]
     allowed = {".png": (1, 2, 3, 4), ".exr": (1, 2, 3, 4), ".pgm": (1,)}.get(suffix, (1, 3))
@@ -128,9 +130,9 @@ def write_image(path: PathLike, image: Any, *, bits: int = 8) -> None:
     if suffix == ".ppm":
         picture = picture.convert("RGB")
     encoded = io.BytesIO()
-    options = {"quality": 95, "subsampling": 0} if _WRITTEN[suffix] == "JPEG" else {}
+    options = {"quality": 95, "subsampling": 0} if WRITTEN[suffix] == "JPEG" else {}
     try:
-        picture.save(encoded, _WRITTEN[suffix], **options)
+        picture.save(encoded, WRITTEN[suffix], **options)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot write {file}: {error}") from error
     save_file(file, [encoded.getvalue()])

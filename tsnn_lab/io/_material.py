@@ -39,8 +39,12 @@ def read_material(source: Any) -> dict[str, Pixels]:
     return maps
 
 
+def has_image_suffix(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
 def is_image_file(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and path.is_file()
+    return has_image_suffix(path) and not path.name.startswith(".") and path.is_file()
 
 
 def _is_preview(file: Path, images: list[Path]) -> bool:

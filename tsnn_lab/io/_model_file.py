@@ -4,6 +4,7 @@ import json
 import math
 import struct
 import zlib
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,12 @@ def encode(record: dict[str, Any], arrays: Arrays, deflate_header: bool = False)
     payload = b"".join(array.tobytes() for array in stored.values())
     checksum = zlib.crc32(payload, zlib.crc32(header))
     return _PREAMBLE.pack(MAGIC, VERSION, len(header), len(payload), checksum) + header + payload
+
+
+def is_model_file(path: Path) -> bool:
+    """By its first bytes, whatever its name."""
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
 
 
 def read(path: PathLike) -> bytes:

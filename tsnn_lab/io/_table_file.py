@@ -42,6 +42,9 @@ def read_table(path: PathLike) -> pd.DataFrame:
     file = as_path(path)
     if file.is_dir():
         raise InputError(f"{file} is a folder. Give the path of a table file in it.")
+    if file.is_fifo():
+        # The reader makes several passes, and each would find less in a pipe.
+        raise InputError(f"{file} is a pipe. Save the table to a file, and give its path.")
     try:
         return _read(file)
     except FileNotFoundError as error:

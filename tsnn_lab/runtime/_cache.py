@@ -6,6 +6,7 @@ nor a second writer can make a process run the wrong code.
 """
 
 import atexit
+import contextlib
 import functools
 import hashlib
 import json
@@ -21,6 +22,9 @@ import platformdirs
 
 from tsnn_lab._files import write_atomically
 from tsnn_lab.runtime._device import log
+
+_DIGEST_LENGTH = 32
+_DAMAGE = (OSError, ValueError, KeyError, TypeError)
 
 
 @dataclass(frozen=True)
@@ -42,23 +46,45 @@ def cache_folder() -> Path:
 
 def digest(content: Any) -> str:
     data = content if isinstance(content, bytes) else json.dumps(content, sort_keys=True).encode()
-    return hashlib.sha256(data).hexdigest()[:32]
+    return hashlib.sha256(data).hexdigest()[:_DIGEST_LENGTH]
+
+
+def _read_record(path: Path) -> Entry:
+    """Raises one of `_DAMAGE` unless the cache wrote this file under this name."""
+    record = json.loads(path.read_bytes())
+    if record["check"] != digest([path.stem, record["binary"], record["layout"]]):
+        raise ValueError("the check does not match")
+    return Entry(path.with_name(f"{record['binary']}.bin"), record["layout"])
 
 
 def find(key: str) -> Entry | None:
-    folder = cache_folder()
     try:
-        record = json.loads((folder / f"{key}.json").read_bytes())
-        if record["check"] == digest([key, record["binary"], record["layout"]]):
-            binary = folder / f"{record['binary']}.bin"
-            if digest(binary.read_bytes()) == record["binary"]:
-                return Entry(binary, record["layout"])
+        entry = _read_record(cache_folder() / f"{key}.json")
+        if digest(entry.binary.read_bytes()) == entry.binary.stem:
+            return entry
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except (OSError, ValueError, KeyError, TypeError):
+    except _DAMAGE:
         pass
     log.debug("kernel cache entry %s is damaged", key)
     return None
+
+
+def own_files() -> list[Path]:
+    """The files that the cache wrote, told by their digests: the folder may hold a user's too."""
+    named = {
+        path
+        for path in cache_folder().glob("[0-9a-f]" * _DIGEST_LENGTH + ".*")
+        if path.is_file() and not path.is_symlink()
+    }
+    own = set()
+    for path in named:
+        with contextlib.suppress(*_DAMAGE):
+            if path.suffix == ".json":
+                own |= {path, _read_record(path).binary}
+            elif path.suffix == ".bin" and digest(path.read_bytes()) == path.stem:
+                own.add(path)
+    return sorted(own & named)
 
 
 def store(key: str, binary: bytes, layout: dict[str, Any]) -> Entry:

@@ -1,0 +1,156 @@
+"""Fit a density to a table."""
+
+import argparse
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from tsnn_lab._errors import InputError, TrainingWarning
+from tsnn_lab.cli import _options, _outputs
+from tsnn_lab.cli._columns import find_column, find_columns, read_named_table
+from tsnn_lab.cli._messages import show_status, shows_progress
+from tsnn_lab.recipes.flow import _data, _samples, _split
+from tsnn_lab.recipes.flow._model import SplineFlow
+from tsnn_lab.recipes.flow._support import Support
+from tsnn_lab.runtime._selection import get_device
+
+EXAMPLES = (
+    "fit chain.csv -o posterior.tsnn --weights weight --report --plot corner.png",
+    "fit weather.csv -o wind.tsnn --columns speed angle --context month \\\n"
+    "      --bounds speed=0: angle=0:360 --periodic angle",
+)
+_TEST_SHARE = 0.2
+_MIN_TEST_ROWS = 8
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, path = parser.add_argument, _options.path
+    parser.usage = "%(prog)s TABLE [-o MODEL] [--plot FILE] [--report] [options]"
+    add("table", type=path, metavar="TABLE", help="a CSV or other text table, .npy or .npz")
+    add("-o", "--output", type=path, metavar="MODEL", help="save the model in this .tsnn file")
+    add("--plot", type=path, metavar="FILE", help="draw it in this .png, .jpg, .svg or .pdf file")
+    add(
+        "--report",
+        action="store_true",
+        help="keep a fifth of the rows out of training, and print how good the fit is on them",
+    )
+    add("--test", type=path, metavar="TABLE", help="print the report on these rows instead")
+    _options.add_training(parser)
+
+    add = parser.add_argument_group("columns, by name or by number from 0").add_argument
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    for flag, meaning in {
+        "--columns": "those to model (default: the numeric ones that no other option takes)",
+        "--context": "those to condition on; text is categorical",
+        "--periodic": "those that wrap around at their two bounds",
+    }.items():
+        add(flag, **several, metavar="NAME", help=meaning)
+    add(
+        "--bounds",
+        **several,
+        type=_bound,
+        metavar="NAME=LOW:HIGH",
+        help="where the density ends; leave out an open side, as in mass=0:",
+    )
+    add("--weights", metavar="NAME", help="the one that holds each row's weight")
+    add(
+        "--missing",
+        choices=("raise", "drop"),
+        default="raise",
+        help="stop at an empty, NaN or infinite cell (default), or drop its row",
+    )
+
+
+def _bound(text: str) -> tuple[str, tuple[float, float]]:
+    name, equals, interval = text.rpartition("=")
+    try:
+        low, high = interval.split(":")
+        pair = float(low or -math.inf), float(high or math.inf)
+        if equals and pair[0] < pair[1]:
+            return name, pair
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(
+        f"expected NAME=LOW:HIGH with LOW below HIGH, such as angle=0:360 or mass=0:, got {text!r}"
+    )
+
+
+def run(options: argparse.Namespace) -> None:
+    if not (options.output or options.plot or options.report or options.test):
+        raise InputError("The fit would be lost. Give -o MODEL.tsnn, --plot FILE or --report.")
+    inputs = [options.table, options.test]
+    _outputs.check_file(options.output, [_outputs.MODEL_SUFFIX], inputs)
+    _outputs.check_file(options.plot, _outputs.PLOT_SUFFIXES, inputs)
+    device = get_device(options.device)
+    table = read_named_table(options.table)
+    test = read_named_table(options.test) if options.test else None
+    settings, roles = _resolve(table, test, options)
+    if options.report and test is None:
+        table, test = _hold_back(table, roles, options.seed)
+
+    flow = SplineFlow(**settings, steps=options.steps, seed=options.seed, device=options.device)
+    names = ", ".join(roles["columns"])
+    show_status(options, f"Fitting {names} to {len(table):,} rows, on {device.kind} ...")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Dropped ")  # said already, of the whole table
+        flow.fit(table, **roles, missing=options.missing, progress=shows_progress(options))
+        show_status(options, f"Took {flow.history.steps:,} steps in {flow.history.seconds:.1f} s.")
+        if options.output:
+            flow.save(options.output)
+            show_status(options, f"The model is in {options.output}.")
+        if options.plot:
+            _outputs.save_plot(flow, options.plot)
+            show_status(options, f"The picture is in {options.plot}.")
+        if test is not None:
+            warnings.simplefilter("ignore", TrainingWarning)  # the report holds them
+            print(flow.evaluate(test, weights=roles["weights"], missing=options.missing))
+
+
+def _resolve(
+    table: Any, test: Any, options: argparse.Namespace
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The flow's settings, and the arguments of `fit` that name columns.
+
+    Both tables are checked whole, so that a fault is found before training, and by its own row.
+    """
+    names = list(table.columns)
+    columns = find_columns(options.columns, names, "--columns")
+    context = find_columns(options.context, names, "--context")
+    weights = None if options.weights is None else find_column(options.weights, names, "--weights")
+    bounds = {find_column(name, names, "--bounds"): pair for name, pair in options.bounds or ()}
+    periodic = find_columns(options.periodic, names, "--periodic")
+
+    schema, samples = _samples.read_for_fit(table, columns, context, weights, None, options.missing)
+    _data.check_fit(samples)
+    columns = list(schema.names or ())
+    for name in [*bounds, *(periodic or ())]:
+        if name not in columns:
+            raise InputError(f"{name!r} is not modelled, so it takes no --bounds or --periodic.")
+    support = Support.from_settings(bounds, periodic, samples.x)
+    support.require_inside(samples.x, "x")
+    if test is not None:
+        rows = len(_samples.read(schema, test, "test", None, weights, None, options.missing))
+        if rows < _MIN_TEST_ROWS:
+            raise InputError(f"A report needs {_MIN_TEST_ROWS} rows; {options.test} has {rows}.")
+    settings = {"bounds": bounds or None, "periodic": periodic}
+    return settings, {"columns": columns, "context": context, "weights": weights}
+
+
+def _hold_back(table: Any, roles: dict[str, Any], seed: int) -> tuple[Any, Any]:
+    """Training and test rows. As for validation, a Markov chain is cut into blocks."""
+    context, weights = roles["context"] or [], roles["weights"]
+    used = table[[*roles["columns"], *context, *([] if weights is None else [weights])]]
+    usable = used.replace([np.inf, -np.inf], np.nan).notna().all(axis=1)
+    table = table[usable if weights is None else usable & (table[weights] > 0)]
+    ranks = table[roles["columns"]].rank().to_numpy(np.float32)  # float32 could merge the values
+    held = _split.held_back(ranks, _TEST_SHARE, True, np.random.default_rng(seed))
+    for _, category in table[context].select_dtypes(exclude="number").items():
+        held = held & category.isin(category[~held]).to_numpy()
+    if held.sum() < _MIN_TEST_ROWS:
+        raise InputError(
+            f"{len(table)} rows are too few for --report, which needs {_MIN_TEST_ROWS} in a fifth "
+            "of them."
+        )
+    return table[~held], table[held]

@@ -1,0 +1,168 @@
+"""Draw samples from a saved flow or importance sampler."""
+
+import argparse
+import io
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tsnn_lab._errors import InputError
+from tsnn_lab._files import save_file
+from tsnn_lab.cli import _options, _outputs
+from tsnn_lab.cli._columns import default_names
+from tsnn_lab.io._columns import position, read_table, take
+from tsnn_lab.io._table import frame_names, require_finite
+from tsnn_lab.recipes._recipe import load
+from tsnn_lab.recipes.flow._context import ContextColumns, Encoded
+from tsnn_lab.recipes.flow._model import SplineFlow
+from tsnn_lab.recipes.importance._model import ImportanceSampler
+
+EXAMPLES = (
+    "sample posterior.tsnn -n 100000 -o draws.npy --seed 0",
+    "sample wind.tsnn --context month=July | head",
+    "sample wind.tsnn --context-table days.csv -n 50 -o forecast.csv",
+)
+_DEFAULT_ROWS = 1000
+_CHUNK_ROWS = 1 << 16
+"""Changing it changes what a seed draws."""
+
+Chunks = Iterator[tuple[Any, Any]]
+"""The number of each row's context, and the rows."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, path = parser.add_argument, _options.path
+    parser.usage = "%(prog)s MODEL [-n N] [-o FILE] [options]"
+    add("model", type=path, metavar="MODEL", help="a .tsnn file")
+    add(
+        "-n",
+        "--count",
+        type=_options.whole_number(1, 10**12),
+        metavar="N",
+        help=f"the draws for each context (default: {_DEFAULT_ROWS}, or 1 with --context-table)",
+    )
+    add("-o", "--output", type=path, metavar="FILE", help=".csv or .npy (default: CSV on stdout)")
+    given = parser.add_mutually_exclusive_group().add_argument
+    given(
+        "--context",
+        nargs="+",
+        action="extend",
+        metavar="NAME=VALUE",
+        help="one context, for a conditional model",
+    )
+    given("--context-table", type=path, metavar="TABLE", help="a context in each row")
+    add("--log-prob", action="store_true", help="add each draw's log density as a last column")
+    add(
+        "--seed",
+        type=_options.whole_number(0),
+        metavar="N",
+        help="fixes the draws (default: new ones each time)",
+    )
+    _options.add_device(parser)
+    _options.add_trust_code(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    output = None if str(options.output) == "-" else options.output
+    _outputs.check_file(output, (".csv", ".npy"), [options.model, options.context_table])
+    model = load(options.model, device=options.device, trust_code=options.trust_code)
+    if not isinstance(model, SplineFlow | ImportanceSampler):
+        raise InputError(
+            f"{options.model} holds a {type(model).__name__}, which has no samples to draw."
+        )
+    structure = model._require_fit().structure
+    schema = structure.schema
+    contexts, features = _read_contexts(schema.context, options)
+    each = options.count or (1 if options.context_table else _DEFAULT_ROWS)
+    names = list(schema.names or default_names(getattr(structure, "columns", schema.dims)))
+    if options.log_prob:
+        name = "log_prob"
+        while name in (*names, *contexts):
+            name += "_"
+        names.append(name)
+
+    chunks = _draw(model, features, each, options)
+    if output is not None and output.suffix.lower() == ".npy":
+        parts = _as_npy(chunks, (len(features) * each, len(names)))
+    else:
+        parts = _as_csv(chunks, contexts, names)
+    if output is None:
+        sys.stdout.buffer.writelines(parts)
+    else:
+        save_file(output, parts)
+
+
+def _read_contexts(columns: ContextColumns, options: argparse.Namespace) -> tuple[Any, Any]:
+    """As a DataFrame and as features. A model without a context has one row of no columns."""
+    import pandas
+
+    names = list(columns.names or default_names(len(columns.categories), "c"))
+    given = options.context or options.context_table
+    if not names:
+        if given:
+            raise InputError(f"{options.model} was fitted without a context, so it takes none.")
+        return pandas.DataFrame(index=[0]), np.empty((1, 0))
+    if options.context_table:
+        contexts = read_table(options.context_table)
+        if columns.names and frame_names(contexts):
+            contexts = take(contexts, names, "The model's context")
+    else:
+        contexts = pandas.DataFrame([_parse_context(options.context or [], names, columns)])
+    features, _ = columns.encode(contexts)
+    require_finite(features, "context")
+    return contexts.set_axis(names, axis=1), features.values
+
+
+def _parse_context(words: list[str], names: list[str], columns: ContextColumns) -> dict[str, Any]:
+    texts = {}
+    for word in words:
+        # Both a name and a category may hold an equals sign.
+        known = [name for name in names if word.startswith(f"{name}=")]
+        if "=" not in word:
+            raise InputError(f"--context takes NAME=VALUE, for the names {names}; got {word!r}.")
+        name = max(known, key=len, default=word.partition("=")[0])
+        position(name, tuple(names), len(names), "--context")
+        if name in texts:
+            raise InputError(f"--context gives {name!r} twice. For several, use --context-table.")
+        texts[name] = word[len(name) + 1 :]
+    if absent := [name for name in names if name not in texts]:
+        wanted = " ".join(f"{name}=VALUE" for name in absent)
+        raise InputError(f"The model is conditional. It needs --context {wanted}.")
+    values: dict[str, Any] = {}
+    for name, categories in zip(names, columns.categories, strict=True):
+        try:
+            values[name] = texts[name] if categories else float(texts[name])
+        except ValueError:
+            raise InputError(f"The context {name!r} is a number, got {texts[name]!r}.") from None
+    return values
+
+
+def _draw(model: Any, features: Any, each: int, options: argparse.Namespace) -> Chunks:
+    """In chunks, so that memory does not grow with the count and a reader can stop early."""
+    rng, total = np.random.default_rng(options.seed), len(features) * each
+    for start in range(0, total, _CHUNK_ROWS):
+        owners = np.arange(start, min(start + _CHUNK_ROWS, total)) // each
+        n, context = (None, Encoded(features[owners])) if features.size else (len(owners), None)
+        if options.log_prob:
+            yield owners, np.column_stack(model.sample_and_log_prob(n, context, seed=rng))
+        else:
+            yield owners, model.sample(n, context, seed=rng)
+
+
+def _as_csv(chunks: Chunks, contexts: Any, names: list[str]) -> Iterator[bytes]:
+    import pandas
+
+    for i, (owners, rows) in enumerate(chunks):
+        parts = [contexts.iloc[owners].reset_index(drop=True), pandas.DataFrame(rows, None, names)]
+        table = pandas.concat(parts, axis=1)
+        yield table.to_csv(header=not i, index=False, lineterminator="\n").encode()
+
+
+def _as_npy(chunks: Chunks, shape: tuple[int, int]) -> Iterator[bytes]:
+    header = io.BytesIO()
+    description = {"descr": "<f8", "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(header, description)
+    yield header.getvalue()
+    yield from (rows.astype("<f8").tobytes() for _, rows in chunks)
