@@ -1,0 +1,37 @@
+"""Runs a shader on exported models as a renderer would: with slangpy, and without tsnn_lab.
+
+    python bare_slangpy.py JOB_FOLDER DEVICE EXPORT_FOLDER...
+
+JOB_FOLDER has shader.slang and inputs.npz. The shader has a global for each export, named as its
+module, the buffers `inputs` and `outputs`, and the entry point `run`. The result is outputs.npy.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import slangpy
+
+sys.modules["tsnn_lab"] = None  # so that importing it fails
+job, kind, *folders = Path(sys.argv[1]), sys.argv[2], *map(Path, sys.argv[3:])
+device = slangpy.Device(slangpy.DeviceType[kind], compiler_options={"include_paths": folders})
+usage = slangpy.BufferUsage.shader_resource | slangpy.BufferUsage.unordered_access
+
+
+def upload(array):
+    return device.create_buffer(data=array, usage=usage)
+
+
+with np.load(job / "inputs.npz") as arrays:
+    variables = {name: upload(array) for name, array in arrays.items()}
+    shape = arrays["outputs"].shape
+for path in (path for folder in folders for path in folder.glob("*.tsnn.json")):
+    manifest = json.loads(path.read_text())
+    variables[manifest["module"]] = {
+        buffer: upload(np.fromfile(path.parent / file, np.uint8))
+        for buffer, file in manifest["buffers"].items()
+    }
+kernel = device.create_compute_kernel(device.load_program(str(job / "shader.slang"), ["run"]))
+kernel.dispatch([shape[0], 1, 1], vars=variables)
+np.save(job / "outputs.npy", variables["outputs"].to_numpy().view(np.float32).reshape(shape))
