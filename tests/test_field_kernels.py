@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from own_slang import ANGLE, GATED, GATED_NETWORKS, POLAR, POWERS, RIPPLE, SOFT_L1
 from reference import field as reference
 from reference.network import ACTIVATIONS, indices_in_every_layer, partials, slope
 from reference.optimizers import Optimizer
@@ -54,14 +55,20 @@ CASES = {
     "composite": (8, 17, MIXED, ((24,), "sharp_squareplus", True, "sigmoid"), nn.RelativeL1()),
     "identity": (5, 1, nn.Identity(), ((130, 16), "sigmoid", True, "softplus"), nn.RelativeL2()),
 }
+OWN_GRID = nn.Composite([(2, POLAR), (1, nn.DenseGrid(3, **SMALL))])
+OWN_CASES = {
+    "own parts": (2, 2, POWERS, ((20,), RIPPLE, True, RIPPLE), SOFT_L1),
+    "own architecture": (3, 3, OWN_GRID, None, ANGLE),
+}
 
 
 def shaken_field(device, case, **settings):
     """An untrained field whose grids are of order 1, with a batch for it."""
-    inputs, outputs, encoding, network, loss = CASES[case]
+    inputs, outputs, encoding, network, loss = (CASES | OWN_CASES)[case]
+    network = nn.MLP(*network) if network else nn.Architecture(GATED, GATED_NETWORKS)
     rng = np.random.default_rng(0)
     x, y = (rng.random((157, n), np.float32).astype(float) for n in (inputs, outputs))
-    field = tl.NeuralField(encoding, nn.MLP(*network), loss=loss, bounds=(0, 1), steps=0)
+    field = tl.NeuralField(encoding, network, loss=loss, bounds=(0, 1), steps=0)
     fitted = field.set_params(device=device, scale_targets=False, **settings).fit(x, y)._fitted
     cells = fitted.weights[fitted.structure.layout.networks.count :]
     cells[:] = rng.normal(0, 0.5, len(cells))
@@ -70,7 +77,7 @@ def shaken_field(device, case, **settings):
 
 def test_the_cases_cover_every_part():
     activations = {name for case in CASES.values() for name in case[3][1::2]}
-    assert activations == set(nn._mlp.ACTIVATIONS) == set(ACTIVATIONS) - {"wavy"}
+    assert activations == set(nn._mlp.ACTIVATIONS) == set(ACTIVATIONS) - {"wavy", RIPPLE}
     used = {type(part) for case in CASES.values() for part in case[2::2]}
     parts = {getattr(nn, name) for name in nn.__all__}
     assert used == {p for p in parts if issubclass(p, nn._encodings.Encoding | nn._losses.Loss)}
@@ -78,7 +85,12 @@ def test_the_cases_cover_every_part():
 
 @pytest.mark.parametrize("half", [False, True])
 @pytest.mark.parametrize(
-    "case", marked(CASES, software_gpu=["dense 1-D"], software_matrices=["dense 1-D"])
+    "case",
+    marked(
+        CASES | OWN_CASES,
+        software_gpu=["dense 1-D", *OWN_CASES],
+        software_matrices=["dense 1-D", "own architecture"],
+    ),
 )
 def test_values_and_gradients_match_float64(device, case, half):
     skip_repeat(device, half)
@@ -90,7 +102,7 @@ def test_values_and_gradients_match_float64(device, case, half):
     assert relative_error(field.predict(x), held) < limit
 
     # Rounding to half moves a few ReLUs across their kink, where the gradient jumps.
-    limit *= 3 if half and "relu" in shape.network.activation else 1
+    limit *= 3 if half and "relu" in str(getattr(shape.network, "activation", "")) else 1
     expected = np.stack(
         [slope(lambda x: reference.predict(shape, exact, x), x, way) for way in np.eye(x.shape[1])],
         axis=-1,

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from own_slang import BEND, POWERS
 from reference import flow as reference
 from reference.network import indices_in_every_layer, partials, slope
 from reference.random import batch_rows
@@ -27,6 +28,7 @@ CASES = {
     "uniform prior": (5, 1, {**EVERY_BOUND, "prior": "uniform"}),
     "ragged, mixed": (11, 3, {"bins": 6, "hidden": (50, 20, 33), "mixing": "linear"}),
     "affine, frequency": (3, 1, {**SMALL, "coupling": "affine", "encoding": tl.nn.Frequency(3)}),
+    "own coupling and encoding": (3, 1, {**SMALL, "coupling": BEND, "encoding": POWERS}),
     "linear, triangle": (
         3,
         0,
@@ -63,7 +65,9 @@ def shaken_flow(device, dims, contexts=0, strength=0.3, **settings):
 
 
 @pytest.mark.parametrize("half", [False, True])
-@pytest.mark.parametrize("case", marked(CASES, software_gpu=["affine, frequency"]))
+@pytest.mark.parametrize(
+    "case", marked(CASES, software_gpu=["affine, frequency", "own coupling and encoding"])
+)
 def test_values_and_gradients_match_float64(device, case, half):
     skip_repeat(device, half)
     dims, contexts, settings = CASES[case]

@@ -91,7 +91,7 @@ def test_a_relative_xdg_cache_home_is_ignored(monkeypatch):
 def test_a_compile_error_or_timeout_is_a_shader_error(source, monkeypatch):
     with pytest.raises(tl.ShaderError, match="undefined identifier"):
         run_fill(source, value="nonsense")
-    monkeypatch.setattr(_compiler, "TIMEOUT_SECONDS", 0)
+    monkeypatch.setenv("TSNN_LAB_COMPILE_SECONDS", "0")
     with pytest.raises(tl.ShaderError, match="had not compiled"):
         run_fill(source)
 

@@ -18,7 +18,8 @@ from tsnn_lab._errors import (
 )
 from tsnn_lab._report import Report
 from tsnn_lab._resources import shader_path
-from tsnn_lab._slang import Slang
+from tsnn_lab.custom import _magic
+from tsnn_lab.custom._function import Slang
 from tsnn_lab.io._columns import read_table
 from tsnn_lab.io._image import read_image, tone_map, write_image
 from tsnn_lab.recipes._precompile import precompile
@@ -82,6 +83,9 @@ __all__ = [
     "tone_map",
     "write_image",
 ]
+
+load_ipython_extension = _magic.load_ipython_extension
+_magic.register_in_running_shell()
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,7 @@
 import difflib
 import math
 import numbers
+import os
 from collections.abc import Collection
 from typing import Any
 
@@ -23,6 +24,11 @@ def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
         limits = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
         raise InputError(f"{name} must be a whole number {limits}, got {value!r}.")
     return int(value)
+
+
+def environment_int(name: str, low: int, high: int, default: int) -> int:
+    text = os.environ.get(name, "").strip()
+    return check_int(name, int(text) if text.isdecimal() else text, low, high) if text else default
 
 
 def check_float(

@@ -1,5 +1,6 @@
 // The entry points of NeuralField. The FIELD_* macros give its shape.
 
+import recipes.user_code;
 import tsnn.encodings.grid;
 import tsnn.encodings.scalar;
 import tsnn.encodings.spherical_harmonics;

@@ -1,5 +1,6 @@
 // The flow that the FLOW_* macros describe.
 
+import recipes.user_code;
 import tsnn.encodings.scalar;
 import tsnn.flows.mixing;
 import tsnn.flows.piecewise_linear;

@@ -2,14 +2,12 @@
 
 import recipes.evaluations;
 import recipes.flow_query;
+import recipes.user_code;
 import tsnn.numerics;
 import tsnn.optimizers.step;
 import tsnn.random;
 import tsnn.sampling.proposal;
 import tsnn.sampling.sphere;
-#if defined(TARGET_NAME)
-import recipes.user_target;
-#endif
 
 typealias Mixture = Proposal<FLOW_SIZE, Flow>;
 
@@ -90,7 +88,7 @@ void draw(uint3 thread: SV_DispatchThreadID, uniform DrawArguments args)
     args.query.store(first, args.draw(first));
 }
 
-#if defined(TARGET_NAME)
+#if defined(TARGET_FUNCTION)
 /// Draws, evaluates the user's target, and writes a table of evaluations as the result. A value that
 /// is not finite gives a log weight of NaN.
 [shader("compute")]
@@ -102,18 +100,18 @@ void drawAndEvaluate(uint3 thread: SV_DispatchThreadID, uniform DrawArguments ar
     let query = args.query;
     for (uint row = first; row < min(first + kLanes, query.range.count); row++)
     {
-        float x[TARGET_COLUMNS], context[TARGET_CONTEXT_ROOM] = {};
+        float given[TARGET_COLUMNS + TARGET_CONTEXT];
         for (int i = 0; i < TARGET_COLUMNS; i++)
         {
-            x[i] = state.point.at[i][row - first];
-            query.result.set(row, i, x[i]);
+            given[i] = state.point.at[i][row - first];
+            query.result.set(row, i, given[i]);
         }
         for (int i = 0; i < TARGET_CONTEXT; i++)
         {
-            context[i] = query.context.get((row + query.range.first % query.contextRepeat) / query.contextRepeat, i);
-            query.result.set(row, TARGET_COLUMNS + i, context[i]);
+            given[TARGET_COLUMNS + i] = query.context.get((row + query.range.first % query.contextRepeat) / query.contextRepeat, i);
+            query.result.set(row, TARGET_COLUMNS + i, given[TARGET_COLUMNS + i]);
         }
-        let value = callUserTarget(x, context);
+        let value = TARGET_FUNCTION.run(given)[0];
         let logDensity = state.logDet[row - first];
         var logWeight = (TARGET_IS_LOG ? value : log(abs(value))) - logDensity;
         if (!isFiniteBits(value))
@@ -143,12 +141,10 @@ void evaluate(uint3 thread: SV_DispatchThreadID, uniform EvaluateArguments args)
     let first = beginThread(thread);
     for (uint row = first; row < min(first + kLanes, args.range.count); row++)
     {
-        float x[TARGET_COLUMNS], context[TARGET_CONTEXT_ROOM] = {};
-        for (int i = 0; i < TARGET_COLUMNS; i++)
-            x[i] = args.source.get(row, i);
-        for (int i = 0; i < TARGET_CONTEXT; i++)
-            context[i] = args.source.get(row, TARGET_COLUMNS + i);
-        args.result.set(row, 0, callUserTarget(x, context));
+        float given[TARGET_COLUMNS + TARGET_CONTEXT];
+        for (int i = 0; i < TARGET_COLUMNS + TARGET_CONTEXT; i++)
+            given[i] = args.source.get(row, i);
+        args.result.set(row, 0, TARGET_FUNCTION.run(given)[0]);
     }
 }
 #endif

@@ -2,6 +2,7 @@
 
 import recipes.film;
 import recipes.radiance_records;
+import recipes.user_code;
 import tsnn.encodings.grid;
 import tsnn.encodings.scalar;
 import tsnn.encodings.spherical_harmonics;

@@ -1,9 +1,10 @@
 import itertools
 
 import numpy as np
+from own_slang import POLAR, TWINS
 from scipy.special import factorial, lpmv
 
-from tsnn_lab import nn
+from tsnn_lab import Slang, nn
 
 PRIMES = np.array([1, 2654435761, 805459861])
 
@@ -12,6 +13,8 @@ def scalar_features(encoding, x):
     """An encoding's features along a new last axis."""
     x = x[..., None]
     match encoding:
+        case Slang():
+            return TWINS[encoding](x)
         case nn.Identity():
             return x
         case nn.Frequency(frequencies):
@@ -66,6 +69,8 @@ def encode(encoding, x, tables):
             return np.hstack([encode(part, piece, tables) for (_, part), piece in pairs])
         case nn.HashGrid(levels) | nn.DenseGrid(levels):
             return np.hstack([grid_level(encoding, i, next(tables), x) for i in range(levels)])
+        case Slang() if encoding == POLAR:
+            return TWINS[encoding](x)
         case nn.SphericalHarmonics(degree):
             return spherical_harmonics(degree, x)
     return scalar_features(encoding, x).reshape(len(x), -1)

@@ -1,8 +1,9 @@
 import numpy as np
+from own_slang import TWINS
 
 from reference.encodings import encode
 from reference.network import ACTIVATIONS, run_layers
-from tsnn_lab import nn
+from tsnn_lab import Slang, nn
 
 LUMINANCE = {"rec601": (0.299, 0.587, 0.114), "rec709": (0.2126, 0.7152, 0.0722)}
 
@@ -15,13 +16,22 @@ def predict(shape, weights, x):
         for level, n in zip(shape.plan.levels, shape.plan.level_features, strict=True)
     )
     features = encode(shape.encoding, x, tables)
-    outputs = run_layers(shape.layout.split(weights), shape.network.activation, features)
-    return ACTIVATIONS[shape.network.output_activation](outputs)
+    layers = iter(shape.layout.split(weights))
+
+    def function_of(mlp):
+        own = [next(layers) for _ in range(len(mlp.hidden) + 1)]
+        return lambda x: ACTIVATIONS[mlp.output_activation](run_layers(own, mlp.activation, x))
+
+    if isinstance(shape.network, nn.Architecture):
+        return TWINS[shape.network.function](features, *map(function_of, shape.network.networks))
+    return function_of(shape.network)(features)
 
 
 def mean_loss(loss, p, t, held):
     """`held` is the prediction as the denominators see it: a constant."""
     match loss:
+        case Slang():
+            terms = TWINS[loss](p, t)
         case nn.L1():
             terms = abs(p - t)
         case nn.L2():

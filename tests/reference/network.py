@@ -1,4 +1,5 @@
 import numpy as np
+from own_slang import RIPPLE, TWINS
 from scipy.special import expit
 
 ACTIVATIONS = {
@@ -18,6 +19,7 @@ ACTIVATIONS = {
     "sharp_softplus": lambda x: np.logaddexp(10 * x, 0) / 10,
     "sharp_squareplus": lambda x: (10 * x + np.hypot(10 * x, 2)) / 20,
     "wavy": lambda x: np.cos(x) + 0.5 * x,  # defined in tests/shaders/composed.slang
+    RIPPLE: TWINS[RIPPLE],
 }
 
 

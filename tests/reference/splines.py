@@ -1,6 +1,7 @@
 """The couplings, written from the papers' formulas and not from the kernels' rearranged ones."""
 
 import numpy as np
+from own_slang import TWINS
 from scipy.special import softmax
 
 BOUND = 4.0
@@ -64,7 +65,11 @@ def wrap(x):
 
 def transform(coupling, x, parameters, domain):
     """The image of x and the log slope."""
-    spline, (a, b) = globals()[coupling], parameters[:, -2:].T
+    a, b = parameters[:, -2:].T
+    if coupling in TWINS:
+        y, slope = TWINS[coupling]((x + b) * np.exp(soft_clip(a, 3)), parameters[:, :-2])
+        return y, np.log(slope) + soft_clip(a, 3)
+    spline = globals()[coupling]
     if domain == LINE:
         log_scale = soft_clip(a, 3)
         u = (x + b) * np.exp(log_scale)

@@ -1,5 +1,6 @@
 """The parts that models are made of. Each is a small frozen dataclass."""
 
+from tsnn_lab.nn._architecture import Architecture
 from tsnn_lab.nn._encodings import (
     Composite,
     Frequency,
@@ -33,6 +34,7 @@ __all__ = [
     "SMAPE",
     "Adam",
     "AdamW",
+    "Architecture",
     "Composite",
     "Constant",
     "Cosine",

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from tsnn_lab._checks import check_int
 from tsnn_lab._errors import InputError
+from tsnn_lab.custom._function import Slang
+from tsnn_lab.nn import _custom
 from tsnn_lab.nn._layout import CellTable
 from tsnn_lab.nn._part import Part
 
@@ -35,10 +37,18 @@ class EncodingPlan:
     direction_columns: list[int] = field(default_factory=list)
 
     @classmethod
-    def of(cls, encoding: "Encoding", columns: int) -> "EncodingPlan":
+    def of(cls, encoding: "Encoding | Slang", columns: int) -> "EncodingPlan":
         plan = cls()
-        encoding._add_to(plan, range(columns))
+        plan.add(encoding, range(columns))
         return plan
+
+    def add(self, encoding: "Encoding | Slang", columns: range) -> None:
+        if isinstance(encoding, Slang):
+            slang_type, features = _custom.encoding_type(encoding, columns, self.features)
+            self.types.append(slang_type)
+            self.features += features
+        else:
+            encoding._add_to(self, columns)
 
     @property
     def slang_type(self) -> str:
@@ -155,11 +165,13 @@ class Composite(Encoding):
     Each part is a number of columns and their encoding. One number may be None, for the rest.
     """
 
-    parts: Sequence[tuple[int | None, Encoding]]
+    parts: Sequence[tuple[int | None, Encoding | Slang]]
 
     def __post_init__(self) -> None:
         valid = isinstance(self.parts, tuple | list) and all(
-            isinstance(part, tuple | list) and len(part) == 2 and isinstance(part[1], Encoding)
+            isinstance(part, tuple | list)
+            and len(part) == 2
+            and isinstance(part[1], Encoding | Slang)
             for part in self.parts
         )
         if not valid or not self.parts or [count for count, _ in self.parts].count(None) > 1:
@@ -184,4 +196,4 @@ class Composite(Encoding):
         for count, encoding in self.parts:
             taken, columns = columns[: count or rest], columns[count or rest :]
             if taken:
-                encoding._add_to(plan, taken)
+                plan.add(encoding, taken)

@@ -9,6 +9,8 @@ import numpy as np
 
 from tsnn_lab._checks import check_choice, check_flag, check_int
 from tsnn_lab._errors import InputError
+from tsnn_lab.custom._function import Slang
+from tsnn_lab.nn import _custom
 from tsnn_lab.nn._layout import Dense, layers_type
 from tsnn_lab.nn._part import Part
 
@@ -43,15 +45,38 @@ def check_widths(hidden: Any, fewest: int, most: int) -> tuple[int, ...]:
     return tuple(check_int("A width in hidden", width, 1, MAX_WIDTH) for width in hidden)
 
 
-def _check_activation(setting: str, name: Any) -> str:
+def _check_activation(setting: str, name: Any) -> str | Slang:
+    if isinstance(name, Slang):
+        _custom.activation_type(name)
+        return name
     if name is None or isinstance(name, str):
         name = str(name).lower()
         name = _ALIASES.get(name, name)
     return check_choice(setting, name, ACTIVATIONS)
 
 
+def activation_type(activation: str | Slang) -> str:
+    if isinstance(activation, Slang):
+        return _custom.activation_type(activation)
+    return ACTIVATIONS[activation]
+
+
+class Network(Part):
+    """Dense layers from a field's encoded features to its outputs."""
+
+    def _layers(self, inputs: int, outputs: int) -> list[Dense]:
+        raise NotImplementedError
+
+    def _slang_type(self, inputs: int, outputs: int) -> str:
+        """An `ILayers`."""
+        raise NotImplementedError
+
+    def _initial_values(self, inputs: int, outputs: int, rng: np.random.Generator) -> Any:
+        raise NotImplementedError
+
+
 @dataclass(frozen=True)
-class MLP(Part):
+class MLP(Network):
     """A multilayer perceptron.
 
     Args:
@@ -59,14 +84,15 @@ class MLP(Part):
         activation: After each hidden layer: "identity", "relu", "leaky_relu" (slope 0.01), "silu"
             (or "swish"), "gelu", "elu", "mish", "sigmoid", "tanh", "sine", "exponential",
             "softplus" or "squareplus". "sharp_softplus" and "sharp_squareplus" are f(10 x) / 10.
+            A `tsnn_lab.Slang` function of one float is an activation too.
         bias: Whether the layers have biases, or "first" for the first layer alone.
         output_activation: After the last layer, in float32.
     """
 
     hidden: Sequence[int] = (64, 64)
-    activation: str = "relu"
+    activation: str | Slang = "relu"
     bias: bool | Literal["first"] = True
-    output_activation: str = "identity"
+    output_activation: str | Slang = "identity"
 
     def __post_init__(self) -> None:
         self._store(
@@ -85,7 +111,9 @@ class MLP(Part):
 
     def _slang_type(self, inputs: int, outputs: int) -> str:
         biases = [layer.bias for layer in self._layers(inputs, outputs)]
-        return layers_type((inputs, *self.hidden, outputs), ACTIVATIONS[self.activation], biases)
+        return layers_type(
+            (inputs, *self.hidden, outputs), activation_type(self.activation), biases
+        )
 
     def _initial_values(self, inputs: int, outputs: int, rng: np.random.Generator) -> Any:
         """Glorot's uniform matrices, or SIREN's (Sitzmann et al., 2020) for sines."""

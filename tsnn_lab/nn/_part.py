@@ -8,6 +8,7 @@ import numpy as np
 
 from tsnn_lab._checks import suggestion
 from tsnn_lab._errors import InputError
+from tsnn_lab.custom._function import Slang
 
 _PARTS: dict[str, type["Part"]] = {}
 
@@ -43,6 +44,8 @@ def to_json(value: Any) -> Any:
         assert dataclasses.is_dataclass(value)
         fields = {f.name: to_json(getattr(value, f.name)) for f in dataclasses.fields(value)}
         return {"part": type(value).__name__, "fields": fields}
+    if isinstance(value, Slang):
+        return {"slang": value.source, "name": value.name}
     if isinstance(value, np.ndarray | np.generic):
         return to_json(value.tolist())
     if isinstance(value, list | range):
@@ -64,6 +67,8 @@ def from_json(value: Any) -> Any:
         return value
     if "tuple" in value:
         return tuple(from_json(value["tuple"]))
+    if "slang" in value:
+        return Slang(value["slang"], value["name"])
     if "items" in value:
         return dict(from_json(value["items"]))
     fields = {name: from_json(item) for name, item in value["fields"].items()}

@@ -6,9 +6,8 @@ import importlib.metadata
 import importlib.util
 import json
 import os
-import signal
+import re
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -16,14 +15,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tsnn_lab._checks import environment_int
 from tsnn_lab._errors import DeviceError, ShaderError
 from tsnn_lab._resources import resource_folder
 from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._arguments import layout_from_reflection
-from tsnn_lab.runtime._device import USER_CODE_FILE, Device, KernelSpec, count_kernel
+from tsnn_lab.runtime._children import ends_by, python_child
+from tsnn_lab.runtime._device import Device, KernelSpec, Modules, count_kernel
 
-TIMEOUT_SECONDS = 600
-JOB_SCRIPT = Path(__file__).with_name("_compile_job.py")
+USER_FILE = "your Slang"
+"""What errors call the user's source. In a kernel, its module's name follows."""
+_SECONDS = 600
+_USER_CODE_SECONDS = 180
+_JOB_PACKAGE = Path(__file__).with_name("_job")
+_RUN_JOB = (
+    "import sys; sys.path.append(sys.argv[1]); from _job._main import main; main(sys.argv[2])"
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class Toolchain:
     identity: str
     """The compiler's version and the hardware that it compiles for."""
     options: dict[str, Any]
-    """Fields of the job: see _compile_job.py."""
+    """Fields of the job: see the package _job."""
 
 
 @dataclass(frozen=True)
@@ -59,35 +66,70 @@ def slang_library() -> tuple[str, str]:
     raise DeviceError("The Slang compiler was not found. Install it: pip install slangpy==0.43.1")
 
 
-def kernel_job(spec: KernelSpec, toolchain: Toolchain) -> Job:
+def _slang_job(
+    label: str, source: Path, modules: Modules, options: list[str], toolchain: Toolchain
+) -> Job:
+    """`source` is a file, or the file name of one of the modules."""
     shaders = resource_folder("shaders")
     library, slang_version = slang_library()
-    source = shaders / spec.path
-    options = [
-        *(f"-D{name}={value}" for name, value in spec.macros),
-        *("-target", toolchain.target, "-entry", spec.entry, "-stage", "compute"),
-        *("-line-directive-mode", "none"),
-    ]
     files = [path for path in sorted(shaders.rglob("*")) if path.is_file()]
-    sources = [_cache.digest(path.read_bytes()) for path in (JOB_SCRIPT, source, *files)]
-    sources.append(spec.user_code)
-    key = _cache.digest([sources, options, slang_version, toolchain.identity, toolchain.options])
+    sources = _digests(*files, *[source] * source.is_absolute())
+    key = _cache.digest(
+        [sources, modules, options, slang_version, toolchain.identity, toolchain.options]
+    )
     fields = {
         **toolchain.options,
         "target": toolchain.target,
-        "entry": spec.entry,
         "include": str(shaders),
         "slang": library,
         "slang_arguments": [str(source), "-I", str(shaders), "-I", ".", *options],
-        "user_code": spec.user_code,
+        "modules": modules,
     }
-    return Job(f"The kernel {spec.entry} of {spec.path}", key, fields)
+    return Job(label, key, fields)
+
+
+def _digests(*files: Path) -> list[str]:
+    """Those of the files, and of the code that runs a job."""
+    return [
+        _cache.digest(path.read_bytes()) for path in (*sorted(_JOB_PACKAGE.glob("*.py")), *files)
+    ]
+
+
+def kernel_job(spec: KernelSpec, toolchain: Toolchain) -> Job:
+    # Without -g, Slang folds expressions onto the lines that use them.
+    lines = ["standard", "-g", "-DTSNN_CHECKED"] if toolchain.options.get("checked") else ["none"]
+    options = [
+        *(f"-D{name}={value}" for name, value in spec.macros),
+        *("-target", toolchain.target, "-entry", spec.entry, "-stage", "compute"),
+        *("-line-directive-mode", *lines),
+    ]
+    label, source = (
+        f"The kernel {spec.entry} of {spec.path}",
+        resource_folder("shaders") / spec.path,
+    )
+    job = _slang_job(label, source, spec.modules, options, toolchain)
+    job.fields["entry"] = spec.entry
+    return job
 
 
 def cxx_job(path: Path, toolchain: Toolchain) -> Job:
-    sources = [_cache.digest(file.read_bytes()) for file in (JOB_SCRIPT, path)]
-    key = _cache.digest([sources, toolchain.identity, toolchain.options])
+    key = _cache.digest([_digests(path), toolchain.identity, toolchain.options])
     return Job(path.name, key, {**toolchain.options, "cxx_file": str(path), "include": "."})
+
+
+def read_signatures(source: str, functions: Sequence[str]) -> dict[str, Any]:
+    """Check the user's source, and describe its functions as _job/_signatures.py does."""
+    modules = (("user_code", f'#line 1 "{USER_FILE}"\n{source}\n'),)
+    toolchain = Toolchain("hlsl", "", {"functions": list(functions)})
+    options = ["-target", "hlsl", "-no-codegen"]
+    job = _slang_job("Your Slang", Path("user_code.slang"), modules, options, toolchain)
+    [(entry, _)] = build([job])
+    return dict(json.loads(entry.binary.read_bytes()))
+
+
+def write_modules(folder: Path, modules: Modules) -> None:
+    for name, source in modules:
+        (folder / f"{name}.slang").write_text(source, encoding="utf-8")
 
 
 def build_kernels(
@@ -107,11 +149,11 @@ def build(jobs: Sequence[Job]) -> list[tuple[_cache.Entry, bool]]:
     at_once = max(os.cpu_count() or 1, 4)
     for start in range(0, len(missing), at_once):
         batch = missing[start : start + at_once]
-        deadline = time.monotonic() + TIMEOUT_SECONDS
+        began = time.monotonic()
         with contextlib.ExitStack() as stack:
             running = [stack.enter_context(_started(job)) for job in batch]
             for job, (process, folder) in zip(batch, running, strict=True):
-                compiled[job.key] = _collect(job, process, folder, deadline)
+                compiled[job.key] = _collect(job, process, folder, began)
     return [(cached.get(job.key) or compiled[job.key], job.key in compiled) for job in jobs]
 
 
@@ -120,43 +162,38 @@ def _started(job: Job) -> Iterator[tuple["subprocess.Popen[bytes]", Path]]:
     with tempfile.TemporaryDirectory(prefix="tsnn-lab-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         (folder / "job.json").write_text(json.dumps(job.fields), encoding="utf-8")
-        (folder / USER_CODE_FILE).write_text(job.fields.get("user_code", ""), encoding="utf-8")
-        with (folder / "log").open("wb") as output:
-            process = subprocess.Popen(
-                [sys.executable, "-I", "-S", str(JOB_SCRIPT), name],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-        try:
+        write_modules(folder, job.fields.get("modules", ()))
+        arguments = ["-I", "-S", "-c", _RUN_JOB, str(_JOB_PACKAGE.parent), name]
+        with python_child(arguments, folder / "log") as process:
             yield process, folder
-        finally:
-            if process.poll() is None:
-                _kill_with_children(process)
-
-
-def _kill_with_children(process: "subprocess.Popen[bytes]") -> None:
-    if sys.platform == "win32":
-        process.kill()
-    else:
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
 
 
 def _collect(
-    job: Job, process: "subprocess.Popen[bytes]", folder: Path, deadline: float
+    job: Job, process: "subprocess.Popen[bytes]", folder: Path, began: float
 ) -> _cache.Entry:
-    # Popen.wait would hold an interrupt back for a quarter of a second.
-    while process.poll() is None:
-        if time.monotonic() > deadline:
-            raise ShaderError(
-                f"{job.label} had not compiled after {TIMEOUT_SECONDS} s. Try a smaller model."
-            )
-        time.sleep(0.01)
+    is_users = bool(job.fields.get("modules"))
+    default = _USER_CODE_SECONDS if is_users else _SECONDS
+    seconds = environment_int("TSNN_LAB_COMPILE_SECONDS", 0, 10**6, default)
+    if not ends_by(process, began + seconds):
+        cure = (
+            "Long unrolled loops and ?: in a differentiable function are the usual causes"
+            if is_users
+            else "Try a smaller model"
+        )
+        raise ShaderError(
+            f"{job.label} had not compiled after {seconds} s, and the compiler was stopped. "
+            f"{cure}. TSNN_LAB_COMPILE_SECONDS sets the limit."
+        )
     if process.returncode:
-        output = (folder / "log").read_text(errors="replace").strip()[:6000]
+        output = errors_in((folder / "log").read_text(encoding="utf-8", errors="replace"))
         cause = output or f"The compiler ended with status {process.returncode}."
         raise ShaderError(f"{job.label} did not compile.\n{cause}")
     layout = layout_from_reflection(json.loads((folder / "reflection.json").read_bytes()))
     return _cache.store(job.key, (folder / "kernel").read_bytes(), layout)
+
+
+def errors_in(output: str) -> str:
+    """A compiler's output without Slang's warnings, and with the user's source named plainly."""
+    messages = re.split(r"^(?=(?:warning|error|fatal error)\[)", output, flags=re.MULTILINE)
+    errors = "".join(message for message in messages if not message.startswith("warning["))
+    return re.sub(rf"({USER_FILE}) user_\w+", r"\1", errors).strip()[:6000]

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tsnn_lab._checks import check_int
+from tsnn_lab._checks import environment_int
 from tsnn_lab._errors import DeviceError
 from tsnn_lab.runtime import _cache, _compiler
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
@@ -123,16 +123,13 @@ def _load(entry: _cache.Entry) -> ctypes.CDLL:
 
 def thread_count() -> int:
     """TSNN_LAB_THREADS, or else the cores that this process may use."""
-    chosen = os.environ.get("TSNN_LAB_THREADS", "").strip()
-    if chosen:
-        return check_int("TSNN_LAB_THREADS", int(chosen) if chosen.isdigit() else chosen, 1, 1024)
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
     with contextlib.suppress(OSError, ValueError):  # a container's quota, if there is one
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
+    return environment_int("TSNN_LAB_THREADS", 1, 1024, cores)
 
 
 def _processor_name() -> str:

@@ -15,7 +15,8 @@ from tsnn_lab._errors import DeviceError
 
 log = logging.getLogger("tsnn_lab")
 
-USER_CODE_FILE = "user_code.slang"
+Modules = tuple[tuple[str, str], ...]
+"""The names and sources of Slang modules that are in no file."""
 
 Arguments = Mapping[str, Any]
 """A kernel's `args` struct by field name: numbers, tuples, buffers, and mappings for structs."""
@@ -65,12 +66,15 @@ class KernelSpec:
     macros: tuple[tuple[str, str], ...] = ()
     half: bool = False
     """Whether the kernel may use half-precision matrix units."""
-    user_code: str = ""
-    """The source of the module `user_code`, if the kernel imports it."""
+    modules: Modules = ()
+    """The user's own Slang, and what adapts it to the kernel."""
 
     @classmethod
-    def of(cls, path: str, entry: str, macros: Mapping[str, object], half: bool) -> "KernelSpec":
-        return cls(path, entry, tuple((name, str(value)) for name, value in macros.items()), half)
+    def of(
+        cls, path: str, entry: str, macros: Mapping[str, object], half: bool, modules: Modules = ()
+    ) -> "KernelSpec":
+        texts = tuple((name, str(value)) for name, value in macros.items())
+        return cls(path, entry, texts, half, modules)
 
     def for_backend(self, backend: Backend, float_atomics: bool) -> "KernelSpec":
         flags = [backend.macro, *(["TSNN_FLOAT_ATOMICS"] if float_atomics else [])]

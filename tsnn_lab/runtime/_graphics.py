@@ -13,9 +13,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from tsnn_lab._errors import DeviceError, InputError, ShaderError
 from tsnn_lab._resources import resource_folder
+from tsnn_lab.runtime import _compiler
 from tsnn_lab.runtime._device import (
     PORTABLE,
-    USER_CODE_FILE,
     Arguments,
     Backend,
     Buffer,
@@ -36,6 +36,7 @@ _MAX_BUFFER_BYTES = 2**31
 # Slang remarks that the buffers in `args` get bindings of their own, which is what we want, and
 # takes an array that a loop or a matrix store fills for uninitialised.
 _QUIET_WARNINGS = ["31106", "31107", "41017", "41035"]
+_TARGETS = {"vulkan": "spirv", "d3d12": "hlsl", "metal": "metal"}
 
 
 class GraphicsBuffer(Buffer):
@@ -88,14 +89,15 @@ class GraphicsKernel(Kernel):
         }
         try:
             with device.lock, tempfile.TemporaryDirectory(prefix="tsnn-lab-") as folder:
-                Path(folder, USER_CODE_FILE).write_text(spec.user_code, encoding="utf-8")
+                _compiler.write_modules(Path(folder), spec.modules)
                 options["include_paths"] = [shaders, Path(folder)]
                 session = device.handle.create_slang_session(compiler_options=options)
                 self.program = session.load_program(str(shaders / spec.path), [spec.entry])
                 self.pipeline = device.handle.create_compute_pipeline(self.program)
         except (slangpy.SlangCompileError, RuntimeError) as error:
             raise ShaderError(
-                f"The kernel {spec.entry} of {spec.path} did not compile.\n{error}"
+                f"The kernel {spec.entry} of {spec.path} did not compile.\n"
+                f"{_compiler.errors_in(str(error))}"
             ) from error
         count_kernel("compiled", device, spec)
 
@@ -209,4 +211,7 @@ class GraphicsDevice(Device):
             self.handle.wait()
 
     def _build(self, specs: Sequence[KernelSpec]) -> list[Kernel]:
+        # slangpy compiles in this process, so a child first shows that the user's code lets it end.
+        trial = _compiler.Toolchain(_TARGETS[self.kind], "", {})
+        _compiler.build([_compiler.kernel_job(spec, trial) for spec in specs if spec.modules])
         return [GraphicsKernel(self, spec) for spec in specs]

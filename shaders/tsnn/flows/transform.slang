@@ -50,6 +50,9 @@ interface ISpline<let P : int>
     static Mapped forward(float x, float parameters[P], Edges edges);
 
     static Mapped inverse(float y, float parameters[P], Edges edges);
+
+    /// Whether it maps all the real numbers instead, which suits only `Domain.Line`.
+    static bool coversLine() { return false; }
 }
 
 /// The last two parameters, a and b, depend on the domain:
@@ -74,6 +77,8 @@ struct Transform<let P : int, Spline : ISpline<P>>
 
     static float isInside(float u, Domain domain)
     {
+        if (Spline.coversLine())
+            return 1;
         return max(float(abs(u) < kSplineBound), float(domain != Domain.Line));
     }
 

@@ -23,3 +23,16 @@ float[kLanes] batchLoss<L : ILoss, let N : int>(__constref Batch<N> predictions,
         }
     return losses;
 }
+
+float[kLanes] batchLoss<L : IRowLoss<N>, let N : int>(__constref Batch<N> predictions, __constref Batch<N> targets,
+                                                      out Batch<N> slopes)
+{
+    float losses[kLanes];
+    for (int lane = 0; lane < kLanes; lane++)
+    {
+        float row[N];
+        losses[lane] = L.ofRow(predictions.getSample(lane), targets.getSample(lane), row);
+        slopes.setSample(lane, row);
+    }
+    return losses;
+}

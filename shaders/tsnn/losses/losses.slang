@@ -8,6 +8,13 @@ interface ILoss
     static float term(float prediction, no_diff float target, no_diff float3 colour);
 }
 
+/// A loss of all of a sample's outputs together.
+interface IRowLoss<let N : int>
+{
+    /// `slopes` gets its gradient at the predictions.
+    static float ofRow(float predictions[N], float targets[N], out float slopes[N]);
+}
+
 /// Keeps a relative loss finite at zero.
 static const float kRelativeFloor = 0.01;
 /// The least that a predicted density counts as.

@@ -32,7 +32,8 @@ def default_training(rows: int, shape: FieldShape) -> tuple[int, int, Optimizer]
     """The steps, the batch size and the optimiser."""
     batch_size = int(2 ** np.clip(round(math.log2(max(rows, 1) / 16)), 8, 14))
     steps = int(np.clip(20 * rows / batch_size, 1000 if shape.layout.cells else 3000, 20_000))
-    lr = 1e-2 if shape.layout.cells else 1e-3 if shape.network.activation == "sine" else 5e-3
+    is_siren = isinstance(shape.network, MLP) and shape.network.activation == "sine"
+    lr = 1e-2 if shape.layout.cells else 1e-3 if is_siren else 5e-3
     return steps, batch_size, Adam(lr, betas=(0.9, 0.99), eps=1e-12, schedule=Cosine(), ema=0)
 
 

@@ -1,19 +1,22 @@
 """All of a neural field but its weights."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab._checks import check_int
 from tsnn_lab._errors import InputError
+from tsnn_lab.custom._function import Slang
+from tsnn_lab.custom._linking import linked_kernel
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.io._table import Names
+from tsnn_lab.nn import _custom
 from tsnn_lab.nn._encodings import Encoding, EncodingPlan
 from tsnn_lab.nn._layout import Layout
 from tsnn_lab.nn._losses import Loss
-from tsnn_lab.nn._mlp import ACTIVATIONS, MLP
+from tsnn_lab.nn._mlp import MLP, Network, activation_type
 from tsnn_lab.nn._part import from_json, to_json
 from tsnn_lab.recipes._recipe import Structure
 from tsnn_lab.recipes.field._scaling import ColumnScaling
@@ -29,12 +32,17 @@ class FieldShape:
     """The parts of a field, for a number of inputs and outputs."""
 
     def __init__(
-        self, inputs: int, outputs: int, encoding: Encoding, network: MLP, loss: Loss
+        self,
+        inputs: int,
+        outputs: int,
+        encoding: Encoding | Slang,
+        network: Network,
+        loss: Loss | Slang,
     ) -> None:
         for name, part, kind, example in (
-            ("encoding", encoding, Encoding, "HashGrid"),
-            ("network", network, MLP, "MLP"),
-            ("loss", loss, Loss, "L2"),
+            ("encoding", encoding, Encoding | Slang, "HashGrid"),
+            ("network", network, Network, "MLP"),
+            ("loss", loss, Loss | Slang, "L2"),
         ):
             if not isinstance(part, kind):
                 raise InputError(
@@ -47,18 +55,28 @@ class FieldShape:
         features = check_int("The number of encoded features", self.plan.features, 1, MAX_FEATURES)
         tables = [level.table for level in self.plan.levels]
         self.layout = Layout(network._layers(features, self.outputs), tables)
+        self._loss_type = (
+            _custom.loss_type(loss, self.outputs) if isinstance(loss, Slang) else loss._slang_type
+        )
+        last = network.output_activation if isinstance(network, MLP) else "identity"
         self._macros = {
             "FIELD_INPUTS": self.inputs,
             "FIELD_FEATURES": features,
             "FIELD_OUTPUTS": self.outputs,
             "FIELD_ENCODING": self.plan.slang_type,
             "FIELD_LAYERS": network._slang_type(features, self.outputs),
-            "FIELD_OUTPUT_ACTIVATION": ACTIVATIONS[network.output_activation],
+            "FIELD_OUTPUT_ACTIVATION": activation_type(last),
         }
 
+    @property
+    def target_freedom(self) -> Literal["shifted", "scaled", "fixed"]:
+        """What may be done to the targets without changing what the model means."""
+        is_linear = isinstance(self.network, MLP) and self.network.output_activation == "identity"
+        return self.loss._targets if is_linear and isinstance(self.loss, Loss) else "fixed"
+
     def kernel(self, entry: str, half: bool, path: str = "recipes/field.slang") -> KernelSpec:
-        loss = self.loss._slang_type if entry in ("train", "measure") else "L2"
-        return KernelSpec.of(path, entry, {**self._macros, "FIELD_LOSS": loss}, half)
+        loss = self._loss_type if entry in ("train", "measure") else "L2"
+        return linked_kernel(path, entry, {**self._macros, "FIELD_LOSS": loss}, half)
 
     def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
         dense = self.network._initial_values(self.plan.features, self.outputs, rng)

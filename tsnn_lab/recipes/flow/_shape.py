@@ -1,5 +1,6 @@
 """The shape of a flow's networks, and the kernels that it compiles to."""
 
+import functools
 import itertools
 from dataclasses import dataclass
 
@@ -8,6 +9,9 @@ from numpy.typing import NDArray
 
 from tsnn_lab._checks import check_choice, check_int
 from tsnn_lab._errors import InputError
+from tsnn_lab.custom._function import Slang
+from tsnn_lab.custom._linking import linked_kernel
+from tsnn_lab.nn import _custom
 from tsnn_lab.nn._encodings import Identity, ScalarEncoding
 from tsnn_lab.nn._layout import Dense, Layout, layers_type
 from tsnn_lab.nn._mlp import check_widths
@@ -39,9 +43,9 @@ class FlowShape:
     layers: int
     bins: int
     hidden: tuple[int, ...]
-    coupling: str = "rational_quadratic"
+    coupling: str | Slang = "rational_quadratic"
     mixing: str = "permutation"
-    encoding: ScalarEncoding = Identity()  # noqa: RUF009 (it is frozen)
+    encoding: ScalarEncoding | Slang = Identity()  # noqa: RUF009 (it is frozen)
     context: int = 0
     """The number of context features."""
     circles: int = 0
@@ -53,16 +57,20 @@ class FlowShape:
             "layers": check_int("layers", self.layers, 1, MAX_LAYERS),
             "bins": check_int("bins", self.bins, 2, MAX_BINS),
             "hidden": check_widths(self.hidden, 1, MAX_DEPTH),
-            "coupling": check_choice("coupling", self.coupling, COUPLINGS),
             "mixing": check_choice("mixing", self.mixing, MIXINGS),
             "context": check_int("context", self.context, 0, MAX_FEATURES),
             "circles": check_int("circles", self.circles, 0, self.dims),
         }.items():
             object.__setattr__(self, name, value)
-        if not isinstance(self.encoding, ScalarEncoding):
+        if isinstance(self.coupling, Slang):
+            _custom.coupling_type(self.coupling)
+            _custom.check_bijection(self.coupling)
+        else:
+            check_choice("coupling", self.coupling, COUPLINGS)
+        if not isinstance(self.encoding, ScalarEncoding | Slang):
             raise InputError(
                 "encoding must be Identity, Frequency, TriangleWave or OneBlob from tsnn_lab.nn, "
-                f"got {self.encoding!r}."
+                f"or a Slang function; got {self.encoding!r}."
             )
         if self.slots * self.features > MAX_INPUTS:
             raise InputError(
@@ -87,12 +95,28 @@ class FlowShape:
     @property
     def features(self) -> int:
         """The inputs for each slot: the value, then its encoding."""
-        return 1 if self.encoding == Identity() else 1 + self.encoding._features
+        return 1 if self.encoding == Identity() else 1 + self._encoding_type[1]
 
     @property
     def head_size(self) -> int:
-        _, per_bin, more = COUPLINGS[self.coupling]
-        return per_bin * self.bins + more
+        return self._coupling_type[1]
+
+    @functools.cached_property
+    def _encoding_type(self) -> tuple[str, int]:
+        """Its Slang type, and its number of features."""
+        if isinstance(self.encoding, Slang):
+            return _custom.scalar_encoding_type(self.encoding)
+        return self.encoding._scalar_type, self.encoding._features
+
+    @functools.cached_property
+    def _coupling_type(self) -> tuple[str, int]:
+        """Its Slang type, and its parameters, with the two of `Transform`."""
+        if isinstance(self.coupling, Slang):
+            slang_type, count = _custom.coupling_type(self.coupling)
+            return slang_type, count + 2
+        name, per_bin, more = COUPLINGS[self.coupling]
+        count = per_bin * self.bins + more
+        return f"{name}<{self.bins}, {count}>", count
 
     @property
     def _slot_capacity(self) -> int:
@@ -134,17 +158,17 @@ class FlowShape:
             "FLOW_INPUTS": inputs,
             "FLOW_WIDTH": self.hidden[-1],
             "FLOW_HEAD_SIZE": self.head_size,
-            "FLOW_ENCODING": self.encoding._scalar_type,
+            "FLOW_ENCODING": self._encoding_type[0],
             "FLOW_MIXING": f"LinearMixing<{self._mixed_capacity}>" if linear else "NoMixing",
             "FLOW_TRUNK": layers_type(
                 (inputs, *self.hidden), _ACTIVATION, [True] * len(self.hidden)
             ),
             "FLOW_ACTIVATION": _ACTIVATION,
-            "FLOW_SPLINE": f"{COUPLINGS[self.coupling][0]}<{self.bins}, {self.head_size}>",
+            "FLOW_SPLINE": self._coupling_type[0],
         }
 
     def kernel(self, entry: str, half: bool) -> KernelSpec:
-        return KernelSpec.of("recipes/flow.slang", entry, self.macros(), half)
+        return linked_kernel("recipes/flow.slang", entry, self.macros(), half)
 
     def initial_order(self, rng: np.random.Generator) -> NDArray[np.uint32]:
         """Layers come in pairs: a split of the coordinates, then its reverse.

@@ -111,8 +111,11 @@ class FlowStructure(Structure):
             rows.append(
                 ("dequantised", ", ".join(f"{name} by {step:g}" for name, step in steps.items()))
             )
-        bins = "" if shape.coupling == "affine" else f" of {shape.bins} bins"
-        kind = shape.coupling.replace("_", "-")
+        if isinstance(shape.coupling, str):
+            bins = "" if shape.coupling == "affine" else f" of {shape.bins} bins"
+            kind = shape.coupling.replace("_", "-")
+        else:
+            bins, kind = "", shape.coupling.name
         return [*rows, ("layers", f"{shape.layers} {kind} couplings{bins}, hidden {shape.hidden}")]
 
     def to_saved(self) -> tuple[dict[str, Any], Arrays]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsnn_lab._slang import Slang
+from tsnn_lab.custom._function import Slang
 from tsnn_lab.recipes.importance._blocks import LOG_ZERO, Blocks, Floats
 from tsnn_lab.recipes.importance._queries import ProposalQueries
 from tsnn_lab.recipes.importance._sobol import Design

@@ -1,10 +1,11 @@
 """All of a fitted proposal but its weights."""
 
-from dataclasses import replace
 from typing import Any
 
 from tsnn_lab._checks import check_choice, check_flag, check_float, check_int
-from tsnn_lab._slang import Slang
+from tsnn_lab.custom._function import Slang
+from tsnn_lab.custom._linking import function_type, linked_kernel
+from tsnn_lab.custom._roles import signature_as
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.recipes.flow._structure import FlowStructure
@@ -17,9 +18,11 @@ BLOCK = 32
 """As `kBlockRows`."""
 
 
-def sampler_kernel(shape: FlowShape, sphere: bool, entry: str, half: bool) -> KernelSpec:
-    macros = {**shape.macros(), "ON_SPHERE": int(sphere)}
-    return KernelSpec.of("recipes/importance.slang", entry, macros, half)
+def sampler_kernel(
+    shape: FlowShape, sphere: bool, entry: str, half: bool, **more: object
+) -> KernelSpec:
+    macros = {**shape.macros(), "ON_SPHERE": int(sphere), **more}
+    return linked_kernel("recipes/importance.slang", entry, macros, half)
 
 
 class SamplerStructure(FlowStructure):
@@ -61,16 +64,24 @@ class SamplerStructure(FlowStructure):
         return sampler_kernel(self.shape, self.sphere, entry, half)
 
     def target_kernel(self, entry: str, half: bool, target: Slang) -> KernelSpec:
-        spec = self.kernel(entry, half)
-        macros = {
-            "TARGET_NAME": target.name,
-            "TARGET_COLUMNS": self.columns,
-            "TARGET_CONTEXT": self.shape.context,
-            "TARGET_CONTEXT_ROOM": max(self.shape.context, 1),
-            "TARGET_IS_LOG": str(self.log).lower(),
-        }
-        more = tuple((name, str(value)) for name, value in macros.items())
-        return replace(spec, macros=spec.macros + more, user_code=target._module)
+        columns, context = self.columns, self.shape.context
+        signature = signature_as(
+            target,
+            "This target",
+            f"float f(float x[{columns}]{f', float context[{context}]' * bool(context)})",
+            lambda given, out: out == 1 and given == [columns, context][: 1 + bool(context)],
+            differentiable=False,
+        )
+        return sampler_kernel(
+            self.shape,
+            self.sphere,
+            entry,
+            half,
+            TARGET_FUNCTION=function_type(target.source, signature, differentiable=False),
+            TARGET_COLUMNS=columns,
+            TARGET_CONTEXT=context,
+            TARGET_IS_LOG=str(self.log).lower(),
+        )
 
     def _settings(self) -> dict[str, Any]:
         return {

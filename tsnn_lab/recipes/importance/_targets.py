@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab._environment import EnvironmentMap
 from tsnn_lab._errors import InputError
-from tsnn_lab._slang import Slang
+from tsnn_lab.custom._function import Slang
 from tsnn_lab.io._image import as_image, luminance
 from tsnn_lab.training._console import immediate_interrupt
 

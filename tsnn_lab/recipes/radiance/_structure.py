@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab._checks import check_choice, check_float
 from tsnn_lab._errors import InputError
+from tsnn_lab.custom._function import Slang
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.nn._encodings import Composite, Encoding, Identity, SphericalHarmonics, TriangleWave
 from tsnn_lab.nn._grids import HashGrid
@@ -30,7 +31,7 @@ _ENCODINGS: dict[str, Encoding] = {
 def cache_shape(encoding: Any, network: Any, loss: Any) -> FieldShape:
     if encoding is None or isinstance(encoding, str):
         encoding = _ENCODINGS[check_choice("encoding", encoding or "hash", _ENCODINGS)]
-    if not isinstance(encoding, Encoding):
+    if not isinstance(encoding, Encoding | Slang):
         raise InputError(f'encoding must be "hash", "frequency" or a part of nn, got {encoding!r}.')
     rest = [(3, SphericalHarmonics(3)), (3, SphericalHarmonics(2)), (7, Identity())]
     depth = 5 if isinstance(encoding, TriangleWave) else 3

@@ -1,0 +1,130 @@
+// Several networks joined by a function of one sample, `F`.
+//
+// Networks run on whole tiles, so `F` cannot call them. It is given the features and every network's
+// output, and its results are the model's output and every network's input (see nn/net.slang). It
+// runs once for each network, to find that one's input from the outputs so far, and once at the end.
+// The compiler drops what each run does not need.
+
+import tsnn.custom.parts;
+import tsnn.nn.network;
+
+/// The networks from one on. A value of the type is the record of a forward pass.
+interface IStages<let Given : int, let Results : int>
+{
+    static uint size();
+
+    /// Fills in their outputs.
+    [mutating]
+    void forward(Weights weights, uint offset, inout Batch<Given> given);
+
+    /// Fills in the gradients at their inputs.
+    [constref]
+    void backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset,
+                                    __constref Batch<Given> given, inout Batch<Results> dResults);
+}
+
+struct NoStages<let Given : int, let Results : int> : IStages<Given, Results>
+{
+    static uint size() { return 0; }
+
+    [mutating]
+    void forward(Weights weights, uint offset, inout Batch<Given> given) {}
+
+    [constref]
+    void backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset,
+                                    __constref Batch<Given> given, inout Batch<Results> dResults) {}
+}
+
+/// A network whose input is at `InputAt` of the results, and its output at `OutputAt` of the given.
+struct Stage<let Given : int, let Results : int, F : IDifferentiableRowFunction<Given, Results>,
+             let In : int, let Out : int, let InputAt : int, let OutputAt : int,
+             Layers : ILayers<In, Out>, A : IActivation, Rest : IStages<Given, Results>>
+    : IStages<Given, Results>
+{
+    Layers layers;
+    Batch<Out> beforeActivation;
+    Rest rest;
+
+    static uint size() { return Layers.size() + Rest.size(); }
+
+    [mutating]
+    void forward(Weights weights, uint offset, inout Batch<Given> given)
+    {
+        let x = resultsOf<In, Given, Results, F>(given, InputAt);
+        beforeActivation = layers.forward(weights, offset, Tile<In>.fromBatch(x)).toBatch();
+        place(given, OutputAt, activate<A, Out>(beforeActivation));
+        rest.forward(weights, offset + Layers.size(), given);
+    }
+
+    [constref]
+    void backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset,
+                                    __constref Batch<Given> given, inout Batch<Results> dResults)
+    {
+        rest.backward<Learn>(weights, gradients, offset + Layers.size(), given, dResults);
+        var y = diffPair(beforeActivation);
+        activateBackward<A, Out>(y, slopesOf<Out, Given, Results, F>(given, dResults, OutputAt));
+        place(dResults, InputAt, layers.backward<Learn>(weights, gradients, offset, Tile<Out>.fromBatch(y.d)).toBatch());
+    }
+}
+
+struct Architecture<let In : int, let Out : int, let Given : int, let Results : int,
+                    F : IDifferentiableRowFunction<Given, Results>, Stages : IStages<Given, Results>>
+    : ILayers<In, Out>
+{
+    Batch<Given> given;
+    Stages stages;
+
+    static uint size() { return Stages.size(); }
+
+    [mutating]
+    Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x)
+    {
+        // Stand-ins for the outputs not yet known. Zeros would give debug mode NaNs that do not matter.
+        [unroll]
+        for (int i = In; i < Given; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+                given.at[i][lane] = 0.5 / i;
+        place(given, 0, x.toBatch());
+        stages.forward(weights, offset, given);
+        return Tile<Out>.fromBatch(resultsOf<Out, Given, Results, F>(given, 0));
+    }
+
+    [constref]
+    Tile<In> backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy)
+    {
+        Batch<Results> dResults = {};
+        place(dResults, 0, dy.toBatch());
+        stages.backward<Learn>(weights, gradients, offset, given, dResults);
+        return Tile<In>.fromBatch(slopesOf<In, Given, Results, F>(given, dResults, 0));
+    }
+}
+
+void place<let N : int, let Count : int>(inout Batch<N> whole, int first, Batch<Count> part)
+{
+    [unroll]
+    for (int i = 0; i < Count; i++)
+        whole.at[first + i] = part.at[i];
+}
+
+/// `Count` of the results, from `first`.
+Batch<Count> resultsOf<let Count : int, let Given : int, let Results : int, F : IRowFunction<Given, Results>>(
+    __constref Batch<Given> given, int first)
+{
+    Batch<Count> part;
+    for (int lane = 0; lane < kLanes; lane++)
+        part.setSample(lane, Array<float, Count>.readFrom(F.run(rowOf<Given>(given, 0, lane)), first));
+    return part;
+}
+
+/// The gradient at `Count` of the given values, from `first`.
+Batch<Count> slopesOf<let Count : int, let Given : int, let Results : int, F : IDifferentiableRowFunction<Given, Results>>(
+    __constref Batch<Given> given, __constref Batch<Results> dResults, int first)
+{
+    Batch<Count> part;
+    for (int lane = 0; lane < kLanes; lane++)
+    {
+        let slopes = F.runBackward(rowOf<Given>(given, 0, lane), rowOf<Results>(dResults, 0, lane));
+        part.setSample(lane, Array<float, Count>.readFrom(slopes, first));
+    }
+    return part;
+}

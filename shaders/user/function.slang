@@ -1,0 +1,55 @@
+// Included to give the user's function the interface of tsnn/custom/row_function.slang.
+//
+//   USER_FUNCTION        Its name. It returns a `Result`, which comes first among the results.
+//   USER_GIVEN, USER_RESULTS   The lengths of the two rows.
+//   USER_PARAMETERS      Calls one of its three arguments for each parameter, with the parameter's
+//                        name, its type and its place in the given row. A network also has a place
+//                        among the results, for its input and then its number of calls.
+//   USER_ARGUMENTS       Those names.
+//   USER_DIFFERENTIABLE  Whether the derivative is wanted.
+
+#define IGNORE(name, Type, at)
+#define READ(name, Type, at) let name = Type.readFrom(given, at);
+#define READ_PAIR(name, Type, at) var name = diffPair(Type.readFrom(given, at));
+#define WRITE_SLOPE(name, Type, at) name.d.writeTo(dGiven, at);
+
+#define READ_NET(name, In, Out, at, inputAt) \
+    Net<In, Out> name = { {}, Array<float, Out>.readFrom(given, at), 0.0 };
+#define WRITE_NET(name, In, Out, at, inputAt) \
+    name.input.writeTo(results, inputAt); \
+    results[inputAt + In] = name.calls;
+#define READ_NET_PAIR(name, In, Out, at, inputAt) \
+    READ_NET(name##Value, In, Out, at, inputAt) \
+    var name##Slope = Net<In, Out>.dzero(); \
+    name##Slope.input = Array<float, In>.readFrom(dResults, inputAt); \
+    var name = diffPair(name##Value, name##Slope);
+#define WRITE_NET_SLOPE(name, In, Out, at, inputAt) name.d.output.writeTo(dGiven, at);
+
+#if USER_DIFFERENTIABLE
+struct Function : IDifferentiableRowFunction<USER_GIVEN, USER_RESULTS>
+#else
+struct Function : IRowFunction<USER_GIVEN, USER_RESULTS>
+#endif
+{
+    static float[USER_RESULTS] run(float given[USER_GIVEN])
+    {
+        noteArguments(given);
+        USER_PARAMETERS(READ, READ, READ_NET)
+        float results[USER_RESULTS];
+        USER_FUNCTION(USER_ARGUMENTS).writeTo(results, 0);
+        USER_PARAMETERS(IGNORE, IGNORE, WRITE_NET)
+        return results;
+    }
+
+#if USER_DIFFERENTIABLE
+    static float[USER_GIVEN] runBackward(float given[USER_GIVEN], float dResults[USER_RESULTS])
+    {
+        noteArguments(given);
+        USER_PARAMETERS(READ, READ_PAIR, READ_NET_PAIR)
+        bwd_diff(USER_FUNCTION)(USER_ARGUMENTS, Result.readFrom(dResults, 0));
+        float dGiven[USER_GIVEN] = {};
+        USER_PARAMETERS(IGNORE, WRITE_SLOPE, WRITE_NET_SLOPE)
+        return dGiven;
+    }
+#endif
+}

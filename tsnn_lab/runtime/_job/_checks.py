@@ -1,0 +1,2 @@
+def with_checks(code: str) -> str:
+    return code

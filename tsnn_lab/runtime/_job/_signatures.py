@@ -1,0 +1,67 @@
+"""The parameters and results of a module's functions, from Slang's reflection."""
+
+from ctypes import c_void_p
+from typing import Any
+
+from ._slang import Compilation
+
+# SlangTypeKind, SlangScalarType and SlangModifierID of slang.h
+_STRUCT, _ARRAY, _MATRIX, _VECTOR, _SCALAR = 1, 2, 3, 4, 5
+_SCALARS = {1: "void", 2: "bool", 3: "int", 4: "uint", 7: "half", 8: "float", 9: "double"}
+_NO_DIFF, _DIFFERENTIABLE, _OUT, _INOUT = 1, 6, 9, 10
+
+
+def signatures(slang: Compilation, names: list[str]) -> dict[str, Any]:
+    """A name that is not that of exactly one function has None."""
+    program = slang.handle("spGetReflection", slang.request)
+    found = {}
+    for name in names:
+        function = slang.handle("spReflection_FindFunctionByName", program, name.encode())
+        is_one = function and not slang.number("spReflectionFunction_isOverloaded", function) & 1
+        found[name] = _signature(slang, function) if is_one else None
+    return found
+
+
+def _signature(slang: Compilation, function: c_void_p) -> dict[str, Any]:
+    count = slang.number("spReflectionFunction_GetParameterCount", function)
+    parameters = [
+        slang.handle("spReflectionFunction_GetParameter", function, i) for i in range(count)
+    ]
+    marked = slang.handle("spReflectionFunction_FindModifier", function, _DIFFERENTIABLE)
+    return {
+        "parameters": [_parameter(slang, parameter) for parameter in parameters],
+        "result": _type(slang, slang.handle("spReflectionFunction_GetResultType", function)),
+        "differentiable": bool(marked),
+    }
+
+
+def _parameter(slang: Compilation, variable: c_void_p) -> dict[str, Any]:
+    def has(modifier: int) -> bool:
+        return bool(slang.handle("spReflectionVariable_FindModifier", variable, modifier))
+
+    return {
+        "name": slang.text("spReflectionVariable_GetName", variable),
+        "type": _type(slang, slang.handle("spReflectionVariable_GetType", variable)),
+        "written": has(_OUT) or has(_INOUT),
+        "no_diff": has(_NO_DIFF),
+    }
+
+
+def _type(slang: Compilation, kind: c_void_p) -> dict[str, Any]:
+    """`base` is a scalar or a struct, `inner` the sides of a vector or a matrix of it, and `outer`
+    the lengths of arrays of that. A struct has its fields' types.
+    """
+    outer = []
+    while (form := slang.number("spReflectionType_GetKind", kind)) == _ARRAY:
+        outer.append(slang.number("spReflectionType_GetElementCount", kind))
+        kind = slang.handle("spReflectionType_GetElementType", kind)
+    base, inner, fields = slang.text("spReflectionType_GetName", kind), [], []
+    if form in (_MATRIX, _VECTOR, _SCALAR):
+        sides = [slang.number(f"spReflectionType_Get{s}Count", kind) for s in ("Row", "Column")]
+        inner = {_MATRIX: sides, _VECTOR: sides[1:], _SCALAR: []}[form]
+        base = _SCALARS.get(slang.number("spReflectionType_GetScalarType", kind), base)
+    elif form == _STRUCT:
+        for i in range(slang.number("spReflectionType_GetFieldCount", kind)):
+            field = slang.handle("spReflectionType_GetFieldByIndex", kind, i)
+            fields.append(_type(slang, slang.handle("spReflectionVariable_GetType", field)))
+    return {"base": base, "outer": outer, "inner": inner, "fields": fields}
