@@ -1,0 +1,21 @@
+"""Importing the package stays quick, because it leaves other packages until they are needed."""
+
+import pytest
+from support import run_python
+
+
+@pytest.mark.parametrize("module", ["tsnn_lab", "tsnn_lab.cli._main"])
+def test_an_import_pulls_in_no_heavy_or_optional_package(module):
+    imported = run_python(f"""
+        import sys
+        import numpy.random, PIL.Image, platformdirs  # the light ones, with whatever they import
+
+        def packages():
+            return {{name.partition(".")[0] for name in sys.modules}} - sys.stdlib_module_names
+
+        before = packages()
+        import {module}
+
+        print(*(name for name in packages() - before if not name.startswith("_")))
+    """)
+    assert imported == "tsnn_lab"
