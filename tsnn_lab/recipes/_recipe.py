@@ -2,11 +2,11 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,10 @@ from tsnn_lab.training import _loop
 from tsnn_lab.training._history import History
 from tsnn_lab.training._objective import Objective
 from tsnn_lab.training._state import TrainingState
+from tsnn_lab.training._watcher import Watcher
+
+if TYPE_CHECKING:
+    from tsnn_lab.widgets import Panel
 
 MAX_STEPS = 10**9
 MAX_BATCH_SIZE = 1 << 20
@@ -105,6 +109,11 @@ class Fitted(Generic[StructureT]):
     online: Any = None
     """Online training, which holds newer weights and state on a device until its `write_back`."""
 
+    @property
+    def stops_early(self) -> bool:
+        """Only a first schedule does."""
+        return self.plan.early_stopping and self.state.start == 0
+
     def end_online(self) -> None:
         """Bring the weights back from the device, and free its memory."""
         if self.online is not None:
@@ -124,6 +133,8 @@ class Recipe(ABC, Generic[StructureT]):
 
     _saved_name: ClassVar[str]
     _fitted: Fitted[StructureT] | None = None
+    _pause: Callable[[], None] | None = None
+    """Stops the panel that last started to train the model."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -242,24 +253,54 @@ class Recipe(ABC, Generic[StructureT]):
 
     # Training
 
+    def explore(self, data: Any = None, **options: Any) -> "Panel":
+        """Open a panel that trains the model in the background, with controls for its picture.
+
+        For a fitted model, `data` and `options` are those of `train`, and only a loaded model needs
+        them. For an unfitted one they are those of `fit`, and the panel opens before the first
+        step. A field's `data` is `(x, y)` or an image.
+        """
+        from tsnn_lab.widgets._panel import explore
+
+        return explore(self, data, options)
+
+    def _pause_panel(self) -> None:
+        """Whatever changes the weights calls this before it reads them."""
+        if (pause := self._pause) is not None:
+            pause()
+            self._pause = None
+
+    def _watcher(self, progress: bool, live: bool | Watcher) -> Watcher:
+        """What `fit` and `train` begin with."""
+        self._pause_panel()
+        if isinstance(live, Watcher):
+            return live
+        if not check_flag("live", live):
+            return Watcher(progress)
+        from tsnn_lab.widgets._live import LiveWatcher
+
+        return LiveWatcher(self, progress)
+
     def _start(
         self,
         structure: StructureT,
         plan: Plan,
         weights: NDArray[np.float32],
         data: Any,
-        progress: bool,
+        watcher: Watcher,
     ) -> Self:
         """Train from scratch. A failure leaves the model as it was."""
         state = TrainingState(history=History(status="finished"))
+        if not watcher.trains:
+            state = TrainingState.before(plan.steps, weights)
         fitted = Fitted(structure, plan, weights, state, data)
         get_device(self.device)
         if self._fitted is not None:
             self._fitted.uploaded = None  # frees device memory
-        self._advance(fitted, plan.steps, progress)
+        self._advance(fitted, plan.steps * watcher.trains, watcher)
         return self
 
-    def _resume(self, steps: int | None, data: Any, progress: bool) -> Self:
+    def _resume(self, steps: int | None, data: Any, watcher: Watcher) -> Self:
         old = self._current_fit()
         if steps is None:
             steps = old.state.remaining or max(old.plan.steps // 10, 1)
@@ -270,11 +311,12 @@ class Recipe(ABC, Generic[StructureT]):
             )
         state = TrainingState(**_fields_of(old.state))
         data = old.data if data is None else data
-        self._advance(Fitted(old.structure, old.plan, old.weights, state, data), steps, progress)
+        self._advance(Fitted(old.structure, old.plan, old.weights, state, data), steps, watcher)
         return self
 
-    def _advance(self, fitted: Fitted[StructureT], steps: int, progress: bool) -> None:
+    def _advance(self, fitted: Fitted[StructureT], steps: int, watcher: Watcher) -> None:
         weights, warnings = None, list[str]()
+        watcher.begin(fitted)
         if steps:
             if not fitted.state.remaining:
                 fitted.state.begin_schedule(steps, fitted.weights)
@@ -283,12 +325,14 @@ class Recipe(ABC, Generic[StructureT]):
                 fitted.plan.optimizer,
                 fitted.state,
                 steps,
-                early_stopping=fitted.plan.early_stopping and fitted.state.start == 0,
+                early_stopping=fitted.stops_early,
                 label=type(self).__name__,
-                progress=progress,
+                watcher=watcher,
             )
         fitted.weights = fitted.structure.settled(fitted.weights if weights is None else weights)
+        self._pause_panel()  # its button may have been pressed meanwhile
         self._fitted = fitted
+        watcher.finish()
         # Last, so that a filter that turns warnings into errors loses no training.
         if warnings:
             warn(" ".join(warnings), TrainingWarning)
@@ -364,7 +408,8 @@ class Recipe(ABC, Generic[StructureT]):
         return Fitted(structure, plan, weights, state)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_fitted": self._fitted and self._encode(training_state=True)}
+        settings = {name: value for name, value in vars(self).items() if name != "_pause"}
+        return {**settings, "_fitted": self._fitted and self._encode(training_state=True)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         encoded = state["_fitted"]

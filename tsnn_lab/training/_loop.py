@@ -1,7 +1,9 @@
 """The training loop: short chunks of steps, with validation, progress and interrupts between."""
 
+import contextlib
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +12,11 @@ from numpy.typing import NDArray
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.runtime._device import Buffer
 from tsnn_lab.training._console import deferred_interrupt, progress_bar
+from tsnn_lab.training._history import History
 from tsnn_lab.training._objective import Objective
 from tsnn_lab.training._state import TrainingState
 from tsnn_lab.training._stepper import MAX_CHUNK, Stepper
+from tsnn_lab.training._watcher import Watcher
 
 _CHUNK_SECONDS = 0.1
 _CHECKS_PER_SCHEDULE = 50
@@ -94,8 +98,7 @@ class Run:
     def _validate(self, values: Buffer) -> float:
         if not self._objective.validation_rows:
             return math.inf
-        with self._objective.device.lock:
-            loss = self._objective.validation_loss(values)
+        loss = self._objective.validation_loss(values)
         return loss if math.isfinite(loss) else math.inf
 
     def _check(self, recent: NDArray[np.float64]) -> None:
@@ -125,30 +128,58 @@ class Run:
             np.nanmedian(recent) - offset > _DIVERGED_RATIO * reference + self._objective.loss_noise
         )
 
-    def finish(self) -> NDArray[np.float32]:
-        """Bring `state` up to date, and return the weights that the model should have."""
-        state, chosen, chosen_step = self._state, self._best, self._state.best_step
-        layout = self._objective.layout
-        if self._outcome is None:
-            present = self._present()
-            if not self._objective.validation_rows or self._validate(present) < self._best_loss:
-                chosen, chosen_step = present, state.step
-            state.arrays = {**self._stepper.snapshot(), "best": layout.unpad(self._best.read())}
-            state.arrays |= self._objective.snapshot()
-        else:
-            state.end_schedule()
-        old = state.history
+    def set_learning_rate(self, lr: float) -> None:
+        """The peak rate from the next step on. It is an argument of a kernel, like any other."""
+        self._stepper.optimizer = replace(self._stepper.optimizer, lr=lr)
+
+    @contextlib.contextmanager
+    def untimed(self) -> Iterator[None]:
+        """For work that the history's seconds leave out."""
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._began += time.perf_counter() - began
+
+    def weights(self) -> NDArray[np.float32]:
+        """Those of the last step. Reading them never changes the result."""
+        return self._objective.layout.unpad(self._present().read())
+
+    def history(self) -> History:
+        """The curves so far, as if the run were interrupted here."""
+        state, old = self._state, self._state.history
         steps, losses = np.array(self._validations).reshape(-1, 2).T
-        state.history = replace(
+        return replace(
             old,
             loss=np.concatenate([old.loss, *self._losses]),
             validation_steps=np.concatenate([old.validation_steps, steps.astype(np.int64)]),
             validation_loss=np.concatenate([old.validation_loss, losses]),
-            best_step=chosen_step if chosen_step > state.start else old.best_step,
+            best_step=state.best_step if state.best_step > state.start else old.best_step,
             status=self._outcome or "interrupted",
             seconds=old.seconds + time.perf_counter() - self._began,
         )
-        return layout.unpad(chosen.read())
+
+    def checkpoint(self) -> tuple[NDArray[np.float32], TrainingState]:
+        """The weights and the state that the model should have if the run ended here."""
+        layout, chosen = self._objective.layout, self._best
+        state = replace(self._state, history=self.history())
+        if self._outcome is None:
+            present = self._present()
+            if not self._objective.validation_rows or self._validate(present) < self._best_loss:
+                chosen = present
+                if state.step > state.start:
+                    state.history = replace(state.history, best_step=state.step)
+            state.arrays = {**self._stepper.snapshot(), "best": layout.unpad(self._best.read())}
+            state.arrays |= self._objective.snapshot()
+        else:
+            state.end_schedule()
+        return layout.unpad(chosen.read()), state
+
+    def finish(self) -> NDArray[np.float32]:
+        """Bring `state` up to date, and return the weights that the model should have."""
+        weights, state = self.checkpoint()
+        vars(self._state).update(vars(state))
+        return weights
 
 
 def train(
@@ -159,7 +190,7 @@ def train(
     *,
     early_stopping: bool,
     label: str,
-    progress: bool,
+    watcher: Watcher,
 ) -> tuple[NDArray[np.float32] | None, list[str]]:
     """Advance `state`. Returns the new weights, or None if no step was taken, and any warnings."""
     skipped_before = state.history.skipped_steps
@@ -170,25 +201,29 @@ def train(
         return None, ["Interrupted before the first step. Call train() to go on."]
     with (
         deferred_interrupt() as interrupt,
-        progress_bar(label, state.step - state.start, state.end - state.start, progress) as bar,
+        progress_bar(
+            label, state.step - state.start, state.end - state.start, watcher.progress
+        ) as bar,
     ):
         try:
             while run.active and not interrupt.is_set():
                 run.advance()
                 bar.set_postfix_str(run.describe(), refresh=False)
                 bar.update(state.step - state.start - bar.n)
+                with run.untimed():
+                    watcher.update(run)
         except KeyboardInterrupt:
             interrupt.set()
         weights = run.finish()
         if state.history.status == "stopped early":
             bar.total = bar.n
             bar.set_postfix_str(f"{run.describe()}, stopped early", refresh=False)
-    return weights, _warnings(
+    return weights, outcome_warnings(
         state, interrupt.is_set(), state.history.skipped_steps - skipped_before
     )
 
 
-def _warnings(state: TrainingState, interrupted: bool, skipped: int) -> list[str]:
+def outcome_warnings(state: TrainingState, interrupted: bool, skipped: int) -> list[str]:
     messages = []
     if state.history.status == "diverged":
         messages.append(

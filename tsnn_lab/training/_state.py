@@ -36,6 +36,11 @@ class TrainingState:
     """The optimiser's state and the best weights, while a schedule or online training is open."""
     history: History = field(default_factory=History)
 
+    @classmethod
+    def before(cls, steps: int, weights: NDArray[np.float32]) -> "TrainingState":
+        """That of a fit which stopped before its first step."""
+        return cls(end=steps, arrays={"values": weights}, history=History(status="interrupted"))
+
     @property
     def remaining(self) -> int:
         return self.end - self.step

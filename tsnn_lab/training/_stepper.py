@@ -31,7 +31,8 @@ class Stepper:
     ) -> None:
         device, layout, batch = objective.device, objective.layout, objective.batch_size
         self._objective = objective
-        self._optimizer = optimizer
+        self.optimizer = optimizer
+        """It may be replaced by one that differs only in `lr`."""
         self._half = objective.kernels[0].half
         later = [optimizer_kernel(optimizer, self._half, "publish")] * bool(
             layout.cells and (optimizer.ema or device.backend(self._half).half)
@@ -90,7 +91,7 @@ class Stepper:
 
     def run(self, first: int, count: int, pace: Pace) -> NDArray[np.float64]:
         """Take `count` steps from step `first`, and return their losses."""
-        objective, optimizer = self._objective, self._optimizer
+        objective, optimizer = self._objective, self.optimizer
         train, optimize, batch = self.train, self.optimize, objective.batch_size
         assert optimizer.lr is not None and optimizer.schedule is not None
         decay = "settings.decoupledDecay" if optimizer._decoupled else "settings.coupledDecay"
@@ -114,7 +115,7 @@ class Stepper:
 
     def master_values(self, taken: int) -> Buffer:
         """The model's float32 weights after `taken` steps."""
-        if self._optimizer.ema and not self._objective.layout.cells:
+        if self.optimizer.ema and not self._objective.layout.cells:
             return self._average
         values: Buffer = self.weights(taken, half=False)["values"]
         return values
@@ -122,7 +123,7 @@ class Stepper:
     def weights(self, taken: int, half: bool) -> Arguments:
         """The model's weights after `taken` steps, for a kernel of this precision."""
         device, layout = self._objective.device, self._objective.layout
-        if self._optimizer.ema:
+        if self.optimizer.ema:
             self._published = self._published or Weights(device, layout)
             self._publish(taken, self._published.arguments)
             return self._published.arguments
@@ -133,14 +134,14 @@ class Stepper:
 
     def _publish(self, taken: int, target: Arguments) -> None:
         device, layout = self._objective.device, self._objective.layout
-        [kernel] = device.kernels(optimizer_kernel(self._optimizer, self._half, "publish"))
+        [kernel] = device.kernels(optimizer_kernel(self.optimizer, self._half, "publish"))
         pairs = layout.size // 2
         launch = kernel.bind(
             {
                 "averaging": self._averaging,
                 "values": self._weights.values,
                 "cellStates": self._cells.states,
-                "average": self._average if self._optimizer.ema else device.placeholder(False),
+                "average": self._average if self.optimizer.ema else device.placeholder(False),
                 "lastSteps": self._cells.last_steps,
                 "publishedValues": target["values"],
                 "publishedHalves": target["halves"],
@@ -160,6 +161,6 @@ class Stepper:
             name: layout.networks.unpad(buffer.read()) for name, buffer in self._dense.items()
         }
         arrays["values"] = self._weights.read()
-        if self._optimizer.ema:
+        if self.optimizer.ema:
             arrays["average"] = layout.unpad(self._average.read())
         return arrays | self._cells.snapshot()

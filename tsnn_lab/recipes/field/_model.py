@@ -142,21 +142,26 @@ class NeuralField(Recipe[FieldStructure]):
 
     # Training
 
-    def fit(self, x: Any, y: Any, *, validation: float = 0.0, progress: bool = True) -> Self:
+    def fit(
+        self, x: Any, y: Any, *, validation: float = 0.0, progress: bool = True, live: bool = False
+    ) -> Self:
         """Learn the targets `y`, (n, outputs) or (n,), from the inputs `x`, (n, inputs) or (n,).
 
-        `validation` is a share of the rows to hold back, to choose the best weights by.
+        `validation` is a share of the rows to hold back, to choose the best weights by. `live`
+        shows the picture and the training curve as they change.
         """
+        watcher = self._watcher(progress, live)
         inputs, targets = _inputs.read_pairs(x, y)
         columns = Columns(inputs.names, targets.names, flat_targets=np.ndim(y) == 1)
         structure, plan, weights = self._prepare(
             inputs, targets.values, columns, len(targets.values)
         )
         data = _inputs.table_data(structure, inputs, targets, validation, plan.seed)
-        return self._start(structure, plan, weights, data, progress)
+        return self._start(structure, plan, weights, data, watcher)
 
-    def fit_image(self, image: Any, *, progress: bool = True) -> Self:
+    def fit_image(self, image: Any, *, progress: bool = True, live: bool = False) -> Self:
         """Learn an image, an array or a file, from (u, v) at its pixels' centres, v downwards."""
+        watcher = self._watcher(progress, live)
         pixels = as_image(image, "image")
         height, width, channels = pixels.shape
         columns = Columns(flat_targets=np.ndim(image) == 2, image_size=(width, height))
@@ -164,9 +169,7 @@ class NeuralField(Recipe[FieldStructure]):
         structure, plan, weights = self._prepare(
             Table(np.empty((0, 2))), targets, columns, len(targets)
         )
-        return self._start(
-            structure, plan, weights, _inputs.image_data(structure, pixels), progress
-        )
+        return self._start(structure, plan, weights, _inputs.image_data(structure, pixels), watcher)
 
     def _prepare(
         self, x: Table, y: NDArray[Any], columns: Columns, rows: int
@@ -199,11 +202,13 @@ class NeuralField(Recipe[FieldStructure]):
         *,
         validation: float = 0.0,
         progress: bool = True,
+        live: bool = False,
     ) -> Self:
         """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
 
         `data` is `(x, y)` or an image, and a loaded model needs it.
         """
+        watcher = self._watcher(progress, live)
         fitted = self._current_fit()
         if isinstance(data, tuple) and len(data) == 2:
             pairs = _inputs.read_pairs(*data, fitted.structure)
@@ -212,7 +217,7 @@ class NeuralField(Recipe[FieldStructure]):
             data = _inputs.image_data(
                 fitted.structure, as_image(data, "data, unless it is (x, y),")
             )
-        return self._resume(steps, data, progress)
+        return self._resume(steps, data, watcher)
 
     def train_step(self, x: Any, y: Any) -> float:
         """Take one step on exactly this batch, and return its loss before the step.
@@ -221,6 +226,7 @@ class NeuralField(Recipe[FieldStructure]):
         shape and any bounds not given from the first batch. The learning rate is constant unless
         the optimiser names a schedule.
         """
+        self._pause_panel()
         fitted = self._fitted or self._untrained(x, y)
         structure = fitted.structure
         rows, points = _inputs.read_stream(x, "x", structure.columns.inputs, structure.inputs)

@@ -110,6 +110,7 @@ class SplineFlow(Recipe[FlowStructure]):
         validation: Any = _split.DEFAULT_SHARE,
         missing: str = "raise",
         progress: bool = True,
+        live: bool = False,
     ) -> Self:
         """Fit the density afresh, and return the model.
 
@@ -126,7 +127,9 @@ class SplineFlow(Recipe[FlowStructure]):
                 column, or separate data as `x` or `(x, context)`.
             missing: "raise" or "drop", for rows with NaN or infinite cells.
             progress: Whether to show a progress bar.
+            live: Whether to show the picture and the training curve as they change.
         """
+        watcher = self._watcher(progress, live)
         choice = None if _samples.is_separate(validation) else validation
         schema, samples = _samples.read_for_fit(x, columns, context, weights, choice, missing)
         _data.check_fit(samples)
@@ -143,7 +146,7 @@ class SplineFlow(Recipe[FlowStructure]):
         structure = FlowStructure(shape, shape.initial_order(rng), schema, *marginals, share)
         data = _data.prepare(structure, samples, validation, missing, plan.seed)
         return self._start(
-            structure, plan, shape.initial_weights(structure.layout, rng), data, progress
+            structure, plan, shape.initial_weights(structure.layout, rng), data, watcher
         )
 
     def _shape(self, schema: Schema, support: Support, uniform: bool, rows: float) -> FlowShape:
@@ -174,12 +177,14 @@ class SplineFlow(Recipe[FlowStructure]):
         validation: Any = None,
         missing: str = "raise",
         progress: bool = True,
+        live: bool = False,
     ) -> Self:
         """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
 
         Without `steps`, an interrupted schedule is finished and a new one is a tenth of the first.
         `data` and the arguments that go with it are as for `fit`; a loaded model needs them.
         """
+        watcher = self._watcher(progress, live)
         fitted = self._require_fit()
         structure = fitted.structure
         if data is not None:
@@ -193,7 +198,7 @@ class SplineFlow(Recipe[FlowStructure]):
             data = _data.prepare(structure, samples, validation, missing, fitted.plan.seed)
         elif any(given is not None for given in (context, weights, validation)):
             raise InputError("context=, weights= and validation= describe data=, so pass that too.")
-        return self._resume(steps, data, progress)
+        return self._resume(steps, data, watcher)
 
     def log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
         """The log density of each row, of shape (n,), in the units of the data.

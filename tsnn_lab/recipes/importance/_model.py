@@ -113,6 +113,7 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         init: Any = None,
         executor: Any = None,
         progress: bool = True,
+        live: bool = False,
     ) -> Self:
         """Learn a proposal afresh, and return the model.
 
@@ -129,7 +130,9 @@ class ImportanceSampler(Recipe[SamplerStructure]):
             init: Samples or a fitted flow that show roughly where the target's mass is.
             executor: A `concurrent.futures` executor that evaluates the function.
             progress: Whether to show a progress bar.
+            live: Whether to show the picture and the training curve as they change.
         """
+        watcher = self._watcher(progress, live)
         goal = Target.of(
             target, sphere if sphere is None else check_flag("sphere", sphere), executor
         )
@@ -176,7 +179,7 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         if isinstance(goal.function, Slang):
             structure.code = {"source": goal.function.source, "target": goal.function.name}
         weights = structure.shape.initial_weights(structure.layout, rng)
-        self._start(structure, plan, weights, Problem(goal, contexts, start), progress)
+        self._start(structure, plan, weights, Problem(goal, contexts, start), watcher)
         self._warn_of_zeros()
         return self
 
@@ -200,19 +203,21 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         context: Any = None,
         executor: Any = None,
         progress: bool = True,
+        live: bool = False,
     ) -> Self:
         """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
 
         A new schedule makes as many evaluations a step as `fit` did. `data` is the target, which a
         loaded model needs, with `context` if it has one.
         """
+        watcher = self._watcher(progress, live)
         fitted = self._require_fit()
         if context is None and fitted.data is not None:
             contexts = fitted.data.contexts
         else:
             contexts = _setup.read_contexts(fitted.structure.schema.context, context)
         start = None if fitted.data is None else fitted.data.start
-        return self._resume(steps, Problem(self._target(data, executor), contexts, start), progress)
+        return self._resume(steps, Problem(self._target(data, executor), contexts, start), watcher)
 
     def _target(self, given: Any, executor: Any) -> Target:
         fitted = self._require_fit()

@@ -12,6 +12,7 @@ from tsnn_lab.recipes.flow._context import Encoded
 from tsnn_lab.recipes.importance._blocks import Floats
 from tsnn_lab.recipes.importance._evaluator import Draws
 from tsnn_lab.recipes.importance._objective import Problem
+from tsnn_lab.recipes.importance._places import SPHERE_LABELS, directions_at, limits_of, places_of
 from tsnn_lab.recipes.importance._queries import ProposalQueries
 
 _SIDE = 320
@@ -34,43 +35,16 @@ def draw(queries: ProposalQueries, problem: Problem | None, columns: Any, fig: A
     if not 1 <= len(at) <= 2:
         raise InputError(f"columns must name one or two dimensions, got {columns!r}.")
     weights = np.exp(stored.log_weights - stored.log_weights.max())
-    places = _places(stored.points, structure.sphere)
-    limits = _limits(places, weights, queries)
+    places = places_of(stored.points, structure.sphere)
+    limits = limits_of(places, weights, structure)
     exact = len(at) == dims and not structure.shape.context
     panels = (_pointwise if exact else _binned)(queries, problem, stored, at, limits[at])
-    labels = ["azimuth, degrees", "elevation, degrees"] if structure.sphere else names
-    labels = [labels[i] if labels else f"x{i}" for i in at]
+    known = SPHERE_LABELS if structure.sphere else names
+    labels = [known[i] if known else f"x{i}" for i in at]
     if len(at) == 1:
         return curves(*panels, limits[at[0]], labels[0], fig)
     upside_down = problem.target.is_image and not structure.sphere
     return maps(*panels, limits[at], labels, upside_down, fig)
-
-
-def _places(points: Floats, sphere: bool) -> Floats:
-    if not sphere:
-        return points
-    x, y, z = points.T
-    return np.asarray(np.degrees([np.arctan2(x, -z), np.arcsin(np.clip(y, -1, 1))]).T)
-
-
-def _directions(places: Floats) -> Floats:
-    azimuth, elevation = np.radians(places).T
-    radius = np.cos(elevation)
-    return np.column_stack([radius * np.sin(azimuth), np.sin(elevation), -radius * np.cos(azimuth)])
-
-
-def _limits(places: Floats, weights: Floats, queries: ProposalQueries) -> Floats:
-    """The bounds, or a margin around the target's mass where that is far smaller."""
-    if queries.structure.sphere:
-        return np.array([(-180.0, 180.0), (-90.0, 90.0)])
-    support = queries.structure.support
-    some = places[np.random.default_rng(0).choice(len(places), 5000, p=weights / weights.sum())]
-    low, high = np.quantile(some, [0.005, 0.995], axis=0)
-    margin = 0.3 * (high - low) + (high == low)
-    whole = support.upper - support.lower < 8 * (high - low)
-    lower = np.where(whole, support.lower, np.maximum(low - margin, support.lower))
-    upper = np.where(whole, support.upper, np.minimum(high + margin, support.upper))
-    return np.column_stack([lower, upper])
 
 
 def _pointwise(
@@ -82,7 +56,7 @@ def _pointwise(
     grid = np.stack(np.meshgrid(*centres), axis=-1)
     pixels = grid.reshape(-1, len(at))[:, np.argsort(at)]
     pixels, unit = (
-        (_directions(pixels), 1)
+        (directions_at(pixels), 1)
         if structure.sphere
         else (pixels, np.ptp(limits, axis=1)[np.argsort(at)])
     )
@@ -112,7 +86,7 @@ def _binned(
         draws = queries.sample(_DRAWS, None, rng, None, with_log_probs=False)[0]
 
     def histogram(points: Floats, weights: Floats | None) -> Floats:
-        places = _places(points, structure.sphere)[:, at]
+        places = places_of(points, structure.sphere)[:, at]
         return np.histogramdd(places, _BINS, limits.tolist(), True, weights)[0].T
 
     target, proposal = histogram(stored.points, weights), histogram(draws, None)

@@ -12,17 +12,12 @@ from tsnn_lab._report import Report
 from tsnn_lab.io._image import Pixels, as_image, tone_map
 from tsnn_lab.plot._fields import image
 from tsnn_lab.plot._style import add_panel, figure
+from tsnn_lab.recipes.radiance._exposure import exposure_of
 from tsnn_lab.rendering._scene import Scene
 
 _TRIALS = 16
 _MOST_SPP = 1024
 Renderer = Callable[[], Pixels]
-
-
-def exposure_of(picture: Pixels) -> float:
-    """What brings the middle of the lit pixels to a middle grey."""
-    lit = picture.mean(axis=2)[picture.any(axis=2)]
-    return 0.18 / float(np.median(lit)) if len(lit) else 1.0
 
 
 class Comparison:

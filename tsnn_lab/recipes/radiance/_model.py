@@ -93,15 +93,17 @@ class RadianceCache(Recipe[CacheStructure]):
 
     # Training
 
-    def fit(self, data: Any, *, progress: bool = True) -> Self:
+    def fit(self, data: Any, *, progress: bool = True, live: bool = False) -> Self:
         """Learn afresh from a `Scene`, or from a dict of records with the arguments of `query`.
 
         Records also need "radiance", (n, 3): estimates of the scattered light, which may be noisy.
+        `live` shows the picture and the training curve as they change.
         """
+        watcher = self._watcher(progress, live)
         source = _read(data)
         structure, plan, weights = self._prepare(source)
         return self._start(
-            structure, plan, weights, self._training_data(structure, source), progress
+            structure, plan, weights, self._training_data(structure, source), watcher
         )
 
     def _prepare(self, source: Scene | Records) -> tuple[CacheStructure, Plan, Any]:
@@ -130,14 +132,22 @@ class RadianceCache(Recipe[CacheStructure]):
         order = np.random.default_rng(0).permutation(len(x))
         return FieldData(x[order], structure.targets.scale(y)[order])
 
-    def train(self, steps: int | None = None, data: Any = None, *, progress: bool = True) -> Self:
+    def train(
+        self,
+        steps: int | None = None,
+        data: Any = None,
+        *,
+        progress: bool = True,
+        live: bool = False,
+    ) -> Self:
         """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
 
         `data` is as for `fit`, and a loaded model needs it.
         """
+        watcher = self._watcher(progress, live)
         structure = self._require_fit().structure
         given = None if data is None else self._training_data(structure, _read(data))
-        return self._resume(steps, given, progress)
+        return self._resume(steps, given, watcher)
 
     def step(
         self,
@@ -155,6 +165,7 @@ class RadianceCache(Recipe[CacheStructure]):
         unless the optimiser names a schedule.
         """
         size, scene = check_size(size), self._scene(scene)
+        self._pause_panel()
         fitted = self._fitted or Fitted(*self._prepare(scene), TrainingState())
         device, online = get_device(self.device), fitted.online
         fitted.data = scene
@@ -178,6 +189,7 @@ class RadianceCache(Recipe[CacheStructure]):
         source = _read(records)
         if not isinstance(source, Records):
             raise InputError("train_step takes records. For a scene, call step.")
+        self._pause_panel()
         fitted = self._fitted or Fitted(*self._prepare(source), TrainingState())
         device, optimizer = get_device(self.device), self._online_optimizer(fitted)
         x, y = source.encode(device, fitted.structure.cube, on_device=True)

@@ -93,11 +93,13 @@ class NeuralTexture(Recipe[TextureStructure]):
 
     # Training
 
-    def fit(self, source: Any, *, progress: bool = True) -> Self:
+    def fit(self, source: Any, *, progress: bool = True, live: bool = False) -> Self:
         """Compress an image file, a folder of maps, an array, or a dict of arrays or files by name.
 
         A folder's maps are in the order of their file names, and named without the extension.
+        `live` shows the picture and the training curve as they change.
         """
+        watcher = self._watcher(progress, live)
         if self.bits_per_texel is not None and self.target_psnr is not None:
             raise InputError("Give bits_per_texel or target_psnr, not both.")
         target = None if self.target_psnr is None else check_float("target_psnr", self.target_psnr)
@@ -122,12 +124,13 @@ class NeuralTexture(Recipe[TextureStructure]):
         def fit_at(rate: float, plan: Plan) -> None:
             shape = budget.shape_for(rate)
             weights = shape.initial_weights(np.random.default_rng([plan.seed, 0]))
-            self._start(TextureStructure(shape, maps, channels), plan, weights, pixels, progress)
+            self._start(TextureStructure(shape, maps, channels), plan, weights, pixels, watcher)
 
         if target is None:
             fit_at(rate, plan)
         else:
             _search.search(self, fit_at, plan, budget.limits(), target)
+            watcher.finish()  # the fit that the search keeps need not be its last
         return self
 
     def _describe_maps(self, pixels: dict[str, Pixels]) -> list[Map]:
@@ -141,12 +144,20 @@ class NeuralTexture(Recipe[TextureStructure]):
             srgb = as_list(self.srgb)
         return [Map(name, p.shape[2], name in srgb) for name, p in pixels.items()]
 
-    def train(self, steps: int | None = None, data: Any = None, *, progress: bool = True) -> Self:
+    def train(
+        self,
+        steps: int | None = None,
+        data: Any = None,
+        *,
+        progress: bool = True,
+        live: bool = False,
+    ) -> Self:
         """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
 
         `data` is the texture, which a loaded model needs.
         """
-        return self._resume(steps, None if data is None else self._original(data), progress)
+        watcher = self._watcher(progress, live)
+        return self._resume(steps, None if data is None else self._original(data), watcher)
 
     def _original(self, source: Any) -> dict[str, Pixels]:
         """The texture that was compressed, as this model's maps."""

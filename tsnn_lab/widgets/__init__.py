@@ -1,0 +1,5 @@
+"""Training that can be watched and steered. A model's `explore` returns a `Panel`."""
+
+from tsnn_lab.widgets._panel import Panel
+
+__all__ = ["Panel"]

@@ -1,0 +1,172 @@
+"""Paints tiles side by side, with Pillow.
+
+A frame must cost milliseconds and come from any thread. A matplotlib figure does neither.
+"""
+
+import functools
+import importlib.util
+import io
+import math
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from tsnn_lab.widgets._tiles import GREY, SIDE, Floats, Mark, Tile
+
+_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 12, 28, 44
+_SLOT = _LEFT + SIDE + _RIGHT
+_SLOTS = 3
+_INK, _RULE = "#222222", "#BBBBBB"
+_SMOOTHING = 2
+"""Lines are drawn this many times too large, and scaled down."""
+
+
+def paint(pictures: Sequence[Tile], curve: Tile) -> Image.Image:
+    """One wide picture or two square ones, then the curve."""
+    canvas = Image.new("RGB", (_SLOTS * _SLOT + _RIGHT, _TOP + SIDE + _BOTTOM), "white")
+    width = SIDE if len(pictures) > 1 else SIDE + _SLOT
+    for slot, tile in enumerate(pictures):
+        _paint_tile(canvas, tile, slot * _SLOT + _LEFT, width)
+    _paint_tile(canvas, curve, (_SLOTS - 1) * _SLOT + _LEFT, SIDE)
+    return canvas
+
+
+def to_png(frame: Image.Image) -> bytes:
+    file = io.BytesIO()
+    frame.save(file, "PNG", compress_level=1)
+    return file.getvalue()
+
+
+def _paint_tile(canvas: Image.Image, tile: Tile, left: int, width: int) -> None:
+    middle = left + width // 2
+    _write(canvas, tile.title, (middle, _TOP // 2), size=13, room=width + 2 * _RIGHT)
+    area = Image.new("RGB", (width, SIDE), "#F4F4F4" if tile.note else "white")
+    if tile.image is not None:
+        _paint_image(area, Image.fromarray(tile.image), stretch=tile.limits is not None)
+    lines = textwrap.wrap(tile.note, width // 8)
+    for i, line in enumerate(lines):
+        _write(area, line, (width // 2, SIDE // 2 + 9 * (2 * i + 1 - len(lines))), GREY, size=12)
+    if tile.limits is not None:
+        for mark in tile.marks:
+            _paint_mark(area, mark, tile.limits)
+    for i, mark in enumerate(mark for mark in tile.marks if mark.label):
+        _write(area, mark.label, (width - 6, 12 + 15 * i), mark.colour, align=1)
+    canvas.paste(area, (left, _TOP))
+    if tile.limits is not None:
+        _paint_axes(canvas, tile, tile.limits, left, width)
+
+
+def _paint_image(area: Image.Image, image: Image.Image, stretch: bool) -> None:
+    scale = min(area.width / image.width, area.height / image.height)
+    width, height = area.size if stretch else (max(round(scale * n), 1) for n in image.size)
+    shows_texels = scale > 2 and not stretch
+    method = Image.Resampling.NEAREST if shows_texels else Image.Resampling.BILINEAR
+    corner = (area.width - width) // 2, (area.height - height) // 2
+    area.paste(image.resize((width, height), method), corner)
+
+
+def _paint_mark(area: Image.Image, mark: Mark, limits: Floats) -> None:
+    with np.errstate(all="ignore"):
+        shares = (mark.points - limits[:, 0]) / (limits[:, 1] - limits[:, 0])
+    places = (np.clip(shares, -20, 20) * [1, -1] + [0, 1]) * area.size
+    if mark.width:
+        mask = _lines(places.reshape(-1, *places.shape[-2:]), area.size, mark)
+    else:
+        mask = _dots(places, area.size, mark.opacity)
+    area.paste(mark.colour, None, mask)
+
+
+def _lines(lines: Floats, size: tuple[int, int], mark: Mark) -> Image.Image:
+    mask = Image.new("L", (_SMOOTHING * size[0], _SMOOTHING * size[1]))
+    pen, ink = ImageDraw.Draw(mask), round(255 * mark.opacity)
+    for line in lines * _SMOOTHING:
+        for piece in np.split(line, np.flatnonzero(np.isnan(line).any(axis=1))):
+            whole = piece[~np.isnan(piece).any(axis=1)]
+            if len(whole) > 1:
+                pen.line(whole.ravel().tolist(), ink, round(_SMOOTHING * mark.width))
+    return mask.reduce(_SMOOTHING)
+
+
+def _dots(places: Floats, size: tuple[int, int], opacity: float) -> Image.Image:
+    """Two pixels wide."""
+    x, y = places[((places >= 0) & (places < size)).all(axis=1)].astype(np.intp).T
+    counts = np.bincount(y * size[0] + x, minlength=size[0] * size[1]).reshape(size[::-1])
+    counts[:-1] += counts[1:]
+    counts[:, :-1] += counts[:, 1:]
+    covers = (255 * (1 - (1 - opacity) ** np.arange(32))).astype(np.uint8)
+    return Image.fromarray(covers[np.minimum(counts, len(covers) - 1)])
+
+
+def _paint_axes(canvas: Image.Image, tile: Tile, limits: Floats, left: int, width: int) -> None:
+    pen, bottom = ImageDraw.Draw(canvas), _TOP + SIDE
+    pen.rectangle((left - 1, _TOP - 1, left + width, bottom), outline=_RULE)
+    for share, text in _ticks(limits[0], log=False, most=width // 52):
+        x = left + round(share * (width - 1))
+        pen.line((x, bottom, x, bottom + 4), GREY)
+        _write(canvas, text, (x, bottom + 13), GREY)
+    for share, text in _ticks(limits[1], log=tile.log_y, most=6):
+        y = bottom - 1 - round(share * (SIDE - 1))
+        pen.line((left - 5, y, left - 1, y), GREY)
+        _write(canvas, text, (left - 7, y), GREY, align=1)
+    _write(canvas, tile.labels[0], (left + width // 2, bottom + 32), size=12, room=width)
+    upright = _lettering(tile.labels[1], 12, SIDE).transpose(Image.Transpose.ROTATE_90)
+    canvas.paste(_INK, (left - _LEFT + 3, _TOP + (SIDE - upright.height) // 2), upright)
+
+
+def _ticks(ends: Floats, log: bool, most: int) -> list[tuple[float, str]]:
+    """Round values, as how far along the axis each is and what it says."""
+    first, last = ends.tolist()
+    low, high = sorted((first, last))
+    if not 0 < high - low < math.inf:
+        return []
+    rough = (high - low) / most
+    decade = 10.0 ** math.floor(math.log10(rough))
+    step = decade * next(factor for factor in (1, 2, 5, 10, 20) if factor * decade >= rough)
+    step = max(step, 1) if log else step
+    values = [step * i for i in range(math.ceil(low / step), math.floor(high / step) + 1)]
+    digits = min(int(math.log10(max(-low, high) / step + 1)) + 2, 15)
+    texts = [f"{10.0**value:g}" if log else f"{value:.{max(digits, 5)}g}" for value in values]
+    return [
+        ((value - first) / (last - first), text.replace("e+0", "e").replace("e-0", "e-"))
+        for value, text in zip(values, texts, strict=True)
+    ]
+
+
+def _write(
+    image: Image.Image,
+    text: str,
+    place: tuple[int, int],
+    colour: str = _INK,
+    *,
+    size: int = 10,
+    align: float = 0.5,
+    room: int = 2 * _SLOT,
+) -> None:
+    mask = _lettering(text, size, room)
+    image.paste(colour, (place[0] - round(align * mask.width), place[1] - mask.height // 2), mask)
+
+
+@functools.lru_cache(512)
+def _lettering(text: str, size: int, room: int) -> Image.Image:
+    """A mask of one line of text, cut short to fit."""
+    font, text = _font(size), " ".join(text.split())[:200]
+    while font.getlength(text) > room:
+        text = text[:-2] + "…"
+    mask = Image.new("L", (math.ceil(font.getlength(text)) + 1, size + 4))
+    ImageDraw.Draw(mask).text((0, 0), text, 255, font)
+    return mask
+
+
+@functools.cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """That of matplotlib's plots, found without the cost of importing it."""
+    spec = importlib.util.find_spec("matplotlib")
+    folder = Path(spec.origin or "").parent if spec else Path()
+    try:
+        path = folder / "mpl-data/fonts/ttf/DejaVuSans.ttf"
+        return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
+    except OSError:  # a system's package of matplotlib may keep its fonts elsewhere
+        return ImageFont.load_default(size)

@@ -1,0 +1,165 @@
+"""Panel."""
+
+import contextlib
+import importlib.util
+import inspect
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab._checks import check_float, suggestion
+from tsnn_lab._errors import InputError
+from tsnn_lab.training._watcher import Watcher
+from tsnn_lab.widgets._session import TRAINING, Session
+from tsnn_lab.widgets._still import CellPicture, FigurePicture, notebook_shell
+
+if TYPE_CHECKING:
+    from tsnn_lab.widgets._board import Board
+
+_NO_WIDGETS = "For buttons and sliders: pip install ipywidgets, then restart Jupyter."
+
+
+class Panel:
+    """Trains a model in the background and shows it. A model's `explore` makes one.
+
+    The methods do what the buttons and sliders do, and work without them. Those that wait for the
+    picture raise any error that the panel shows.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self._shell = notebook_shell()
+        self._session = Session(model, self._changed)
+        self._board: Board | None = None
+        self._stills: list[CellPicture] = []
+        self._still_frame: Any = None
+        self._figure = FigurePicture()
+        self._shown_in: int | None = None
+        if self._shell is not None and importlib.util.find_spec("ipywidgets"):
+            from tsnn_lab.widgets import _board
+
+            self._board = _board.Board(self._session)
+        self._await(self._session.refresh)
+        self._ipython_display_()
+
+    def start(self) -> None:
+        """Train until the schedule ends, or else begin a new one. It returns at once."""
+        self._session.start()
+
+    def pause(self) -> None:
+        """Stop between two steps. `start`, or the model's `train`, goes on from there."""
+        self._await(self._session.pause)
+
+    def reset(self) -> None:
+        """Go back to untrained weights. The model keeps its own until `start`."""
+        self._await(self._session.reset)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Block until training ends or is paused. False if `timeout` seconds passed first."""
+        timeout = None if timeout is None else check_float("timeout", timeout, zero_allowed=True)
+        rested = self._session.wait(timeout)
+        self._show_figure()
+        if rested and self._session.error is not None:
+            raise self._session.error
+        return rested
+
+    def set(self, control: str, value: Any) -> None:
+        """Move one of `controls`."""
+        self._await(lambda: self._session.set(control, value))
+        if self._board is not None and control in self._board.inputs:
+            self._board.inputs[control].value = self._session.values[control]
+
+    @property
+    def controls(self) -> dict[str, Any]:
+        """The value of each control, by its label."""
+        return dict(self._session.values)
+
+    @property
+    def status(self) -> str:
+        """One of "ready", "training", "paused" and "failed", or how the schedule ended."""
+        return self._session.status
+
+    @property
+    def picture(self) -> NDArray[np.float32]:
+        """What the panel shows, as (height, width, 3) from 0 to 1."""
+        return np.asarray(self._session.frame, np.float32) / np.float32(255)
+
+    def _await(self, request: Callable[[], Future[None]]) -> None:
+        earlier = self._session.error
+        request().result()
+        self._show_figure()
+        if self._session.error not in (None, earlier):
+            raise self._session.error
+
+    def _show_figure(self) -> None:
+        """pyplot belongs to the user's thread, so the session's never does this."""
+        if self._shell is None and self._session.frame is not None:
+            self._figure.show(self._session.frame)
+
+    def _changed(self) -> None:
+        session = self._session
+        if self._board is not None:
+            self._board.update()
+        hidden = self._board is not None and session.status == TRAINING
+        if session.frame is not None and session.frame is not self._still_frame and not hidden:
+            self._still_frame = session.frame
+            for still in self._stills:
+                still.show(session.frame)
+
+    def _ipython_display_(self) -> None:
+        """Once a cell, since `explore` has shown it already."""
+        shell, frame = self._shell, self._session.frame
+        if shell is None or frame is None or shell.execution_count == self._shown_in:
+            return
+        from IPython.display import display
+
+        self._shown_in, name = shell.execution_count, type(self._session.model).__name__
+        if self._board is None:
+            print(_NO_WIDGETS if self._session.has_data else self._session.message)
+        else:
+            view = self._board.box._repr_mimebundle_()
+            display({**view, "text/plain": "Run this cell for the panel's controls."}, raw=True)
+        still = CellPicture(f"<{name} and its training curve>")
+        still.show(frame)
+        self._stills.append(still)
+
+    def __repr__(self) -> str:
+        return f"<Panel: {type(self._session.model).__name__}. {self._session.message}>"
+
+
+def explore(model: Any, data: Any, options: dict[str, Any]) -> Panel:
+    model._pause_panel()
+    if model._fitted is None:
+        _prepare(model, data, options)
+    elif data is not None or options:
+        _check_options(model.train, options, "This model is fitted, so explore goes on as train")
+        model.train(0, data, progress=False, **options)
+    elif model._fitted.data is None:
+        with contextlib.suppress(InputError):  # a sampler may hold its target's Slang source
+            model.train(0, progress=False)
+    return Panel(model)
+
+
+def _prepare(model: Any, data: Any, options: dict[str, Any]) -> None:
+    """Fit, up to the first step."""
+    if data is None:
+        raise InputError(
+            f"This {type(model).__name__} is not fitted. Call fit first, or pass explore the data."
+        )
+    if getattr(model, "target_psnr", None) is not None:
+        raise InputError("target_psnr takes a search over several fits, so call fit first.")
+    fit, arguments = model.fit, (data,)
+    if hasattr(model, "fit_image"):
+        is_pair = isinstance(data, tuple) and len(data) == 2
+        fit, arguments = (fit, data) if is_pair else (model.fit_image, arguments)
+    _check_options(fit, options, "This model is not fitted, so explore begins as fit")
+    fit(*arguments, **options, live=Watcher(progress=False, trains=False))
+
+
+def _check_options(method: Callable[..., Any], options: dict[str, Any], reason: str) -> None:
+    names = list(inspect.signature(method).parameters)[1:]
+    known = [name for name in names if name not in ("y", "data", "progress", "live")]
+    for name in options.keys() - known:
+        raise InputError(f"{reason} does, which takes no {name}=.{suggestion(name, known)}")

@@ -1,0 +1,285 @@
+"""A panel's training and drawing, on a thread of their own.
+
+The thread trains its own copy of the fit. It never changes a fit that the model holds: it gives the
+model a new one, as an interrupted `fit` would leave it. Queries and `save` therefore need no lock.
+"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+from PIL.Image import Image
+
+from tsnn_lab._checks import check_choice
+from tsnn_lab._errors import InputError
+from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.training._loop import Run, outcome_warnings
+from tsnn_lab.training._state import TrainingState
+from tsnn_lab.widgets._budget import Budget
+from tsnn_lab.widgets._controls import Control, Slider
+from tsnn_lab.widgets._frames import draw_frame, view_of
+
+RATE = "learning rate"
+TRAINING, PAUSED, READY, FAILED = "training", "paused", "ready", "failed"
+_RATE_REACH = 100
+_SHARE = 0.2
+_BREATH = 0.001
+"""Seconds between chunks, in which a waiting query can take the device's lock."""
+
+
+class Session:
+    """The public methods return at once, and the thread carries them out in order.
+
+    It calls `changed` when `status`, `message`, `frame` or `controls` have.
+    """
+
+    def __init__(self, model: Any, changed: Callable[[], None]) -> None:
+        self.model = model
+        self.status, self.message = READY, ""
+        self.error: Exception | None = None
+        self.frame: Image | None = None
+        self._changed = changed
+        self._thread = ThreadPoolExecutor(1, "tsnn-lab-panel")
+        self._resting = threading.Event()
+        self._resting.set()
+        self._run: Run | None = None
+        self._adopt(None)
+
+    @property
+    def has_data(self) -> bool:
+        return self._fitted.data is not None
+
+    def start(self) -> Future[None]:
+        if self.model._pause != self._pause_and_wait:
+            self.model._pause_panel()
+        self.model._pause = self._pause_and_wait
+        return self._submit(self._start)
+
+    def pause(self) -> Future[None]:
+        return self._submit(self._stop)
+
+    def reset(self) -> Future[None]:
+        return self._submit(self._reset)
+
+    def set(self, name: str, value: Any) -> Future[None]:
+        """Changes that come faster than frames can be drawn are taken together."""
+        control = self.controls[check_choice("The control", name, self.controls)]
+        self.values[name] = control.checked(value)
+        return self._submit(self._apply_values)
+
+    def refresh(self) -> Future[None]:
+        return self._submit(self._draw)
+
+    def wait(self, timeout: float | None) -> bool:
+        """Whether training came to rest in time."""
+        began = time.monotonic()
+        try:
+            self._thread.submit(lambda: None).result(timeout)
+        except TimeoutError:
+            return False
+        if not self._resting.wait(timeout and max(timeout - (time.monotonic() - began), 0)):
+            return False
+        self._thread.submit(lambda: None).result()  # the last frame
+        return True
+
+    def _pause_and_wait(self) -> None:
+        self.pause().result()
+
+    def _submit(self, job: Callable[[], None]) -> Future[None]:
+        return self._thread.submit(self._carry_out, job)
+
+    # All that follows runs on the thread, once the session is made.
+
+    def _carry_out(self, job: Callable[[], None]) -> None:
+        try:
+            if self._run is None:
+                self._follow_model()
+            job()
+        except Exception as error:
+            # If the fault is the device's, the model keeps the fit that it was last given.
+            with contextlib.suppress(Exception):
+                self._stop()
+            self._run, self.status = None, FAILED
+            self._report(error)
+            self._resting.set()
+            self._changed()
+
+    def _report(self, error: Exception) -> None:
+        self.error, self.message = error, f"{type(error).__name__}: {error}"
+
+    def _model_is_unchanged(self) -> bool:
+        fitted = self.model._fitted
+        return fitted is self._models_fit and fitted.state.step == self._models_step
+
+    def _follow_model(self) -> None:
+        if not self._model_is_unchanged():
+            self._adopt(self._models_fit)
+            self._draw()
+
+    def _adopt(self, former: Fitted[Any] | None) -> None:
+        """Take up the model's fit."""
+        fitted = self._models_fit = self.model._current_fit()
+        self._models_step = fitted.state.step
+        self._rest_at(
+            Fitted(
+                fitted.structure, fitted.plan, fitted.weights, replace(fitted.state), fitted.data
+            )
+        )
+        if (
+            former is None
+            or former.structure is not fitted.structure
+            or former.data is not fitted.data
+        ):
+            self._view, lr = view_of(self.model, self._fitted), fitted.plan.optimizer.lr
+            rate = Slider(RATE, lr, lr / _RATE_REACH, lr * _RATE_REACH, log=True)
+            controls: list[Control] = [rate, *self._view.controls]
+            self.values = {control.name: control.default for control in controls}
+            self.controls = {control.name: control for control in controls}
+            self._applied = dict(self.values)
+            self._initial = None if fitted.state.step else fitted.state.arrays.get("values")
+        self.status, self.error = READY, None
+        self.message = self._prospect() if self.has_data else self._missing_data()
+
+    def _rest_at(self, fitted: Fitted[Any]) -> None:
+        self._fitted = fitted
+        self._shown, self._history = replace(fitted), fitted.state.history
+
+    def _prospect(self) -> str:
+        state, steps = self._fitted.state, self._fitted.plan.steps
+        if state.remaining:
+            return f"There are {state.remaining:,} steps to go."
+        gently = f", at {replace(state, start=1).pace.lr_factor} of the rate" * bool(state.step)
+        return f"Start trains for {steps:,} more steps{gently}. Reset begins afresh."
+
+    def _missing_data(self) -> str:
+        return (
+            f"This model does not hold its data, so it cannot train. Pass it again: "
+            f"explore({self._view.data_argument})."
+        )
+
+    def _start(self) -> None:
+        if self._run is not None:
+            return
+        if not self.has_data:
+            raise InputError(self._missing_data())
+        if not (self._fitted.state.remaining or self._fitted.plan.steps):
+            raise InputError("This model was fitted with steps=0. Set steps, and fit it again.")
+        self._resting.clear()
+        self.status, self.message, self.error = TRAINING, "Training.", None
+        self._changed()
+        self._budget = Budget(_SHARE)
+        self._skipped = self._fitted.state.history.skipped_steps
+        self._begin_run()
+
+    def _begin_run(self) -> None:
+        old, data = self._fitted, self._view.training_data(self._applied)
+        fitted = self._fitted = replace(old, state=replace(old.state), data=data)
+        state, device = fitted.state, get_device(self.model.device)
+        if not state.remaining:
+            state.begin_schedule(fitted.plan.steps, fitted.weights)
+        try:
+            objective = self.model._objective(fitted, device)
+            run = Run(objective, fitted.plan.optimizer, state, state.remaining, fitted.stops_early)
+        except Exception:
+            self._fitted = old
+            raise
+        self._run = run
+        self._set_rate(run)
+        self._submit(lambda: self._advance(run))
+
+    def _set_rate(self, run: Run) -> None:
+        plan, lr = self._fitted.plan, self._applied[RATE]
+        self._fitted.plan = replace(plan, optimizer=replace(plan.optimizer, lr=lr))
+        run.set_learning_rate(lr)
+
+    def _advance(self, run: Run) -> None:
+        if run is not self._run:
+            return
+        run.advance()
+        if not run.active or not self._model_is_unchanged():
+            self._stop()
+            return
+        if self._budget.allows_frame():
+            with run.untimed(), self._budget.frame():
+                self._history = self._publish(run).state.history
+                state = replace(self._fitted.state)
+                self._shown = replace(self._fitted, weights=run.weights(), state=state)
+                self._draw()
+        time.sleep(_BREATH)
+        self._submit(lambda: self._advance(run))
+
+    def _publish(self, run: Run) -> Fitted[Any]:
+        """Give the model what the run has so far, unless something else has changed it."""
+        weights, state = run.checkpoint()
+        fitted = replace(self._fitted, weights=self._fitted.structure.settled(weights), state=state)
+        if self._model_is_unchanged():
+            self._models_fit, self._models_step = replace(fitted, state=replace(state)), state.step
+            self.model._fitted = self._models_fit
+        return fitted
+
+    def _end_run(self, run: Run) -> None:
+        self._run = None
+        try:
+            self._rest_at(self._publish(run))
+        except Exception:
+            self._adopt(self._models_fit)
+            raise
+
+    def _stop(self) -> None:
+        if (run := self._run) is None:
+            return
+        present, paused = run.weights(), run.active
+        self._end_run(run)
+        state = self._fitted.state
+        self.status = PAUSED if paused else state.history.status
+        notes = outcome_warnings(state, False, state.history.skipped_steps - self._skipped)
+        if paused:
+            self._shown.weights = present
+        if state.history.best_step != state.step and not notes:
+            notes = [f"The model has the weights of step {state.history.best_step:,}, the best."]
+        self.message = " ".join([f"{self.status.capitalize()}.", *notes, self._prospect()])
+        self._resting.set()
+        self._draw()
+
+    def _reset(self) -> None:
+        if not self.has_data:
+            raise InputError(self._missing_data())
+        self._stop()
+        old = self._fitted
+        weights = (
+            self._view.initial_weights(old.plan.seed) if self._initial is None else self._initial
+        )
+        self._rest_at(
+            replace(old, weights=weights, state=TrainingState.before(old.plan.steps, weights))
+        )
+        self.status, self.error = READY, None
+        self.message = f"Reset. The model keeps its weights until you start. {self._prospect()}"
+        self._draw()
+
+    def _apply_values(self) -> None:
+        former, self._applied = self._applied, dict(self.values)
+        if (run := self._run) is not None:
+            self._set_rate(run)
+            if self._view.training_data(self._applied) is not self._fitted.data:
+                self._end_run(run)
+                self._begin_run()
+        if {**former, RATE: 0} != {**self._applied, RATE: 0}:
+            self._draw()
+
+    def _draw(self) -> None:
+        fine = self._run is None
+        try:
+            self.frame = draw_frame(
+                self.model, self._view, self._shown, self._history, self._applied, fine
+            )
+        except Exception as error:  # training goes on without its picture
+            self._report(error)
+        else:
+            if self.error is not None and self.status != FAILED:
+                self.error, self.message = None, f"{self.status.capitalize()}."
+        self._changed()

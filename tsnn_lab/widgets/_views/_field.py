@@ -1,0 +1,109 @@
+"""A field as an image, or as a slice through its inputs beside its predictions."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.widgets._controls import Slider, Values
+from tsnn_lab.widgets._tiles import BLUE, GREY, SIDE, Floats, Mark, Tile, bulk, centres, coloured
+from tsnn_lab.widgets._views import _images
+from tsnn_lab.widgets._views._view import View, chosen_columns, column_names
+
+_OUTPUT, _COLOUR, _OTHERS = "output", "colour", "other inputs"
+SHOWN_ROWS = 2000
+_ANY_SIZE = (512, 512)
+
+
+def field_view(model: Any, fitted: Fitted[Any]) -> View:
+    columns = fitted.structure.columns
+    return (ImageView if columns.image_size or columns.corner_aligned else SliceView)(model, fitted)
+
+
+class ImageView(View):
+    data_argument = "image"
+
+    def __init__(self, model: Any, fitted: Fitted[Any]) -> None:
+        super().__init__(model, fitted)
+        structure, size = self.structure, getattr(self.data, "image_size", None)
+        self._size = size or structure.columns.image_size or _ANY_SIZE
+        self._original = self.data.y.reshape(*size[::-1], -1) if size else None
+        outputs = structure.shape.outputs
+        self._offer(_OUTPUT, [_COLOUR] * (outputs in (3, 4)) + list(range(outputs)))
+        self.controls += _images.image_controls(self._size, bool(size))
+        self._range = 0.0, 1.0
+        if self._original is not None:
+            some = structure.targets.unscale(self.data.y[:: len(self.data.y) // 10_000 + 1])
+            if some.min() < -0.01 or some.max() > 1.01:
+                self._range = float(some.min()), float(np.ptp(some)) or 1.0
+
+    def tiles(self, model: Any, values: Values, fine: bool) -> list[Tile]:
+        structure, output = self.structure, values.get(_OUTPUT, 0)
+        rows, columns = window = _images.window(self._size, values, SIDE if fine else SIDE // 2)
+        pixels = np.stack(np.broadcast_arrays(columns, rows), axis=-1)
+        scale, shift = structure.pixel_maps(self._size).T
+        points = structure.inputs.unscale(pixels.reshape(-1, 2) * scale + shift)
+
+        def shown(image: NDArray[Any]) -> NDArray[Any]:
+            chosen = image if output == _COLOUR else image[..., output : output + 1]
+            return np.asarray((chosen - self._range[0]) / self._range[1])
+
+        predicted, original = model.predict(points).reshape(*pixels.shape[:2], -1), None
+        if self._original is not None:
+            original = shown(structure.targets.unscale(self._original[window]))
+        return _images.comparison(original, shown(predicted), "field", values)
+
+
+class SliceView(View):
+    data_argument = "(x, y)"
+
+    def __init__(self, model: Any, fitted: Fitted[Any]) -> None:
+        super().__init__(model, fitted)
+        structure, data = self.structure, self.data
+        self._inputs = column_names(structure.columns.inputs, structure.shape.inputs, "input ")
+        self._outputs = column_names(structure.columns.outputs, structure.shape.outputs, "output ")
+        self._bounds = np.array(structure.config()["bounds"])
+        self._offer(_OUTPUT, self._outputs)
+        self._offer_columns(self._inputs)
+        if len(self._inputs) > 1:
+            self.controls.append(Slider(_OTHERS, 0.5, 0, 1))
+        self._rows = None
+        if data is not None and data.x is not None:
+            x, y = data.x[:SHOWN_ROWS], data.y[:SHOWN_ROWS]
+            self._rows = structure.inputs.unscale(x), structure.targets.unscale(y)
+
+    def tiles(self, model: Any, values: Values, fine: bool) -> list[Tile]:
+        name = values.get(_OUTPUT, self._outputs[0])
+        output, at = self._outputs.index(name), chosen_columns(self._inputs, values)
+        limits, names = self._bounds[at], [self._inputs[i] for i in at]
+
+        def predict(x: NDArray[Any]) -> Floats:
+            return np.asarray(model.predict(x), np.float64).reshape(len(x), -1)[:, output]
+
+        cells = 500 if len(at) == 1 else 192 if fine else 96
+        share = values.get(_OTHERS, 0.5)
+        points = np.tile(self._bounds @ [1 - share, share], (cells ** len(at), 1))
+        points[:, at] = centres(limits, cells)
+        heights = predict(points)
+        seen = np.nan_to_num(heights) if self._rows is None else self._rows[1][:, output]
+        [(low, high)] = span = bulk(seen[:, None])
+        if len(at) == 2:
+            image = coloured((heights.reshape(cells, cells) - low) / (high - low))
+            first = Tile(f"{name}, {low:.3g} to {high:.3g}", image, limits, names)
+        else:
+            marks = [Mark(np.column_stack([points[:, at], heights]), BLUE, 2, label="field")]
+            if self._rows is not None:
+                dots = np.column_stack([self._rows[0][:, at], seen])
+                marks.insert(0, Mark(dots, GREY, opacity=0.35, label="data"))
+            first = Tile(name, None, np.vstack([limits, span]), (names[0], name), marks)
+        if self._rows is None:
+            return [first, Tile("predictions", note="They need the data to be compared with.")]
+        return [first, parity_tile(name, seen, predict(self._rows[0]))]
+
+
+def parity_tile(name: str, targets: NDArray[Any], predictions: NDArray[Any]) -> Tile:
+    limits = bulk(targets[:, None]).repeat(2, axis=0)
+    points = np.column_stack([targets, predictions])
+    marks = [Mark(limits.T, GREY, 1), Mark(points, BLUE, opacity=0.45)]
+    return Tile(name, None, limits, ("target", "predicted"), marks)

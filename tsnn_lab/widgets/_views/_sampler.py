@@ -1,0 +1,174 @@
+"""A sampler's target beside its proposal. The target is never called for a picture."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes.flow._context import Encoded
+from tsnn_lab.recipes.importance._evaluator import Draws
+from tsnn_lab.recipes.importance._places import SPHERE_LABELS, directions_at, limits_of, places_of
+from tsnn_lab.widgets._controls import Values
+from tsnn_lab.widgets._tiles import (
+    BLUE,
+    ORANGE,
+    RATIOS,
+    Floats,
+    Mark,
+    Tile,
+    centres,
+    coloured,
+    histogram,
+)
+from tsnn_lab.widgets._views import _densities
+from tsnn_lab.widgets._views._view import View, chosen_columns, column_names
+
+_SHOW = "show"
+_PROPOSAL, _RATIO, _DRAWS = "proposal", "target / proposal", "draws"
+_KEPT = 60_000
+"""The most evaluations that the target's picture is made from."""
+_GROWTH = 2
+"""That picture is remade when the evaluations have grown by this factor."""
+_NO_TARGET = "The target shows once training has found where it is not zero."
+
+
+class SamplerView(View):
+    def __init__(self, model: Any, fitted: Fitted[Any]) -> None:
+        super().__init__(model, fitted)
+        structure = self.structure
+        names = SPHERE_LABELS if structure.sphere else structure.schema.names
+        self._names = column_names(names, structure.shape.dims, "x")
+        self._offer(_SHOW, (_PROPOSAL, _RATIO, _DRAWS))
+        if len(self._names) > 2:
+            self._offer_columns(self._names)
+        self._evaluations: Draws | None = None
+        self.data_argument = "target" + ", context=..." * bool(structure.shape.context)
+        self._rounds = 0
+        self._limits: Floats | None = None
+        self._targets: dict[tuple[int, ...], Floats] = {}
+
+    def initial_weights(self, seed: int) -> NDArray[np.float32]:
+        structure, rng = self.structure, np.random.default_rng([seed, 0])
+        weights: NDArray[np.float32] = structure.shape.initial_weights(structure.layout, rng)
+        return weights
+
+    def tiles(self, model: Any, values: Values, fine: bool) -> list[Tile]:
+        structure, dims = self.structure, len(self._names)
+        self._take_evaluations(fine)
+        at = chosen_columns(self._names, values) if dims > 2 else list(range(dims))
+        if self._limits is None:
+            places = self._draws(model, 5000)
+            self._limits = limits_of(places, np.ones(len(places)), structure)
+        limits, names = self._limits[at], [self._names[i] for i in at]
+        if self.data is not None and self.data.target.is_image and not structure.sphere:
+            limits = np.array([limits[0], limits[1, ::-1]])  # an image's v runs downwards
+        pointwise = len(at) == dims and not structure.shape.context
+        cells = 48 if not pointwise else 128 if fine or dims == 1 else 64
+        target = self._target(at, limits, cells, pointwise)
+        if pointwise:
+            grid = centres(limits, cells)
+            logs = model.log_prob(directions_at(grid) if structure.sphere else grid)
+            proposal = np.exp(np.minimum(logs, 690)).reshape((cells,) * dims)
+        else:
+            draws = self._draws(model, 40_000 if fine else 12_000)[:, at]
+            proposal = _densities.of_draws(draws, limits, cells)
+        if values[_SHOW] == _DRAWS:
+            draws = self._draws(model, 3000)[:, at]
+            spread = np.random.default_rng(0).random((len(draws), 2 - len(at)))
+            box = np.vstack([limits, [(0, 1)]])[:2]
+            marks = [Mark(np.hstack([draws, spread]), BLUE, opacity=0.4)]
+            second = Tile("3,000 draws from the proposal", None, box, [*names, ""], marks)
+        elif values[_SHOW] == _RATIO:
+            second = _ratio_tile(target, proposal, limits, names)
+        elif len(at) == 2:
+            scale = proposal if target is None else target
+            second = Tile(_PROPOSAL, _densities.heat(proposal, scale), limits, names)
+        else:
+            return [_curves_tile(target, proposal, limits, names[0])]
+        if len(at) == 1:
+            return [_curves_tile(target, proposal, limits, names[0]), second]
+        if target is None:
+            return [Tile("target", note=_NO_TARGET), second]
+        return [Tile("target", _densities.heat(target, target), limits, names), second]
+
+    def _draws(self, model: Any, count: int) -> Floats:
+        """Averaged over the contexts of training; without those, at a typical one."""
+        if not self.structure.shape.context:
+            return places_of(model.sample(count, seed=0), self.structure.sphere)
+        typical = self.structure.context_marginals.centre[None]
+        contexts = typical if self.data is None else self.data.contexts
+        given = Encoded(np.random.default_rng(0).choice(contexts, count))
+        return places_of(model.sample(None, given, seed=0), self.structure.sphere)
+
+    def _take_evaluations(self, fine: bool) -> None:
+        replay = None if self.data is None else self.data.replay
+        if replay is None or replay.rounds < max(self._rounds * (1 if fine else _GROWTH), 1):
+            return
+        if replay.rounds == self._rounds:
+            return
+        stored = replay.stored()
+        if stored.log_weights.max() == -np.inf:
+            return
+        stride = len(stored.points) // _KEPT + 1 | 1  # odd, to keep Sobol points evenly spread
+        if stored.log_weights[::stride].max() == -np.inf:
+            stride = 1
+        self._evaluations = kept = Draws(*(array[::stride] for array in stored))
+        self._rounds, self._targets = replay.rounds, {}
+        places = places_of(kept.points, self.structure.sphere)
+        weights = np.exp(kept.log_weights - kept.log_weights.max())
+        self._limits = limits_of(places, weights, self.structure)
+
+    def _target(self, at: list[int], limits: Floats, cells: int, pointwise: bool) -> Floats | None:
+        """The normalised target's mean over each cell."""
+        kept, key = self._evaluations, (*at, cells)
+        if kept is None or key in self._targets:
+            return self._targets.get(key)
+        places = places_of(kept.points, self.structure.sphere)[:, at]
+        weights = np.exp(kept.log_weights - kept.log_weights.max())
+        if pointwise:
+            densities = np.exp(np.minimum(kept.log_densities + self.structure.log_constant, 600))
+            target = _cell_means(places, weights / weights.mean() * densities, limits, cells)
+        else:
+            if kept.contexts.size:  # each context has an integral of its own
+                group = np.unique(kept.contexts, axis=0, return_inverse=True)[1].ravel()
+                sums = np.maximum(np.bincount(group, weights), 1e-300)
+                weights *= (np.bincount(group) / sums)[group]
+            target = _densities.of_draws(places, limits, cells, weights)
+        self._targets[key] = target
+        return target
+
+
+def _cell_means(places: Floats, values: Floats, limits: Floats, cells: int) -> Floats:
+    """A cell with no point takes the mean of the smallest larger cell that has one."""
+    sums, counts = (histogram(places, limits, cells, weights) for weights in (values, None))
+    return _filled(sums, counts)
+
+
+def _filled(sums: Floats, counts: Floats) -> Floats:
+    if counts.all() or len(counts) == 1:
+        return np.asarray(sums / np.maximum(counts, 1))
+    pairs, within = (len(sums) // 2, 2) * sums.ndim, tuple(range(1, 2 * sums.ndim, 2))
+    coarse = _filled(sums.reshape(pairs).sum(within), counts.reshape(pairs).sum(within))
+    return np.where(
+        counts, sums / np.maximum(counts, 1), np.kron(coarse, np.ones((2,) * sums.ndim))
+    )
+
+
+def _curves_tile(target: Floats | None, proposal: Floats, limits: Floats, name: str) -> Tile:
+    marks = [] if target is None else [_densities.curve(target, limits, ORANGE, "target")]
+    marks.append(_densities.curve(proposal, limits, BLUE, _PROPOSAL))
+    return _densities.curves_tile("target and proposal", marks, limits, (name, "density"))
+
+
+def _ratio_tile(target: Floats | None, proposal: Floats, limits: Floats, names: list[str]) -> Tile:
+    if target is None:
+        return Tile(_RATIO, note=_NO_TARGET)
+    matters = np.maximum(target, proposal) > 1e-3 * np.quantile(target, 0.99)
+    with np.errstate(all="ignore"):
+        ratio = np.where(matters, target / proposal, np.nan)
+        colours = np.log2(ratio) / 4 + 0.5
+    if len(names) == 2:
+        return Tile(f"{_RATIO}: blue ¼, red 4", coloured(colours, RATIOS), limits, names)
+    marks = [_densities.curve(ratio, limits, BLUE)]
+    return Tile(_RATIO, None, np.array([limits[0], (0, 3)]), (names[0], "ratio"), marks)
