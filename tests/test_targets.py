@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
-from test_field_kernels import shaken_field
+from own_slang import ANGLE
+from test_field_kernels import OWN_CASES, shaken_field
 from test_flow_kernels import CASES as FLOWS
 from test_flow_kernels import shaken_flow
 
 import tsnn_lab as tl
 from tsnn_lab import nn
+from tsnn_lab.custom._call import call_kernel
 from tsnn_lab.recipes.importance._blocks import SUMMARIZE
 from tsnn_lab.recipes.radiance._paths import TRACE_PIXELS, TRACE_RECORDS
 from tsnn_lab.recipes.radiance._records import ENCODE_RECORDS
@@ -53,6 +55,11 @@ def every_kernel():
     yield from (texture.kernel(entry, True) for entry in ("train", "decode", "filter"))
     yield from (optimizer_kernel(rule, True) for rule in (nn.Adam(), nn.SGD(), nn.Lion()))
     yield optimizer_kernel(nn.Adam(), True, "publish")
+    yield from (shaken_field("cpu", case)[1].kernel("train", True) for case in OWN_CASES)
+    dims, contexts, settings = FLOWS["own coupling and encoding"]
+    shape = shaken_flow("cpu", dims, contexts, **settings)[0]._fitted.structure.shape
+    yield from (shape.kernel(entry, True) for entry in ("train", "draw"))
+    yield from (call_kernel(ANGLE.source, ANGLE._signature, backward) for backward in (False, True))
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -19,6 +19,7 @@ from tsnn_lab._errors import (
 from tsnn_lab._report import Report
 from tsnn_lab._resources import shader_path
 from tsnn_lab.custom import _magic
+from tsnn_lab.custom._debug import debug
 from tsnn_lab.custom._function import Slang
 from tsnn_lab.io._columns import read_table
 from tsnn_lab.io._image import read_image, tone_map, write_image
@@ -69,6 +70,7 @@ __all__ = [
     "TrainingWarning",
     "compress_textures",
     "datasets",
+    "debug",
     "devices",
     "kernel_stats",
     "load",

@@ -15,7 +15,7 @@ class DeviceError(RuntimeError):
 
 
 class ShaderError(RuntimeError):
-    """A kernel did not compile."""
+    """A kernel did not compile, or debug mode found a fault in it."""
 
 
 class DataWarning(UserWarning):

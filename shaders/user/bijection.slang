@@ -7,9 +7,9 @@ static const int kHeadSize = USER_COUNT + 2;
 Parameters parametersFor(float x, float parameters[kHeadSize])
 {
     let own = Parameters.readFrom(parameters, 0);
-    float given[USER_COUNT + 1] = { x };
-    own.writeTo(given, 1);
-    noteArguments(given);
+    beginCall();
+    noteArgument(x, x);
+    noteArgument(x, own);
     return own;
 }
 

@@ -3,16 +3,19 @@
 //   USER_FUNCTION        Its name. It returns a `Result`, which comes first among the results.
 //   USER_GIVEN, USER_RESULTS   The lengths of the two rows.
 //   USER_PARAMETERS      Calls one of its three arguments for each parameter, with the parameter's
-//                        name, its type and its place in the given row. A network also has a place
-//                        among the results, for its input and then its number of calls.
+//                        name, its type, its scalars' type and its place in the given row. A network
+//                        has its sizes, and also a place among the results: for its input, and
+//                        then its number of calls.
 //   USER_ARGUMENTS       Those names.
 //   USER_DIFFERENTIABLE  Whether the derivative is wanted.
 
-#define IGNORE(name, Type, at)
-#define READ(name, Type, at) let name = Type.readFrom(given, at);
-#define READ_PAIR(name, Type, at) var name = diffPair(Type.readFrom(given, at));
-#define WRITE_SLOPE(name, Type, at) name.d.writeTo(dGiven, at);
+#define IGNORE(name, Type, Scalar, at)
+#define NOTE(name, Type, Scalar, at) noteArgument(Scalar(0), Type.readFrom(given, at));
+#define READ(name, Type, Scalar, at) let name = Type.readFrom(given, at);
+#define READ_PAIR(name, Type, Scalar, at) var name = diffPair(Type.readFrom(given, at));
+#define WRITE_SLOPE(name, Type, Scalar, at) name.d.writeTo(dGiven, at);
 
+#define IGNORE_NET(name, In, Out, at, inputAt)
 #define READ_NET(name, In, Out, at, inputAt) \
     Net<In, Out> name = { {}, Array<float, Out>.readFrom(given, at), 0.0 };
 #define WRITE_NET(name, In, Out, at, inputAt) \
@@ -31,6 +34,14 @@ struct Function : IDifferentiableRowFunction<USER_GIVEN, USER_RESULTS>
 struct Function : IRowFunction<USER_GIVEN, USER_RESULTS>
 #endif
 {
+    static void noteArguments(float given[USER_GIVEN])
+    {
+#if defined(TSNN_CHECKED)
+        beginCall();
+        USER_PARAMETERS(NOTE, NOTE, IGNORE_NET)
+#endif
+    }
+
     static float[USER_RESULTS] run(float given[USER_GIVEN])
     {
         noteArguments(given);

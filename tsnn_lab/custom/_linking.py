@@ -30,7 +30,7 @@ def function_type(source: str, signature: Signature, differentiable: bool) -> st
         else:
             aliases[f"Type{i}"] = kind.slang_type
             use = "VARIABLE" if parameter.differentiable else "CONSTANT"
-            calls.append(f"{use}(argument{i}, Type{i}, {at})")
+            calls.append(f"{use}(argument{i}, Type{i}, {kind.base}, {at})")
     macros = {
         "USER_GIVEN": signature.given_starts[-1],
         "USER_RESULTS": signature.input_starts[-1],

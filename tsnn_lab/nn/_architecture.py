@@ -85,7 +85,7 @@ class Architecture(Network):
 
 
 def _check_calls(source: str, signature: Signature) -> None:
-    """Try the function on random rows: the kernels would silently misread a second or early call."""
+    """Try the function on random rows. Kernels would silently misread a second or early call."""
     given, others = np.random.default_rng(0).random((2, 256, signature.given_starts[-1]), "f4")
     given[::2] = 4 * given[::2] - 2
     device = probing_device()

@@ -77,7 +77,7 @@ def coupling_type(function: Slang) -> tuple[str, int]:
 
 @functools.lru_cache(maxsize=64)
 def check_bijection(function: Slang) -> None:
-    """Try it on some parameters. A flow of anything else gives wrong densities, and no sign of it."""
+    """Try it on some parameters. A flow of anything else would silently give wrong densities."""
     shape, device = function._signature.values[1].shape, probing_device().kind
     parameters = np.random.default_rng(0).normal(size=(32, 1, *shape)).round(2)
     parameters[0] = 0

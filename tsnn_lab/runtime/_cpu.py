@@ -6,10 +6,12 @@ instructions, caches nothing, and can make the whole process flush subnormals.
 
 import contextlib
 import ctypes
+import functools
 import math
 import os
 import platform
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from tsnn_lab._checks import environment_int
 from tsnn_lab._errors import DeviceError
-from tsnn_lab.runtime import _cache, _compiler
+from tsnn_lab.runtime import _cache, _compiler, _faults
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
 from tsnn_lab.runtime._cxx import cxx_toolchain
 from tsnn_lab.runtime._device import (
@@ -61,10 +63,32 @@ class CpuKernel(Kernel):
         self.layout = entry.layout
         self.threads = threads
         self.launch = launch
-        self.function = _load(entry).tsnn_run
+        self.library = _load(entry)
+        self.function = self.library.tsnn_run
 
     def bind(self, arguments: Arguments) -> Launch:
         return CpuLaunch(self).update(arguments)
+
+    def run(self, arguments: Any, groups: int, uneven: bool) -> None:
+        threads = min(groups, self.threads)
+        self.launch(self.function, arguments, groups, groups if uneven else threads, threads)
+
+
+class CheckedKernel(CpuKernel):
+    """After each launch it raises an error for a fault. It warns once of an infinity."""
+
+    def __init__(self, entry: _cache.Entry, launch: Callable[..., None], spec: KernelSpec) -> None:
+        super().__init__(entry, launch, threads=1)
+        self._spec = spec
+        self._has_warned = False
+        self.library.tsnn_take_report.restype = ctypes.c_char_p
+
+    def run(self, arguments: Any, groups: int, uneven: bool) -> None:
+        super().run(arguments, groups, uneven)
+        report = self.library.tsnn_take_report().decode()
+        if report and not (self._has_warned and report.startswith("infinity")):
+            _faults.raise_or_warn(report, self._spec)
+            self._has_warned = True
 
 
 class CpuLaunch(PackedLaunch):
@@ -73,11 +97,7 @@ class CpuLaunch(PackedLaunch):
         self._kernel = kernel
 
     def _run_groups(self, groups: int) -> None:
-        kernel = self._kernel
-        threads = min(groups, kernel.threads)
-        kernel.launch(
-            kernel.function, self._block, groups, groups if self.uneven else threads, threads
-        )
+        self._kernel.run(self._block, groups, self.uneven)
 
 
 class CpuDevice(Device):
@@ -88,7 +108,6 @@ class CpuDevice(Device):
         super().__init__()
         _compiler.slang_library()
         self._toolchain = cxx_toolchain()
-        self._workers: ctypes.CDLL | None = None
         self.threads = thread_count()
         self.name = f"{_processor_name()}, {self.threads} thread{'s' * (self.threads > 1)}"
         self.launch_samples = self.threads << 14
@@ -103,12 +122,34 @@ class CpuDevice(Device):
         return min(self.threads, -(-samples // CPU.group_samples))
 
     def _build(self, specs: Sequence[KernelSpec]) -> list[Kernel]:
-        if self._workers is None:
-            job = _compiler.cxx_job(Path(__file__).with_name("_cpu_workers.cpp"), self._toolchain)
-            [(entry, _)] = _compiler.build([job])
-            self._workers = _load(entry)
         entries = _compiler.build_kernels(self, specs, self._toolchain)
         return [CpuKernel(entry, self._workers.tsnn_launch, self.threads) for entry in entries]
+
+    @functools.cached_property
+    def _workers(self) -> ctypes.CDLL:
+        job = _compiler.cxx_job(Path(__file__).with_name("_cpu_workers.cpp"), self._toolchain)
+        [(entry, _)] = _compiler.build([job])
+        return _load(entry)
+
+
+class CheckedCpuDevice(CpuDevice):
+    """Debug mode's device. It has one thread, so that the first fault is always the same one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.threads = 1
+
+    def _build(self, specs: Sequence[KernelSpec]) -> list[Kernel]:
+        options = self._toolchain.options
+        flags = [*options["compile_flags"], "-O1"]
+        toolchain = replace(
+            self._toolchain, options={**options, "compile_flags": flags, "checked": True}
+        )
+        entries = _compiler.build_kernels(self, specs, toolchain)
+        return [
+            CheckedKernel(entry, self._workers.tsnn_launch, spec)
+            for entry, spec in zip(entries, specs, strict=True)
+        ]
 
 
 def _load(entry: _cache.Entry) -> ctypes.CDLL:

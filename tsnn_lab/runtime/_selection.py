@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tsnn_lab._checks import check_choice
 from tsnn_lab._display import html_table, text_table
 from tsnn_lab._errors import DeviceError, DeviceWarning, warn
-from tsnn_lab.runtime._cpu import CpuDevice
+from tsnn_lab.runtime._cpu import CheckedCpuDevice, CpuDevice
 from tsnn_lab.runtime._cuda import CudaDevice
 from tsnn_lab.runtime._device import Device, NoHardwareError
 from tsnn_lab.runtime._vulkan_probe import vulkan_adapters
@@ -75,6 +75,13 @@ def _choose() -> Device:
         return device
     listed = "".join(f"\n  {kind}: {reason}" for kind, reason in reasons.items())
     raise DeviceError(f"No device works.{listed}")
+
+
+def use_checked_cpu() -> None:
+    """From now on, every `device` setting gives debug mode's device."""
+    with _lock:
+        _automatic[:] = [CheckedCpuDevice()]
+        _opened.update(dict.fromkeys(KINDS, _automatic[0]))
 
 
 def requested_kind(setting: str | None) -> str:

@@ -4,6 +4,10 @@
 #include "cpu_math.h"
 #include "cpu_products.h"
 
+#if defined(TSNN_CHECKED)
+#undef F32_log  // the C library's raises the flags that debug mode reads
+#endif
+
 namespace tsnn {
 
 // Which replica of an Accumulator the running code adds to. The launcher sets it.

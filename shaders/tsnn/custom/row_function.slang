@@ -110,10 +110,19 @@ extension<T : IRowValue, let Length : int> Array<T, Length> : IRowValue
     }
 }
 
-/// In debug mode, keeps the arguments of the call that follows, for the report of a fault in it.
-void noteArguments<let N : int>(float given[N])
+// In debug mode these keep a call's arguments, for the report of a fault in it.
+
+void beginCall()
 {
 #if defined(TSNN_CHECKED)
-    __intrinsic_asm "tsnn::noteArguments($0)";
+    __intrinsic_asm "tsnn::beginCall()";
+#endif
+}
+
+/// `Value` is made of the type of `scalar`.
+void noteArgument<Scalar, Value>(Scalar scalar, __constref Value value)
+{
+#if defined(TSNN_CHECKED)
+    __intrinsic_asm "tsnn::noteArgument<$T0>(*$1)";
 #endif
 }

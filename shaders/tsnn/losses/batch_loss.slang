@@ -24,8 +24,9 @@ float[kLanes] batchLoss<L : ILoss, let N : int>(__constref Batch<N> predictions,
     return losses;
 }
 
-float[kLanes] batchLoss<L : IRowLoss<N>, let N : int>(__constref Batch<N> predictions, __constref Batch<N> targets,
-                                                      out Batch<N> slopes)
+float[kLanes] batchLoss<L, let N : int>(__constref Batch<N> predictions, __constref Batch<N> targets,
+                                        out Batch<N> slopes)
+    where L : IRowLoss<N>
 {
     float losses[kLanes];
     for (int lane = 0; lane < kLanes; lane++)

@@ -9,13 +9,14 @@ from tsnn_lab._checks import Seed, check_flag, check_int, check_size
 from tsnn_lab._errors import DeviceWarning, InputError, warn
 from tsnn_lab._files import PathLike
 from tsnn_lab._report import Report
+from tsnn_lab.custom._function import Slang
 from tsnn_lab.io import _minidxnn, _tcnn
 from tsnn_lab.io._image import as_image
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.io._table import Table
 from tsnn_lab.nn._encodings import Encoding, Identity
 from tsnn_lab.nn._losses import L2, Loss
-from tsnn_lab.nn._mlp import MLP
+from tsnn_lab.nn._mlp import MLP, Network
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.recipes._recipe import Fitted, Plan, Recipe
 from tsnn_lab.recipes.field import _defaults, _inputs, _scaling
@@ -48,9 +49,10 @@ class NeuralField(Recipe[FieldStructure]):
     A setting left as None is chosen from the data; `config` shows what was used.
 
     Args:
-        encoding: A part of `tsnn_lab.nn`. By default a hash grid for up to 3 inputs.
-        network: A `tsnn_lab.nn.MLP`.
-        loss: A part of `tsnn_lab.nn`. By default `L2`.
+        encoding: A part of `tsnn_lab.nn`, or your `Slang`. By default a hash grid for up to 3
+            inputs.
+        network: A `tsnn_lab.nn.MLP` or `Architecture`.
+        loss: A part of `tsnn_lab.nn`, or your `Slang`. By default `L2`.
         optimizer: A part of `tsnn_lab.nn`. By default `Adam` on a cosine schedule.
         bounds: The range of each input that the encoding covers: a pair for each, one pair for
             all, or a dict of pairs by column.
@@ -69,10 +71,10 @@ class NeuralField(Recipe[FieldStructure]):
 
     def __init__(
         self,
-        encoding: Encoding | None = None,
-        network: MLP | None = None,
+        encoding: Encoding | Slang | None = None,
+        network: Network | None = None,
         *,
-        loss: Loss | None = None,
+        loss: Loss | Slang | None = None,
         optimizer: Optimizer | None = None,
         bounds: Any = None,
         scale_targets: bool = True,
@@ -133,6 +135,8 @@ class NeuralField(Recipe[FieldStructure]):
                 f"A MiniDXNN file needs 2 inputs and encoding=Identity(); this field has "
                 f"{shape.inputs} and {shape.encoding!r}."
             )
+        if not isinstance(shape.network, MLP):
+            raise InputError("A MiniDXNN file needs a single MLP, and this field has several.")
         (matrix, biases), *rest = self.layer_weights()
         if size and not structure.columns.corner_aligned:
             # MiniDXNN's u is 0 and 1 at the first and last pixel, where ours is half a pixel in.
@@ -185,11 +189,8 @@ class NeuralField(Recipe[FieldStructure]):
             L2() if self.loss is None else self.loss,
         )
         plan = self._plan(self._seed(), *_defaults.default_training(rows, shape))
-        rescale = (
-            check_flag("scale_targets", self.scale_targets)
-            and shape.network.output_activation == "identity"
-        )
-        targets = _scaling.scale_targets(y, shape.loss._targets if rescale else "fixed")
+        rescale = check_flag("scale_targets", self.scale_targets)
+        targets = _scaling.scale_targets(y, shape.target_freedom if rescale else "fixed")
         structure = FieldStructure(
             shape, _scaling.scale_inputs(x, self.bounds, shape.plan), targets, columns
         )

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from tsnn_lab._checks import Seed, check_choice, check_flag
 from tsnn_lab._errors import InputError
 from tsnn_lab._report import Report
+from tsnn_lab.custom._function import Slang
 from tsnn_lab.io._columns import open_table
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.nn._encodings import ScalarEncoding
@@ -37,10 +38,12 @@ class SplineFlow(Recipe[FlowStructure]):
         layers: The number of coupling layers, up to 64.
         bins: The pieces of each spline, from 2 to 64.
         hidden: The widths of each layer's network, such as `(64, 64)`; each up to 256.
-        coupling: "rational_quadratic", "affine", "piecewise_linear" or "piecewise_quadratic".
+        coupling: "rational_quadratic", "affine", "piecewise_linear", "piecewise_quadratic", or
+            your own increasing function in `Slang`.
         mixing: What comes between couplings: a "permutation", or also a learned "linear" map.
         prior: "normal" or "uniform". Periodic columns always have a uniform prior.
-        encoding: A part of `tsnn_lab.nn` whose features the networks see beside their inputs.
+        encoding: A part of `tsnn_lab.nn`, or your `Slang`, whose features the networks see beside
+            their inputs.
         dequantize: Whether to spread a rounded column's values over their step in training.
         steps: The length of the training schedule.
         batch_size: The rows drawn for each step.
@@ -64,10 +67,10 @@ class SplineFlow(Recipe[FlowStructure]):
         layers: int | None = None,
         bins: int | None = None,
         hidden: tuple[int, ...] | None = None,
-        coupling: str = "rational_quadratic",
+        coupling: str | Slang = "rational_quadratic",
         mixing: str | None = None,
         prior: str = "normal",
-        encoding: ScalarEncoding | None = None,
+        encoding: ScalarEncoding | Slang | None = None,
         dequantize: bool = True,
         steps: int | None = None,
         batch_size: int | None = None,
@@ -151,10 +154,10 @@ class SplineFlow(Recipe[FlowStructure]):
 
     def _shape(self, schema: Schema, support: Support, uniform: bool, rows: float) -> FlowShape:
         circles = int(support.periodic.sum())
-        if self.coupling == "affine" and (uniform or circles):
+        if (self.coupling == "affine" or isinstance(self.coupling, Slang)) and (uniform or circles):
             raise InputError(
-                "An affine coupling cannot reshape a periodic column or a uniform prior. Use a "
-                "spline coupling."
+                "An affine coupling, or one of your own, maps the whole line, so it cannot reshape "
+                "a periodic column or a uniform prior. Use a spline coupling."
             )
         if self.mixing == "linear" and uniform:
             raise InputError(

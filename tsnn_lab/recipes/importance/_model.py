@@ -10,7 +10,7 @@ from tsnn_lab._checks import Seed, check_choice, check_flag, check_int, generato
 from tsnn_lab._environment import EnvironmentMap
 from tsnn_lab._errors import InputError, TrainingWarning, warn
 from tsnn_lab._report import Report
-from tsnn_lab._slang import Slang
+from tsnn_lab.custom._function import Slang
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.nn._encodings import ScalarEncoding
 from tsnn_lab.nn._optimizers import Optimizer
@@ -73,7 +73,7 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         layers: int | None = None,
         bins: int | None = None,
         hidden: tuple[int, ...] | None = None,
-        encoding: ScalarEncoding | None = None,
+        encoding: ScalarEncoding | Slang | None = None,
         steps: int | None = None,
         batch_size: int | None = None,
         lr: float | None = None,

@@ -8,11 +8,12 @@ import numpy as np
 from tsnn_lab._checks import Seed, check_choice, check_float, check_size, draw_key, generator
 from tsnn_lab._errors import InputError
 from tsnn_lab._report import Report
+from tsnn_lab.custom._function import Slang
 from tsnn_lab.io._bounds import resolve_bounds
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.io._table import Table
 from tsnn_lab.nn._losses import Loss
-from tsnn_lab.nn._mlp import MLP
+from tsnn_lab.nn._mlp import Network
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.recipes._online import OnlineTraining
 from tsnn_lab.recipes._recipe import Fitted, Plan, Recipe
@@ -40,9 +41,10 @@ class RadianceCache(Recipe[CacheStructure]):
     It is the method of Mueller et al., "Real-time Neural Radiance Caching for Path Tracing" (2021).
 
     Args:
-        encoding: Of the position: "hash", "frequency", or a part of `tsnn_lab.nn` for 3 columns.
-        network: A `tsnn_lab.nn.MLP`.
-        loss: A part of `tsnn_lab.nn`. By default `RelativeL2Luminance`.
+        encoding: Of the position: "hash", "frequency", or for 3 columns a part of `tsnn_lab.nn`
+            or your `Slang`.
+        network: A `tsnn_lab.nn.MLP` or `Architecture`.
+        loss: A part of `tsnn_lab.nn`, or your `Slang`. By default `RelativeL2Luminance`.
         spread: A path ends in the cache once it has spread over this many times its first area.
         unbiased: The share of training paths that run to their end instead of asking the cache.
         bounds: The region that the cache covers, as three pairs. By default that of the data.
@@ -61,9 +63,9 @@ class RadianceCache(Recipe[CacheStructure]):
     def __init__(
         self,
         encoding: Any = None,
-        network: MLP | None = None,
+        network: Network | None = None,
         *,
-        loss: Loss | None = None,
+        loss: Loss | Slang | None = None,
         spread: float = 0.01,
         unbiased: float = 1 / 16,
         bounds: Any = None,

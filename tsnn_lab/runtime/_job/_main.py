@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from ._checks import with_checks
+from ._checks import with_checks, with_guards
 from ._cxx import run_cxx, with_cheaper_batches, with_cpu_entry
 from ._nvrtc import run_nvrtc
 from ._signatures import signatures
@@ -25,10 +25,12 @@ def main(folder: str) -> None:
     outputs = ["-reflection-json", "reflection.json", "-o", "emitted"]
     code = Compilation(job["slang"], [*job["slang_arguments"], *outputs]).code()
     if job["target"] == "cpp":
-        text = (with_checks if job.get("checked") else with_cheaper_batches)(code.decode())
-        # An index past the end in the user's code reads element 0, and does not end the process.
-        guard = "#define SLANG_ENABLE_BOUND_ZERO_INDEX\n" * bool(job["modules"])
-        run_cxx(job, guard + with_cpu_entry(text, job["entry"]))
+        text = code.decode()
+        if job.get("checked"):
+            text = with_checks(text)
+        else:
+            text = with_cheaper_batches(with_guards(text) if job["modules"] else text)
+        run_cxx(job, with_cpu_entry(text, job["entry"]))
     elif job["target"] == "cuda":
         run_nvrtc(job, code)
     else:

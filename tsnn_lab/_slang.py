@@ -1,5 +1,0 @@
-"""Temporary."""
-
-from tsnn_lab.custom._function import Slang
-
-__all__ = ["Slang"]
