@@ -1,10 +1,12 @@
-"""Runs the demo or the tests in .venv, which it makes on first use.
+"""Runs the demo, the tests or the course in .venv, which it makes on first use.
 
 python3 run.py demo [TABLE [COLUMN ...]] [OPTIONS OF tsnn-lab fit]
 python3 run.py test [PYTEST OPTIONS]
+python3 run.py notebooks [FOLDER] [--no-open]
 python3 run.py install [EXTRA ...]
 """
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -43,12 +45,25 @@ def demo(*arguments: str) -> list[str]:
     return ["fit", table, *chosen, *results, *arguments[len(words) :]]
 
 
+def tsnn_lab(*arguments: str) -> None:
+    """Run the command. Ctrl-C reaches it too, and it needs time to stop what it has started."""
+    process = subprocess.Popen([PYTHON, "-P", "-m", "tsnn_lab", *arguments])
+    while process.returncode is None:
+        with contextlib.suppress(KeyboardInterrupt):
+            process.wait()
+    if process.returncode:
+        sys.exit(process.returncode)
+
+
 def main(command: str = "", *arguments: str) -> None:
     if command == "install":
         install(list(arguments))
     elif command == "demo":
         install([])
-        subprocess.run([PYTHON, "-P", "-m", "tsnn_lab", *demo(*arguments)], check=True)
+        tsnn_lab(*demo(*arguments))
+    elif command == "notebooks":
+        install(["notebook"])
+        tsnn_lab("notebooks", *arguments)
     elif command == "test":
         install(["test"])
         # Idle BLAS threads spin, which starves the other test process.
