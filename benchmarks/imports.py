@@ -1,8 +1,10 @@
 """How long a new process takes to import the package, beside NumPy alone."""
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 
 from report import main
 
@@ -15,17 +17,23 @@ print(time.perf_counter() - wall, time.thread_time() - cpu)
 """
 
 
+def time_imports(module):
+    """Wall and CPU times. A first, untimed run writes the bytecode, as installing would."""
+    command = [sys.executable, "-c", TIMER.format(module)]
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        runs = [subprocess.check_output(command, env=environment) for _ in range(1 + RUNS)]
+    return zip(*(map(float, run.split()) for run in runs[1:]), strict=True)
+
+
 def imports(options):
-    """Medians over new processes, with the bytecode already written."""
     for module in ("numpy", "tsnn_lab"):
-        command = [sys.executable, "-c", TIMER.format(module)]
-        runs = [subprocess.check_output(command).split() for _ in range(1 + RUNS)][1:]
-        wall, cpu = ([float(value) for value in column] for column in zip(*runs, strict=True))
+        wall, cpu = time_imports(module)
         yield {
             "import": module,
-            "wall time, s": statistics.median(wall),
+            "median, s": statistics.median(wall),
             "slowest, s": max(wall),
-            "CPU time, s": statistics.median(cpu),
+            "median CPU time, s": statistics.median(cpu),
         }
 
 
