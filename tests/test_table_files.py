@@ -14,6 +14,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from tsnn_lab import DataWarning, InputError
 from tsnn_lab.io import _text_table
+from tsnn_lab.io._columns import numeric_table
 from tsnn_lab.io._table_file import read_table
 
 CLEAN = "a,b,c\n1.5,-2.25,3\n0.1,1234.5,7\n-7.75,0.001,9\n"
@@ -153,6 +154,7 @@ def test_numbers_come_back_exactly(tmp_path_factory, values, dialect):
         ("2024-01-02 10:00,True,1.5\n", {0: ["2024-01-02 10:00"], 1: ["True"], 2: [1.5]}),
         ("day;v\n01.02.2024;1,5\n", {"day": ["01.02.2024"], "v": [1.5]}),
         ("s,t\na,b\n", {"s": ["a"], "t": ["b"]}),
+        ("v,s\n1.5 mm,a\n2 mm,b\n", {"v": ["1.5 mm", "2 mm"], "s": ["a", "b"]}),
     ],
 )
 def test_columns(read, content, columns):
@@ -210,6 +212,20 @@ def test_a_faulty_column_stays_text_with_its_problem(read, content, label, messa
     assert message in frame.attrs["problems"][label]
     assert [dtype.kind for dtype in frame.dtypes] == ["O", "f"]
     assert len(frame) == 3
+
+
+@pytest.mark.parametrize("first", ["#DIV/0!,c", "about 1.5,a"])
+def test_a_faulty_first_row_is_not_taken_for_the_header(read, first):
+    frame = read(f"v,s\n{first}\n2.5,a\n3.5,b\n")
+    assert list(frame) == ["v", "s"] and "on line 2" in frame.attrs["problems"]["v"]
+
+
+def test_units_in_cells_and_names_in_another_case_are_pointed_out(read):
+    frame = read("LENGTH,MASS\n39.1 mm,3.5\n40 mm,4.5\n")
+    with pytest.warns(DataWarning, match="To use 'LENGTH', take the unit out .* '39.1 mm'"):
+        assert numeric_table(frame, None, "x", []).names == ("MASS",)
+    with pytest.raises(InputError, match="Did you mean 'MASS'"):
+        numeric_table(frame, ["mass"], "x", [])
 
 
 def test_a_stray_cell_in_a_late_block(read, monkeypatch):

@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import re
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from tsnn_lab._checks import suggestion
 from tsnn_lab._errors import DataWarning, InputError, warn
 from tsnn_lab._files import PathLike
 from tsnn_lab.io._table import Names, Table, as_table, frame_names, is_frame
+
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s.,]{1,6}|[$€£]\s?\d[\d.,]*")
 
 
 def read_table(path: PathLike) -> Any:
@@ -51,9 +54,10 @@ def position(key: Any, names: Names, count: int, setting: str) -> int:
             f"{setting} names the column {key!r}, but the data have no names. Use numbers from 0."
         )
     if key not in names:
+        recased = [name for name in names if name.casefold() == str(key).casefold()]
         raise InputError(
             f"{setting} names the column {key!r}, which is not among {list(names)}."
-            f"{suggestion(key, names)}"
+            f"{suggestion(recased[0] if recased else key, names)}"
         )
     return names.index(key)
 
@@ -103,14 +107,24 @@ def numeric_table(x: Any, columns: Any, name: str, used: list[Any]) -> Table:
     ]
     if not all(numeric):
         left_out = [str(label) for label, kept in zip(rest, numeric, strict=True) if not kept]
+        advice = _advice_on_units(rest)
         if not any(numeric):
-            raise InputError(f"{name} has no numeric column; it has {left_out}.")
+            raise InputError(f"{name} has no numeric column; it has {left_out}.{advice}")
         warn(
-            f"Left out the columns {left_out}, which hold no numbers. Choose columns with "
+            f"Left out the columns {left_out}, which hold no numbers.{advice} Choose columns with "
             "columns=[...] to silence this.",
             DataWarning,
         )
     return as_table(_named(rest.loc[:, numeric], x), name)
+
+
+def _advice_on_units(frame: Any) -> str:
+    """A sentence on the first column that starts with a number and its unit, if there is one."""
+    for label, column in frame.head(20).items():
+        for cell in column.dropna().head(1):
+            if isinstance(cell, str) and _WITH_UNIT.fullmatch(cell):
+                return f" To use {label!r}, take the unit out of cells such as {cell!r}."
+    return ""
 
 
 def _named(part: Any, whole: Any) -> Any:

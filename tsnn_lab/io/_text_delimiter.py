@@ -45,6 +45,9 @@ def split_sample(lines: list[Line], path: Path) -> Sample:
     ]
     if not usable:
         return max(samples.values(), key=_regular_text_rows)
+    # Cells such as "39.6 mm" give numbers only at spaces, which then do not split the header alike.
+    if [sample.delimiter for sample in usable] == [SPACES] and not _is_rectangle(usable[0]):
+        return next(filter(_is_rectangle, samples.values()), usable[0])
     single = samples[UNDIVIDED]
     if any("," in row.line for row in single.typical) and _has_decimal_commas(single, usable, path):
         return single
@@ -67,6 +70,11 @@ def _split(lines: list[Line], delimiter: str, path: Path) -> Sample:
     widths = Counter(len(row.cells) for row in numeric)
     width = max(widths, key=lambda width: (widths[width], width), default=0)
     return Sample(delimiter, rows, comments, [row for row in numeric if len(row.cells) == width])
+
+
+def _is_rectangle(sample: Sample) -> bool:
+    widths = {len(row.cells) for row in sample.rows}
+    return len(widths) == 1 and widths != {1}
 
 
 def _merit(sample: Sample) -> tuple[bool, bool]:

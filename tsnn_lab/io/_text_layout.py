@@ -13,6 +13,8 @@ from tsnn_lab.io._text_source import Line, TextFile
 
 _SAMPLE_LINES = 400
 _SAMPLE_CHARACTERS = 100_000
+_FAULTY_NUMBER = re.compile(r"[-+<>~]?\d|#[A-Z/0]+[!?]$")
+"""Such as <0.5, or a spreadsheet's #DIV/0!."""
 _UNIT = re.compile(r"[(\[].*[)\]]|.{0,3}|\S*[/°%^]\S*")
 
 
@@ -101,7 +103,7 @@ def _find_header(
         first = next(row for row in sample.rows if len(row.cells) == width)
         return first, first.cells, [row for row in sample.rows if row.number < first.number]
     labels = [row for row in top if _is_labels(row, sample, numeric, width)]
-    labels = [row for row in labels if not _may_be_faulty_data(_under(row, numeric))] or labels[:1]
+    labels = [row for row in labels if not _may_be_faulty_data(row, sample, numeric)] or labels[:1]
     if labels:
         header = labels[-1]
         if width > 1 and len(labels) > 1 and labels[-2].number == header.number - 1:
@@ -145,9 +147,17 @@ def _is_labels(row: Row, sample: Sample, numeric: list[int], width: int) -> bool
     return all(map(is_whole, numbers)) or 2 * len(numbers) < len(cells)
 
 
-def _may_be_faulty_data(cells: list[str]) -> bool:
-    words = filter(is_word, cells)
-    return any(map(is_number, cells)) or all(re.match(r"[-+<>~]?\d", word) for word in words)
+def _may_be_faulty_data(row: Row, sample: Sample, numeric: list[int]) -> bool:
+    """Whether it has a number or something like one, or repeats a category of the data."""
+    cells = _under(row, numeric)
+    if any(map(is_number, cells)) or all(map(_FAULTY_NUMBER.match, filter(is_word, cells))):
+        return True
+    return any(
+        is_word(cell) and cell == below
+        for other in sample.typical
+        if other.number > row.number
+        for cell, below in zip(row.cells, other.cells, strict=False)
+    )
 
 
 def _is_data(row: Row, sample: Sample, width: int) -> bool:
