@@ -20,7 +20,10 @@ FLOW = (FIXTURES / "flow-v1.tsnn").read_bytes()
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_files_of_every_released_version_give_their_outputs(name, device):
-    model, case = tl.load(FIXTURES / name, device=device), EXPECTED[name]
+    model, case = (
+        tl.load(FIXTURES / name, device=device, trust_code="slang" in name),
+        EXPECTED[name],
+    )
     found = getattr(model.set_params(precision="float32"), case["method"])(*case["arguments"])
     assert relative_error(found, np.array(case["result"])) < 1e-4
     assert model.history.steps == case["steps"]

@@ -26,7 +26,7 @@ def test_an_architecture_learns():
     field, x, _ = own_field()
     y = np.c_[np.cos(3 * x[:, 0]), np.sin(3 * x[:, 0]), 0 * x[:, 0]]
     found = field.set_params(steps=300, scale_targets=True).fit(x, y, progress=False).predict(x)
-    assert ((found * y).sum(axis=1) / np.linalg.norm(found, axis=1)).min() > 0.95
+    assert ((found * y).sum(axis=1) / np.linalg.norm(found, axis=1)).mean() > 0.99
     assert [matrix.shape[0] for matrix, _ in field.layer_weights()] == [16, 4, 1, 20, 16, 3]
 
 

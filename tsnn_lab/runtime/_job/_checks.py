@@ -22,8 +22,12 @@ def with_checks(code: str) -> str:
 
 def _with_vector_bounds(code: str) -> str:
     """Slang's prelude has a hook for the indices of arrays. Vectors and matrices get it too."""
-    getters = r"(_slang_vector_get_element(?:_ptr)?\([^()]*, int index\)\s*\{)"
-    code = re.sub(getters, r"\1 SLANG_BOUND_CHECK_FIXED_ARRAY(index, N);", code)
+
+    def checked(vector: re.Match[str]) -> str:
+        check = f"SLANG_BOUND_CHECK_FIXED_ARRAY(index, {vector[1]});"
+        return re.sub(r"operator\[\]\(size_t index\)[^{]*\{", rf"\g<0> {check}", vector[0])
+
+    code = re.sub(r"^struct Vector<T, (\d)>$.*?^\};$", checked, code, flags=re.M | re.S)
     return code.replace("Vector<T, COLS> rows[ROWS];", "FixedArray<Vector<T, COLS>, ROWS> rows;")
 
 
