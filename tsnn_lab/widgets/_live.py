@@ -16,7 +16,7 @@ from tsnn_lab.widgets._views._view import View
 
 SHARE = 0.07
 """Of the training time. The rest of a tenth is for what cannot be timed here, as cold caches."""
-_LAST_FRAME = 2.5
+LAST_FRAME = 2.5
 """About how many of the others the last, finer frame costs."""
 
 
@@ -27,7 +27,7 @@ class LiveWatcher(Watcher):
         self._updates = notebook_shell() is not None
         text = f"<{type(model).__name__} and its training curve>"
         self._picture = CellPicture(text) if self._updates else FigurePicture()
-        self.budget = Budget(SHARE, _LAST_FRAME)
+        self.budget = Budget(SHARE, LAST_FRAME)
         self._view: View | None = None
         self._failure: Exception | None = None
 

@@ -1,0 +1,142 @@
+"""`live=True`."""
+
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from cells import pretend_notebook, without_curve
+from recipes import RECIPES, Field, Flow, Sampler, Texture, bump
+
+import tsnn_lab as tl
+from tsnn_lab.widgets import _canvas, _live
+from tsnn_lab.widgets._budget import Budget
+from tsnn_lab.widgets._curve import curve_tile
+from tsnn_lab.widgets._views._flow import FlowView
+
+
+@pytest.fixture(params=RECIPES, ids=lambda recipe: recipe.name)
+def recipe(request):
+    return request.param
+
+
+@pytest.fixture
+def outputs(monkeypatch):
+    """Those of a notebook without ipywidgets, in which every chunk of steps gets a frame."""
+    monkeypatch.setitem(sys.modules, "ipywidgets", None)
+    monkeypatch.setattr(Budget, "allows_frame", lambda self: True)
+    return pretend_notebook(monkeypatch).outputs
+
+
+def fit_live(recipe, model):
+    data, options = recipe.data(), {"bounds": [(0, 1)] * 2} if isinstance(recipe, Sampler) else {}
+    arguments = data if isinstance(recipe, Field) else (data,)
+    return model.fit(*arguments, **options, progress=False, live=True)
+
+
+def test_one_output_follows_training_and_changes_nothing(recipe, device, outputs):
+    plain = recipe.fitted(device).train(15, progress=False)
+    assert not outputs
+    watched = fit_live(recipe, recipe.make(device)).train(15, progress=False, live=True)
+    assert len(outputs) == 2
+    for output in outputs:
+        first, second, *_ = pictures = output.pictures
+        assert not np.array_equal(without_curve(first), without_curve(second))
+        assert not np.array_equal(first[:, -300:], pictures[-1][:, -300:])
+    if device == "cpu":
+        assert np.array_equal(watched._fitted.weights, plain._fitted.weights)
+        assert np.array_equal(watched.history.loss, plain.history.loss)
+        assert watched.history.best_step == plain.history.best_step
+
+
+def test_a_picture_never_calls_the_target(device, outputs):
+    counts = []
+    for live in (False, True):
+        rows = []
+        sampler = Sampler().make(device, evals=20_000)
+        sampler.fit(
+            lambda x, rows=rows: rows.append(len(x)) or bump(x),
+            bounds=[(0, 1)] * 2,
+            progress=False,
+            live=live,
+        )
+        counts.append(sum(rows))
+        assert sampler.evals_used == counts[-1] <= 20_000
+    assert counts[0] == counts[1] and len(outputs[0].versions) > 3
+
+
+@pytest.mark.slow
+def test_an_image_comes_to_look_like_its_original(device, outputs):
+    image = Texture().data()
+    tl.NeuralField(steps=100, device=device).fit_image(image, progress=False, live=True)
+    errors = [picture[40:270, 400:640].mean() for picture in outputs[0].pictures]
+    assert errors[-1] < errors[0] / 2
+
+
+@pytest.mark.slow
+def test_a_search_for_a_psnr_shows_the_fit_that_it_keeps(device, outputs):
+    texture = tl.NeuralTexture(target_psnr=25, steps=100, device=device)
+    texture.fit(Texture().data(), progress=False, live=True)
+    [output] = outputs
+    assert np.array_equal(output.pictures[-1], np.round(255 * texture.explore().picture))
+
+
+def test_outside_a_notebook_there_is_one_figure_of_the_result(device):
+    model = fit_live(Flow(), Flow().make(device))
+    [number] = plt.get_fignums()
+    shown = plt.figure(number).axes[0].images[0].get_array()
+    assert np.array_equal(shown, np.round(255 * model.explore().picture))
+
+
+def test_a_picture_that_fails_loses_no_training(device, outputs, monkeypatch):
+    monkeypatch.setattr(FlowView, "tiles", lambda *_: 1 / 0)
+    model = Flow().make(device)
+    with pytest.warns(tl.TrainingWarning, match="picture failed: division by zero"):
+        fit_live(Flow(), model)
+    assert model.history.status == "finished"
+
+
+def test_diverging_weights_are_drawn_too(recipe, device, outputs):
+    with pytest.warns(tl.TrainingWarning) as caught:
+        fit_live(recipe, recipe.make(device, lr=1000, steps=20))
+    assert ["diverged" in str(warning.message) for warning in caught] == [True]
+    assert len(outputs[0].versions) > 2
+
+
+def test_live_must_be_a_flag(device):
+    with pytest.raises(tl.InputError, match="live must be True or False"):
+        Flow().make(device).fit(Flow().data(), live="yes")
+
+
+@pytest.mark.parametrize("cost", [0.001, 0.03, 0.5])
+@pytest.mark.parametrize("growth", [1, 1.01])
+def test_frames_are_spaced_by_their_cost(cost, growth):
+    now, trained = 0.0, 60.0
+    budget = Budget(_live.SHARE, _live.LAST_FRAME, clock=lambda: now)
+    for _ in range(1200):
+        now += trained / 1200
+        if budget.allows_frame():
+            with budget.frame():
+                now += cost
+            cost *= growth
+    assert budget.seconds == pytest.approx(now - trained)
+    assert 0.005 * trained < budget.seconds + _live.LAST_FRAME * cost < 0.08 * trained
+    assert 4 <= budget.frames <= 10 * trained
+
+
+@pytest.mark.parametrize(
+    "loss", [[], [1.0], [np.nan] * 5, [0, 0, 0], [1e30, np.nan, 1e-30], [-3, -4], [1e9, 1e9 + 1]]
+)
+def test_any_curve_can_be_painted(loss):
+    tile = curve_tile(tl.History(loss=np.array(loss, float)), len(loss), 10)
+    frame = np.asarray(_canvas.paint([tile], tile))
+    has_blue = (frame[..., 2].astype(int) - frame[..., 0] > 100).any()
+    assert has_blue == np.isfinite(loss).any()
+
+
+@pytest.mark.parametrize("ends", [(0, 1), (1, 0), (-3e-9, 2e-9), (1e9, 1e9 + 3), (0, 2e6)])
+def test_ticks_say_where_they_are(ends):
+    ticks = _canvas._ticks(np.array(ends, float), log=False, most=5)
+    assert 2 <= len(ticks) <= 6
+    for share, text in ticks:
+        assert (float(text) - ends[0]) / (ends[1] - ends[0]) == pytest.approx(share, abs=1e-3)
