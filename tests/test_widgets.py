@@ -139,7 +139,10 @@ def test_the_learning_rate_acts_and_compiles_nothing(recipe, device, training):
     panel.set(RATE, lr / 50)
     wait_for_more_steps(panel, model)
     assert model.config["lr"] == lr / 50
-    assert (tl.kernel_stats().compiled, tl.kernel_stats().loaded) == (before.compiled, before.loaded)
+    assert (tl.kernel_stats().compiled, tl.kernel_stats().loaded) == (
+        before.compiled,
+        before.loaded,
+    )
     panel.pause()
     moved, set_ = recipe.make(device), recipe.fitted(device, lr=lr / 50)
     panel = unfitted(recipe, moved)

@@ -86,8 +86,9 @@ class Board:
             widget = ipywidgets.FloatLogSlider(min=low, max=high, step=step, **options)
         else:
             span = control.high - control.low
-            digits = math.log10(max(-control.low, control.high, span) / span) + 3
-            options |= {"step": span / _NOTCHES, "readout_format": f".{int(digits)}~g"}
+            decimals = max(2 - math.floor(math.log10(span)), 0)
+            readout = f".{decimals}f" if 1e-3 < span < 1e6 else ".3g"
+            options |= {"step": span / _NOTCHES, "readout_format": readout}
             widget = ipywidgets.FloatSlider(min=control.low, max=control.high, **options)
         widget.observe(lambda change: self._moved(control, change.new), "value")
         return widget
