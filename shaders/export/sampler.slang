@@ -1,0 +1,79 @@
+#include "export/per_thread.slang"
+#include "export/density.slang"
+import tsnn.sampling.sphere;
+
+/// An ImportanceSampler, with its defensive share. Densities on the sphere are per steradian.
+public struct EXPORT_TYPE
+{
+    public static const int kDims = EXPORT_DIMS;
+    public static const int kContext = EXPORT_CONTEXT;
+
+    public StructuredBuffer<float4> weights;
+    public StructuredBuffer<uint> wires;
+    public StructuredBuffer<Marginal> marginals;
+    /// The constant term of the log density, and the defensive share.
+    public StructuredBuffer<float> constants;
+
+#if ON_SPHERE
+    /// The log density of `sample`. `direction` may have any length but zero.
+    public float logProb(float3 direction AND_CONTEXT_PARAMETER)
+    {
+        let place = placeOf(direction);
+        return logDensityAt({ place.x, place.y } AND_CONTEXT);
+    }
+
+    /// The unit direction that the uniform random numbers `u`, from 0 to 1, draw, and its log density.
+    public float3 sample(float2 u AND_CONTEXT_PARAMETER, out float logDensity)
+    {
+        let place = draw({ u.x, u.y } AND_CONTEXT, logDensity);
+        return directionAt(float2(place[0], place[1]));
+    }
+#else
+    /// The log density of `sample`: minus infinity outside the bounds.
+    public float logProb(float x[kDims] AND_CONTEXT_PARAMETER) { return logDensityAt(x AND_CONTEXT); }
+
+    /// The point that the uniform random numbers `u`, from 0 to 1, draw, and its log density.
+    public float[kDims] sample(float u[kDims] AND_CONTEXT_PARAMETER, out float logDensity)
+    {
+        return draw(u AND_CONTEXT, logDensity);
+    }
+#endif
+
+    internal float logDensityAt(float x[kDims] AND_CONTEXT_PARAMETER)
+    {
+        let model = densityOf(weights, wires, marginals);
+        var state = stateOf(model, x AND_CONTEXT);
+        model.mapCoordinates(state);
+        Proposal<FLOW_SIZE, Flow> mixture = { model, constants[1] };
+        mixture.addLogDensity(state);
+        return state.logDet[0] + constants[0];
+    }
+
+    /// `Proposal.draw` for the caller's own random numbers. The first also picks the component.
+    internal float[kDims] draw(float u[kDims] AND_CONTEXT_PARAMETER, out float logDensity)
+    {
+        let model = densityOf(weights, wires, marginals);
+        Proposal<FLOW_SIZE, Flow> mixture = { model, constants[1] };
+        let isBroad = u[0] < mixture.defensive;
+        u[0] = isBroad ? u[0] / mixture.defensive : (u[0] - mixture.defensive) / (1 - mixture.defensive);
+        for (int i = 0; i < kDims; i++)
+        {
+            let unit = clamp(u[i], kUnitMargin, 1 - kUnitMargin);
+            u[i] = isBroad && model.isNormal(i) > 0 ? kBroadScale * log(unit / (1 - unit)) : priorQuantile(model, i, unit);
+        }
+        let start = stateOf(model, u AND_CONTEXT);
+        var state = start;
+        if (!isBroad)
+            model.flow.fromLatent(state, EXPORT_LAYERS);
+        state.logDet = start.logDet;
+        // A target may be singular on its bounds.
+        let limit = kSplineBound * (1 - 2 * kUnitMargin);
+        for (int i = 0; i < kDims; i++)
+            if (model.isNormal(i) == 0)
+                state.point.at[i][0] = clamp(state.point.at[i][0], -limit, limit);
+        mixture.addLogDensity(state);
+        model.unmapCoordinates(state);
+        logDensity = state.logDet[0] + constants[0];
+        return pointOf(state);
+    }
+}
