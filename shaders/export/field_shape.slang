@@ -1,5 +1,6 @@
 // The field that the FIELD_* macros describe.
 
+import recipes.user_code;
 import tsnn.encodings.grid;
 import tsnn.encodings.scalar;
 import tsnn.encodings.spherical_harmonics;

@@ -11,8 +11,8 @@ from tsnn_lab._errors import InputError
 from tsnn_lab._files import PathLike, as_path
 from tsnn_lab._resources import shader_path
 from tsnn_lab.export._contents import contents_of
-from tsnn_lab.export._folder import write_export
-from tsnn_lab.export._module import buffer_file, module_source, type_name
+from tsnn_lab.export._folder import exports_in, write_export
+from tsnn_lab.export._module import buffer_file, module_source, type_name, user_modules
 from tsnn_lab.recipes._recipe import Recipe
 
 _LARGEST_ELEMENT = 16
@@ -25,11 +25,18 @@ def export_slang(model: Recipe[Any], folder: PathLike, name: str | None = None) 
     fitted, target = model._current_fit(), as_path(folder)
     recipe = next(c.__name__ for c in type(model).__mro__ if "_saved_name" in vars(c))
     name = re.sub(r"\B([A-Z])", r"_\1", recipe).lower() if name is None else _check_name(name)
+    for other in exports_in(target):
+        # They would share a type, or files where case is ignored.
+        if other != name and type_name(other).lower() == type_name(name).lower():
+            raise InputError(
+                f"The name {name!r} is too like that of the export {other!r} in {target}."
+            )
     contents = contents_of(fitted.structure, fitted.weights)
     buffers = {buffer: buffer_file(name, buffer) for buffer in contents.buffers}
     files = {
         f"{name}.slang": module_source(name, recipe, contents).encode(),
         **{buffers[buffer]: _buffer_bytes(array) for buffer, array in contents.buffers.items()},
+        **{path: source.encode() for path, source in user_modules(contents).items()},
         **_library(),
     }
     description = {

@@ -5,6 +5,7 @@ only if it is as this export's earlier manifest says, and no other export in the
 """
 
 import contextlib
+import glob
 import hashlib
 import json
 import os
@@ -29,6 +30,12 @@ def write_export(
         _apply(folder, {**changes, name + _MANIFEST_SUFFIX: manifest.encode()})
     except OSError as error:
         raise InputError(f"Cannot export to {folder}: {error.strerror}.") from error
+
+
+def exports_in(folder: Path) -> list[str]:
+    """Their names."""
+    manifests = glob.glob("*" + _MANIFEST_SUFFIX, root_dir=folder)  # unlike Path's, it never raises
+    return sorted(manifest.removesuffix(_MANIFEST_SUFFIX) for manifest in manifests)
 
 
 def _digest(data: bytes) -> str:
@@ -59,10 +66,10 @@ def _changes(
     if earlier is None:
         raise _in_the_way(manifest)
     others = {
-        path: other.name.removesuffix(_MANIFEST_SUFFIX)
-        for other in folder.glob("*" + _MANIFEST_SUFFIX)
-        if other != manifest
-        for path in _listed(other) or ()
+        path: other
+        for other in exports_in(folder)
+        if other != name
+        for path in _listed(folder / (other + _MANIFEST_SUFFIX)) or ()
     }
     changes: dict[str, bytes | None] = {}
     for path in sorted({*files, *earlier}):

@@ -6,6 +6,11 @@ import re
 from tsnn_lab._resources import shader_path
 from tsnn_lab.export._contents import Contents
 
+_OUTSIDE_LIBRARY = re.compile(
+    r'^(#include "(?P<file>(export|recipes|user)/\w+\.slang)"|import recipes\.(?P<module>\w+);)\n+',
+    re.MULTILINE,
+)
+
 
 def type_name(name: str) -> str:
     """`night_sky` gives `NightSkyModel`."""
@@ -33,17 +38,28 @@ def module_source(name: str, recipe: str, contents: Contents) -> str:
         "",
         f"module {name};",
         "",
-        *(f"#define {macro} {value}" for macro, value in macros.items()),
+        *(_private(f"#define {macro} {value}") for macro, value in macros.items()),
         "",
-        _expanded(f"export/{contents.template}.slang"),
+        _expanded(f'#include "export/{contents.template}.slang"\n').rstrip() + "\n",
     ]
     return "\n".join(lines)
 
 
-def _expanded(path: str) -> str:
-    """A file with those that it includes in place.
+def user_modules(contents: Contents) -> dict[str, str]:
+    """The files of the user's own Slang. They are named by content, so exports can share them."""
+    return {f"{name}.slang": _expanded(source) for name, source in contents.kernel.modules}
 
-    Nothing is re-exported, so that the library's names stay out of the user's shader.
-    """
-    source = (shader_path() / path).read_text(encoding="utf-8").replace("__exported ", "")
-    return re.sub(r'^#include "(.+)"\n\n?', lambda m: _expanded(m[1]) + "\n", source, flags=re.M)
+
+def _expanded(source: str) -> str:
+    """The source with the files that it needs from outside the library in place."""
+
+    def included(found: re.Match[str]) -> str:
+        path = found["file"] or f"recipes/{found['module']}.slang"
+        return _expanded(_private((shader_path() / path).read_text(encoding="utf-8"))) + "\n"
+
+    return _OUTSIDE_LIBRARY.sub(included, source)
+
+
+def _private(source: str) -> str:
+    """Nothing is re-exported, so that the library's names stay out of the user's shader."""
+    return source.replace("__exported import", "import")

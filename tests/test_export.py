@@ -1,0 +1,68 @@
+"""Exported models give the model's own answers in a user's shader, run by bare slangpy."""
+
+import numpy as np
+import pytest
+import recipes
+from exports import ROWS, USES, errors_in_shader, run_job, use_flow, write_job
+from support import marked
+from test_flow_kernels import EVERY_BOUND, shaken_flow
+
+LIMIT = 2e-4
+"""Twice the error of float32 against float64, since both sides have it."""
+
+
+@pytest.fixture
+def target(device):
+    if device == "cuda":
+        pytest.skip("slangpy's own CUDA device needs the CUDA toolkit")
+    return device
+
+
+def assert_matches(job, target, uses, folders=None):
+    errors = errors_in_shader(job, target, uses, folders or [job / "out"] * len(uses))
+    assert len(errors) >= 2 * len(uses)
+    assert {what: error for what, error in errors.items() if not error < LIMIT} == {}
+
+
+@pytest.mark.software_gpu
+def test_exports_from_two_folders_run_in_one_shader(target, tmp_path):
+    uses = {name: USES[name]() for name in ("field", "photo")}
+    assert_matches(tmp_path, target, uses, [tmp_path / "one", tmp_path / "twö's folder"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", marked(USES, software_gpu=["table", "night_sky", "room", "own_networks"])
+)
+def test_an_export_matches_its_model(target, name, tmp_path):
+    assert_matches(tmp_path, target, {name: USES[name]()})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("names", [("curve", "table", "box"), ("own_parts", "own_networks")])
+def test_exports_of_one_kind_share_a_folder_and_a_shader(target, names, tmp_path):
+    assert_matches(tmp_path, target, {name: USES[name]() for name in names})
+
+
+@pytest.mark.slow
+def test_a_flow_has_no_density_outside_and_draws_inside_at_the_extremes(target, tmp_path):
+    flow, x, context = shaken_flow("cpu", 5, 1, **EVERY_BOUND)
+    use = use_flow(flow, x, context[:ROWS])
+    _, x, u, _ = use.inputs
+    x[0, 1], x[1, 4], u[0], u[1] = -2.5, np.nan, 0, 1
+    write_job(tmp_path, {"flow": use}, [tmp_path / "out"])
+    found = run_job(tmp_path, target, [tmp_path / "out"])
+    assert found[0, 0] == -np.inf and np.isnan(found[1, 0])
+    drawn, (low, high) = found[:, -6:-1], flow.support.T
+    assert np.isfinite(found[:, -6:]).all() and (drawn >= low).all() and (drawn <= high).all()
+
+
+def test_the_newest_weights_of_online_training_are_exported(tmp_path):
+    recipe = recipes.Field()
+    field = recipe.fitted("cpu")
+    before = field.export_slang(tmp_path).read_text()
+    old = np.fromfile(tmp_path / "neural_field.weights.bin", "<f4")
+    field.train_step(*recipe.data(256))
+    assert field.export_slang(tmp_path).read_text() == before, "only the buffers should change"
+    new = np.fromfile(tmp_path / "neural_field.weights.bin", "<f4")
+    assert new[0] == field.layer_weights()[0][0][0, 0] != old[0]
