@@ -19,3 +19,13 @@ def test_an_import_pulls_in_no_heavy_or_optional_package(module):
         print(*(name for name in packages() - before if not name.startswith("_")))
     """)
     assert imported == "tsnn_lab"
+
+
+def test_masked_values_are_missing_although_their_module_comes_late():
+    found = run_python("""
+        from tsnn_lab.io._table import real_array
+        import numpy as np
+
+        print(real_array(np.ma.masked_equal([1, 2], 2), "x").tolist())
+    """)
+    assert found == "[1.0, nan]"

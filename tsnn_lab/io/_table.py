@@ -40,7 +40,8 @@ def row_chunks(rows: int, columns: int) -> Iterator[slice]:
 
 def real_array(x: Any, name: str) -> NDArray[Any]:
     """`x` as an array of real numbers, without a copy if it is one."""
-    if np.ma.isMaskedArray(x):
+    # numpy.ma is slow to import, and there is no masked array until someone has done so.
+    if "numpy.ma" in sys.modules and np.ma.isMaskedArray(x):
         x = np.ma.filled(x.astype(np.float64), np.nan)
     try:
         array = np.asarray(x)
