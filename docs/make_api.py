@@ -76,6 +76,7 @@ def field_notes(owner):
         field.target.id: note.value.value
         for field, note in itertools.pairwise(body)
         if isinstance(field, ast.AnnAssign)
+        and not field.target.id.startswith("_")
         and isinstance(note, ast.Expr)
         and isinstance(note.value, ast.Constant)
     }
