@@ -17,6 +17,7 @@ from test_texture_kernels import shaken_texture
 
 import tsnn_lab as tl
 from tsnn_lab._checks import draw_key, generator
+from tsnn_lab.runtime._device import KernelSpec
 
 ROWS = 200
 
@@ -247,6 +248,17 @@ USES = {
     "wrapped": lambda: use_texture(shaken_texture("cpu", wrap=True)[0]),
 }
 
+EVERY_KIND = (
+    "field",
+    "table",
+    "open",
+    "night_sky",
+    "wrapped",
+    "room",
+    "own_networks",
+    "own_coupling",
+)
+
 
 def write_job(job, uses, folders):
     """Export the uses into their folders, and write one shader that calls them all."""
@@ -281,3 +293,10 @@ def errors_in_shader(job, device, uses, folders):
             wanted = columns([expected]).T
             errors[name, what] = max(relative_error(next(found), column) for column in wanted)
     return errors
+
+
+def export_kernel(job, name):
+    """The shader of one use, for the package's own compiler."""
+    write_job(job, {name: USES[name]()}, [job / "out"])
+    modules = tuple((path.stem, path.read_text()) for path in sorted(job.glob("out/*.slang")))
+    return KernelSpec(str(job / "shader.slang"), "run", modules=modules)

@@ -3,9 +3,23 @@
 import numpy as np
 import pytest
 import recipes
-from exports import ROWS, USES, errors_in_shader, run_job, use_flow, write_job
+from exports import (
+    EVERY_KIND,
+    ROWS,
+    USES,
+    errors_in_shader,
+    export_kernel,
+    run_job,
+    use_flow,
+    write_job,
+)
 from support import marked
 from test_flow_kernels import EVERY_BOUND, shaken_flow
+
+import tsnn_lab as tl
+from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
+from tsnn_lab.runtime._device import MMA
+from tsnn_lab.runtime._nvrtc import nvrtc_toolchain
 
 LIMIT = 2e-4
 """Twice the error of float32 against float64, since both sides have it."""
@@ -55,6 +69,24 @@ def test_a_flow_has_no_density_outside_and_draws_inside_at_the_extremes(target, 
     assert found[0, 0] == -np.inf and np.isnan(found[1, 0])
     drawn, (low, high) = found[:, -6:-1], flow.support.T
     assert np.isfinite(found[:, -6:]).all() and (drawn >= low).all() and (drawn <= high).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", EVERY_KIND)
+def test_an_export_compiles_for_other_targets_without_barriers(name, tmp_path):
+    kernel = export_kernel(tmp_path, name)
+    toolchains = [Toolchain("hlsl", "", {}), Toolchain("metal", "", {}), nvrtc_toolchain(75, 99)]
+    results = build([kernel_job(kernel, toolchain) for toolchain in toolchains])
+    hlsl, *others = (entry.binary.read_bytes() for entry, _ in results)
+    assert b"void run(" in hlsl and all(len(code) > 500 for code in others)
+    assert not any(word in hlsl for word in (b"groupshared", b"Barrier", b"Wave"))
+
+
+@pytest.mark.slow
+def test_an_export_refuses_a_back_end_that_needs_the_whole_group(tmp_path):
+    kernel = export_kernel(tmp_path, "field").for_backend(MMA, True)
+    with pytest.raises(tl.ShaderError, match="needs the portable back end"):
+        build([kernel_job(kernel, Toolchain("hlsl", "", {}))])
 
 
 def test_the_newest_weights_of_online_training_are_exported(tmp_path):

@@ -52,7 +52,7 @@ network = {"network": {"weights": {"values": values}, "gradients": gradients, "o
 moments = {name: zeros(count) for name in ("firstMoments", "secondMoments", "anchors", "average")}
 state = {"state": {"values": values, "gradients": gradients, "count": count, **moments}}
 
-initialize.dispatch([1, 1, 1], vars=state)
+initialize.dispatch([1, 1, 1], vars=state, seed=0)
 for step in range(1, options.steps + 1):
     rate = 0.02 * (1 - (step - 1) / options.steps)
     train.dispatch([BATCH_SIZE // lanes, 1, 1], vars=network, step=step)

@@ -40,11 +40,11 @@ void describe(uniform RWStructuredBuffer<uint> sizes)
 }
 
 /// Fills one layer's matrix and moves `offset` to the next. Biases and padding stay zero.
-void randomize<let In : int, let Out : int>(inout uint offset)
+void randomize<let In : int, let Out : int>(uint seed, inout uint offset)
 {
     for (uint i = 0; i < In * Out; i++)
     {
-        let draw = 2 * toUnitInterval(randomWords(uint2(1, offset), i, 0).w) - 1;
+        let draw = 2 * toUnitInterval(randomWords(uint2(1, seed), offset + i, 0).w) - 1;
         state.values[offset + DenseLayout<In, Out, true>.index(i / In, i % In)] = draw * sqrt(3.0 / In);
     }
     offset += DenseLayout<In, Out, true>.kSize;
@@ -52,12 +52,12 @@ void randomize<let In : int, let Out : int>(inout uint offset)
 
 [shader("compute")]
 [numthreads(1, 1, 1)]
-void initialize()
+void initialize(uniform uint seed)
 {
     uint offset = 0;
-    randomize<16, 32>(offset);
-    randomize<32, 32>(offset);
-    randomize<32, 3>(offset);
+    randomize<16, 32>(seed, offset);
+    randomize<32, 32>(seed, offset);
+    randomize<32, 3>(seed, offset);
 }
 
 /// Adds up the gradient over random places. Threads work as a group here: none may leave early.
