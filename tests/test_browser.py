@@ -18,7 +18,7 @@ from support import ROOT, TESTS
 
 pytestmark = pytest.mark.slow
 
-PATIENCE = 300
+PATIENCE = 100
 """Seconds for anything, which may include compiling."""
 QUIET_BROWSER = [
     "--disable-gpu",
@@ -122,21 +122,29 @@ class Notebook:
 
     def open(self):
         self.page.goto(f"{self._address}/doc/tree/{self.path.name}?token={self._token}")
-        self.page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
+        self.page.locator("#jp-main-statusbar").get_by_text("| Idle").wait_for()
 
     def cell(self, index):
         return self.page.locator(".jp-CodeCell").nth(index)
 
     def run(self, index, wait=True):
-        self.cell(index).locator(".cm-content").click()
-        self.page.keyboard.press("Control+Enter")
+        def begins():  # JupyterLab drops the request if its kernel is still connecting
+            self.cell(index).locator(".cm-content").click()
+            self.page.keyboard.press("Control+Enter")
+            time.sleep(1)
+            return self.prompt(index)
+
+        until(begins, "the cell to begin")
         if wait:
             until(lambda: self.has_run(index), "the cell")
             errors = self.cell(index).locator("[data-mime-type$='.error']").all_inner_texts()
             assert not errors
 
     def has_run(self, index):
-        return self.cell(index).locator(".jp-InputPrompt").inner_text().strip("[]: ").isdigit()
+        return self.prompt(index).isdigit()
+
+    def prompt(self, index):
+        return self.cell(index).locator(".jp-InputPrompt").inner_text().strip("[]: ")
 
     def images(self, index=0):
         return self.cell(index).locator(".jp-OutputArea img:visible")

@@ -1,8 +1,10 @@
 """`explore` and its panel. tests/test_browser.py presses the real buttons."""
 
+import gc
 import pickle
 import sys
 import threading
+import weakref
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -81,7 +83,7 @@ def unfitted(recipe, model):
 
 def finish(panel):
     panel.start()
-    assert panel.wait(300) and panel.status == "finished"
+    assert panel.wait(300) and panel.status == "finished" and panel.wait(0)
 
 
 def other_value(control):
@@ -224,6 +226,7 @@ def test_the_cell_is_free_while_the_target_is_slow(device):
     model = Sampler().make(device)
     panel = model.explore(slow, bounds=[(0, 1)] * 2)
     panel.start()
+    assert panel.status == "training"
     assert called.wait(300) and not panel.wait(0)
     assert model.sample(5).shape == (5, 2)
     release.set()
@@ -264,8 +267,9 @@ def test_a_loaded_model_says_what_it_needs(recipe, device, notebook, tmp_path):
     panel = loaded.explore()
     assert "Pass it again: explore(" in panel._board.message.value
     assert panel._board.buttons["Start"].disabled and panel.picture.std() > 0.01
-    with pytest.raises(tl.InputError, match="Pass it again"):
-        panel.reset()
+    for button in (panel.start, panel.reset):
+        with pytest.raises(tl.InputError, match="Pass it again"):
+            button()
     before = recipe.query(loaded)
     panel = loaded.explore(recipe.data())
     assert np.array_equal(recipe.query(loaded), before)
@@ -311,6 +315,18 @@ def test_the_widgets_drive_the_panel_and_a_still_picture_follows(device, noteboo
     notebook.execution_count += 1
     panel._ipython_display_()
     assert len(notebook.outputs) == 4
+
+
+def test_a_closed_panel_lets_its_model_go(device, notebook):
+    model = Flow().fitted(device)
+    panel, alive = model.explore(), weakref.ref(model)
+    panel.start()
+    panel.close()
+    assert panel.wait(300) and panel.status == "paused"
+    panel._session._thread.shutdown()  # its last job has then been let go of
+    del model, panel
+    gc.collect()
+    assert alive() is None
 
 
 def test_without_ipywidgets_the_picture_still_follows(device, notebook, monkeypatch, capsys):

@@ -13,7 +13,9 @@ from tsnn_lab.widgets._session import TRAINING, Session
 _CLASS = "tsnn-panel"
 _STYLE = f"""<style>
 .jp-OutputArea-child:has(.{_CLASS}) + .jp-OutputArea-child:has(img) {{ display: none; }}
-.{_CLASS} .widget-label {{ overflow: hidden; text-overflow: ellipsis; }}
+.{_CLASS} .widget-label {{
+    white-space: normal; line-height: 14px; align-self: center; height: auto;
+}}
 </style>"""
 """The still picture follows the panel. It is hidden only for as long as the panel works."""
 _WIDTH = "1002px"
@@ -67,6 +69,12 @@ class Board:
         if session.frame is not None and session.frame is not self._frame:
             self._frame = session.frame
             self.image.value = to_png(session.frame)
+
+    def close(self) -> None:
+        widgets = [self.box]
+        for widget in widgets:
+            widgets += getattr(widget, "children", ())
+            widget.close()
 
     def _input(self, control: Control) -> Any:
         options: dict[str, Any] = {

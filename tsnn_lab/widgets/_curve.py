@@ -32,7 +32,9 @@ def curve_tile(history: History, step: int, end: int) -> Tile:
             points[:, 1] = np.log10(np.maximum(points[:, 1], 1e-300))
     low, high = values.min(), values.max() if log else np.quantile(values, 0.97)
     span = high - low or max(abs(high), 1.0)
-    limits = np.array([(first, max(end, step)), (low - 0.05 * span, high + 0.25 * span)])
+    # The axis grows in jumps, so that the start of a long schedule is not a sliver.
+    last = min(max(end, step), first + 2 ** history.steps.bit_length())
+    limits = np.array([(first, last), (low - 0.05 * span, high + 0.25 * span)])
     marks = [
         Mark(points, colour, 1.5 * (len(points) > 1), label=label)
         for (_, colour, points), label in zip(curves, labels, strict=True)

@@ -37,6 +37,7 @@ class Panel:
         self._still_frame: Any = None
         self._figure = FigurePicture()
         self._shown_in: int | None = None
+        self._starting: Future[None] | None = None
         if self._shell is not None and importlib.util.find_spec("ipywidgets"):
             from tsnn_lab.widgets import _board
 
@@ -46,7 +47,8 @@ class Panel:
 
     def start(self) -> None:
         """Train until the schedule ends, or else begin a new one. It returns at once."""
-        self._session.start()
+        self._session.require_data()
+        self._starting = self._session.start()
 
     def pause(self) -> None:
         """Stop between two steps. `start`, or the model's `train`, goes on from there."""
@@ -71,6 +73,13 @@ class Panel:
         if self._board is not None and control in self._board.inputs:
             self._board.inputs[control].value = self._session.values[control]
 
+    def close(self) -> None:
+        """Pause, and remove the widgets, which otherwise keep the model alive."""
+        self.pause()
+        board, self._board = self._board, None
+        if board is not None:
+            board.close()
+
     @property
     def controls(self) -> dict[str, Any]:
         """The value of each control, by its label."""
@@ -79,7 +88,8 @@ class Panel:
     @property
     def status(self) -> str:
         """One of "ready", "training", "paused" and "failed", or how the schedule ended."""
-        return self._session.status
+        starting = self._starting is not None and not self._starting.done()
+        return TRAINING if starting else self._session.status
 
     @property
     def picture(self) -> NDArray[np.float32]:
@@ -99,10 +109,10 @@ class Panel:
             self._figure.show(self._session.frame)
 
     def _changed(self) -> None:
-        session = self._session
-        if self._board is not None:
-            self._board.update()
-        hidden = self._board is not None and session.status == TRAINING
+        session, board = self._session, self._board
+        if board is not None:
+            board.update()
+        hidden = board is not None and session.status == TRAINING
         if session.frame is not None and session.frame is not self._still_frame and not hidden:
             self._still_frame = session.frame
             for still in self._stills:
@@ -117,7 +127,10 @@ class Panel:
 
         self._shown_in, name = shell.execution_count, type(self._session.model).__name__
         if self._board is None:
-            print(_NO_WIDGETS if self._session.has_data else self._session.message)
+            if not self._session.has_data:
+                print(self._session.message)
+            elif not importlib.util.find_spec("ipywidgets"):
+                print(_NO_WIDGETS)
         else:
             view = self._board.box._repr_mimebundle_()
             display({**view, "text/plain": "Run this cell for the panel's controls."}, raw=True)

@@ -45,14 +45,19 @@ class Session:
         self.frame: Image | None = None
         self._changed = changed
         self._thread = ThreadPoolExecutor(1, "tsnn-lab-panel")
-        self._resting = threading.Event()
-        self._resting.set()
+        self._queue = threading.Condition()
+        self._jobs = 0
+        """Those not yet done. Each chunk of training queues the next, so 0 means rest."""
         self._run: Run | None = None
         self._adopt(None)
 
     @property
     def has_data(self) -> bool:
         return self._fitted.data is not None
+
+    def require_data(self) -> None:
+        if not self.has_data and self.model._fitted.data is None:
+            raise InputError(self._missing_data())
 
     def start(self) -> Future[None]:
         if self.model._pause != self._pause_and_wait:
@@ -77,21 +82,17 @@ class Session:
 
     def wait(self, timeout: float | None) -> bool:
         """Whether training came to rest in time."""
-        began = time.monotonic()
-        try:
-            self._thread.submit(lambda: None).result(timeout)
-        except TimeoutError:
-            return False
-        if not self._resting.wait(timeout and max(timeout - (time.monotonic() - began), 0)):
-            return False
-        self._thread.submit(lambda: None).result()  # the last frame
-        return True
+        with self._queue:
+            return self._queue.wait_for(lambda: not self._jobs, timeout)
 
     def _pause_and_wait(self) -> None:
         self.pause().result()
 
     def _submit(self, job: Callable[[], None]) -> Future[None]:
-        return self._thread.submit(self._carry_out, job)
+        with self._queue:
+            future = self._thread.submit(self._carry_out, job)
+            self._jobs += 1
+        return future
 
     # All that follows runs on the thread, once the session is made.
 
@@ -106,8 +107,11 @@ class Session:
                 self._stop()
             self._run, self.status = None, FAILED
             self._report(error)
-            self._resting.set()
             self._changed()
+        finally:
+            with self._queue:
+                self._jobs -= 1
+                self._queue.notify_all()
 
     def _report(self, error: Exception) -> None:
         self.error, self.message = error, f"{type(error).__name__}: {error}"
@@ -165,11 +169,9 @@ class Session:
     def _start(self) -> None:
         if self._run is not None:
             return
-        if not self.has_data:
-            raise InputError(self._missing_data())
+        self.require_data()
         if not (self._fitted.state.remaining or self._fitted.plan.steps):
             raise InputError("This model was fitted with steps=0. Set steps, and fit it again.")
-        self._resting.clear()
         self.status, self.message, self.error = TRAINING, "Training.", None
         self._changed()
         self._budget = Budget(_SHARE)
@@ -243,12 +245,10 @@ class Session:
         if state.history.best_step != state.step and not notes:
             notes = [f"The model has the weights of step {state.history.best_step:,}, the best."]
         self.message = " ".join([f"{self.status.capitalize()}.", *notes, self._prospect()])
-        self._resting.set()
         self._draw()
 
     def _reset(self) -> None:
-        if not self.has_data:
-            raise InputError(self._missing_data())
+        self.require_data()
         self._stop()
         old = self._fitted
         weights = (

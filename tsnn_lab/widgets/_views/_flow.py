@@ -13,7 +13,7 @@ from tsnn_lab.widgets._views import _densities
 from tsnn_lab.widgets._views._view import View, chosen_columns, column_names
 
 _LAYER, _DENSITY = "layer", "density"
-_NEAR_SHARE, _LEAST_NEAR = 0.05, 100
+_NEAR_SHARE, _LEAST_NEAR = 0.05, 40
 """The rows that are shown as being near a numeric context."""
 _DOTS = 4000
 _GRID_LINES, _LINE_POINTS = 13, 120
