@@ -10,7 +10,10 @@ from report import main, seconds
 
 import tsnn_lab as tl
 
-REPEATS = 3
+REPEATS = 2
+PROBE_STEPS = 100
+PROCESSOR_SECONDS = 10
+"""The length of each fit, over all cores. In a longer one the last frame counts for less."""
 
 
 def two_peaks(x):
@@ -29,39 +32,52 @@ def problems():
     }
 
 
-def measure(name, device, repeats):
+def measure(name, device):
     """Runs in the kernel, and prints a row."""
     from tsnn_lab.widgets._live import LiveWatcher
 
-    watching = []
+    watching, watchers = [], []
 
     def timed(method):
-        return lambda *arguments: watching.append(seconds(method, *arguments))
+        def call(watcher, *arguments):
+            watchers.append(watcher)
+            watching.append(seconds(method, watcher, *arguments))
+
+        return call
 
     LiveWatcher.update, LiveWatcher.finish = timed(LiveWatcher.update), timed(LiveWatcher.finish)
     recipe, method, arguments = problems()[name]
-    fit = getattr(recipe(device=device), method)
-    fit(*arguments, progress=False, live=True)  # compiles
-    plain, live, shares = [], [], []
-    for _ in range(repeats):
+    model = recipe(device=device, steps=10)
+
+    def processor_seconds(live):
         began = time.process_time()
-        fit(*arguments, progress=False)
-        plain.append((between := time.process_time()) - began)
+        getattr(model, method)(*arguments, progress=False, live=live)
+        return time.process_time() - began
+
+    processor_seconds(live=True)  # compiles
+    short = processor_seconds(live=False)
+    model.set_params(steps=10 + PROBE_STEPS)
+    a_step = max(processor_seconds(live=False) - short, 1e-3) / PROBE_STEPS
+    model.set_params(steps=round(PROCESSOR_SECONDS / a_step))
+    plain, live, shares = [], [], []
+    for _ in range(REPEATS):
+        plain.append(processor_seconds(live=False))
         watching.clear()
-        model = fit(*arguments, progress=False, live=True)
-        live.append(time.process_time() - between)
+        live.append(processor_seconds(live=True))
         shares.append(sum(watching) / model.history.seconds)
     row = {
+        "steps": model.history.steps,
         "training, s": model.history.seconds,
-        "drawing, %": 100 * np.median(shares),
+        "frames": watchers[-1].budget.frames,
+        "drawing, %": 100 * np.mean(shares),
         "at worst, %": 100 * max(shares),
-        "more processor time, %": 100 * (min(live) / min(plain) - 1),
+        "more processor time, %": 100 * (sum(live) / sum(plain) - 1),
     }
     print(json.dumps(row))
 
 
 def overhead(options):
-    """Default settings. Drawing is all the time outside training, sending the frames included."""
+    """Drawing is all the time outside training, sending the frames included."""
     from jupyter_client.manager import run_kernel
 
     paths = [str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")]
@@ -70,14 +86,13 @@ def overhead(options):
         messages = []
         with run_kernel(env=environment) as kernel:
             reply = kernel.execute_interactive(
-                f"import live; live.measure({name!r}, {options.device!r}, {REPEATS})",
+                f"import live; live.measure({name!r}, {options.device!r})",
                 output_hook=messages.append,
             )["content"]
         if reply["status"] != "ok":
             raise RuntimeError("\n".join(reply["traceback"]))
-        frames = sum(message["msg_type"].endswith("display_data") for message in messages)
         printed = [m["content"]["text"] for m in messages if m["content"].get("name") == "stdout"]
-        yield {"recipe": name, "frames": frames // (REPEATS + 1), **json.loads("".join(printed))}
+        yield {"recipe": name, **json.loads("".join(printed))}
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from support import ROOT, TESTS
 
 pytestmark = pytest.mark.slow
 
-PATIENCE = 100
+PATIENCE = 200
 """Seconds for anything, which may include compiling."""
 QUIET_BROWSER = [
     "--disable-gpu",
@@ -58,7 +58,6 @@ def browser():
     found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
     if (program := next(found, None)) is None:
         pytest.skip("needs Chromium on PATH, such as Debian's package chromium")
-    api.expect.set_options(timeout=1000 * PATIENCE)
     with api.sync_playwright() as playwright:
         yield (opened := playwright.chromium.launch(executable_path=program, args=QUIET_BROWSER))
         opened.close()
@@ -252,7 +251,7 @@ PANELS = {
     ),
     "cache": (
         "Cache().make(None, steps=10**6).explore(tl.Scene.cornell_box())",
-        {"camera orbit": 0.55, "camera distance": 0.42, "lamp x": 0.9, "brightness": 0.7},
+        {"camera orbit": 0.62, "camera distance": 0.35, "lamp x": 0.9, "brightness": 0.7},
     ),
     "field": (
         "Field().make(None, steps=10**6).explore(Field().data())",

@@ -20,6 +20,7 @@ _STYLE = f"""<style>
 """The still picture follows the panel. It is hidden only for as long as the panel works."""
 _WIDTH = "1002px"
 _NOTCHES = 200
+_ROWS = {"flex_flow": "row wrap", "align_items": "center"}
 
 
 class Board:
@@ -36,11 +37,8 @@ class Board:
         self.message = ipywidgets.HTML(layout={"flex": "1 1 300px", "margin": "2px 2px 2px 12px"})
         self.image = ipywidgets.Image(format="png", layout={"width": "100%", "margin": "0"})
         self.inputs: dict[str, Any] = {}
-        self._input_box = ipywidgets.Box(layout={"flex_flow": "row wrap"})
-        top = ipywidgets.Box(
-            [*self.buttons.values(), self.message],
-            layout={"flex_flow": "row wrap", "align_items": "center"},
-        )
+        self._input_box = ipywidgets.Box(layout=_ROWS)
+        top = ipywidgets.Box([*self.buttons.values(), self.message], layout=_ROWS)
         style = ipywidgets.HTML(_STYLE, layout={"display": "none"})
         self.box = ipywidgets.VBox(
             [top, self._input_box, self.image, style], layout={"max_width": _WIDTH}
