@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 
-def decode_png(data):
+def decode(data):
     data = base64.b64decode(data) if isinstance(data, str) else bytes(data)
     return np.asarray(Image.open(io.BytesIO(data)))
 
@@ -22,7 +22,7 @@ class Output:
 
     @property
     def pictures(self):
-        return [decode_png(bundle["image/png"]) for bundle in self.versions]
+        return [decode(data.get("image/png") or data["image/jpeg"]) for data in self.versions]
 
 
 def pretend_notebook(monkeypatch):

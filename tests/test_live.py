@@ -24,7 +24,7 @@ def recipe(request):
 def outputs(monkeypatch):
     """Those of a notebook without ipywidgets, in which every chunk of steps gets a frame."""
     monkeypatch.setitem(sys.modules, "ipywidgets", None)
-    monkeypatch.setattr(Budget, "allows_frame", lambda self: True)
+    monkeypatch.setattr(Budget, "allows_frame", lambda *_: True)
     return pretend_notebook(monkeypatch).outputs
 
 
@@ -112,10 +112,10 @@ def test_live_must_be_a_flag(device):
 @pytest.mark.parametrize("growth", [1, 1.01])
 def test_frames_are_spaced_by_their_cost(cost, growth):
     now, trained = 0.0, 60.0
-    budget = Budget(_live.SHARE, _live.LAST_FRAME, clock=lambda: now)
-    for _ in range(1200):
+    budget = Budget(_live.SHARE, clock=lambda: now)
+    for chunk in range(1200):
         now += trained / 1200
-        if budget.allows_frame():
+        if budget.allows_frame(_live.LAST_FRAME * chunk / 1200):
             with budget.frame():
                 now += cost
             cost *= growth

@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from cells import decode_png, pretend_notebook, without_curve
+from cells import decode, pretend_notebook, without_curve
 from recipes import RECIPES, Cache, Field, Flow, Sampler, bump
 from support import banana
 
@@ -55,7 +55,7 @@ def pause_at(monkeypatch):
 @pytest.fixture
 def training(monkeypatch):
     """Opens a panel on a schedule that outlasts the test, and returns it once it is under way."""
-    monkeypatch.setattr(Budget, "allows_frame", lambda self: True)
+    monkeypatch.setattr(Budget, "allows_frame", lambda *_: True)
     panels = []
 
     def start(recipe, device):
@@ -308,7 +308,7 @@ def test_the_widgets_drive_the_panel_and_a_still_picture_follows(device, noteboo
     board.buttons["Start"].click()
     assert panel.wait(300) and panel.controls["layer"] == 1
     assert model.history.steps == 2 * Flow.steps
-    for picture in (still.pictures[-1], decode_png(board.image.value)):
+    for picture in (still.pictures[-1], decode(board.image.value)):
         assert np.array_equal(picture, np.round(255 * panel.picture))
     panel.set("across", "x1")
     assert board.inputs["across"].value == "x1"

@@ -39,6 +39,7 @@ class Run:
     ) -> None:
         self._objective = objective
         self._state = state
+        self._first = state.step
         self._stop = min(state.step + steps, state.end)
         self._early_stopping = early_stopping
         self._stepper = Stepper(objective, optimizer, state.arrays)
@@ -67,6 +68,11 @@ class Run:
     @property
     def active(self) -> bool:
         return self._outcome is None and self._state.step < self._stop
+
+    @property
+    def progress(self) -> float:
+        """The share of its steps that it has taken."""
+        return (self._state.step - self._first) / (self._stop - self._first)
 
     def advance(self) -> None:
         """Take about a tenth of a second's steps. How they are chunked never changes the result."""

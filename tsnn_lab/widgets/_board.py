@@ -6,7 +6,7 @@ from typing import Any
 
 import ipywidgets
 
-from tsnn_lab.widgets._canvas import to_png
+from tsnn_lab.widgets._canvas import encode
 from tsnn_lab.widgets._controls import Control, Slider
 from tsnn_lab.widgets._session import TRAINING, Session
 
@@ -66,7 +66,7 @@ class Board:
         )
         if session.frame is not None and session.frame is not self._frame:
             self._frame = session.frame
-            self.image.value = to_png(session.frame)
+            self.image.value = encode(session.frame, "png")
 
     def close(self) -> None:
         widgets = [self.box]

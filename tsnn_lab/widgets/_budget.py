@@ -10,12 +10,10 @@ _SHORTEST_GAP = 0.1
 
 
 class Budget:
-    """Keeps drawing to a `share` of the time spent training, with some frames' cost in reserve."""
+    """Keeps drawing to a `share` of the time spent training."""
 
-    def __init__(
-        self, share: float, reserve: float = 0, clock: Callable[[], float] = time.perf_counter
-    ) -> None:
-        self._share, self._reserve, self._clock = share, reserve, clock
+    def __init__(self, share: float, clock: Callable[[], float] = time.perf_counter) -> None:
+        self._share, self._clock = share, clock
         self._drawn_at: float | None = None
         self._cost = 0.0
         self._credit = 0.0
@@ -23,12 +21,12 @@ class Budget:
         self.seconds = 0.0
         """Spent on frames that compiled nothing."""
 
-    def allows_frame(self) -> bool:
-        """The first is always allowed, since nothing is known of the cost before it."""
+    def allows_frame(self, reserve: float = 0) -> bool:
+        """Whether one can be had with `reserve` more to spare. The first, of unknown cost, can."""
         if self._drawn_at is None:
             return True
         gap = self._clock() - self._drawn_at
-        needed = (1 + self._reserve) * self._cost
+        needed = (1 + reserve) * self._cost
         return gap >= _SHORTEST_GAP and self._credit + self._share * gap >= needed
 
     @contextlib.contextmanager

@@ -34,9 +34,10 @@ def paint(pictures: Sequence[Tile], curve: Tile) -> Image.Image:
     return canvas
 
 
-def to_png(frame: Image.Image) -> bytes:
+def encode(frame: Image.Image, kind: str) -> bytes:
+    """As "png", or as "jpeg", which is five times quicker."""
     file = io.BytesIO()
-    frame.save(file, "PNG", compress_level=1)
+    frame.save(file, kind, compress_level=1, quality=90, subsampling=0)
     return file.getvalue()
 
 

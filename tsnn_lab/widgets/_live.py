@@ -16,7 +16,7 @@ from tsnn_lab.widgets._views._view import View
 
 SHARE = 0.07
 """Of the training time. The rest of a tenth is for what cannot be timed here, as cold caches."""
-LAST_FRAME = 2.5
+LAST_FRAME = 3.5
 """About how many of the others the last, finer frame costs."""
 
 
@@ -27,7 +27,7 @@ class LiveWatcher(Watcher):
         self._updates = notebook_shell() is not None
         text = f"<{type(model).__name__} and its training curve>"
         self._picture = CellPicture(text) if self._updates else FigurePicture()
-        self.budget = Budget(SHARE, LAST_FRAME)
+        self.budget = Budget(SHARE)
         self._view: View | None = None
         self._failure: Exception | None = None
 
@@ -35,7 +35,10 @@ class LiveWatcher(Watcher):
         self._fitted = fitted
 
     def update(self, run: Run) -> None:
-        if self._updates and run.active and self._failure is None and self.budget.allows_frame():
+        if not self._updates or not run.active or self._failure is not None:
+            return
+        # Most changes at the start, so the last frame is saved up for bit by bit.
+        if self.budget.allows_frame(LAST_FRAME * run.progress):
             self._show(lambda: (replace(self._fitted, weights=run.weights()), run.history()), False)
 
     def finish(self) -> None:
@@ -51,8 +54,7 @@ class LiveWatcher(Watcher):
                 if self._view is None or self._view.structure is not fitted.structure:
                     self._view = view_of(self._model, fitted)
                 view = self._view
-                self._picture.show(
-                    draw_frame(self._model, view, fitted, history, view.defaults, fine)
-                )
+                frame = draw_frame(self._model, view, fitted, history, view.defaults, fine)
+                self._picture.show(frame, fine)
         except Exception as error:  # a picture must never cost the training
             self._failure = error

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
-from tsnn_lab.widgets._canvas import to_png
+from tsnn_lab.widgets._canvas import encode
 
 
 def notebook_shell() -> Any:
@@ -24,10 +24,12 @@ class CellPicture:
         self._text = text
         self._handle: Any = None
 
-    def show(self, frame: Image) -> None:
+    def show(self, frame: Image, fine: bool = True) -> None:
         from IPython.display import display
 
-        bundle = {"image/png": base64.b64encode(to_png(frame)).decode(), "text/plain": self._text}
+        kind = "png" if fine else "jpeg"
+        encoded = base64.b64encode(encode(frame, kind)).decode()
+        bundle = {f"image/{kind}": encoded, "text/plain": self._text}
         if self._handle is None:
             self._handle = display(bundle, raw=True, display_id=True)
         else:
@@ -40,7 +42,7 @@ class FigurePicture:
     def __init__(self) -> None:
         self._image: Any = None
 
-    def show(self, frame: Image) -> None:
+    def show(self, frame: Image, fine: bool = True) -> None:
         import matplotlib.pyplot as plt
 
         if self._image is None:

@@ -96,9 +96,9 @@ class FlowView(View):
             stage = _stage(model, context, values[_LAYER], at)
             return [dots, stage] if len(at) == 2 else [stage]
         if len(at) < len(self._names):
-            density = _densities.of_draws(draws(40_000 if fine else 12_000)[:, at], limits, 64)
+            density = _densities.of_draws(draws(24_000 if fine else 6000)[:, at], limits, 64)
         else:
-            cells = 400 if len(at) == 1 else 160 if fine else 96
+            cells = 400 if len(at) == 1 else 128 if fine else 64
             logs = model.log_prob(centres(limits, cells)[:, np.argsort(at)], context)
             density = np.nan_to_num(np.exp(np.minimum(logs, 690))).reshape((cells,) * len(at))
         if len(at) == 2:

@@ -38,7 +38,7 @@ class SceneView(View):
         return self._stage.scene(values)
 
     def tiles(self, model: Any, values: Values, fine: bool) -> list[Tile]:
-        scene, side = self._stage.scene(values), 192 if fine else 128
+        scene, side = self._stage.scene(values), 160 if fine else 96
         key = dict(scene.meshes), scene.camera, scene, side
         if self._traced is None or self._traced[0] != key:
             self._traced = key, scene.render(side, 1, seed=0, device=model.device)

@@ -71,7 +71,7 @@ class SamplerView(View):
             logs = model.log_prob(directions_at(grid) if structure.sphere else grid)
             proposal = np.exp(np.minimum(logs, 690)).reshape((cells,) * dims)
         else:
-            draws = self._draws(model, 40_000 if fine else 12_000)[:, at]
+            draws = self._draws(model, 24_000 if fine else 6000)[:, at]
             proposal = _densities.of_draws(draws, limits, cells)
         if values[_SHOW] == _DRAWS:
             draws = self._draws(model, 3000)[:, at]
