@@ -18,7 +18,7 @@ from test_flow_kernels import EVERY_BOUND, shaken_flow
 
 import tsnn_lab as tl
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
-from tsnn_lab.runtime._device import MMA
+from tsnn_lab.runtime._device import MMA, KernelSpec
 from tsnn_lab.runtime._nvrtc import nvrtc_toolchain
 
 LIMIT = 2e-4
@@ -87,6 +87,28 @@ def test_an_export_refuses_a_back_end_that_needs_the_whole_group(tmp_path):
     kernel = export_kernel(tmp_path, "field").for_backend(MMA, True)
     with pytest.raises(tl.ShaderError, match="needs the portable back end"):
         build([kernel_job(kernel, Toolchain("hlsl", "", {}))])
+
+
+@pytest.mark.slow
+def test_no_name_clashes_with_the_librarys_or_the_users(tmp_path):
+    flow = shaken_flow("cpu", 2)[0]
+    modules = [flow.export_slang(tmp_path / "out", name=name) for name in ("Flow", "float", "log")]
+    (tmp_path / "shader.slang").write_text("""
+        import Flow; import float; import log;
+        struct Model { FlowModel a; FloatModel b; LogModel c; }
+        static const float kSplineBound = 1;
+        ParameterBlock<Model> models;
+        RWStructuredBuffer<float> result;
+        [numthreads(1, 1, 1)]
+        void run(uint thread: SV_DispatchThreadID)
+        {
+            float x[2] = { log(float(thread)), kSplineBound };
+            result[0] = models.a.logProb(x) + models.b.logProb(x) + models.c.logProb(x);
+        }""")
+    sources = tuple((path.stem, path.read_text()) for path in modules)
+    kernel = KernelSpec(str(tmp_path / "shader.slang"), "run", modules=sources)
+    [(entry, _)] = build([kernel_job(kernel, Toolchain("hlsl", "", {}))])
+    assert entry.binary.read_text().count("_wires_") > 3
 
 
 def test_the_newest_weights_of_online_training_are_exported(tmp_path):

@@ -177,7 +177,7 @@ def test_column_names_stay_text(tmp_path):
     assert labels["columns"] == names
     assert labels["context"] == [{"\n#error three": v} for v in sorted(set(context.iloc[:, 0]))]
     assert source.isascii() and f"// columns: {json.dumps(names)}\n" in source
-    header = source.partition("\nmodule odd;")[0]
+    header = source.partition("\nmodule exported_odd;")[0]
     assert "f" in read_signatures(f"{header}float f(float x) {{ return x; }}", ["f"])
 
 

@@ -36,7 +36,8 @@ def module_source(name: str, recipe: str, contents: Contents) -> str:
         *(f"//     model.{buffer:<10} {buffer_file(name, buffer)}" for buffer in contents.buffers),
         *(["//", *labels] if labels else []),
         "",
-        f"module {name};",
+        # Imports go by the file's name. Declared here, `log` or `Flow` would hide its namesake.
+        f"module exported_{name};",
         "",
         *(_private(f"#define {macro} {value}") for macro, value in macros.items()),
         "",
