@@ -3,6 +3,7 @@
 Screenshots go to the folder that TSNN_LAB_SCREENSHOTS names, if it is set.
 """
 
+import contextlib
 import json
 import os
 import secrets
@@ -185,7 +186,8 @@ class Notebook:
         self.page.keyboard.press("Control+s")
 
         def read():
-            return json.loads(self.path.read_text() or "null")["cells"][0]["outputs"]
+            with contextlib.suppress(ValueError):  # it is half written
+                return json.loads(self.path.read_text())["cells"][0]["outputs"]
 
         return [output.get("data", {}) for output in until(read, "the notebook to be saved")]
 

@@ -96,6 +96,7 @@ def test_a_picture_that_fails_loses_no_training(device, outputs, monkeypatch):
     assert model.history.status == "finished"
 
 
+@pytest.mark.slow
 def test_diverging_weights_are_drawn_too(recipe, device, outputs):
     with pytest.warns(tl.TrainingWarning) as caught:
         fit_live(recipe, recipe.make(device, lr=1000, steps=20))

@@ -122,6 +122,7 @@ def test_training_in_a_panel_gives_what_fit_does(recipe, device, pause_at):
         panel.reset()
 
 
+@pytest.mark.parametrize("recipe", [Flow(), Sampler()], ids=lambda recipe: recipe.name)
 def test_reset_loses_nothing_until_start(recipe, device):
     model = recipe.fitted(device)
     expected, panel = recipe.query(model), model.explore()
@@ -277,6 +278,7 @@ def test_a_loaded_model_says_what_it_needs(recipe, device, notebook, tmp_path):
     assert not np.array_equal(recipe.query(loaded), before)
 
 
+@pytest.mark.slow
 def test_a_moved_lamp_is_learnt_and_the_users_scene_stays(device):
     scene = tl.Scene.cornell_box()
     meshes, camera = dict(scene.meshes), scene.camera

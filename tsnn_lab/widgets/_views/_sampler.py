@@ -30,6 +30,7 @@ _KEPT = 60_000
 """The most evaluations that the target's picture is made from."""
 _GROWTH = 2
 """That picture is remade when the evaluations have grown by this factor."""
+_FAINTEST = 1e-6
 _NO_TARGET = "The target shows once training has found where it is not zero."
 
 
@@ -80,7 +81,10 @@ class SamplerView(View):
             marks = [Mark(np.hstack([draws, spread]), BLUE, opacity=0.4)]
             second = Tile("3,000 draws from the proposal", None, box, [*names, ""], marks)
         elif values[_SHOW] == _RATIO:
-            second = _ratio_tile(target, proposal, limits, names)
+            ratio = None if target is None else _quotient(target, proposal)
+            if pointwise and self._evaluations is not None:
+                ratio = self._weights_now(model, self._evaluations, limits, cells)
+            second = _ratio_tile(ratio, limits, names)
         elif len(at) == 2:
             scale = proposal if target is None else target
             second = Tile(_PROPOSAL, _densities.heat(proposal, scale), limits, names)
@@ -125,11 +129,10 @@ class SamplerView(View):
         if kept is None or key in self._targets:
             return self._targets.get(key)
         places = places_of(kept.points, self.structure.sphere)[:, at]
-        weights = np.exp(kept.log_weights - kept.log_weights.max())
         if pointwise:
-            densities = np.exp(np.minimum(kept.log_densities + self.structure.log_constant, 600))
-            target = _cell_means(places, weights / weights.mean() * densities, limits, cells)
+            target = _cell_means(places, self._target_values(kept), limits, cells)
         else:
+            weights = np.exp(kept.log_weights - kept.log_weights.max())
             if kept.contexts.size:  # each context has an integral of its own
                 group = np.unique(kept.contexts, axis=0, return_inverse=True)[1].ravel()
                 sums = np.maximum(np.bincount(group, weights), 1e-300)
@@ -138,11 +141,27 @@ class SamplerView(View):
         self._targets[key] = target
         return target
 
+    def _target_values(self, kept: Draws) -> Floats:
+        """Scaled so that the target integrates to 1."""
+        weights = np.exp(kept.log_weights - kept.log_weights.max())
+        densities = np.exp(np.minimum(kept.log_densities + self.structure.log_constant, 600))
+        return np.asarray(weights / weights.mean() * densities)
+
+    def _weights_now(self, model: Any, kept: Draws, limits: Floats, cells: int) -> Floats:
+        """Target over proposal at the same points, so that the cells' size cannot distort it."""
+        proposal = np.exp(np.clip(model.log_prob(kept.points), -600, 600))
+        places = places_of(kept.points, self.structure.sphere)
+        return _cell_means(places, self._target_values(kept) / proposal, limits, cells)
+
 
 def _cell_means(places: Floats, values: Floats, limits: Floats, cells: int) -> Floats:
-    """A cell with no point takes the mean of the smallest larger cell that has one."""
-    sums, counts = (histogram(places, limits, cells, weights) for weights in (values, None))
-    return _filled(sums, counts)
+    """A cell with no point takes the geometric mean of the smallest larger cell that has one.
+
+    Points crowd where values are high, so a plain mean would make the gaps glow.
+    """
+    logs = np.log(np.maximum(values, _FAINTEST * values.mean() + 1e-300))
+    sums, log_sums, counts = (histogram(places, limits, cells, w) for w in (values, logs, None))
+    return np.where(counts, sums / np.maximum(counts, 1), np.exp(_filled(log_sums, counts)))
 
 
 def _filled(sums: Floats, counts: Floats) -> Floats:
@@ -161,13 +180,16 @@ def _curves_tile(target: Floats | None, proposal: Floats, limits: Floats, name: 
     return _densities.curves_tile("target and proposal", marks, limits, (name, "density"))
 
 
-def _ratio_tile(target: Floats | None, proposal: Floats, limits: Floats, names: list[str]) -> Tile:
-    if target is None:
+def _quotient(target: Floats, proposal: Floats) -> Floats:
+    """Of two histograms. It is NaN where the proposal's is too faint to divide by."""
+    enough = proposal > 1e-2 * np.quantile(proposal, 0.99)
+    return np.where(enough, target / np.where(enough, proposal, 1), np.nan)
+
+
+def _ratio_tile(ratio: Floats | None, limits: Floats, names: list[str]) -> Tile:
+    if ratio is None:
         return Tile(_RATIO, note=_NO_TARGET)
-    matters = np.maximum(target, proposal) > 1e-3 * np.quantile(target, 0.99)
-    with np.errstate(all="ignore"):
-        ratio = np.where(matters, target / proposal, np.nan)
-        colours = np.log2(ratio) / 4 + 0.5
+    colours = np.log2(np.maximum(ratio, _FAINTEST)) / 4 + 0.5
     if len(names) == 2:
         return Tile(f"{_RATIO}: blue ¼, red 4", coloured(colours, RATIOS), limits, names)
     marks = [_densities.curve(ratio, limits, BLUE)]
