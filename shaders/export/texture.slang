@@ -55,9 +55,11 @@ public struct EXPORT_TYPE
         let size = mipSize(mip);
         if (!kWraps)
             return min(uint2(max(texel, 0)), size - 1);
-        // Targets disagree about the remainder of a negative number.
-        return select(texel < 0, size - 1 - uint2(~texel) % size, uint2(texel) % size);
+        return uint2(wrapped(texel.x, size.x), wrapped(texel.y, size.y));
     }
+
+    /// Targets disagree about the remainder of a negative number.
+    internal static uint wrapped(int index, uint size) { return index < 0 ? size - 1 - uint(~index) % size : uint(index) % size; }
 
     internal Batch<kOutputs> decodeBlock(uint2 block, uint mip)
     {
@@ -84,14 +86,15 @@ public struct EXPORT_TYPE
         [loop]
         for (uint tap = 0; tap < 4; tap++)
         {
-            let isUpper = (downFirst ? uint2(tap / 2, tap % 2) : uint2(tap % 2, tap / 2)) != 0;
-            let texel = select(isUpper, upper, lower);
+            // No `select` of vectors: by default Slang emits it in a form that DXC refuses.
+            let corner = downFirst ? uint2(tap / 2, tap % 2) : uint2(tap % 2, tap / 2);
+            let texel = corner * upper + (1 - corner) * lower;
             if (any(texel / 2 != block))
             {
                 block = texel / 2;
                 decoded = decodeBlock(block, mip);
             }
-            let shares = select(isUpper, frac(position), 1 - frac(position));
+            let shares = lerp(1 - frac(position), frac(position), float2(corner));
             addTexel(sums, decoded, texel, weight * shares.x * shares.y);
         }
     }
