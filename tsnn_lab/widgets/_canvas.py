@@ -54,7 +54,9 @@ def _paint_tile(canvas: Image.Image, tile: Tile, left: int, width: int) -> None:
         for mark in tile.marks:
             _paint_mark(area, mark, tile.limits)
     for i, mark in enumerate(mark for mark in tile.marks if mark.label):
-        _write(area, mark.label, (width - 6, 12 + 15 * i), mark.colour, align=1)
+        length, y = _lettering(mark.label, 10, width).width, 12 + 15 * i
+        area.paste("white", (width - 8 - length, y - 7, width - 4, y + 8))
+        _write(area, mark.label, (width - 6, y), mark.colour, align=1)
     canvas.paste(area, (left, _TOP))
     if tile.limits is not None:
         _paint_axes(canvas, tile, tile.limits, left, width)
@@ -104,7 +106,9 @@ def _dots(places: Floats, size: tuple[int, int], opacity: float) -> Image.Image:
 def _paint_axes(canvas: Image.Image, tile: Tile, limits: Floats, left: int, width: int) -> None:
     pen, bottom = ImageDraw.Draw(canvas), _TOP + SIDE
     pen.rectangle((left - 1, _TOP - 1, left + width, bottom), outline=_RULE)
-    for share, text in _ticks(limits[0], log=False, most=width // 52):
+    ticks = _ticks(limits[0], log=False, most=width // 50)
+    longest = max((_lettering(text, 10, width).width for _, text in ticks), default=0)
+    for share, text in ticks[:: 1 + len(ticks) * longest // width]:
         x = left + round(share * (width - 1))
         pen.line((x, bottom, x, bottom + 4), GREY)
         _write(canvas, text, (x, bottom + 13), GREY)

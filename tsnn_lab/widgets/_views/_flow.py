@@ -86,9 +86,8 @@ class FlowView(View):
         def draws(count: int) -> Floats:
             return np.asarray(model.sample(count, context, seed=0)).reshape(count, -1)
 
-        if self._limits is None:
-            self._limits = bulk(draws(_DOTS), model.support)
-        limits, title = self._limits[at], "data" + ", near this context" * bool(features.size)
+        box = bulk(draws(_DOTS), model.support) if self._limits is None else self._limits
+        limits, title = box[at], "data" + ", near this context" * bool(features.size)
         if rows is None:
             rows, title = draws(_DOTS), "the model's samples"
         dots = Tile(title, None, limits, names, [_dots(rows[:_DOTS, at], BLUE)])

@@ -93,7 +93,10 @@ class SamplerView(View):
         if len(at) == 1:
             return [_curves_tile(target, proposal, limits, names[0]), second]
         if target is None:
-            return [Tile("target", note=_NO_TARGET), second]
+            return [
+                Tile("target", note=_NO_TARGET if self.data else "It needs the target."),
+                second,
+            ]
         return [Tile("target", _densities.heat(target, target), limits, names), second]
 
     def _draws(self, model: Any, count: int) -> Floats:
