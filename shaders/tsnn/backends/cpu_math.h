@@ -3,6 +3,8 @@
 // Each is within a few float32 ulps over the range that its comment gives.
 #pragma once
 
+#include <algorithm>
+
 namespace tsnn {
 
 static inline float fromBits(int32_t bits) { return __builtin_bit_cast(float, bits); }
@@ -37,6 +39,30 @@ static inline float exponential(float x) {
     series = series * r + 1.0f;
     series = series * r + 1.0f;
     return series * fromBits(int32_t((uint32_t(toBits(rounded)) + 127u) << 23));
+}
+
+// 1 + exp(-x), with x held to [-40, 40]. It takes half the instructions of the general function,
+// because it clamps the bits as integers, and so loses a NaN.
+static inline float onePlusDecay(float x) {
+    const int32_t limit = toBits(40 * 1.44269504f);
+    const uint32_t lowered = std::min(toBits(x * -1.44269504f), limit);
+    const float power = fromBits(std::min(lowered, limit | 0x80000000u));
+    const float rounded = power + (kRounder + 127);
+    const float r = power - (rounded - (kRounder + 127));
+    float series = 1.32647269e-03f;  // the minimax fit of 2^r
+    series = series * r + 9.67151266e-03f;
+    series = series * r + 5.55073374e-02f;
+    series = series * r + 2.40222421e-01f;
+    series = series * r + 6.93146978e-01f;
+    series = series * r + 1.0f;
+    return 1.0f + series * fromBits(int32_t(uint32_t(toBits(rounded)) << 23));
+}
+
+static inline float silu(float x) { return x / onePlusDecay(x); }
+
+static inline float siluSlope(float x) {
+    const float logistic = 1.0f / onePlusDecay(x);
+    return logistic + x * logistic * (1.0f - logistic);
 }
 
 // For positive normal numbers. Zero gives -infinity and negative numbers NaN.

@@ -1,6 +1,8 @@
 // What C++ emitted for the CPU back end needs, after Slang's own prelude.
 #pragma once
 
+#include <vector>
+
 #include "cpu_math.h"
 #include "cpu_products.h"
 
@@ -19,5 +21,19 @@ static inline void drainInto(float* __restrict totals, float* __restrict sums) {
         sums[lane] = 0;
     }
 }
+
+// See stash.slang.
+template <class T>
+__attribute__((noinline)) static T* stashSlot(uint32_t slot) {
+    static thread_local std::vector<T> slots;
+    if (slot >= slots.size()) slots.resize(slot + 1);
+    return &slots[slot];
+}
+
+template <class T>
+static inline void stash(uint32_t slot, const T* value) { *stashSlot<T>(slot) = *value; }
+
+template <class T>
+static inline void unstash(uint32_t slot, T* value) { *value = *stashSlot<T>(slot); }
 
 }  // namespace tsnn

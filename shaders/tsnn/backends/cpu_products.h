@@ -13,7 +13,7 @@ constexpr int kBlock = 16;  // as in storage.slang
 #if defined(__AVX512F__)
 constexpr int kWidth = 16, kVectors = 2, kRows = 8;
 #elif defined(__AVX__)
-constexpr int kWidth = 8, kVectors = 2, kRows = 4;
+constexpr int kWidth = 8, kVectors = 2, kRows = 6;
 #elif defined(__aarch64__)
 constexpr int kWidth = 4, kVectors = 4, kRows = 4;
 #else
@@ -22,6 +22,7 @@ constexpr int kWidth = 4, kVectors = 2, kRows = 4;
 constexpr int kSpan = kWidth * kVectors;
 
 typedef float Vector __attribute__((vector_size(4 * kWidth), aligned(4), may_alias));
+typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
 
 #define TSNN_INLINE static inline __attribute__((always_inline))
 #define TSNN_UNROLL _Pragma("GCC unroll 16")
@@ -43,6 +44,30 @@ using ByOutput = Strides<kBlock, kBlock * padded(In), 1, kBlock * kBlock>;
 template <int In>
 using ByInput = Strides<1, kBlock * kBlock, kBlock, kBlock * padded(In)>;
 using ByFeature = Strides<kLanes, kLanes * kBlock, 1, kBlock>;
+
+template <int Count>
+struct Constant {
+    static constexpr int value = Count;
+};
+
+// Calls `work(first, Constant<rows>)` on groups of nearly equal size, since a small group would
+// wait for each sum. `Count` rows from `start` must lie in one block.
+template <int Count, class Work>
+TSNN_INLINE void inGroups(int start, Work work) {
+    constexpr int kGroups = (Count + kRows - 1) / kRows, kSmall = Count / kGroups;
+    constexpr int kInLarge = Count % kGroups * (kSmall + 1);
+    _Pragma("GCC unroll 1") for (int row = 0; row < kInLarge; row += kSmall + 1)
+        work(start + row, Constant<kSmall + (kInLarge > 0)>());
+    _Pragma("GCC unroll 1") for (int row = kInLarge; row < Count; row += kSmall)
+        work(start + row, Constant<kSmall>());
+}
+
+template <int Rows, class Work>
+TSNN_INLINE void forRows(Work work) {
+    _Pragma("GCC unroll 1") for (int block = 0; block < Rows / kBlock; block++)
+        inGroups<kBlock>(block * kBlock, work);
+    if constexpr (Rows % kBlock > 0) inGroups<Rows % kBlock>(Rows / kBlock * kBlock, work);
+}
 
 // sums[r][v] += scalars[r][s] * vectors[s][v] for s in [0, Count).
 template <int Count, class Scalars, int VectorStride, int Rows, int Vectors>
@@ -87,11 +112,9 @@ TSNN_INLINE void productRows(int first, const float* matrix, const float* biases
 template <int Rows, int Steps, class Matrix, bool Accumulate>
 __attribute__((noinline)) static void product(const float* matrix, const float* biases,
                                               const float* x, float* y) {
-    constexpr int kRest = Rows % kRows;
-    _Pragma("GCC unroll 1") for (int first = 0; first < Rows - kRest; first += kRows)
-        productRows<kRows, Steps, Matrix, Accumulate>(first, matrix, biases, x, y);
-    if constexpr (kRest > 0)
-        productRows<kRest, Steps, Matrix, Accumulate>(Rows - kRest, matrix, biases, x, y);
+    forRows<Rows>([&](int first, auto rows) {
+        productRows<rows.value, Steps, Matrix, Accumulate>(first, matrix, biases, x, y);
+    });
 }
 
 template <class X, class Y>
@@ -122,7 +145,6 @@ TSNN_INLINE void outerProductRows(int first, float* column, const float* dy, con
 
 // samples[lane][i] = x[i][lane] for up to one block of features, with zeros after them.
 TSNN_INLINE void transposeBlock(const float* x, int count, float (&samples)[kLanes][kBlock]) {
-    typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
     for (int i = 0; i < kBlock; i += 4)
         for (int lane = 0; lane < kLanes; lane += 4) {
             Quad in[4];
@@ -133,27 +155,39 @@ TSNN_INLINE void transposeBlock(const float* x, int count, float (&samples)[kLan
         }
 }
 
+TSNN_INLINE Quad addPairs(Quad a, Quad b) {
+    return Quad{a[0], a[2], b[0], b[2]} + Quad{a[1], a[3], b[1], b[3]};
+}
+
+// totals[row] += the sum over the lanes of x[row], four rows at a time. `totals` is padded.
+template <int Rows>
+TSNN_INLINE void addRowSums(float* totals, const float* x) {
+    for (int row = 0; row < Rows; row += 4) {
+        Quad sums[4] = {};
+        TSNN_UNROLL for (int r = 0; r < 4; r++) {
+            if (Rows % 4 && row + r >= Rows) continue;
+            const Vector* values = (const Vector*)(x + (row + r) * kLanes);
+            Vector sum = values[0];
+            TSNN_UNROLL for (int v = 1; v < kLanes / kWidth; v++) sum += values[v];
+            TSNN_UNROLL for (int i = 0; i < kWidth; i += 4)
+                sums[r] += Quad{sum[i], sum[i + 1], sum[i + 2], sum[i + 3]};
+        }
+        *(Quad*)(totals + row) += addPairs(addPairs(sums[0], sums[1]), addPairs(sums[2], sums[3]));
+    }
+}
+
 template <int In, int Out>
 __attribute__((noinline)) static void outerProduct(float* layer, bool bias, const float* x,
                                                    const float* dy) {
-    constexpr int kRest = Out % kRows;
     _Pragma("GCC unroll 1") for (int input = 0; input < In; input += kBlock) {
         alignas(64) float samples[kLanes][kBlock];
         transposeBlock(x + input * kLanes, In % kBlock ? In - input : kBlock, samples);
         float* column = layer + input * kBlock;
-        _Pragma("GCC unroll 1") for (int first = 0; first < Out - kRest; first += kRows)
-            outerProductRows<kRows, In>(first, column, dy, samples[0]);
-        if constexpr (kRest > 0) outerProductRows<kRest, In>(Out - kRest, column, dy, samples[0]);
+        forRows<Out>([&](int first, auto rows) {
+            outerProductRows<rows.value, In>(first, column, dy, samples[0]);
+        });
     }
-    if (!bias) return;
-    for (int output = 0; output < Out; output++) {
-        Vector sum = {};
-        for (int lane = 0; lane < kLanes; lane += kWidth)
-            sum += *(const Vector*)(dy + output * kLanes + lane);
-        float total = 0;
-        for (int i = 0; i < kWidth; i++) total += sum[i];
-        layer[padded(In) * padded(Out) + output] += total;
-    }
+    if (bias) addRowSums<Out>(layer + padded(In) * padded(Out), dy);
 }
 
 template <class X, class Y>

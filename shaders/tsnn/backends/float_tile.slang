@@ -2,6 +2,38 @@
 
 import tsnn.backends.contract;
 
+[ForceInline]
+float applyQuickly<A : IActivation>(float x)
+{
+#if defined(TSNN_BACKEND_CPU)
+    if (A.shortcut() == ActivationShortcut.SiLU)
+        return silu(x);
+#endif
+    return A.apply(x);
+}
+
+[ForceInline]
+float gradientQuickly<A : IActivation>(float x, float outputGradient)
+{
+#if defined(TSNN_BACKEND_CPU)
+    if (A.shortcut() == ActivationShortcut.SiLU)
+        return siluSlope(x) * outputGradient;
+#endif
+    return activationGradient<A>(x, outputGradient);
+}
+
+#if defined(TSNN_BACKEND_CPU)
+float silu(float x)
+{
+    __intrinsic_asm "tsnn::silu($0)";
+}
+
+float siluSlope(float x)
+{
+    __intrinsic_asm "tsnn::siluSlope($0)";
+}
+#endif
+
 struct Tile<let N : int> : ITile<N>
 {
     Batch<N> batch;
@@ -27,7 +59,7 @@ struct Tile<let N : int> : ITile<N>
         This tile;
         for (int i = 0; i < N; i++)
             for (int lane = 0; lane < kLanes; lane++)
-                tile.batch.at[i][lane] = A.apply(batch.at[i][lane]);
+                tile.batch.at[i][lane] = applyQuickly<A>(batch.at[i][lane]);
         return tile;
     }
 
@@ -36,6 +68,6 @@ struct Tile<let N : int> : ITile<N>
     {
         for (int i = 0; i < N; i++)
             for (int lane = 0; lane < kLanes; lane++)
-                batch.at[i][lane] = activationGradient<A>(input.batch.at[i][lane], batch.at[i][lane]);
+                batch.at[i][lane] = gradientQuickly<A>(input.batch.at[i][lane], batch.at[i][lane]);
     }
 }

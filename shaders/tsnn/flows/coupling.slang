@@ -81,14 +81,24 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
         return trunk.forward(weights, trunkOffset(layer), inputs);
     }
 
-    void couple<let Inverse : bool>(uint layer, inout State state)
+    /// Tiles are `var`, here and below, because Slang copies a `let` to pass it by reference.
+    void couple<let Inverse : bool, let Stash : bool>(uint layer, inout State state)
     {
         Trunk trunk;
-        let features = runTrunk(trunk, layer, state).activated<A>();
+        var hidden = runTrunk(trunk, layer, state);
+        var features = hidden.activated<A>();
+        if (Stash)
+        {
+            stash(layer, trunk);
+            stash(2 * layer, hidden);
+            stash(2 * layer + 1, features);
+        }
         for (uint head = 0; head < heads; head++)
         {
             let wire = wiringOf(layer).headWire(head);
-            let parameters = Head.forward(weights, headOffset(layer, head), features).toBatch();
+            var parameters = Head.forward(weights, headOffset(layer, head), features).toBatch();
+            if (Stash)
+                stash(layer * heads + head, parameters);
             float values[kLanes] = state.point.at[wire.index];
             for (int lane = 0; lane < kLanes; lane++)
             {
@@ -110,7 +120,7 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
         {
             if (mixes(layer))
                 Mixing.forward(weights, mixingOffset(layer), wiringOf(layer), state);
-            couple<false>(layer, state);
+            couple<false, false>(layer, state);
         }
     }
 
@@ -118,7 +128,7 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
     {
         for (uint layer = layers; layer-- > layers - count;)
         {
-            couple<true>(layer, state);
+            couple<true, false>(layer, state);
             if (mixes(layer))
                 Mixing.inverse(weights, mixingOffset(layer), wiringOf(layer), state);
         }
@@ -137,11 +147,11 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
                 for (int lane = 0; lane < kLanes; lane++)
                     tape.values[slot + lane] = state.point.at[wire.index][lane];
             }
-            couple<false>(layer, state);
+            couple<false, kHasStash>(layer, state);
         }
     }
 
-    /// Each conditioner is computed again, which is cheaper than storing it.
+    /// Without a stash, each conditioner is computed again.
     void backward<let Learn : bool>(inout State state, inout State gradient, FlowTape tape,
                                     uint firstSample, Accumulator gradients)
     {
@@ -149,8 +159,18 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
         {
             let wiring = wiringOf(layer);
             Trunk trunk;
-            let hidden = runTrunk(trunk, layer, state);
-            let features = hidden.activated<A>();
+            Tile<Width> hidden, features;
+            if (kHasStash)
+            {
+                unstash(layer, trunk);
+                unstash(2 * layer, hidden);
+                unstash(2 * layer + 1, features);
+            }
+            else
+            {
+                hidden = runTrunk(trunk, layer, state);
+                features = hidden.activated<A>();
+            }
             var dHidden = Tile<Width>.zero();
             for (uint head = 0; head < heads; head++)
             {
@@ -159,8 +179,12 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
                 let slot = tape.slot(layer * heads + head, firstSample);
                 for (int lane = 0; lane < kLanes; lane++)
                     state.point.at[wire.index][lane] = tape.values[slot + lane];
-                let parameters = Head.forward(weights, offset, features).toBatch();
-                let dy = Tile<P>.fromBatch(backThroughTransform<Learn>(parameters, wire, state, gradient));
+                Batch<P> parameters;
+                if (kHasStash)
+                    unstash(layer * heads + head, parameters);
+                else
+                    parameters = Head.forward(weights, offset, features).toBatch();
+                var dy = Tile<P>.fromBatch(backThroughTransform<Learn>(parameters, wire, state, gradient));
                 if (Learn)
                     Head.addWeightGradient(gradients, offset, features, dy);
                 Head.addInputGradient(weights, offset, dy, dHidden);

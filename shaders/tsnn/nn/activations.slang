@@ -7,7 +7,7 @@ interface IActivation
     [Differentiable]
     static float apply(float x);
 
-    /// Lets a back end use its packed half-precision instructions instead of `apply`.
+    /// Lets a back end use quicker instructions of its own instead of `apply`.
     static ActivationShortcut shortcut() { return ActivationShortcut.None; }
 }
 
