@@ -89,7 +89,7 @@ def test_the_cases_cover_every_part():
     marked(
         CASES | OWN_CASES,
         software_gpu=["dense 1-D", *OWN_CASES],
-        software_matrices=["dense 1-D", "own architecture"],
+        software_matrices=["dense 1-D", "own parts"],
     ),
 )
 def test_values_and_gradients_match_float64(device, case, half):

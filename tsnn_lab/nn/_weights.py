@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.nn._layout import Layout
-from tsnn_lab.runtime._device import MMA, Arguments, Device
+from tsnn_lab.runtime._device import Arguments, Device
 
 
 class Weights:
@@ -25,9 +25,7 @@ class Weights:
         if backend.half:
             limit = np.finfo(np.float16).max
             halves = np.clip(padded, -limit, limit, out=padded).astype(np.float16)
-            if backend is MMA:  # the order of `storeHalfCopy` in backends/mma.slang
-                dense = halves[: layout.networks.size]
-                dense[:] = dense.reshape(-1, 2, 8, 4).swapaxes(1, 2).ravel()
+            backend.arrange_halves(halves[: layout.networks.size])
             self.halves.write(halves)
 
     def read(self) -> NDArray[np.float32]:

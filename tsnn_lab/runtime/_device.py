@@ -39,6 +39,11 @@ class Backend:
     """How the optimiser visits grid cells: see backends/cells.slang."""
     macros: tuple[tuple[str, str], ...] = ()
 
+    def arrange_halves(self, dense: NDArray[np.float16]) -> None:
+        """Put the layers' half-precision copy, in place, in the order of its `storeHalfCopy`."""
+        if self == MMA:
+            dense[:] = dense.reshape(-1, 2, 8, 4).swapaxes(1, 2).ravel()
+
 
 def cooperative_matrix_backend(side: int, subgroup: int, conversions: bool) -> Backend:
     macros = (

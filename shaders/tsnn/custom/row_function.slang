@@ -1,5 +1,7 @@
 // A function of one sample, with its arguments and its results each laid out as a row of floats.
 
+__exported import tsnn.backends.checks;
+
 interface IRowFunction<let In : int, let Out : int>
 {
     static float[Out] run(float given[In]);
@@ -108,21 +110,4 @@ extension<T : IRowValue, let Length : int> Array<T, Length> : IRowValue
         for (int i = 0; i < Length; i++)
             this[i].writeTo(row, at + i * T.floatCount());
     }
-}
-
-// In debug mode these keep a call's arguments, for the report of a fault in it.
-
-void beginCall()
-{
-#if defined(TSNN_CHECKED)
-    __intrinsic_asm "tsnn::beginCall()";
-#endif
-}
-
-/// `Value` is made of the type of `scalar`.
-void noteArgument<Scalar, Value>(Scalar scalar, __constref Value value)
-{
-#if defined(TSNN_CHECKED)
-    __intrinsic_asm "tsnn::noteArgument<$T0>(*$1)";
-#endif
 }

@@ -1,0 +1,16 @@
+// In debug mode these keep a call's arguments, for the report of a fault in it (cpu_checks.h).
+
+void beginCall()
+{
+#if defined(TSNN_CHECKED)
+    __intrinsic_asm "tsnn::beginCall()";
+#endif
+}
+
+/// `Value` is made of the type of `scalar`.
+void noteArgument<Scalar, Value>(Scalar scalar, __constref Value value)
+{
+#if defined(TSNN_CHECKED)
+    __intrinsic_asm "tsnn::noteArgument<$T0>(*$1)";
+#endif
+}
