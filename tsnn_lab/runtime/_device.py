@@ -197,7 +197,7 @@ class Device(ABC):
         self.lock = threading.RLock()
         """Held for each chunk of work, so that threads can share the device."""
         self._kernels: dict[KernelSpec, Kernel] = {}
-        self._kernels_lock = threading.Lock()
+        self._kernels_lock = threading.RLock()
         self._placeholders: dict[bool, Buffer] = {}
 
     @abstractmethod

@@ -135,6 +135,7 @@ class GraphicsDevice(Device):
 
     def __init__(self, kind: str, probed: Mapping[str, Adapter]) -> None:
         super().__init__()
+        self._kernels_lock = self.lock  # building takes it, and two locks could deadlock
         self.kind = kind
         device_type = slangpy.DeviceType[kind]
         try:
