@@ -40,7 +40,7 @@ from tsnn_lab.runtime._selection import DeviceInfo, devices
 from tsnn_lab.training._history import History
 
 if TYPE_CHECKING:
-    from tsnn_lab import datasets, metrics, plot
+    from tsnn_lab import datasets, metrics, plot, widgets
 
 __version__ = "0.1.0"
 
@@ -83,6 +83,7 @@ __all__ = [
     "shader_path",
     "to_device",
     "tone_map",
+    "widgets",
     "write_image",
 ]
 
