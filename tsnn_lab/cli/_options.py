@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tsnn_lab._files import as_path
-from tsnn_lab.recipes._recipe import MAX_STEPS
+from tsnn_lab.recipes._fitted import MAX_STEPS
 from tsnn_lab.runtime._selection import KINDS
 
 

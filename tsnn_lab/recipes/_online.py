@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.runtime._device import Arguments
 from tsnn_lab.training._objective import Objective
 from tsnn_lab.training._state import Pace

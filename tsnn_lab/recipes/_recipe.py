@@ -2,11 +2,10 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable
+from dataclasses import fields, replace
 from pathlib import Path
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +16,11 @@ from tsnn_lab._errors import InputError, TrainingWarning, warn
 from tsnn_lab._files import PathLike, save_file
 from tsnn_lab.io import _model_file
 from tsnn_lab.io._model_file import Arrays
-from tsnn_lab.nn._layout import Layout
 from tsnn_lab.nn._optimizers import Optimizer, resolve_optimizer
 from tsnn_lab.nn._part import from_json, holds_code, reject_unknown, to_json
 from tsnn_lab.nn._schedules import Constant
 from tsnn_lab.nn._weights import Weights
+from tsnn_lab.recipes._fitted import MAX_STEPS, Fitted, Plan, Structure, StructureT
 from tsnn_lab.runtime._device import Arguments, Device
 from tsnn_lab.runtime._selection import get_device, requested_kind
 from tsnn_lab.training import _loop
@@ -33,92 +32,8 @@ from tsnn_lab.training._watcher import Watcher
 if TYPE_CHECKING:
     from tsnn_lab.widgets import Panel
 
-MAX_STEPS = 10**9
-MAX_BATCH_SIZE = 1 << 20
 PRECISIONS = ("auto", "float32", "half")
 _RECIPES: dict[str, type["Recipe[Any]"]] = {}
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The training settings that a fit used."""
-
-    steps: int
-    batch_size: int
-    optimizer: Optimizer
-    seed: int
-    early_stopping: bool
-
-    def __post_init__(self) -> None:
-        for name, value in {
-            "steps": check_int("steps", self.steps, 0, MAX_STEPS),
-            "batch_size": check_int("batch_size", self.batch_size, 1, MAX_BATCH_SIZE),
-            "seed": check_int("seed", self.seed, 0),
-            "early_stopping": check_flag("early_stopping", self.early_stopping),
-        }.items():
-            object.__setattr__(self, name, value)
-        optimizer = self.optimizer
-        if not isinstance(optimizer, Optimizer) or None in (optimizer.lr, optimizer.schedule):
-            raise InputError(f"The optimizer {optimizer!r} is incomplete.")
-
-
-class Structure(ABC):
-    """All that a fit fixes before its first step: the network's shape and the data's scaling."""
-
-    layout: Layout
-    deflates_header = False
-    code: Mapping[str, str] = MappingProxyType({})
-    """The user's own Slang, and the names in it that the model calls."""
-
-    @abstractmethod
-    def to_saved(self) -> tuple[dict[str, Any], Arrays]: ...
-
-    @abstractmethod
-    def config(self) -> dict[str, Any]:
-        """The settings that shaped it."""
-
-    @abstractmethod
-    def summary(self) -> list[tuple[str, str]]: ...
-
-    def settled(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-        """The weights as a file would give them back."""
-        return weights
-
-    def weights_to_saved(self, weights: NDArray[np.float32]) -> Arrays:
-        return {"weights": weights}
-
-    def weights_from_saved(self, arrays: Arrays) -> NDArray[np.float32]:
-        return arrays["weights"]
-
-
-StructureT = TypeVar("StructureT", bound=Structure)
-
-
-@dataclass
-class Fitted(Generic[StructureT]):
-    structure: StructureT
-    plan: Plan
-    weights: NDArray[np.float32]
-    state: TrainingState
-    data: Any = None
-    """What `train` goes on with. It is never saved."""
-    uploaded: tuple[Device, Any] | None = None
-    """The weights on a device, in the form that the recipe's queries read."""
-    scratch: Any = None
-    """Device memory that queries keep between calls."""
-    online: Any = None
-    """Online training, which holds newer weights and state on a device until its `write_back`."""
-
-    @property
-    def stops_early(self) -> bool:
-        """Only a first schedule does."""
-        return self.plan.early_stopping and self.state.start == 0
-
-    def end_online(self) -> None:
-        """Bring the weights back from the device, and free its memory."""
-        if self.online is not None:
-            self.online.write_back()
-        self.online = self.uploaded = None
 
 
 class Recipe(ABC, Generic[StructureT]):

@@ -4,7 +4,7 @@ from typing import Any
 
 from PIL.Image import Image
 
-from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.training._history import History
 from tsnn_lab.widgets._canvas import paint
 from tsnn_lab.widgets._controls import Values

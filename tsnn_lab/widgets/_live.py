@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tsnn_lab._errors import TrainingWarning, warn
-from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.training._history import History
 from tsnn_lab.training._loop import Run
 from tsnn_lab.training._watcher import Watcher

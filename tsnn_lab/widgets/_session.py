@@ -16,7 +16,7 @@ from PIL.Image import Image
 
 from tsnn_lab._checks import check_choice
 from tsnn_lab._errors import InputError
-from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.training._loop import Run, outcome_warnings
 from tsnn_lab.training._state import TrainingState

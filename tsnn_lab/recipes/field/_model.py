@@ -18,7 +18,8 @@ from tsnn_lab.nn._encodings import Encoding, Identity
 from tsnn_lab.nn._losses import L2, Loss
 from tsnn_lab.nn._mlp import MLP, Network
 from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.recipes._recipe import Fitted, Plan, Recipe
+from tsnn_lab.recipes._fitted import Fitted, Plan
+from tsnn_lab.recipes._recipe import Recipe
 from tsnn_lab.recipes.field import _defaults, _inputs, _scaling
 from tsnn_lab.recipes.field._objective import TableObjective
 from tsnn_lab.recipes.field._online import BatchTraining

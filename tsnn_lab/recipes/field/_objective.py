@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab._checks import draw_key
-from tsnn_lab.recipes._recipe import Plan
+from tsnn_lab.recipes._fitted import Plan
 from tsnn_lab.recipes.field._queries import Queries
 from tsnn_lab.recipes.field._structure import FieldStructure
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch

@@ -8,8 +8,8 @@ import numpy as np
 from tsnn_lab._checks import check_int
 from tsnn_lab._errors import TrainingWarning, warn
 from tsnn_lab.nn._optimizers import Optimizer
+from tsnn_lab.recipes._fitted import MAX_BATCH_SIZE, Fitted
 from tsnn_lab.recipes._online import OnlineTraining
-from tsnn_lab.recipes._recipe import MAX_BATCH_SIZE, Fitted
 from tsnn_lab.recipes.field._objective import FieldObjective
 from tsnn_lab.runtime._array import DeviceArray, buffer_on
 from tsnn_lab.runtime._device import Arguments, Buffer, Device

@@ -18,7 +18,7 @@ from tsnn_lab.nn._layout import Layout
 from tsnn_lab.nn._losses import Loss
 from tsnn_lab.nn._mlp import MLP, Network, activation_type
 from tsnn_lab.nn._part import from_json, to_json
-from tsnn_lab.recipes._recipe import Structure
+from tsnn_lab.recipes._fitted import Structure
 from tsnn_lab.recipes.field._scaling import ColumnScaling
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
 

@@ -13,7 +13,8 @@ from tsnn_lab.io._columns import open_table
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.nn._encodings import ScalarEncoding
 from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.recipes._recipe import Fitted, Recipe
+from tsnn_lab.recipes._fitted import Fitted
+from tsnn_lab.recipes._recipe import Recipe
 from tsnn_lab.recipes.flow import _data, _defaults, _samples, _split
 from tsnn_lab.recipes.flow._marginals import Domain
 from tsnn_lab.recipes.flow._objective import LikelihoodObjective

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tsnn_lab._checks import draw_key
-from tsnn_lab.recipes._recipe import Plan
+from tsnn_lab.recipes._fitted import Plan
 from tsnn_lab.recipes.flow._data import FlowData
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.nn._layout import round_up
 from tsnn_lab.nn._part import from_json, to_json
-from tsnn_lab.recipes._recipe import Structure
+from tsnn_lab.recipes._fitted import Structure
 from tsnn_lab.recipes.flow._context import ContextColumns
 from tsnn_lab.recipes.flow._marginals import Domain, Marginals
 from tsnn_lab.recipes.flow._samples import Schema

@@ -14,7 +14,8 @@ from tsnn_lab.custom._function import Slang
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.nn._encodings import ScalarEncoding
 from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.recipes._recipe import Fitted, Recipe
+from tsnn_lab.recipes._fitted import Fitted
+from tsnn_lab.recipes._recipe import Recipe
 from tsnn_lab.recipes.flow._context import ContextColumns
 from tsnn_lab.recipes.flow._marginals import Marginals
 from tsnn_lab.recipes.flow._samples import Schema

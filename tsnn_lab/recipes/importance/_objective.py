@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab._checks import draw_key
 from tsnn_lab.custom._function import Slang
-from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.importance._blocks import SUMMARIZE, Floats
 from tsnn_lab.recipes.importance._evaluator import Encoding, Evaluator
 from tsnn_lab.recipes.importance._queries import ProposalQueries

@@ -15,8 +15,9 @@ from tsnn_lab.io._table import Table
 from tsnn_lab.nn._losses import Loss
 from tsnn_lab.nn._mlp import Network
 from tsnn_lab.nn._optimizers import Optimizer
+from tsnn_lab.recipes._fitted import Fitted, Plan
 from tsnn_lab.recipes._online import OnlineTraining
-from tsnn_lab.recipes._recipe import Fitted, Plan, Recipe
+from tsnn_lab.recipes._recipe import Recipe
 from tsnn_lab.recipes.field._objective import FieldData, TableObjective
 from tsnn_lab.recipes.field._online import BatchTraining
 from tsnn_lab.recipes.radiance import _structure

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab._errors import InputError
-from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.field._objective import FieldObjective
 from tsnn_lab.recipes.radiance._paths import TRACE_RECORDS, TrainingPaths
 from tsnn_lab.recipes.radiance._structure import INPUTS, CacheStructure

@@ -14,7 +14,8 @@ from tsnn_lab.io._image import Pixels
 from tsnn_lab.io._material import read_material
 from tsnn_lab.io._model_file import Arrays
 from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.recipes._recipe import MAX_STEPS, Fitted, Plan, Recipe
+from tsnn_lab.recipes._fitted import MAX_STEPS, Fitted, Plan
+from tsnn_lab.recipes._recipe import Recipe
 from tsnn_lab.recipes.texture import _budget, _quality, _search
 from tsnn_lab.recipes.texture._decoder import Decoder
 from tsnn_lab.recipes.texture._mips import looks_like_colour

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tsnn_lab._checks import draw_key
 from tsnn_lab._errors import InputError
 from tsnn_lab.io._image import Pixels
-from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.texture._mips import mip_chain
 from tsnn_lab.recipes.texture._shape import GAIN
 from tsnn_lab.recipes.texture._structure import TextureStructure

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tsnn_lab._errors import TrainingWarning, warn
-from tsnn_lab.recipes._recipe import Plan
+from tsnn_lab.recipes._fitted import Plan
 from tsnn_lab.recipes.texture._quality import psnr
 
 _PROBES = 5

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.widgets._views._field import field_view
 from tsnn_lab.widgets._views._flow import FlowView
 from tsnn_lab.widgets._views._radiance import cache_view

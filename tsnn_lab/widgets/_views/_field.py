@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.widgets._controls import Slider, Values
 from tsnn_lab.widgets._tiles import BLUE, GREY, SIDE, Floats, Mark, Tile, bulk, centres, coloured
 from tsnn_lab.widgets._views import _images

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tsnn_lab.io._image import Pixels, tone_map
-from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.field._queries import Queries
 from tsnn_lab.recipes.radiance._exposure import exposure_of
 from tsnn_lab.recipes.radiance._structure import INPUTS

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.flow._context import Encoded
 from tsnn_lab.recipes.importance._evaluator import Draws
 from tsnn_lab.recipes.importance._places import SPHERE_LABELS, directions_at, limits_of, places_of

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tsnn_lab.io._image import Pixels
-from tsnn_lab.recipes._recipe import Fitted
+from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.texture._mips import mip_chain
 from tsnn_lab.recipes.texture._quality import comparable
 from tsnn_lab.widgets._controls import Values
