@@ -19,6 +19,15 @@ def test_a_furnace_has_the_radiance_of_its_series(device, albedo, size, centre):
     assert image.shape == (30, 40, 3) and image.mean() == pytest.approx(1 / (1 - albedo), rel=0.01)
 
 
+def test_a_new_material_shows_in_the_next_render(device):
+    scene = furnace(0.5, 1)
+    [name] = scene.meshes
+    before = scene.render(16, 64, seed=0, device=device).mean()
+    scene.set_material(name, tl.Material(0.75, emission=2))
+    after = scene.render(16, 64, seed=0, device=device).mean()
+    assert (before, after) == pytest.approx((2, 8), rel=0.03)
+
+
 def test_a_lamp_lights_by_its_form_factor_and_only_from_its_front(device):
     lamp = box((-0.5, 2, -0.5), (0.5, 3, 0.5), tl.Material(0, emission=10), ["floor"])
     side = 0.25 / np.hypot(1, 0.25)
@@ -131,6 +140,7 @@ def test_images_save_as_exr_and_png(tmp_path):
         (lambda: tl.Mesh(np.eye(3), [[0, 1, 3]]), "0 to 2"),
         (lambda: tl.Scene({"line": tl.Mesh(np.eye(3), [[0, 1, 1]])}), "no triangle"),
         (lambda: tl.Scene.cornell_box().move("lite", (0, 0, 1)), "Did you mean 'light'"),
+        (lambda: tl.Scene.cornell_box().set_material("light", "gold"), "Material"),
         (lambda: furnace().render(spp=0), "spp"),
         (lambda: furnace().render((10**6, 1)), "16,384"),
     ],
