@@ -83,6 +83,9 @@ void train(uint3 thread: SV_DispatchThreadID, uniform TrainArguments args)
     Outputs dy;
     var losses = batchLoss<FIELD_LOSS, FIELD_OUTPUTS>(model.forward(args.weights, x), targets, dy);
 
+    if (kLooksAhead)
+        Encoding.expect(args.weights.grids, args.points.load(args.table.draw(args.step, first + kLanes), 0));
+
     let inBatch = args.step.mask(first);
     [unroll]
     for (int i = 0; i < FIELD_OUTPUTS; i++)

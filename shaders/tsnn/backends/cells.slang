@@ -29,6 +29,13 @@ static const uint kListRun = 32;
 /// A GPU scans this many cells in the time that it follows one entry of a list.
 static const uint kScanAdvantage = 3;
 
+/// Whether `CellValues.expect` does anything. A GPU hides its waits behind other threads.
+static const bool kLooksAhead = kLanes > 1;
+
+/// The first cells, those of coarse levels or of a small grid, stay in a CPU's cache. Expecting
+/// them would cost more than it saves.
+static const uint kCachedCells = 1 << 19;
+
 struct CellValues
 {
     StructuredBuffer<float2> values;
@@ -47,6 +54,14 @@ struct CellValues
         return loadPair(values, offset + cell);
 #else
         return values[offset + cell];
+#endif
+    }
+
+    /// A hint that this thread will load these cells after its next weight gradients.
+    void expect(uint cells[kLanes])
+    {
+#if defined(TSNN_BACKEND_CPU)
+        addToLookahead(values, offset, cells);
 #endif
     }
 }
@@ -131,12 +146,9 @@ void visitTouchedCells<V : ICellVisitor>(CellGradients gradients, StructuredBuff
     {
         uint cells[kLanes], coming[kLanes];
         float2 sums[kLanes];
-        for (int lane = 0; lane < kLanes; lane++)
-        {
-            cells[lane] = gradients.touched[start + min(first + lane, distinct - 1)];
-            sums[lane] = first + lane < distinct ? gradients.additions[start + first + lane] : float2(0);
-            coming[lane] = gradients.touched[start + min(first + lane + kLanes, distinct - 1)];
-        }
+        loadPadded(gradients.touched, start + first, start + distinct, table.first, cells);
+        loadPadded(gradients.additions, start + first, start + distinct, float2(0), sums);
+        loadPadded(gradients.touched, start + first + kLanes, start + distinct, table.first, coming);
         visitor.visit(cells, sums, coming);
     }
 #else
@@ -176,11 +188,22 @@ float2 loadPair(StructuredBuffer<float2> buffer, uint index)
     __intrinsic_asm "__builtin_bit_cast($TR, uint64_t(((const volatile uint64_t*)$0.data)[$1]))";
 }
 
+void addToLookahead(StructuredBuffer<float2> buffer, uint first, uint indices[kLanes])
+{
+    __intrinsic_asm "tsnn::lookahead.add($0.data + $1, $2)";
+}
+
 /// Stores a value for each lane, and prepares to store as many again, `ahead` elements on.
 void storeAndPrefetch<T>(RWStructuredBuffer<T> buffer, uint first, T values[kLanes], uint ahead)
 {
     __requirePrelude("#include \"tsnn/backends/cpu_cells.h\"\n");
     __intrinsic_asm "tsnn::storeAndPrefetch($0.data + $1, $2, $3)";
+}
+
+/// A value for each lane from `first`, with `padding` from `end` on.
+void loadPadded<T>(RWStructuredBuffer<T> buffer, uint first, uint end, T padding, out T values[kLanes])
+{
+    __intrinsic_asm "tsnn::loadPadded($0.data, $1, $2, $3, $4)";
 }
 
 uint mergeTouches(RWStructuredBuffer<uint> cells, RWStructuredBuffer<float2> additions, uint start,

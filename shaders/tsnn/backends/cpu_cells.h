@@ -13,9 +13,18 @@ static inline void storeAndPrefetch(T* target, const Lanes& values, uint32_t ahe
         __builtin_prefetch((const char*)(target + ahead) + byte, 1, 2);
 }
 
+template <class T, class Lanes>
+static inline void loadPadded(const T* source, uint32_t first, uint32_t end, T padding, Lanes* values) {
+    constexpr uint32_t kCount = sizeof(Lanes) / sizeof(T);
+    if (first + kCount <= end)
+        __builtin_memcpy(values, source + first, sizeof(Lanes));
+    else
+        for (uint32_t i = 0; i < kCount; i++) ((T*)values)[i] = first + i < end ? source[first + i] : padding;
+}
+
 typedef float Pair __attribute__((vector_size(8), aligned(4), may_alias));
 
-// Working memory that a thread keeps between launches.
+// Working memory that a thread keeps between launches. Each type has one buffer.
 template <class T>
 __attribute__((noinline)) static T* zeroedScratch(size_t count) {
     static thread_local std::vector<T> memory;

@@ -4,6 +4,8 @@
 // rows of broadcast scalars times a few vectors.
 #pragma once
 
+#include "cpu_lookahead.h"
+
 namespace tsnn {
 
 constexpr int kLanes = 32;  // as in launch.slang
@@ -179,11 +181,13 @@ TSNN_INLINE void addRowSums(float* totals, const float* x) {
 template <int In, int Out>
 __attribute__((noinline)) static void outerProduct(float* layer, bool bias, const float* x,
                                                    const float* dy) {
+    Lookahead& coming = lookahead;
     _Pragma("GCC unroll 1") for (int input = 0; input < In; input += kBlock) {
         alignas(64) float samples[kLanes][kBlock];
         transposeBlock(x + input * kLanes, In % kBlock ? In - input : kBlock, samples);
         float* column = layer + input * kBlock;
         forRows<Out>([&](int first, auto rows) {
+            coming.fetchSome();
             outerProductRows<rows.value, In>(first, column, dy, samples[0]);
         });
     }

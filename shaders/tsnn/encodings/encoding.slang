@@ -35,6 +35,9 @@ interface IEncoding
 {
     static void encode<let In : int, let Out : int>(Grids grids, __constref Batch<In> x, inout Batch<Out> features);
 
+    /// A hint that this thread will encode `x` next.
+    static void expect<let In : int>(Grids grids, __constref Batch<In> x) {}
+
     /// Adds the gradient at its columns to `dx`.
     static void addInputGradient<let In : int, let Out : int>(
         Grids grids, __constref Batch<In> x, __constref Batch<Out> dFeatures, inout Batch<In> dx);
@@ -78,6 +81,12 @@ struct Both<First : IEncoding, Second : IEncoding> : IEncoding
     {
         First.encode(grids, x, features);
         Second.encode(grids, x, features);
+    }
+
+    override static void expect<let In : int>(Grids grids, __constref Batch<In> x)
+    {
+        First.expect(grids, x);
+        Second.expect(grids, x);
     }
 
     static void addInputGradient<let In : int, let Out : int>(

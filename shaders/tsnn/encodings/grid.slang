@@ -130,6 +130,21 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
         }
     }
 
+    override static void expect<let In : int>(Grids grids, __constref Batch<In> x)
+    {
+        for (int i = 0; i < Levels; i++)
+        {
+            let level = grids.level(FirstLevel + i);
+            if (level.table.first + level.table.count <= kCachedCells)
+                continue;
+            uint cells[Corners][kLanes];
+            float weights[Corners][kLanes];
+            locate(level, x, 0, cells, weights);
+            for (int corner = 0; corner < Corners; corner++)
+                grids.cells.expect(cells[corner]);
+        }
+    }
+
     static void locate<let In : int>(GridLevel level, __constref Batch<In> x, int pair,
                                      out uint cells[Corners][kLanes], out float weights[Corners][kLanes])
     {
