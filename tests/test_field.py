@@ -81,6 +81,14 @@ def test_online_steps_learn_and_survive_saving(device, tmp_path):
     assert relative_error(loaded.predict(x), field.predict(x)) < 2e-3
 
 
+def test_a_grid_too_large_for_the_cache_learns_from_ragged_batches(device):
+    """Its levels list more entries than the CPU's lookahead holds."""
+    x, y = waves(500, 3)
+    grid = nn.HashGrid(20, base_resolution=64, scale=1.05, log2_size=18)
+    field = tl.NeuralField(grid, nn.MLP((16,)), steps=400, batch_size=77, device=device)
+    assert np.mean((field.fit(x, y, progress=False).predict(x) - y) ** 2) < 0.01 * y.var()
+
+
 def test_a_step_that_overflows_is_skipped_and_counted(device):
     x, y = waves(100)
     field = tl.NeuralField(bounds=(0, 1), device=device)

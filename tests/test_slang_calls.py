@@ -118,6 +118,11 @@ def test_a_late_error_has_the_users_line_and_a_slow_compile_is_stopped(device, m
         function(1, device=device)
 
 
+def test_recursion_is_named():
+    with pytest.raises(tl.ShaderError, match="calling itself"):
+        tl.Slang("float f(float x) { return x < 1 ? 1 : x * f(x - 1); }")(4, device="cpu")
+
+
 def test_a_cell_defines_functions_and_an_edit_takes_effect_at_once(tmp_path):
     pytest.importorskip("IPython")
     code = r"""

@@ -196,4 +196,6 @@ def errors_in(output: str) -> str:
     """A compiler's output without Slang's warnings, and with the user's source named plainly."""
     messages = re.split(r"^(?=(?:warning|error|fatal error)\[)", output, flags=re.MULTILINE)
     errors = "".join(message for message in messages if not message.startswith("warning["))
+    if "circularity during codegen" in errors:  # Slang reports it as a fault of its own
+        errors = f"A function may be calling itself, which a kernel cannot do.\n{errors}"
     return re.sub(rf"({USER_FILE}) user_\w+", r"\1", errors).strip()[:6000]
