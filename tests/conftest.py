@@ -3,6 +3,7 @@
 import matplotlib
 import pytest
 from hypothesis import settings
+from recipes import RECIPES
 
 import tsnn_lab as tl
 
@@ -34,6 +35,11 @@ def close_figures():
     import matplotlib.pyplot as plt
 
     plt.close("all")
+
+
+@pytest.fixture(params=RECIPES, ids=lambda recipe: recipe.name)
+def recipe(request):
+    return request.param
 
 
 @pytest.fixture

@@ -44,8 +44,8 @@ class Flow(Recipe):
     def data(self, rows=2000):
         return banana(rows)
 
-    def fit(self, model, rows=2000, progress=False):
-        return model.fit(self.data(rows), progress=progress)
+    def fit(self, model, rows=2000, progress=False, live=False):
+        return model.fit(self.data(rows), progress=progress, live=live)
 
     def evaluate(self, model):
         return model.evaluate(banana(200, seed=1))
@@ -59,8 +59,8 @@ class Field(Recipe):
         x = np.random.default_rng(0).random((rows, 2))
         return x, np.sin(5 * x @ [[1, 0, 1], [0, 1, -1]])
 
-    def fit(self, model, rows=2000, progress=False):
-        return model.fit(*self.data(rows), progress=progress)
+    def fit(self, model, rows=2000, progress=False, live=False):
+        return model.fit(*self.data(rows), progress=progress, live=live)
 
     def evaluate(self, model):
         return model.evaluate(*self.data(200))
@@ -77,8 +77,8 @@ class Sampler(Recipe):
     def data(self):
         return bump
 
-    def fit(self, model, rows=None, progress=False):
-        return model.fit(bump, bounds=[(0, 1)] * 2, progress=progress)
+    def fit(self, model, rows=None, progress=False, live=False):
+        return model.fit(bump, bounds=[(0, 1)] * 2, progress=progress, live=live)
 
     def evaluate(self, model):
         return model.evaluate(2000)
@@ -94,8 +94,8 @@ class Texture(Recipe):
     def data(self):
         return tl.datasets.load("astronaut")[80:144, 200:264]
 
-    def fit(self, model, rows=None, progress=False):
-        return model.fit(self.data(), progress=progress)
+    def fit(self, model, rows=None, progress=False, live=False):
+        return model.fit(self.data(), progress=progress, live=live)
 
     def evaluate(self, model):
         return model.evaluate()
@@ -112,8 +112,8 @@ class Cache(Recipe):
     def data(self):
         return tl.Scene.cornell_box()
 
-    def fit(self, model, rows=None, progress=False):
-        return model.fit(self.data(), progress=progress)
+    def fit(self, model, rows=None, progress=False, live=False):
+        return model.fit(self.data(), progress=progress, live=live)
 
     def query(self, model, x=None, **options):
         return model.query(self.points(100) if x is None else x, (0, 1, 1), (0, 1, 0), **options)

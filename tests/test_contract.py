@@ -8,17 +8,11 @@ import warnings
 
 import numpy as np
 import pytest
-from recipes import RECIPES
 from support import relative_error, run_python, tolerance
 
 import tsnn_lab as tl
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.training._loop import Run
-
-
-@pytest.fixture(params=RECIPES, ids=lambda recipe: recipe.name)
-def recipe(request):
-    return request.param
 
 
 @pytest.fixture

@@ -6,18 +6,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from cells import pretend_notebook, without_curve
-from recipes import RECIPES, Field, Flow, Sampler, Texture, bump
+from recipes import Flow, Sampler, Texture, bump
 
 import tsnn_lab as tl
 from tsnn_lab.widgets import _canvas, _live
 from tsnn_lab.widgets._budget import Budget
 from tsnn_lab.widgets._curve import curve_tile
 from tsnn_lab.widgets._views._flow import FlowView
-
-
-@pytest.fixture(params=RECIPES, ids=lambda recipe: recipe.name)
-def recipe(request):
-    return request.param
 
 
 @pytest.fixture
@@ -28,16 +23,10 @@ def outputs(monkeypatch):
     return pretend_notebook(monkeypatch).outputs
 
 
-def fit_live(recipe, model):
-    data, options = recipe.data(), {"bounds": [(0, 1)] * 2} if isinstance(recipe, Sampler) else {}
-    arguments = data if isinstance(recipe, Field) else (data,)
-    return model.fit(*arguments, **options, progress=False, live=True)
-
-
 def test_one_output_follows_training_and_changes_nothing(recipe, device, outputs):
     plain = recipe.fitted(device).train(15, progress=False)
     assert not outputs
-    watched = fit_live(recipe, recipe.make(device)).train(15, progress=False, live=True)
+    watched = recipe.fit(recipe.make(device), live=True).train(15, progress=False, live=True)
     assert len(outputs) == 2
     for output in outputs:
         first, second, *_ = pictures = output.pictures
@@ -82,7 +71,7 @@ def test_a_search_for_a_psnr_shows_the_fit_that_it_keeps(device, outputs):
 
 
 def test_outside_a_notebook_there_is_one_figure_of_the_result(device):
-    model = fit_live(Flow(), Flow().make(device))
+    model = Flow().fit(Flow().make(device), live=True)
     [number] = plt.get_fignums()
     shown = plt.figure(number).axes[0].images[0].get_array()
     assert np.array_equal(shown, np.round(255 * model.explore().picture))
@@ -92,14 +81,14 @@ def test_a_picture_that_fails_loses_no_training(device, outputs, monkeypatch):
     monkeypatch.setattr(FlowView, "tiles", lambda *_: 1 / 0)
     model = Flow().make(device)
     with pytest.warns(tl.TrainingWarning, match="picture failed: division by zero"):
-        fit_live(Flow(), model)
+        Flow().fit(model, live=True)
     assert model.history.status == "finished"
 
 
 @pytest.mark.slow
 def test_diverging_weights_are_drawn_too(recipe, device, outputs):
     with pytest.warns(tl.TrainingWarning) as caught:
-        fit_live(recipe, recipe.make(device, lr=1000, steps=20))
+        recipe.fit(recipe.make(device, lr=1000, steps=20), live=True)
     assert ["diverged" in str(warning.message) for warning in caught] == [True]
     assert len(outputs[0].versions) > 2
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cells import decode, pretend_notebook, without_curve
-from recipes import RECIPES, Cache, Field, Flow, Sampler, bump
+from recipes import Cache, Field, Flow, Sampler, bump
 from support import banana
 
 import tsnn_lab as tl
@@ -20,11 +20,6 @@ from tsnn_lab.widgets._budget import Budget
 from tsnn_lab.widgets._controls import Slider
 
 RATE = "learning rate"
-
-
-@pytest.fixture(params=RECIPES, ids=lambda recipe: recipe.name)
-def recipe(request):
-    return request.param
 
 
 @pytest.fixture
