@@ -25,8 +25,9 @@ def own_field():
 def test_an_architecture_learns():
     field, x, _ = own_field()
     y = np.c_[np.cos(3 * x[:, 0]), np.sin(3 * x[:, 0]), 0 * x[:, 0]]
-    found = field.set_params(steps=300, scale_targets=True).fit(x, y, progress=False).predict(x)
-    assert ((found * y).sum(axis=1) / np.linalg.norm(found, axis=1)).mean() > 0.99
+    found = field.set_params(steps=600, scale_targets=True).fit(x, y, progress=False).predict(x)
+    cosines = (found * y).sum(axis=1) / np.linalg.norm(found, axis=1)
+    assert cosines.min() > 0.95 and cosines.mean() > 0.99
     assert [matrix.shape[0] for matrix, _ in field.layer_weights()] == [16, 4, 1, 20, 16, 3]
 
 
