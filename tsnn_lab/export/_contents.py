@@ -81,7 +81,7 @@ def _density(
     _warn_unless(all(marginals.fits_float32() for marginals in maps))
     buffers = {
         "weights": structure.layout.pad(weights),
-        "wires": structure._wires(),
+        "wires": structure.wires(),
         "marginals": np.concatenate([marginals.for_kernel(scaled=False) for marginals in maps]),
         "constants": np.array(constants, np.float32),
     }

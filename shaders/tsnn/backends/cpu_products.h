@@ -4,6 +4,8 @@
 // rows of broadcast scalars times a few vectors.
 #pragma once
 
+#include <type_traits>
+
 #include "cpu_lookahead.h"
 
 namespace tsnn {
@@ -48,9 +50,7 @@ using ByInput = Strides<1, kBlock * kBlock, kBlock, kBlock * padded(In)>;
 using ByFeature = Strides<kLanes, kLanes * kBlock, 1, kBlock>;
 
 template <int Count>
-struct Constant {
-    static constexpr int value = Count;
-};
+using Constant = std::integral_constant<int, Count>;
 
 // Calls `work(first, Constant<rows>)` on groups of nearly equal size, since a small group would
 // wait for each sum. `Count` rows from `start` must lie in one block.

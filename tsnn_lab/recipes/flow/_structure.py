@@ -43,7 +43,7 @@ class FlowStructure(Structure):
         self.log_constant = marginals.log_constant
         self._uploaded: dict[tuple[Device, bool, bool], tuple[Buffer, Buffer]] = {}
 
-    def _wires(self) -> NDArray[np.uint32]:
+    def wires(self) -> NDArray[np.uint32]:
         shape, table = self.shape, []
         for order in self.order.tolist():
             slots = list(range(shape.dims, shape.dims + shape.context))
@@ -63,7 +63,7 @@ class FlowStructure(Structure):
                 self.marginals.for_kernel(scaled),
                 self.context_marginals.for_kernel(context_scaled),
             ]
-            self._uploaded[key] = device.upload(self._wires()), device.upload(np.concatenate(maps))
+            self._uploaded[key] = device.upload(self.wires()), device.upload(np.concatenate(maps))
         wires, marginals = self._uploaded[key]
         shape = self.shape
         flow = {"wires": wires, "dims": shape.dims, "slots": shape.slots, "layers": shape.layers}

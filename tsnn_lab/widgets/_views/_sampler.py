@@ -81,9 +81,11 @@ class SamplerView(View):
             marks = [Mark(np.hstack([draws, spread]), BLUE, opacity=0.4)]
             second = Tile("3,000 draws from the proposal", None, box, [*names, ""], marks)
         elif values[_SHOW] == _RATIO:
-            ratio = None if target is None else _quotient(target, proposal)
+            ratio = None
             if pointwise and self._evaluations is not None:
                 ratio = self._weights_now(model, self._evaluations, limits, cells)
+            elif target is not None:
+                ratio = _quotient(target, proposal)
             second = _ratio_tile(ratio, limits, names)
         elif len(at) == 2:
             scale = proposal if target is None else target
