@@ -81,8 +81,9 @@ def timed_calls(owner, name):
 
     def timed(*arguments):
         began = time.perf_counter()
-        method(*arguments)
+        result = method(*arguments)
         durations.append(time.perf_counter() - began)
+        return result
 
     with mock.patch.object(owner, name, timed):
         yield durations

@@ -2,6 +2,7 @@
 
 __exported import tsnn.backends.cells;
 __exported import tsnn.backends.contract;
+__exported import tsnn.backends.heads;
 __exported import tsnn.backends.stash;
 
 #if defined(TSNN_BACKEND_CPU)

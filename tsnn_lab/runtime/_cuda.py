@@ -82,7 +82,7 @@ class CudaLaunch(PackedLaunch):
         self._parameters = (c_void_p * 1)(ctypes.addressof(self._block))
 
     def _run_groups(self, groups: int) -> None:
-        kernel, threads = self._kernel, self.backend.group_samples
+        kernel, threads = self._kernel, self.backend.group_threads
         kernel.driver.call(
             "cuLaunchKernel",
             *(kernel.function, groups, 1, 1, threads, 1, 1),
@@ -116,6 +116,6 @@ class CudaDevice(Device):
     def _build(self, specs: Sequence[KernelSpec]) -> list[Kernel]:
         entries = _compiler.build_kernels(self, specs, self._toolchain)
         return [
-            CudaKernel(self.driver, entry, spec.entry, self.backend(spec.half))
+            CudaKernel(self.driver, entry, spec.entry, self.backend(spec.half).grouped(spec.grouping))
             for spec, entry in zip(specs, entries, strict=True)
         ]

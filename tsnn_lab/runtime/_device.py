@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -26,18 +26,40 @@ class NoHardwareError(DeviceError):
     """The machine has no such device, so nothing is lost by passing over it."""
 
 
+class Grouping(NamedTuple):
+    """How a kernel would have the mma back end arrange its threads: see backends/launch.slang."""
+
+    team: int = 1
+    warps: int = 4
+    lanes: int = 1
+    registers: int = 255
+    """The most that a thread may use. Fewer let more groups run at once."""
+
+
 @dataclass(frozen=True)
 class Backend:
     """One implementation of the matrix products. The sizes mirror backends/launch.slang."""
 
     name: str
     macro: str
-    group_samples: int
+    group_threads: int
     lanes: int = 1
+    team: int = 1
     half: bool = False
-    one_thread_per_table: bool = False
-    """How the optimiser visits grid cells: see backends/cells.slang."""
+    cells: Literal["cpu", "mma", "portable"] = "portable"
+    """Which of the files that backends/cells.slang names it uses."""
     macros: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def group_samples(self) -> int:
+        return self.group_threads * self.lanes // self.team
+
+    def grouped(self, grouping: Grouping) -> "Backend":
+        if self != MMA:
+            return self
+        team, warps, lanes, _ = grouping
+        macros = (("TSNN_TEAM", str(team)), ("TSNN_WARPS", str(warps)), ("TSNN_LANES", str(lanes)))
+        return replace(self, group_threads=32 * warps, lanes=lanes, team=team, macros=macros)
 
     def arrange_halves(self, dense: NDArray[np.float16]) -> None:
         """Put the layers' half-precision copy, in place, in the order of its `storeHalfCopy`."""
@@ -56,9 +78,9 @@ def cooperative_matrix_backend(side: int, subgroup: int, conversions: bool) -> B
     )
 
 
-CPU = Backend("SIMD", "TSNN_BACKEND_CPU", group_samples=32, lanes=32, one_thread_per_table=True)
-MMA = Backend("mma.sync", "TSNN_BACKEND_MMA", group_samples=128, half=True)
-PORTABLE = Backend("portable", "TSNN_BACKEND_PORTABLE", group_samples=64)
+CPU = Backend("SIMD", "TSNN_BACKEND_CPU", group_threads=1, lanes=32, cells="cpu")
+MMA = Backend("mma.sync", "TSNN_BACKEND_MMA", group_threads=128, half=True, cells="mma")
+PORTABLE = Backend("portable", "TSNN_BACKEND_PORTABLE", group_threads=64)
 
 
 @dataclass(frozen=True)
@@ -73,6 +95,7 @@ class KernelSpec:
     """Whether the kernel may use half-precision matrix units."""
     modules: Modules = ()
     """The user's own Slang, and what adapts it to the kernel."""
+    grouping: Grouping = Grouping()  # noqa: RUF009 (it is a tuple)
 
     @classmethod
     def of(
@@ -83,8 +106,9 @@ class KernelSpec:
 
     def for_backend(self, backend: Backend, float_atomics: bool) -> "KernelSpec":
         flags = [backend.macro, *(["TSNN_FLOAT_ATOMICS"] if float_atomics else [])]
-        macros = (*self.macros, *backend.macros, *((flag, "1") for flag in flags))
-        return replace(self, macros=macros, half=backend.half)
+        macros = (*self.macros, *backend.grouped(self.grouping).macros, *((flag, "1") for flag in flags))
+        grouping = self.grouping if backend == MMA else Grouping()
+        return replace(self, macros=macros, half=backend.half, grouping=grouping)
 
 
 @dataclass(frozen=True)

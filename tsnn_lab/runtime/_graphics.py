@@ -198,7 +198,7 @@ class GraphicsDevice(Device):
         with self.guarded():
             with self.encoder().begin_compute_pass() as compute:
                 compute.bind_pipeline(pipeline, root)
-                compute.dispatch([groups * backend.group_samples, 1, 1])
+                compute.dispatch([groups * backend.group_threads, 1, 1])
             self._launches += 1
             if self._launches == _LAUNCHES_PER_SUBMISSION:
                 self.submit()

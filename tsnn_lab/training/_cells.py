@@ -40,10 +40,12 @@ class CellState:
         for name in self._kept.keys() & saved.keys():
             self._kept[name].write(saved[name])
         self._sizes = {"cells": CELL_WORDS * layout.cells, "cell_steps": layout.cells}
+        self._stride = 0
+        additions = {"cpu": 8 * listed, "mma": 4 * layout.cells, "portable": 0}
         self.gradients: Arguments = {
             "states": self.states,
             "touched": device.allocate(4 * listed),
-            "additions": device.allocate(8 * listed * self._backend.one_thread_per_table),
+            "additions": device.allocate(additions[self._backend.cells]),
         }
         self.arguments: Arguments = {
             "gradients": self.gradients,
@@ -62,9 +64,16 @@ class CellState:
         if not self._tables:
             return 0
         stride = round_up(batch, self._backend.group_samples)
-        items = max(min(table.cells, table.touches * stride) for table in self._tables)
-        items = min(items, _MAX_THREADS // len(self._tables))
-        items = 1 if self._backend.one_thread_per_table else items
+        if self._backend.cells == "mma" and stride != self._stride:
+            self.gradients["touched"].clear()
+        self._stride = stride
+        items = self._items_per_table(stride)
         train.set("cellGradients.stride", stride)
         optimize.update({"sparse": {"gradients": {"stride": stride}, "itemsPerTable": items}})
         return items * len(self._tables) * self._backend.lanes
+
+    def _items_per_table(self, stride: int) -> int:
+        if self._backend.cells == "cpu":
+            return 1
+        items = max(min(table.cells, table.touches * stride) for table in self._tables)
+        return round_up(min(items, _MAX_THREADS // len(self._tables)), 32)

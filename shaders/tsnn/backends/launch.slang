@@ -7,14 +7,35 @@ static const int kLanes = 32;
 /// Threads in a group: the argument of `numthreads` in every kernel that runs a network.
 static const int kGroupThreads = 1;
 #elif defined(TSNN_BACKEND_MMA)
-static const int kLanes = 1;
-static const int kGroupThreads = 128;
+#if !defined(TSNN_WARPS)
+#define TSNN_WARPS 4
+#endif
+#if !defined(TSNN_LANES)
+#define TSNN_LANES 1
+#endif
+static const int kLanes = TSNN_LANES;
+static const int kGroupThreads = 32 * TSNN_WARPS;
 #elif defined(TSNN_BACKEND_COOPMAT)
 static const int kLanes = 1;
 static const int kGroupThreads = 4 * TSNN_SUBGROUP_SIZE;
 #else
 static const int kLanes = 1;
 static const int kGroupThreads = 64;
+#endif
+
+/// Neighbouring threads that carry the same sample: 1, or with the mma back end 2 or 4. All of them
+/// run the per-sample code, except where it shares its work out by `teamMember`.
+#if defined(TSNN_BACKEND_MMA) && defined(TSNN_TEAM)
+static const int kTeam = TSNN_TEAM;
+#else
+static const int kTeam = 1;
+#endif
+
+/// From the sample of one lane to that of the next. A warp's threads keep neighbouring samples.
+#if defined(TSNN_BACKEND_MMA)
+static const int kLaneStep = 32 / kTeam;
+#else
+static const int kLaneStep = 1;
 #endif
 
 /// This thread's index in its group, which the matrix products need deep inside a network.
@@ -31,5 +52,41 @@ uint beginThread(uint3 dispatchThread)
     __requirePrelude("#include \"tsnn/backends/mma_prelude.cuh\"\n");
 #endif
     gThreadInGroup = dispatchThread.x % kGroupThreads;
-    return dispatchThread.x * kLanes;
+    let team = dispatchThread.x / kTeam;
+    return kLanes == 1 ? team : team / kLaneStep * kLaneStep * kLanes + team % kLaneStep;
 }
+
+[ForceInline]
+uint teamMember() { return kTeam == 1 ? 0 : gThreadInGroup % kTeam; }
+
+/// How many members have work when there are `tasks` left, at least one.
+[ForceInline]
+uint busyMembers(uint tasks) { return kTeam == 1 ? 1 : min(tasks, kTeam); }
+
+/// Another member's `value`. Every thread must call it.
+[ForceInline]
+float fromMember(float value, uint member)
+{
+#if defined(TSNN_BACKEND_MMA)
+    if (kTeam > 1)
+        return fromLane(value, member, kTeam);
+#endif
+    return value;
+}
+
+/// The sum of the members' values, the same for all of them. Every thread must call it.
+[ForceInline]
+float teamSum(float value)
+{
+#if defined(TSNN_BACKEND_MMA)
+    [unroll]
+    for (uint distance = 1; distance < kTeam; distance *= 2)
+        value += fromLaneXor(value, distance);
+#endif
+    return value;
+}
+
+#if defined(TSNN_BACKEND_MMA)
+float fromLane(float value, uint lane, int width) { __intrinsic_asm "__shfl_sync(~0u, $0, $1, $2)"; }
+float fromLaneXor(float value, uint mask) { __intrinsic_asm "__shfl_xor_sync(~0u, $0, $1)"; }
+#endif

@@ -2,10 +2,15 @@
 
 import tsnn.backends.launch;
 
+static const int kWarps = kGroupThreads / 32;
+static const float kLargestHalf = 65504;
+
 uint laneInWarp() { return gThreadInGroup % 32; }
 uint warpInGroup() { return gThreadInGroup / 32; }
 void syncWarp() { __intrinsic_asm "__syncwarp()"; }
-float fromLaneXor(float value, uint mask) { __intrinsic_asm "__shfl_xor_sync(~0u, $0, $1)"; }
+/// A bit for each thread of the warp.
+uint ballot(bool vote) { __intrinsic_asm "__ballot_sync(~0u, $0)"; }
+int leadingZeros(uint word) { __intrinsic_asm "__clz($0)"; }
 
 float4 mmaFloat(uint4 a, uint2 b, float4 c) { __intrinsic_asm "tsnn::mmaFloat($0, $1, $2)"; }
 uint2 mmaHalf(uint4 a, uint2 b, uint2 c) { __intrinsic_asm "tsnn::mmaHalf($0, $1, $2)"; }
@@ -19,27 +24,65 @@ uint transpose8x8(uint matrix) { __intrinsic_asm "tsnn::transpose8x8($0)"; }
 [__readNone] uint siluGradient(uint pair, uint gradient) { __intrinsic_asm "tsnn::siluGradient($0, $1)"; }
 uint opaque(uint pair) { __intrinsic_asm "tsnn::opaque($0)"; }
 
-T loadReadOnly<T>(StructuredBuffer<T> buffer, uint index) { __intrinsic_asm "__ldg($0.data + $1)"; }
+/// The element at `first + index`. Loads with the same `first` share the work of finding its address.
+T loadReadOnly<T>(StructuredBuffer<T> buffer, uint first, uint index) { __intrinsic_asm "__ldg($0.data + $1 + $2)"; }
+
+/// Starts to bring an element's sector into the multiprocessor's cache.
+void warmCache<T>(StructuredBuffer<T> buffer, uint index) { __intrinsic_asm "tsnn::warmCache($0.data + $1)"; }
 
 void storeLowHalf(RWByteAddressBuffer halves, uint index, uint pair)
 {
     __intrinsic_asm "((unsigned short*)$0.data)[$1] = $2";
 }
 
-void atomicAdd4(RWByteAddressBuffer sums, uint index, float4 value)
+// Atomic additions at an index of words.
+void atomicAdd2(RWByteAddressBuffer sums, uint index, float2 value) { __intrinsic_asm "tsnn::atomicAdd2((float*)$0.data + $1, $2)"; }
+void atomicAdd4(RWByteAddressBuffer sums, uint index, float4 value) { __intrinsic_asm "tsnn::atomicAdd4((float*)$0.data + $1, $2)"; }
+void atomicAddHalves(RWByteAddressBuffer sums, uint index, uint pair) { __intrinsic_asm "tsnn::atomicAddHalves((unsigned*)$0.data + $1, $2)"; }
+
+/// Reads a word and leaves zero, atomically.
+uint takeWord(RWByteAddressBuffer words, uint index) { __intrinsic_asm "atomicExch((unsigned*)$0.data + $1, 0u)"; }
+
+/// Shared memory in rows of 16 bytes. Eight rows are one 8x8 matrix of halves.
+struct SharedRows
 {
-    __intrinsic_asm "tsnn::atomicAdd4((float*)$0.data + $1, $2)";
+    uint address;
+
+    SharedRows from(uint row) { return { address + 16 * row }; }
+
+    uint4 load(uint row) { return loadShared(from(row).address); }
+    void store(uint row, uint4 words) { storeShared(from(row).address, words); }
+
+    /// A row holds two pairs of words.
+    uint2 loadPair(uint index) { return loadSharedPair(address + 8 * index); }
+    void storePair(uint index, uint2 words) { storeShared(address + 8 * index, words); }
+
+    /// A 16x16 block whose second side starts at the row `side`. Unless `full`, it has only 8 rows.
+    uint4 loadOperand(uint side, bool full)
+    {
+        return loadMatrices(from(laneInWarp() / 16 * side + laneInWarp() % (full ? 16 : 8)).address);
+    }
+
+    void storeOperand(uint side, bool full, uint4 operand)
+    {
+        storeMatrices(address, laneInWarp(), side, full, operand);
+    }
+
+    /// Four matrices, transposed. Each thread gives one of their rows.
+    uint4 loadTransposed(uint row) { return loadMatricesTransposed(from(row).address); }
 }
 
-void atomicAdd2(RWByteAddressBuffer sums, uint address, float2 value)
+/// Rows that a kernel pays for only if it uses them. `Use` tells the arrays apart.
+SharedRows sharedRows<let Use : int, let Rows : int>() { return { sharedAddress(Use, Rows) }; }
+
+uint sharedAddress(constexpr int use, constexpr int rows) { __intrinsic_asm "(tsnn::sharedAddress<$0, $1>())"; }
+uint4 loadShared(uint address) { __intrinsic_asm "tsnn::loadShared($0)"; }
+uint2 loadSharedPair(uint address) { __intrinsic_asm "tsnn::loadSharedPair($0)"; }
+void storeShared<let N : int>(uint address, vector<uint, N> words) { __intrinsic_asm "tsnn::storeShared($0, $1)"; }
+uint4 loadMatrices(uint address) { __intrinsic_asm "tsnn::loadMatrices($0)"; }
+uint4 loadMatricesTransposed(uint address) { __intrinsic_asm "tsnn::loadMatricesTransposed($0)"; }
+
+void storeMatrices(uint address, uint lane, uint side, bool full, uint4 operand)
 {
-    __intrinsic_asm "tsnn::atomicAdd2((float*)((char*)$0.data + $1), $2)";
+    __intrinsic_asm "tsnn::storeMatrices($0, $1, $2, $3, $4)";
 }
-
-// The exchange: 288 pairs of words for each of the four warps, to change a tile's layout.
-void storeExchange(uint index, uint2 value) { __intrinsic_asm "((uint2*)tsnn::sharedWords<0, 2304>())[$0] = $1"; }
-uint2 loadExchange(uint index) { __intrinsic_asm "((uint2*)tsnn::sharedWords<0, 2304>())[$0]"; }
-
-// The stage: 128 features of the group's 128 samples, for the weight gradient.
-void storeStage(uint word, uint pair) { __intrinsic_asm "tsnn::sharedWords<1, 8192>()[$0] = $1"; }
-uint4 loadStageTransposed(uint word) { __intrinsic_asm "tsnn::loadTransposed(tsnn::sharedWords<1, 8192>() + $0)"; }

@@ -1,4 +1,4 @@
-// The PTX instructions that mma.slang uses. A pair of halves travels as one `unsigned`, so no CUDA
+// The PTX instructions that the mma back end uses. A pair of halves travels as one `unsigned`, so no CUDA
 // header is needed. Everything here runs on sm_75; newer parts get their faster forms.
 //
 // Instructions that the whole warp must run are volatile. The compiler would otherwise move one
@@ -38,16 +38,6 @@ TSNN_DEVICE uint2 mmaHalf(uint4 a, uint2 b, uint2 c) {
 TSNN_DEVICE unsigned transpose8x8(unsigned matrix) {
     unsigned result;
     asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(result) : "r"(matrix));
-    return result;
-}
-
-// Four 8x8 matrices from shared memory, transposed. Each lane gives the address of one row.
-TSNN_DEVICE uint4 loadTransposed(const unsigned* row) {
-    uint4 result;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(result.x), "=r"(result.y), "=r"(result.z), "=r"(result.w)
-                 : "r"((unsigned)__cvta_generic_to_shared(row))
-                 : "memory");
     return result;
 }
 
@@ -107,6 +97,13 @@ TSNN_DEVICE unsigned opaque(unsigned pair) {
     return pair;
 }
 
+// A zero that not even the assembler knows for one. No launch has dynamic shared memory.
+TSNN_DEVICE unsigned hiddenZero() {
+    unsigned zero;
+    asm volatile("mov.u32 %0, %%dynamic_smem_size;" : "=r"(zero));
+    return zero;
+}
+
 TSNN_DEVICE void atomicAdd4(float* target, float4 v) {
 #if __CUDA_ARCH__ >= 900
     asm volatile("red.global.add.v4.f32 [%0], {%1,%2,%3,%4};"
@@ -128,11 +125,71 @@ TSNN_DEVICE void atomicAdd2(float* target, float2 v) {
 #endif
 }
 
-// Shared memory that a kernel pays for only if it uses it. `Use` tells the arrays apart.
-template <int Use, int Words>
-TSNN_DEVICE unsigned* sharedWords() {
-    __shared__ __align__(16) unsigned words[Words];
-    return words;
+TSNN_DEVICE void atomicAddHalves(unsigned* target, unsigned pair) {
+    asm volatile("red.global.add.noftz.f16x2 [%0], %1;" :: "l"(target), "r"(pair));
+}
+
+template <int Use, int Rows>
+TSNN_DEVICE unsigned sharedAddress() {
+    __shared__ __align__(128) uint4 rows[Rows];
+    return __cvta_generic_to_shared(rows);
+}
+
+#define TSNN_LOAD_SHARED(name, instruction)                                                     \
+    TSNN_DEVICE uint4 name(unsigned address) {                                                  \
+        uint4 v;                                                                                \
+        asm volatile(instruction " {%0,%1,%2,%3}, [%4];"                                        \
+                     : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "r"(address) : "memory");   \
+        return v;                                                                               \
+    }
+
+TSNN_LOAD_SHARED(loadShared, "ld.shared.v4.b32")
+TSNN_LOAD_SHARED(loadMatrices, "ldmatrix.sync.aligned.m8n8.x4.shared.b16")
+TSNN_LOAD_SHARED(loadMatricesTransposed, "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16")
+
+TSNN_DEVICE uint2 loadSharedPair(unsigned address) {
+    uint2 v;
+    asm volatile("ld.shared.v2.b32 {%0,%1}, [%2];" : "=r"(v.x), "=r"(v.y) : "r"(address) : "memory");
+    return v;
+}
+
+TSNN_DEVICE void storeShared(unsigned address, unsigned word) {
+    asm volatile("st.shared.b32 [%0], %1;" :: "r"(address), "r"(word) : "memory");
+}
+
+TSNN_DEVICE void storeShared(unsigned address, uint2 v) {
+    asm volatile("st.shared.v2.b32 [%0], {%1,%2};" :: "r"(address), "r"(v.x), "r"(v.y) : "memory");
+}
+
+TSNN_DEVICE void storeShared(unsigned address, uint4 v) {
+    asm volatile("st.shared.v4.b32 [%0], {%1,%2,%3,%4};"
+                 :: "r"(address), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+}
+
+// `SharedRows.storeOperand`.
+TSNN_DEVICE void storeMatrices(unsigned address, unsigned lane, unsigned side, bool full, uint4 v) {
+#if __CUDA_ARCH__ >= 900
+    if (full) {
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};"
+                     :: "r"(address + 16 * (lane / 16 * side + lane % 16)), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w)
+                     : "memory");
+        return;
+    }
+#endif
+    address += 4 * lane;
+    storeShared(address, v.x);
+    storeShared(address + 16 * side, v.z);
+    if (!full) return;
+    storeShared(address + 128, v.y);
+    storeShared(address + 128 + 16 * side, v.w);
+}
+
+TSNN_DEVICE void warmCache(const void* address) {
+#if WARM == 1
+    asm volatile("prefetch.global.L1 [%0];" :: "l"(address));
+#elif WARM == 2
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" :: "r"(sharedAddress<3, 8>() + threadIdx.x % 32 * 4), "l"(address));
+#endif
 }
 
 }  // namespace tsnn

@@ -1,108 +1,48 @@
-// The tile of the mma back end: a warp's 32 samples as half-precision matrix fragments.
+// The tile of the mma back end: a warp's samples as half-precision matrix fragments.
 
 import tsnn.backends.contract;
 import tsnn.backends.mma_intrinsics;
 
-/// Lane 4 g + t holds, in `quads[i][b]`, features 16 b + 4 t to 16 b + 4 t + 3 of sample 8 i + g.
+/// A warp's samples for each of its threads' lanes.
+static const int kWarpRows = 32 / kTeam;
+/// The matrix unit takes a slice of 16 samples. With only 8, the other rows hold nothing of use.
+static const bool kFullSlices = kWarpRows >= 16;
+static const int kLaneSlices = kFullSlices ? kWarpRows / 16 : 1;
+static const int kSlices = kLanes * kLaneSlices;
+
+/// Thread 4 g + t of the warp holds, in `operands[s][b]`, features 16 b + 4 t to 16 b + 4 t + 3 of
+/// samples 16 s + g (words x and z) and 16 s + 8 + g (y and w). That is an A operand of `mma`.
 ///
-/// To the matrix unit the `x` words of a block are its columns 0-7 and the `y` words its columns
-/// 8-15. That reorders features within a block, which a product cannot tell as long as the weights
-/// are reordered alike, and it makes every access to memory 8 or 16 bytes wide.
+/// To the matrix unit the first two of those features are among its columns 0-7, one side of the
+/// block, and the other two among 8-15. That reorders features within a block, which a product
+/// cannot tell as long as the weights are reordered alike, and it makes every access to them wide.
 struct Tile<let N : int> : ITile<N>
 {
     static const int kBlocks = (N + kBlock - 1) / kBlock;
 
-    uint2 quads[4][kBlocks];
-
-    /// The A operand of `mma` for the first (0) or second (1) 16 samples.
-    uint4 operand(int samples, int block)
-    {
-        let upper = quads[2 * samples][block];
-        let lower = quads[2 * samples + 1][block];
-        return uint4(upper.x, lower.x, upper.y, lower.y);
-    }
+    uint4 operands[kSlices][kBlocks];
 
     static This zero()
     {
         This tile;
         [unroll]
-        for (int i = 0; i < 4 * kBlocks; i++)
-            tile.quads[i % 4][i / 4] = uint2(0);
+        for (int i = 0; i < kSlices * kBlocks; i++)
+            tile.operands[i % kSlices][i / kSlices] = uint4(0);
         return tile;
     }
 
-    /// Where the warp exchanges a sample's quad. Eight quads fit; rows of 36 avoid bank conflicts.
-    static uint exchangeIndex(uint quad, uint sample) { return (warpInGroup() * 8 + quad) * 36 + sample; }
+    static This fromBatch(Batch<N> batch) { return tilesOfMembers<N, 1>(batch)[0]; }
 
-    static uint fragmentIndex(int block, int i)
-    {
-        return exchangeIndex(block % 2 * 4 + laneInWarp() % 4, 8 * i + laneInWarp() / 4);
-    }
-
-    static This fromBatch(Batch<N> batch)
-    {
-        float padded[kBlocks * kBlock];
-        [unroll]
-        for (int i = 0; i < kBlocks * kBlock; i++)
-            padded[i] = i < N ? batch.at[min(i, N - 1)][0] : 0;
-        This tile;
-        [unroll]
-        for (int block = 0; block < kBlocks; block++)
-        {
-            if (block % 2 == 0)
-                syncWarp();
-            [unroll]
-            for (int quad = 4 * block; quad < 4 * block + 4; quad++)
-                storeExchange(exchangeIndex(quad % 8, laneInWarp()),
-                              uint2(packHalves(float2(padded[4 * quad], padded[4 * quad + 1])),
-                                    packHalves(float2(padded[4 * quad + 2], padded[4 * quad + 3]))));
-            syncWarp();
-            [unroll]
-            for (int i = 0; i < 4; i++)
-                tile.quads[i][block] = loadExchange(fragmentIndex(block, i));
-        }
-        return tile;
-    }
-
-    Batch<N> toBatch()
-    {
-        float padded[kBlocks * kBlock];
-        [unroll]
-        for (int block = 0; block < kBlocks; block++)
-        {
-            if (block % 2 == 0)
-                syncWarp();
-            [unroll]
-            for (int i = 0; i < 4; i++)
-                storeExchange(fragmentIndex(block, i), quads[i][block]);
-            syncWarp();
-            [unroll]
-            for (int quad = 4 * block; quad < 4 * block + 4; quad++)
-            {
-                let words = loadExchange(exchangeIndex(quad % 8, laneInWarp()));
-                let values = float4(unpackHalves(words.x), unpackHalves(words.y));
-                [unroll]
-                for (int i = 0; i < 4; i++)
-                    padded[4 * quad + i] = values[i];
-            }
-        }
-        Batch<N> batch;
-        [unroll]
-        for (int i = 0; i < N; i++)
-            batch.at[i][0] = padded[i];
-        return batch;
-    }
+    Batch<N> toBatch() { return batchOfMember<N, 1>({ this }); }
 
     [constref]
     This activated<A : IActivation>()
     {
-        This tile;
+        var tile = zero();
         [unroll]
-        for (int i = 0; i < 4 * kBlocks; i++)
-        {
-            let quad = quads[i % 4][i / 4];
-            tile.quads[i % 4][i / 4] = uint2(activatePair<A>(quad.x), activatePair<A>(quad.y));
-        }
+        for (int i = 0; i < 4 * kSlices * kBlocks; i += kFullSlices ? 1 : 2)
+            tile.operands[i / 4 % kSlices][i / 4 / kSlices][i % 4] =
+                activatePair<A>(operands[i / 4 % kSlices][i / 4 / kSlices][i % 4]);
         return tile;
     }
 
@@ -110,13 +50,76 @@ struct Tile<let N : int> : ITile<N>
     void backThroughActivation<A : IActivation>(__constref This input)
     {
         [unroll]
-        for (int i = 0; i < 4 * kBlocks; i++)
+        for (int i = 0; i < 4 * kSlices * kBlocks; i += kFullSlices ? 1 : 2)
         {
-            let x = input.quads[i % 4][i / 4];
-            let dy = quads[i % 4][i / 4];
-            quads[i % 4][i / 4] = uint2(pairGradient<A>(x.x, dy.x), pairGradient<A>(x.y, dy.y));
+            let slice = i / 4 % kSlices;
+            let block = i / 4 / kSlices;
+            operands[slice][block][i % 4] =
+                pairGradient<A>(input.operands[slice][block][i % 4], operands[slice][block][i % 4]);
         }
     }
+}
+
+// A warp changes between tiles and batches in the exchange, one block at a time. Each side of the
+// block has a row of 16 bytes for each thread, member by member. Gaps avoid bank conflicts.
+static const int kMemberRows = kTeam == 1 ? 32 : 40 / kTeam;
+static const int kExchangeRows = kTeam * kMemberRows;
+
+SharedRows exchange() { return sharedRows<0, 2 * kExchangeRows * kWarps>().from(2 * kExchangeRows * warpInGroup()); }
+
+/// A tile of the batches of each of the first `Count` members.
+Tile<N>[Count] tilesOfMembers<let N : int, let Count : int>(Batch<N> batch)
+{
+    let own = teamMember() * kMemberRows + laneInWarp() / kTeam;
+    Tile<N> tiles[Count];
+    [unroll]
+    for (int i = 0; i < kLanes * Tile<N>.kBlocks; i++)
+    {
+        let lane = i % kLanes;
+        let block = i / kLanes;
+        uint4 sides[2];
+        [unroll]
+        for (int pair = 0; pair < kBlock / 2; pair++)
+        {
+            let first = kBlock * block + 2 * pair;
+            sides[pair % 2][pair / 2] = first >= N ? 0 : packHalves(float2(
+                batch.at[min(first, N - 1)][lane], first + 1 < N ? batch.at[min(first + 1, N - 1)][lane] : 0));
+        }
+        syncWarp();
+        exchange().store(own, sides[0]);
+        exchange().store(own + kExchangeRows, sides[1]);
+        syncWarp();
+        [unroll]
+        for (int j = 0; j < Count * kLaneSlices; j++)
+            tiles[j / kLaneSlices].operands[lane * kLaneSlices + j % kLaneSlices][block] =
+                exchange().from(j / kLaneSlices * kMemberRows + j % kLaneSlices * 16).loadOperand(kExchangeRows, kFullSlices);
+    }
+    return tiles;
+}
+
+/// The thread's samples of its member's tile. `Count` is kTeam, or 1 to give all of them one tile.
+Batch<N> batchOfMember<let N : int, let Count : int>(Tile<N> tiles[Count])
+{
+    let own = teamMember() % Count * kMemberRows + laneInWarp() / kTeam;
+    Batch<N> batch;
+    [unroll]
+    for (int i = 0; i < kLanes * Tile<N>.kBlocks; i++)
+    {
+        let lane = i % kLanes;
+        let block = i / kLanes;
+        syncWarp();
+        [unroll]
+        for (int j = 0; j < Count * kLaneSlices; j++)
+            exchange().from(j / kLaneSlices * kMemberRows + j % kLaneSlices * 16).storeOperand(
+                kExchangeRows, kFullSlices, tiles[j / kLaneSlices].operands[lane * kLaneSlices + j % kLaneSlices][block]);
+        syncWarp();
+        uint4 sides[2] = { exchange().load(own), exchange().load(own + kExchangeRows) };
+        [unroll]
+        for (int j = 0; j < kBlock; j++)
+            if (kBlock * block + j < N)
+                batch.at[min(kBlock * block + j, N - 1)][lane] = unpackHalves(sides[j / 2 % 2][j / 4])[j % 2];
+    }
+    return batch;
 }
 
 uint activatePair<A : IActivation>(uint pair)

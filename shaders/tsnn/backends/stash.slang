@@ -9,6 +9,17 @@ static const bool kHasStash = true;
 static const bool kHasStash = false;
 #endif
 
+/// `value`, hidden from a GPU's compiler. It then computes again what follows from it, where it
+/// would keep the forward pass's results in registers for the backward pass.
+uint afresh(uint value)
+{
+#if defined(TSNN_BACKEND_MMA)
+    __intrinsic_asm "($0 + tsnn::hiddenZero())";
+#else
+    return value;
+#endif
+}
+
 /// Each type has its own slots.
 void stash<T>(uint slot, __constref T value)
 {

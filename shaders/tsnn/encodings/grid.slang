@@ -53,17 +53,19 @@ struct GridPlace<let Dims : int, I : IInterpolation>
     /// The index, in the level, of a corner's vertex. Bit `axis` of `corner` picks the upper side.
     uint vertex(GridLevel level, int corner)
     {
-        const uint primes[3] = { 1u, 2654435761u, 805459861u };
-        uint dense = 0, hashed = 0, stride = 1;
+        const uint primes[2] = { 2654435761u, 805459861u };
+        // One formula serves both kinds of level, as a hashed one has strides of zero.
+        let isHashed = level.resolution == 0;
+        uint dense = lower[0] + (corner & 1), hashed = 0, stride = 1;
         [ForceUnroll]
-        for (int axis = 0; axis < Dims; axis++)
+        for (int axis = 1; axis < Dims; axis++)
         {
-            let coordinate = lower[axis] + (corner >> axis & 1);
-            dense += coordinate * stride;
+            let prime = select(isHashed, primes[axis - 1], 0u);
             stride *= level.resolution;
-            hashed ^= coordinate * primes[axis];
+            dense += lower[axis] * stride + (corner >> axis & 1) * stride;
+            hashed ^= lower[axis] * prime + (corner >> axis & 1) * prime;
         }
-        return level.resolution != 0 ? dense : hashed & level.mask;
+        return (dense ^ hashed) & select(isHashed, level.mask, ~0u);
     }
 
     /// A corner's weight, or with `along` its derivative along that axis.
@@ -89,6 +91,12 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
     typealias Place = GridPlace<Dims, I>;
     /// Cells a vertex. With an odd number of features, half of the last is unused.
     static const int kPairs = (Each + 1) / 2;
+    /// A team shares out the corners. Those that differ in the first axis are close in memory, and
+    /// reach it in one request when they belong to neighbouring threads.
+    static const int kSharers = Corners < kTeam ? Corners : kTeam;
+    static const int kOwnCorners = Corners / kSharers;
+
+    static int ownCorner(int index) { return index * kSharers + teamMember() % kSharers; }
 
     static uint cell(GridLevel level, Place place, int corner, int pair)
     {
@@ -108,12 +116,12 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
         {
             let level = grids.level(FirstLevel + i / kPairs);
             // Finding all the cells before loading any lets the loads overlap.
-            uint cells[Corners][kLanes];
-            float weights[Corners][kLanes];
+            uint cells[kOwnCorners][kLanes];
+            float weights[kOwnCorners][kLanes];
             locate(level, x, i % kPairs, cells, weights);
-            float2 values[Corners][kLanes];
+            float2 values[kOwnCorners][kLanes];
             [unroll]
-            for (int corner = 0; corner < Corners; corner++)
+            for (int corner = 0; corner < kOwnCorners; corner++)
                 for (int lane = 0; lane < kLanes; lane++)
                     values[corner][lane] = grids.cells.load(cells[corner][lane]);
             let first = Feature + i / kPairs * Each + i % kPairs * 2;
@@ -121,8 +129,9 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
             {
                 var sum = float2(0);
                 [ForceUnroll]
-                for (int corner = 0; corner < Corners; corner++)
+                for (int corner = 0; corner < kOwnCorners; corner++)
                     sum += weights[corner][lane] * values[corner][lane];
+                sum = float2(teamSum(sum.x), teamSum(sum.y)) * (float(kSharers) / kTeam);
                 features.at[first][lane] = sum.x;
                 if (i % kPairs * 2 + 1 < Each)
                     features.at[min(first + 1, Out - 1)][lane] = sum.y;
@@ -137,25 +146,25 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
             let level = grids.level(FirstLevel + i);
             if (level.table.first + level.table.count <= kCachedCells)
                 continue;
-            uint cells[Corners][kLanes];
-            float weights[Corners][kLanes];
+            uint cells[kOwnCorners][kLanes];
+            float weights[kOwnCorners][kLanes];
             locate(level, x, 0, cells, weights);
-            for (int corner = 0; corner < Corners; corner++)
+            for (int corner = 0; corner < kOwnCorners; corner++)
                 grids.cells.expect(cells[corner]);
         }
     }
 
     static void locate<let In : int>(GridLevel level, __constref Batch<In> x, int pair,
-                                     out uint cells[Corners][kLanes], out float weights[Corners][kLanes])
+                                     out uint cells[kOwnCorners][kLanes], out float weights[kOwnCorners][kLanes])
     {
         for (int lane = 0; lane < kLanes; lane++)
         {
             let place = Place.of(level, x, Column, lane);
             [ForceUnroll]
-            for (int corner = 0; corner < Corners; corner++)
+            for (int corner = 0; corner < kOwnCorners; corner++)
             {
-                cells[corner][lane] = cell(level, place, corner, pair);
-                weights[corner][lane] = place.weight(corner);
+                cells[corner][lane] = cell(level, place, ownCorner(corner), pair);
+                weights[corner][lane] = place.weight(ownCorner(corner));
             }
         }
     }
@@ -187,20 +196,22 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
     static void learn<let In : int, let Out : int>(
         Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures)
     {
+        let firstLevel = int(afresh(FirstLevel));
         [unroll]
         for (int i = 0; i < Levels * kPairs; i++)
         {
-            let level = grids.level(FirstLevel + i / kPairs);
-            uint cells[Corners][kLanes];
-            float weights[Corners][kLanes];
+            let level = grids.level(firstLevel + i / kPairs);
+            uint cells[kOwnCorners][kLanes];
+            float weights[kOwnCorners][kLanes];
             locate(level, x, i % kPairs, cells, weights);
             [unroll]
-            for (int corner = 0; corner < Corners; corner++)
+            for (int corner = 0; corner < kOwnCorners; corner++)
             {
                 float2 sums[kLanes];
                 for (int lane = 0; lane < kLanes; lane++)
                     sums[lane] = weights[corner][lane] * pairOf(dFeatures, i / kPairs, i % kPairs, lane);
-                gradients.add(level.table, i % kPairs * Corners + corner, firstSample, cells[corner], sums);
+                if (teamMember() < kSharers)
+                    gradients.add(level.table, i % kPairs * Corners + ownCorner(corner), firstSample, cells[corner], sums);
             }
         }
     }

@@ -43,7 +43,7 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
 {
     typealias State = FlowState<Size>;
     typealias Input = ConditionerInput<Slots, Features, Inputs, Encoding>;
-    typealias Head = Dense<Width, P, true>;
+    typealias Head = Heads<Width, P>;
     typealias T = Transform<P, Spline>;
 
     Weights weights;
@@ -84,6 +84,8 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
     /// Tiles are `var`, here and below, because Slang copies a `let` to pass it by reference.
     void couple<let Inverse : bool, let Stash : bool>(uint layer, inout State state)
     {
+        if (!Inverse && layer + 1 < layers)
+            expectWeights(weights, trunkOffset(layer + 1), trunkOffset(layer + 1) - trunkOffset(layer));
         Trunk trunk;
         var hidden = runTrunk(trunk, layer, state);
         var features = hidden.activated<A>();
@@ -93,10 +95,12 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
             stash(2 * layer, hidden);
             stash(2 * layer + 1, features);
         }
-        for (uint head = 0; head < heads; head++)
+        let wiring = wiringOf(layer);
+        for (uint head = 0; head < heads; head += kTeam)
         {
-            let wire = wiringOf(layer).headWire(head);
-            var parameters = Head.forward(weights, headOffset(layer, head), features).toBatch();
+            let count = busyMembers(heads - head);
+            let wire = wiring.headWire(head + min(teamMember(), count - 1));
+            var parameters = Head.forward(weights, headOffset(layer, head), count, features);
             if (Stash)
                 stash(layer * heads + head, parameters);
             float values[kLanes] = state.point.at[wire.index];
@@ -108,9 +112,23 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
                 else
                     mapped = T.forward(values[lane], parameters.getSample(lane), wire.domain);
                 values[lane] = clamp(mapped.value, -kCoordinateLimit, kCoordinateLimit);
-                state.logDet[lane] += mapped.logSlope;
+                state.logDet[lane] += teamSum(select(teamMember() < count, mapped.logSlope, 0.0));
             }
-            state.point.at[wire.index] = values;
+            share(wiring, head, values, state);
+        }
+    }
+
+    /// Sets the coordinates of the heads from `first`, each to the values of its member of the team.
+    [ForceInline]
+    static void share(LayerWiring wiring, uint first, float values[kLanes], inout State state)
+    {
+        let last = busyMembers(wiring.heads - first) - 1;
+        [unroll]
+        for (uint member = 0; member < kTeam; member++)
+        {
+            let index = wiring.headWire(first + min(member, last)).index;
+            for (int lane = 0; lane < kLanes; lane++)
+                state.point.at[index][lane] = fromMember(values[lane], min(member, last));
         }
     }
 
@@ -140,7 +158,7 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
         {
             if (mixes(layer))
                 Mixing.forward(weights, mixingOffset(layer), wiringOf(layer), state);
-            for (uint head = 0; head < heads; head++)
+            for (uint head = teamMember(); head < heads; head += kTeam)
             {
                 let slot = tape.slot(layer * heads + head, firstSample);
                 let wire = wiringOf(layer).headWire(head);
@@ -172,22 +190,26 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
                 features = hidden.activated<A>();
             }
             var dHidden = Tile<Width>.zero();
-            for (uint head = 0; head < heads; head++)
+            for (uint head = 0; head < heads; head += kTeam)
             {
                 let offset = headOffset(layer, head);
-                let wire = wiring.headWire(head);
-                let slot = tape.slot(layer * heads + head, firstSample);
+                let count = busyMembers(heads - head);
+                let own = head + min(teamMember(), count - 1);
+                let wire = wiring.headWire(own);
+                let slot = tape.slot(layer * heads + own, firstSample);
+                float inputs[kLanes];
                 for (int lane = 0; lane < kLanes; lane++)
-                    state.point.at[wire.index][lane] = tape.values[slot + lane];
+                    inputs[lane] = tape.values[slot + lane];
                 Batch<P> parameters;
                 if (kHasStash)
                     unstash(layer * heads + head, parameters);
                 else
-                    parameters = Head.forward(weights, offset, features).toBatch();
-                var dy = Tile<P>.fromBatch(backThroughTransform<Learn>(parameters, wire, state, gradient));
-                if (Learn)
-                    Head.addWeightGradient(gradients, offset, features, dy);
-                Head.addInputGradient(weights, offset, dy, dHidden);
+                    parameters = Head.forward(weights, offset, count, features);
+                float slopes[kLanes] = gradient.point.at[wire.index];
+                var dParameters = backThroughTransform<Learn>(parameters, wire.domain, inputs, slopes, gradient.logDet);
+                share(wiring, head, inputs, state);
+                share(wiring, head, slopes, gradient);
+                Head.backward<Learn>(weights, gradients, offset, count, features, dParameters, dHidden);
             }
             dHidden.backThroughActivation<A>(hidden);
             let dInputs = trunk.backward<Learn>(weights, gradients, trunkOffset(layer), dHidden).toBatch();
@@ -197,23 +219,22 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
         }
     }
 
-    /// Updates the gradient at one coordinate, and returns that at its transform's parameters.
+    /// Takes `slopes` from a transform's output to its input, and returns the gradient at its parameters.
     static Batch<P> backThroughTransform<let Clip : bool>(
-        __constref Batch<P> parameters, Wire wire, __constref State state, inout State gradient)
+        __constref Batch<P> parameters, Domain domain, float inputs[kLanes], inout float slopes[kLanes],
+        float logDetSlopes[kLanes])
     {
         Batch<P> dParameters;
-        float slopes[kLanes] = gradient.point.at[wire.index];
         for (int lane = 0; lane < kLanes; lane++)
         {
-            var x = diffPair(state.point.at[wire.index][lane]);
+            var x = diffPair(inputs[lane]);
             var p = diffPair(parameters.getSample(lane));
-            bwd_diff(T.forward)(x, p, wire.domain, { slopes[lane], gradient.logDet[lane] });
+            bwd_diff(T.forward)(x, p, domain, { slopes[lane], logDetSlopes[lane] });
             slopes[lane] = x.d;
             [ForceUnroll]
             for (int i = 0; i < P; i++)
                 dParameters.at[i][lane] = Clip ? clamp(p.d[i], -kGradientLimit, kGradientLimit) : p.d[i];
         }
-        gradient.point.at[wire.index] = slopes;
         return dParameters;
     }
 }

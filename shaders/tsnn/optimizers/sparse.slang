@@ -18,7 +18,7 @@ struct CellState
 
     static CellState load(RWByteAddressBuffer states, uint cell)
     {
-        return { loadAs<float4>(states, cell * kCellBytes), loadAs<uint4>(states, cell * kCellBytes + 16) };
+        return { loadState<float4>(states, cell * kCellBytes), loadState<uint4>(states, cell * kCellBytes + 16) };
     }
 
     property uint updates { get { return (tail.x & 0xff) << 8 | tail.y & 0xff; } }
@@ -117,8 +117,8 @@ struct CellStep<Rule : IUpdateRule> : ICellVisitor
         let value = float2(batch.values[0][lane], batch.values[1][lane]);
         let tail = uint4(batch.firstMoments[0][lane], batch.firstMoments[1][lane],
                          asuint(batch.secondMoments[0][lane]), asuint(batch.secondMoments[1][lane]));
-        storeAs(sparse.gradients.states, cell * kCellBytes, float4(0, 0, value));
-        storeAs(sparse.gradients.states, cell * kCellBytes + 16, tail);
+        storeState(sparse.gradients.states, cell * kCellBytes, float4(0, 0, value));
+        storeState(sparse.gradients.states, cell * kCellBytes + 16, tail);
         storeCell(dense.values, dense.halves, dense.count / 2 + cell, value);
     }
 

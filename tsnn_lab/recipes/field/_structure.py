@@ -1,6 +1,6 @@
 """All of a neural field but its weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -20,12 +20,13 @@ from tsnn_lab.nn._mlp import MLP, Network, activation_type
 from tsnn_lab.nn._part import from_json, to_json
 from tsnn_lab.recipes._fitted import Structure
 from tsnn_lab.recipes.field._scaling import ColumnScaling
-from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
+from tsnn_lab.runtime._device import Arguments, Buffer, Device, Grouping, KernelSpec
 
 MAX_INPUTS = 256
 MAX_OUTPUTS = 256
 MAX_FEATURES = 512
 _GRID_START = 1e-4
+_GROUPINGS = {"train": Grouping(team=2, warps=8)}
 
 
 class FieldShape:
@@ -76,7 +77,8 @@ class FieldShape:
 
     def kernel(self, entry: str, half: bool, path: str = "recipes/field.slang") -> KernelSpec:
         loss = self._loss_type if entry in ("train", "measure") else "L2"
-        return linked_kernel(path, entry, {**self._macros, "FIELD_LOSS": loss}, half)
+        spec = linked_kernel(path, entry, {**self._macros, "FIELD_LOSS": loss}, half)
+        return replace(spec, grouping=_GROUPINGS.get(entry, spec.grouping))
 
     def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
         dense = self.network._initial_values(self.plan.features, self.outputs, rng)

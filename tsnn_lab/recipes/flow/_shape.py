@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from tsnn_lab.nn._encodings import Identity, ScalarEncoding
 from tsnn_lab.nn._layout import Dense, Layout, layers_type
 from tsnn_lab.nn._mlp import check_widths
 from tsnn_lab.recipes.flow._context import MAX_FEATURES
-from tsnn_lab.runtime._device import KernelSpec
+from tsnn_lab.runtime._device import Grouping, KernelSpec
 
 MAX_DIMS = 64
 MAX_LAYERS = 64
@@ -24,6 +24,7 @@ MAX_BINS = 64
 MAX_DEPTH = 8
 MAX_INPUTS = 256
 _ACTIVATION = "SiLU"
+TRAINING_GROUPING = Grouping(team=4, warps=8)
 
 COUPLINGS = {
     # name: the Slang type, and its parameters as a multiple of the bins plus a constant
@@ -168,7 +169,8 @@ class FlowShape:
         }
 
     def kernel(self, entry: str, half: bool) -> KernelSpec:
-        return linked_kernel("recipes/flow.slang", entry, self.macros(), half)
+        spec = linked_kernel("recipes/flow.slang", entry, self.macros(), half)
+        return replace(spec, grouping=TRAINING_GROUPING) if entry == "train" else spec
 
     def initial_order(self, rng: np.random.Generator) -> NDArray[np.uint32]:
         """Layers come in pairs: a split of the coordinates, then its reverse.

@@ -1,0 +1,66 @@
+// Linear layers on one input, which the members of a team share out between them.
+
+import tsnn.backends.contract;
+#if defined(TSNN_BACKEND_CPU)
+import tsnn.backends.cpu;
+#elif defined(TSNN_BACKEND_MMA)
+import tsnn.backends.mma;
+import tsnn.backends.mma_gradient;
+import tsnn.backends.mma_intrinsics;
+#elif defined(TSNN_BACKEND_COOPMAT)
+import tsnn.backends.coopmat;
+#else
+import tsnn.backends.portable;
+#endif
+
+/// `count` layers with biases, at most kTeam, one after another from `offset`. Member m has layer m.
+/// The other members get zeros, and what they give is ignored.
+struct Heads<let In : int, let Out : int>
+{
+    typealias Product = Dense<In, Out, true>;
+    static const int kSize = DenseLayout<In, Out, true>.kSize;
+
+    [ForceInline]
+    static Batch<Out> forward(Weights weights, uint offset, uint count, __constref Tile<In> x)
+    {
+#if defined(TSNN_BACKEND_MMA)
+        Tile<Out> y[kTeam];
+        [unroll]
+        for (int member = 0; member < kTeam; member++)
+            y[member] = member == 0 || member < count ? Product.forward(weights, offset + member * kSize, x) : Tile<Out>.zero();
+        return batchOfMember<Out, kTeam>(y);
+#else
+        return Product.forward(weights, offset, x).toBatch();
+#endif
+    }
+
+    /// Adds the gradient at `x` to `dx` and, if `Learn`, to that of the weights.
+    [ForceInline]
+    static void backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, uint count,
+                                           __constref Tile<In> x, Batch<Out> slopes, inout Tile<In> dx)
+    {
+#if defined(TSNN_BACKEND_MMA)
+        var dy = tilesOfMembers<Out, kTeam>(slopes);
+        if (Learn)
+            WeightGradients<In, Out, true, kTeam>.add(gradients, offset, count, x, dy);
+        [unroll]
+        for (int member = 0; member < kTeam; member++)
+            if (member == 0 || member < count)
+                Product.addInputGradient(weights, offset + member * kSize, dy[member], dx);
+#else
+        var dy = Tile<Out>.fromBatch(slopes);
+        if (Learn)
+            Product.addWeightGradient(gradients, offset, x, dy);
+        Product.addInputGradient(weights, offset, dy, dx);
+#endif
+    }
+}
+
+/// A hint that the group will soon read `count` weights from `offset`.
+void expectWeights(Weights weights, uint offset, uint count)
+{
+#if defined(TSNN_BACKEND_MMA)
+    for (uint i = 16 * gThreadInGroup; i < count; i += 16 * kGroupThreads)
+        warmCache(weights.halves, (offset + i) / 8);
+#endif
+}

@@ -1,0 +1,167 @@
+// The cells of the mma back end. Gradients are added atomically, away from the optimiser's state, so
+// that they and the values stay in the L2 cache. How depends on a table's size beside its touches:
+//
+//   small    In float32, to one of several replicas, so that threads do not queue for a few addresses.
+//   middling In half precision, to `additions`, which the optimiser scans.
+//   large    The same, but the optimiser follows a list.
+
+import tsnn.backends.cell_table;
+import tsnn.backends.launch;
+import tsnn.backends.mma_intrinsics;
+import tsnn.backends.storage;
+
+/// The optimiser scans this many cells in the time that it follows one entry of a list.
+static const uint kScanAdvantage = 16;
+/// Cells that each thread of a warp looks at before the warp shares out those with a gradient.
+#if !defined(SCAN)
+#define SCAN 4
+#endif
+static const uint kScanDepth = SCAN;
+static const int kMostReplicaBits = 5;
+/// Replicas take no more room than a batch of this size has, which keeps them in the cache.
+static const uint kMostReplicaStride = 32768;
+
+struct CellValues
+{
+    StructuredBuffer<float2> values;
+    StructuredBuffer<uint> halves;
+    /// Pairs before the first cell.
+    uint offset;
+
+    float2 load(uint cell) { return unpackHalves(loadReadOnly(halves, offset + cell, 0)); }
+
+    void expect(uint cells[kLanes]) {}
+}
+
+struct CellGradients
+{
+    RWByteAddressBuffer states;
+    /// A small table keeps its replicas in its part of the list. Clear this when `stride` changes.
+    RWByteAddressBuffer touched;
+    /// Two halves for each cell.
+    RWByteAddressBuffer additions;
+    /// Samples in the launch, masked ones included.
+    uint stride;
+
+    bool isListed(CellTable table) { return table.count / kScanAdvantage > table.touches * stride; }
+
+    /// The pairs that a table's replicas may take.
+    uint room(CellTable table) { return table.touches * (min(stride, kMostReplicaStride) / 2); }
+
+    bool isSmall(CellTable table) { return table.count <= room(table); }
+
+    /// For a small table. A power of two.
+    uint replicas(CellTable table)
+    {
+        return 1u << clamp(leadingZeros(table.count - 1) - leadingZeros(room(table)) - 1, 0, kMostReplicaBits);
+    }
+
+    /// The word of `touched` at which a replica keeps a cell.
+    uint wordOf(CellTable table, uint replica, uint cell)
+    {
+        return table.firstTouch * stride + 2 * (replica * table.count + cell - table.first);
+    }
+
+    void add(CellTable table, uint touch, uint firstSample, uint cells[kLanes], float2 sums[kLanes])
+    {
+        if (isSmall(table))
+        {
+            atomicAdd2(touched, wordOf(table, firstSample / kListRun & replicas(table) - 1, cells[0]), sums[0]);
+            return;
+        }
+        atomicAddHalves(additions, cells[0], packHalves(sums[0]));
+        if (isListed(table))
+            storeAs(touched, 4 * placeInList(table, touch, firstSample, stride), cells[0]);
+    }
+}
+
+/// A sum that overflowed still has its sign.
+void visitHalves<V : ICellVisitor>(V visitor, uint cell, uint pair)
+{
+    let sums = clamp(unpackHalves(pair), -kLargestHalf, kLargestHalf);
+    if (!isZero(sums))
+        visitor.visit({ cell }, { sums }, { cell });
+}
+
+void visitReplicas<V : ICellVisitor>(CellGradients gradients, CellTable table, uint items, uint item, V visitor)
+{
+    let count = gradients.replicas(table);
+    for (uint cell = table.first + item; cell < table.first + table.count; cell += items)
+    {
+        var sums = float2(0);
+        for (uint replica = 0; replica < count; replica++)
+            sums += loadAs<float2>(gradients.touched, 4 * gradients.wordOf(table, replica, cell));
+        for (uint replica = 0; replica < count; replica++)
+            storeAs(gradients.touched, 4 * gradients.wordOf(table, replica, cell), float2(0));
+        if (!isZero(sums))
+            visitor.visit({ cell }, { sums }, { cell });
+    }
+}
+
+/// The list may hold a cell many times. The first thread to take its gradient leaves none for the others.
+void visitListed<V : ICellVisitor>(CellGradients gradients, CellTable table, uint items, uint item, V visitor)
+{
+    for (uint i = item; i < table.touches * gradients.stride; i += items)
+    {
+        let cell = loadAs<uint>(gradients.touched, 4 * (table.firstTouch * gradients.stride + i));
+        visitHalves(visitor, cell, takeWord(gradients.additions, cell));
+    }
+}
+
+/// Few cells have a gradient, so a warp queues them up before it visits any.
+void visitScanned<V : ICellVisitor>(CellGradients gradients, CellTable table, uint items, uint item, V visitor)
+{
+    static const int kRun = 32 * kScanDepth;
+    let queue = sharedRows<2, kWarps * kRun / 2>().from(warpInGroup() * kRun / 2);
+    let end = table.first + table.count;
+    for (uint first = table.first + item / 32 * kRun; first < end; first += items * kScanDepth)
+    {
+        uint pairs[kScanDepth];
+        [unroll]
+        for (uint i = 0; i < kScanDepth; i++)
+        {
+            let cell = first + 32 * i + laneInWarp();
+            pairs[i] = cell < end ? loadAs<uint>(gradients.additions, 4 * cell) : 0;
+        }
+        uint queued = 0;
+        syncWarp();
+        [unroll]
+        for (uint i = 0; i < kScanDepth; i++)
+        {
+            let cell = first + 32 * i + laneInWarp();
+            let found = ballot(pairs[i] != 0);
+            if (pairs[i] != 0)
+            {
+                queue.storePair(queued + countbits(found & (1u << laneInWarp()) - 1), uint2(cell, pairs[i]));
+                storeAs(gradients.additions, 4 * cell, 0u);
+            }
+            queued += countbits(found);
+        }
+        syncWarp();
+        for (uint i = laneInWarp(); i < queued; i += 32)
+        {
+            let entry = queue.loadPair(i);
+            visitHalves(visitor, entry.x, entry.y);
+        }
+    }
+}
+
+/// `itemsPerTable` must be whole warps, and `item` must count them from the start of one.
+void visitTouchedCells<V : ICellVisitor>(CellGradients gradients, StructuredBuffer<CellTable> tables,
+                                         uint tableCount, uint itemsPerTable, uint item, V visitor)
+{
+    if (item / itemsPerTable >= tableCount)
+        return;
+    let table = tables[item / itemsPerTable];
+    if (gradients.isSmall(table))
+        visitReplicas(gradients, table, itemsPerTable, item % itemsPerTable, visitor);
+    else if (gradients.isListed(table))
+        visitListed(gradients, table, itemsPerTable, item % itemsPerTable, visitor);
+    else
+        visitScanned(gradients, table, itemsPerTable, item % itemsPerTable, visitor);
+}
+
+void storeCell(RWStructuredBuffer<float> values, RWByteAddressBuffer halves, uint index, float2 pair)
+{
+    storeAs(halves, 4 * index, packHalves(pair));
+}

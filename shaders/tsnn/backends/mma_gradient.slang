@@ -1,0 +1,117 @@
+// The weight gradient of the mma back end. The warps pool their samples in shared memory, the stage,
+// and share out the blocks of the matrix, so a group makes one atomic addition for each weight.
+
+import tsnn.backends.contract;
+import tsnn.backends.mma_intrinsics;
+import tsnn.backends.mma_tile;
+
+/// Blocks of inputs, and of outputs, that the stage holds at once, each in a slot.
+static const int kStageBlocks = 4;
+static const int kGroupSamples = kWarps * kWarpRows * kLanes;
+/// Two halves of 1.
+static const uint kPairOfOnes = 0x3c003c00u;
+
+/// Each side of a block has a row for each of the group's samples.
+SharedRows stageSlot(uint slot)
+{
+    return sharedRows<1, 4 * kStageBlocks * kGroupSamples>().from(2 * kGroupSamples * slot);
+}
+
+void stage<let N : int>(__constref Tile<N> tile, int block, int slot)
+{
+    [unroll]
+    for (int slice = 0; slice < kSlices; slice++)
+        stageSlot(slot).from(warpInGroup() * kWarpRows * kLanes + 16 * slice)
+            .storeOperand(kGroupSamples, kFullSlices, tile.operands[slice][block]);
+}
+
+/// For up to `Count` layers, one after another in the weights, that have the same input.
+struct WeightGradients<let In : int, let Out : int, let Bias : bool, let Count : int>
+{
+    typealias Layout = DenseLayout<In, Out, Bias>;
+
+    /// The layers' blocks of outputs are numbered in one run.
+    static const int kOutBlocks = Count * Layout.kOutBlocks;
+    static const int kStagedIn = Layout.kInBlocks < kStageBlocks ? Layout.kInBlocks : kStageBlocks;
+    /// Warps that share a block of outputs, each taking every so many blocks of inputs.
+    static const int kSharers = kWarps / (kOutBlocks > 2 ? kStageBlocks : kOutBlocks);
+    static const int kTurns = (kStagedIn + kSharers - 1) / kSharers;
+
+    static void add(Accumulator gradients, uint offset, uint count, __constref Tile<In> x, Tile<Out> dy[Count])
+    {
+        [unroll]
+        for (int firstIn = 0; firstIn < Layout.kInBlocks; firstIn += kStageBlocks)
+        {
+            [unroll]
+            for (int firstOut = 0; firstOut < kOutBlocks; firstOut += kStageBlocks)
+            {
+                if (firstOut > 0 && firstOut >= count * Layout.kOutBlocks)
+                    continue;
+                GroupMemoryBarrierWithGroupSync();
+                [unroll]
+                for (int slot = 0; slot < kStageBlocks; slot++)
+                {
+                    if (firstOut == 0 && firstIn + slot < Layout.kInBlocks)
+                        stage(x, min(firstIn + slot, Layout.kInBlocks - 1), slot);
+                    let block = min(firstOut + slot, kOutBlocks - 1);
+                    if (firstOut + slot < kOutBlocks)
+                        stage(dy[block / Layout.kOutBlocks], block % Layout.kOutBlocks, kStageBlocks + slot);
+                }
+                GroupMemoryBarrierWithGroupSync();
+                let outSlot = warpInGroup() / kSharers;
+                if (firstOut + outSlot < count * Layout.kOutBlocks && warpInGroup() % kSharers < kStagedIn)
+                    addStaged(gradients, offset, firstIn, firstOut + outSlot, outSlot);
+            }
+        }
+    }
+
+    static void addStaged(Accumulator gradients, uint offset, int firstIn, uint outBlock, uint outSlot)
+    {
+        let lane = laneInWarp();
+        let sharer = warpInGroup() % kSharers;
+        // The rows that make an A operand of outputs, and two B operands of inputs.
+        let outputRows = stageSlot(kStageBlocks + outSlot).from(lane / 8 % 2 * kGroupSamples + lane / 16 * 8 + lane % 8);
+        let inputRows = stageSlot(sharer).from(lane / 16 * kGroupSamples + lane % 16);
+        float4 sums[kTurns][2] = {};
+        var biasSums = float4(0);
+        [unroll]
+        for (int sample = 0; sample < kGroupSamples; sample += 16)
+        {
+            let outputs = outputRows.loadTransposed(sample);
+            [unroll]
+            for (int turn = 0; turn < kTurns; turn++)
+            {
+                let inputs = inputRows.loadTransposed(turn * kSharers * 2 * kGroupSamples + sample);
+                sums[turn][0] = mmaFloat(outputs, inputs.xy, sums[turn][0]);
+                sums[turn][1] = mmaFloat(outputs, inputs.zw, sums[turn][1]);
+            }
+            if (Bias && firstIn == 0)
+                biasSums = mmaFloat(outputs, uint2(kPairOfOnes), biasSums);
+        }
+
+        // The thread holds two outputs, `output` and `output + 2`, of four consecutive inputs.
+        let layer = offset + (Count == 1 ? 0 : outBlock / Layout.kOutBlocks * Layout.kSize);
+        let output = (Count == 1 ? outBlock : outBlock % Layout.kOutBlocks) * kBlock + lane / 8 * 4 + lane / 4 % 2;
+        let firstInput = (firstIn + sharer) * kBlock + lane % 4 * 4;
+        let first = layer + Layout.index(output, firstInput);
+        [unroll]
+        for (int second = 0; second < 2; second++)
+        {
+            if (Out % kBlock != 0 && output + 2 * second >= Out)
+                continue;
+            [unroll]
+            for (int turn = 0; turn < kTurns; turn++)
+            {
+                let input = firstInput + turn * kSharers * kBlock;
+                if (In % (kStageBlocks * kBlock) != 0 && input >= In)
+                    continue;
+                // The padding is not zero after every activation, and its weights must stay zero.
+                let real = In % 4 == 0 ? float4(1) : float4(input + uint4(0, 1, 2, 3) < In);
+                let values = second == 0 ? float4(sums[turn][0].xy, sums[turn][1].xy) : float4(sums[turn][0].zw, sums[turn][1].zw);
+                atomicAdd4(gradients.sums, first + (turn * kSharers * kBlock + 2 * second) * kBlock, real * values);
+            }
+        }
+        if (Bias && firstIn == 0 && sharer == 0 && lane % 4 < 2)
+            gradients.add(layer + Layout.kMatrixSize + output + lane % 2 * 2, lane % 2 == 0 ? biasSums.x : biasSums.z);
+    }
+}
