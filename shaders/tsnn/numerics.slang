@@ -14,11 +14,22 @@ float quietNaN()
 }
 
 /// Close to the identity near zero, smooth, and never beyond +-limit.
+[ForwardDerivative(softClipForward)]
 [Differentiable]
-float softClip(float x, no_diff float limit)
+float softClip(float x, no_diff float limit) { return x * softClipFactor(x, limit); }
+
+[Differentiable]
+float softClipFactor(float x, no_diff float limit)
 {
     let ratio = x * (1 / limit);
-    return x * rsqrt(1 + ratio * ratio);
+    return rsqrt(1 + ratio * ratio);
+}
+
+[Differentiable]
+DifferentialPair<float> softClipForward(DifferentialPair<float> x, no_diff float limit)
+{
+    let factor = softClipFactor(x.p, limit);
+    return diffPair(x.p * factor, x.d * (factor * factor * factor));
 }
 
 /// The logistic function. The clamp keeps the derivative's intermediate values finite.

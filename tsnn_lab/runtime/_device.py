@@ -34,6 +34,8 @@ class Grouping(NamedTuple):
     lanes: int = 1
     registers: int = 255
     """The most that a thread may use. Fewer let more groups run at once."""
+    held_words: int = 0
+    """The size of `Grids.held` in encodings/encoding.slang, if the kernel has it."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,9 @@ class Backend:
     def grouped(self, grouping: Grouping) -> "Backend":
         if self != MMA:
             return self
-        team, warps, lanes, _ = grouping
-        macros = (("TSNN_TEAM", str(team)), ("TSNN_WARPS", str(warps)), ("TSNN_LANES", str(lanes)))
+        team, warps, lanes, _, held = grouping
+        sizes = {"TEAM": team, "WARPS": warps, "LANES": lanes, "HELD_WORDS": held}
+        macros = tuple((f"TSNN_{name}", str(size)) for name, size in sizes.items() if size)
         return replace(self, group_threads=32 * warps, lanes=lanes, team=team, macros=macros)
 
     def arrange_halves(self, dense: NDArray[np.float16]) -> None:

@@ -14,7 +14,7 @@ import tsnn.backends.portable;
 #endif
 
 /// `count` layers with biases, at most kTeam, one after another from `offset`. Member m has layer m.
-/// The other members get zeros, and what they give is ignored.
+/// The other members repeat the last, and what they give is ignored.
 struct Heads<let In : int, let Out : int>
 {
     typealias Product = Dense<In, Out, true>;
@@ -27,7 +27,7 @@ struct Heads<let In : int, let Out : int>
         Tile<Out> y[kTeam];
         [unroll]
         for (int member = 0; member < kTeam; member++)
-            y[member] = member == 0 || member < count ? Product.forward(weights, offset + member * kSize, x) : Tile<Out>.zero();
+            y[member] = Product.forward(weights, offset + min(member, count - 1) * kSize, x);
         return batchOfMember<Out, kTeam>(y);
 #else
         return Product.forward(weights, offset, x).toBatch();
@@ -40,13 +40,12 @@ struct Heads<let In : int, let Out : int>
                                            __constref Tile<In> x, Batch<Out> slopes, inout Tile<In> dx)
     {
 #if defined(TSNN_BACKEND_MMA)
-        var dy = tilesOfMembers<Out, kTeam>(slopes);
+        var dy = tilesOfMembers<Out, kTeam>(slopes, teamMember() < count);
         if (Learn)
             WeightGradients<In, Out, true, kTeam>.add(gradients, offset, count, x, dy);
         [unroll]
         for (int member = 0; member < kTeam; member++)
-            if (member == 0 || member < count)
-                Product.addInputGradient(weights, offset + member * kSize, dy[member], dx);
+            Product.addInputGradient(weights, offset + min(member, count - 1) * kSize, dy[member], dx);
 #else
         var dy = Tile<Out>.fromBatch(slopes);
         if (Learn)
@@ -62,5 +61,15 @@ void expectWeights(Weights weights, uint offset, uint count)
 #if defined(TSNN_BACKEND_MMA)
     for (uint i = 16 * gThreadInGroup; i < count; i += 16 * kGroupThreads)
         warmCache(weights.halves, (offset + i) / 8);
+#endif
+}
+
+void holdWeights(Weights weights)
+{
+#if defined(SHARED_WEIGHTS)
+    [unroll]
+    for (uint row = 0; row < SHARED_WEIGHTS / 8; row += kGroupThreads)
+        if (row + kGroupThreads <= SHARED_WEIGHTS / 8 || row + gThreadInGroup < SHARED_WEIGHTS / 8)
+            startCopy(sharedRows<4, SHARED_WEIGHTS / 8>().from(gThreadInGroup + row).address, weights.halves, gThreadInGroup, row);
 #endif
 }

@@ -40,6 +40,10 @@ static const int kLaneStep = 1;
 
 /// This thread's index in its group, which the matrix products need deep inside a network.
 static uint gThreadInGroup = 0;
+#if defined(TSNN_BACKEND_MMA)
+/// It comes from a shuffle, which tells the compiler that a branch on it cannot split a warp.
+static uint gWarpInGroup = 0;
+#endif
 
 /// Call first in a kernel that runs a network. Returns the index of the thread's first sample.
 ///
@@ -52,6 +56,10 @@ uint beginThread(uint3 dispatchThread)
     __requirePrelude("#include \"tsnn/backends/mma_prelude.cuh\"\n");
 #endif
     gThreadInGroup = dispatchThread.x % kGroupThreads;
+#if defined(TSNN_BACKEND_MMA)
+    awaitLaunch0();
+    gWarpInGroup = fromLane(gThreadInGroup / 32, 0, 32);
+#endif
     let team = dispatchThread.x / kTeam;
     return kLanes == 1 ? team : team / kLaneStep * kLaneStep * kLanes + team % kLaneStep;
 }
@@ -87,6 +95,7 @@ float teamSum(float value)
 }
 
 #if defined(TSNN_BACKEND_MMA)
-float fromLane(float value, uint lane, int width) { __intrinsic_asm "__shfl_sync(~0u, $0, $1, $2)"; }
+void awaitLaunch0() { __intrinsic_asm "tsnn::awaitLaunch()"; }
+T fromLane<T>(T value, uint lane, int width) { __intrinsic_asm "__shfl_sync(~0u, $0, $1, $2)"; }
 float fromLaneXor(float value, uint mask) { __intrinsic_asm "__shfl_xor_sync(~0u, $0, $1)"; }
 #endif

@@ -3,6 +3,7 @@
 import tsnn.backends.contract;
 import tsnn.backends.mma_gradient;
 import tsnn.backends.mma_intrinsics;
+import tsnn.backends.stash;
 __exported import tsnn.backends.mma_tile;
 
 struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Tile<Out>>
@@ -12,6 +13,9 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
     /// This thread's share of a block of weights: the B operands of outputs 0-7 (xy) and 8-15 (zw).
     static uint4 fragment(Weights weights, uint offset, int outBlock, int inBlock)
     {
+#if defined(SHARED_WEIGHTS)
+        return sharedRows<4, SHARED_WEIGHTS / 8>().from(laneInWarp()).load(offset / 8 + (outBlock * Layout.kInBlocks + inBlock) * 32);
+#endif
         return loadReadOnly(weights.halves, offset / 8 + laneInWarp(), (outBlock * Layout.kInBlocks + inBlock) * 32);
     }
 
@@ -20,7 +24,8 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
     {
         let first = Layout.kMatrixSize / 8 + outBlock / 4 * 8 + outBlock % 2 * 4;
         let words = loadReadOnly(weights.halves, offset / 8 + laneInWarp() % 4, first);
-        return outBlock % 4 < 2 ? words.xxyy : words.zzww;
+        let own = outBlock % 4 < 2 ? words.xy : words.zw;
+        return kFullSlices ? own.xxyy : own.xyyx;
     }
 
     /// `sums` plus `a` times the block whose B operands are `b`.
@@ -31,6 +36,13 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
 
     static Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x)
     {
+#if defined(SHARED_WEIGHTS)
+        if (offset == 0)
+        {
+            awaitCopies();
+            GroupMemoryBarrierWithGroupSync();
+        }
+#endif
         Tile<Out> y;
         [unroll]
         for (int i = 0; i < kSlices * Layout.kOutBlocks; i++)
@@ -50,6 +62,9 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
 
     static void addInputGradient(Weights weights, uint offset, __constref Tile<Out> dy, inout Tile<In> dx)
     {
+#if defined(RELOAD)
+        offset += hiddenZero();
+#endif
         [unroll]
         for (int i = 0; i < Layout.kInBlocks * Layout.kOutBlocks; i++)
         {

@@ -70,8 +70,8 @@ struct WeightGradients<let In : int, let Out : int, let Bias : bool, let Count :
         let lane = laneInWarp();
         let sharer = warpInGroup() % kSharers;
         // The rows that make an A operand of outputs, and two B operands of inputs.
-        let outputRows = stageSlot(kStageBlocks + outSlot).from(lane / 8 % 2 * kGroupSamples + lane / 16 * 8 + lane % 8);
-        let inputRows = stageSlot(sharer).from(lane / 16 * kGroupSamples + lane % 16);
+        let outputRows = stageSlot(kStageBlocks + outSlot).from(opaquePure(lane / 8 % 2 * kGroupSamples + lane / 16 * 8 + lane % 8));
+        let inputRows = stageSlot(sharer).from(opaquePure(lane / 16 * kGroupSamples + lane % 16));
         float4 sums[kTurns][2] = {};
         var biasSums = float4(0);
         [unroll]
@@ -89,16 +89,18 @@ struct WeightGradients<let In : int, let Out : int, let Bias : bool, let Count :
                 biasSums = mmaFloat(outputs, uint2(kPairOfOnes), biasSums);
         }
 
-        // The thread holds two outputs, `output` and `output + 2`, of four consecutive inputs.
+        // The thread holds two outputs, `row` and `row + 2` of the block, of four consecutive inputs.
         let layer = offset + (Count == 1 ? 0 : outBlock / Layout.kOutBlocks * Layout.kSize);
-        let output = (Count == 1 ? outBlock : outBlock % Layout.kOutBlocks) * kBlock + lane / 8 * 4 + lane / 4 % 2;
+        let firstOutput = (Count == 1 ? outBlock : outBlock % Layout.kOutBlocks) * kBlock;
+        let row = opaquePure(lane / 8 * 4 + lane / 4 % 2);
+        let place = opaquePure(row * kBlock + lane % 4 * 4);
+        let first = layer + (firstOutput * Layout.kInBlocks + (firstIn + sharer) * kBlock) * kBlock + place;
+        if (Out % kBlock != 0 && firstOutput + row >= Out)
+            return;
         let firstInput = (firstIn + sharer) * kBlock + lane % 4 * 4;
-        let first = layer + Layout.index(output, firstInput);
         [unroll]
         for (int second = 0; second < 2; second++)
         {
-            if (Out % kBlock != 0 && output + 2 * second >= Out)
-                continue;
             [unroll]
             for (int turn = 0; turn < kTurns; turn++)
             {
@@ -108,10 +110,10 @@ struct WeightGradients<let In : int, let Out : int, let Bias : bool, let Count :
                 // The padding is not zero after every activation, and its weights must stay zero.
                 let real = In % 4 == 0 ? float4(1) : float4(input + uint4(0, 1, 2, 3) < In);
                 let values = second == 0 ? float4(sums[turn][0].xy, sums[turn][1].xy) : float4(sums[turn][0].zw, sums[turn][1].zw);
-                atomicAdd4(gradients.sums, first + (turn * kSharers * kBlock + 2 * second) * kBlock, real * values);
+                atomicAdd4(gradients.sums, first, (turn * kSharers * kBlock + 2 * second) * kBlock, real * values);
             }
         }
         if (Bias && firstIn == 0 && sharer == 0 && lane % 4 < 2)
-            gradients.add(layer + Layout.kMatrixSize + output + lane % 2 * 2, lane % 2 == 0 ? biasSums.x : biasSums.z);
+            gradients.add(layer + Layout.kMatrixSize + firstOutput + row + lane % 2 * 2, lane % 2 == 0 ? biasSums.x : biasSums.z);
     }
 }

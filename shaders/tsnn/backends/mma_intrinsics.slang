@@ -6,7 +6,7 @@ static const int kWarps = kGroupThreads / 32;
 static const float kLargestHalf = 65504;
 
 uint laneInWarp() { return gThreadInGroup % 32; }
-uint warpInGroup() { return gThreadInGroup / 32; }
+uint warpInGroup() { return gWarpInGroup; }
 void syncWarp() { __intrinsic_asm "__syncwarp()"; }
 /// A bit for each thread of the warp.
 uint ballot(bool vote) { __intrinsic_asm "__ballot_sync(~0u, $0)"; }
@@ -22,10 +22,11 @@ uint transpose8x8(uint matrix) { __intrinsic_asm "tsnn::transpose8x8($0)"; }
 [__readNone] uint keepWherePositive(uint pair, uint test) { __intrinsic_asm "tsnn::keepWherePositive($0, $1)"; }
 [__readNone] uint silu(uint pair) { __intrinsic_asm "tsnn::silu($0)"; }
 [__readNone] uint siluGradient(uint pair, uint gradient) { __intrinsic_asm "tsnn::siluGradient($0, $1)"; }
+[__readNone] uint opaquePure(uint word) { __intrinsic_asm "tsnn::opaquePure($0)"; }
 uint opaque(uint pair) { __intrinsic_asm "tsnn::opaque($0)"; }
 
 /// The element at `first + index`. Loads with the same `first` share the work of finding its address.
-T loadReadOnly<T>(StructuredBuffer<T> buffer, uint first, uint index) { __intrinsic_asm "__ldg($0.data + $1 + $2)"; }
+T loadReadOnly<T>(StructuredBuffer<T> buffer, uint first, uint index) { __intrinsic_asm "__ldg(tsnn::opaquePure($0.data + $1) + $2)"; }
 
 /// Starts to bring an element's sector into the multiprocessor's cache.
 void warmCache<T>(StructuredBuffer<T> buffer, uint index) { __intrinsic_asm "tsnn::warmCache($0.data + $1)"; }
@@ -37,7 +38,7 @@ void storeLowHalf(RWByteAddressBuffer halves, uint index, uint pair)
 
 // Atomic additions at an index of words.
 void atomicAdd2(RWByteAddressBuffer sums, uint index, float2 value) { __intrinsic_asm "tsnn::atomicAdd2((float*)$0.data + $1, $2)"; }
-void atomicAdd4(RWByteAddressBuffer sums, uint index, float4 value) { __intrinsic_asm "tsnn::atomicAdd4((float*)$0.data + $1, $2)"; }
+void atomicAdd4(RWByteAddressBuffer sums, uint first, uint index, float4 value) { __intrinsic_asm "tsnn::atomicAdd4((float*)$0.data + $1 + $2, $3)"; }
 void atomicAddHalves(RWByteAddressBuffer sums, uint index, uint pair) { __intrinsic_asm "tsnn::atomicAddHalves((unsigned*)$0.data + $1, $2)"; }
 
 /// Reads a word and leaves zero, atomically.
@@ -86,3 +87,7 @@ void storeMatrices(uint address, uint lane, uint side, bool full, uint4 operand)
 {
     __intrinsic_asm "tsnn::storeMatrices($0, $1, $2, $3, $4)";
 }
+
+void startCopy(uint address, StructuredBuffer<uint4> buffer, uint first, uint index) { __intrinsic_asm "tsnn::startCopy($0, $1.data + $2 + $3)"; }
+void awaitCopies() { __intrinsic_asm "tsnn::awaitCopies()"; }
+void awaitLaunch() { __intrinsic_asm "tsnn::awaitLaunch()"; }

@@ -97,6 +97,17 @@ TSNN_DEVICE unsigned opaque(unsigned pair) {
     return pair;
 }
 
+TSNN_DEVICE unsigned opaquePure(unsigned word) {
+    asm("" : "+r"(word));
+    return word;
+}
+
+template <class T>
+TSNN_DEVICE T* opaquePure(T* address) {
+    asm("" : "+l"(address));
+    return address;
+}
+
 // A zero that not even the assembler knows for one. No launch has dynamic shared memory.
 TSNN_DEVICE unsigned hiddenZero() {
     unsigned zero;
@@ -182,6 +193,20 @@ TSNN_DEVICE void storeMatrices(unsigned address, unsigned lane, unsigned side, b
     if (!full) return;
     storeShared(address + 128, v.y);
     storeShared(address + 128 + 16 * side, v.w);
+}
+
+TSNN_DEVICE void startCopy(unsigned address, const uint4* source) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" :: "r"(address), "l"(source) : "memory");
+}
+
+TSNN_DEVICE void awaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+TSNN_DEVICE void awaitLaunch() {
+#if PDL == 1
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#elif PDL == 2
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
 }
 
 TSNN_DEVICE void warmCache(const void* address) {

@@ -31,18 +31,22 @@ struct Tile<let N : int> : ITile<N>
         return tile;
     }
 
-    static This fromBatch(Batch<N> batch) { return tilesOfMembers<N, 1>(batch)[0]; }
+    static This fromBatch(Batch<N> batch) { return tilesOfMembers<N, 1>(batch, true)[0]; }
 
     Batch<N> toBatch() { return batchOfMember<N, 1>({ this }); }
 
     [constref]
     This activated<A : IActivation>()
     {
-        var tile = zero();
+        This tile;
         [unroll]
-        for (int i = 0; i < 4 * kSlices * kBlocks; i += kFullSlices ? 1 : 2)
-            tile.operands[i / 4 % kSlices][i / 4 / kSlices][i % 4] =
-                activatePair<A>(operands[i / 4 % kSlices][i / 4 / kSlices][i % 4]);
+        for (int i = 0; i < kSlices * kBlocks; i++)
+        {
+            let x = operands[i % kSlices][i / kSlices];
+            [unroll]
+            for (int word = 0; word < 4; word++)
+                tile.operands[i % kSlices][i / kSlices][word] = isInUse<A>(word) ? activatePair<A>(x[word]) : rectify(x[word]);
+        }
         return tile;
     }
 
@@ -50,14 +54,22 @@ struct Tile<let N : int> : ITile<N>
     void backThroughActivation<A : IActivation>(__constref This input)
     {
         [unroll]
-        for (int i = 0; i < 4 * kSlices * kBlocks; i += kFullSlices ? 1 : 2)
+        for (int i = 0; i < kSlices * kBlocks; i++)
         {
-            let slice = i / 4 % kSlices;
-            let block = i / 4 / kSlices;
-            operands[slice][block][i % 4] =
-                pairGradient<A>(input.operands[slice][block][i % 4], operands[slice][block][i % 4]);
+            let x = input.operands[i % kSlices][i / kSlices];
+            let dy = operands[i % kSlices][i / kSlices];
+            [unroll]
+            for (int word = 0; word < 4; word++)
+                operands[i % kSlices][i / kSlices][word] = isInUse<A>(word) ? pairGradient<A>(x[word], dy[word]) : rectify(dy[word]);
         }
     }
+}
+
+/// Words without samples get the cheapest new value instead of an activation. The assembler copies
+/// an operand at every use unless all four of its words are new, or none.
+bool isInUse<A : IActivation>(int word)
+{
+    return kFullSlices || word % 2 == 0 || A.shortcut() == ActivationShortcut.Identity;
 }
 
 // A warp changes between tiles and batches in the exchange, one block at a time. Each side of the
@@ -67,8 +79,8 @@ static const int kExchangeRows = kTeam * kMemberRows;
 
 SharedRows exchange() { return sharedRows<0, 2 * kExchangeRows * kWarps>().from(2 * kExchangeRows * warpInGroup()); }
 
-/// A tile of the batches of each of the first `Count` members.
-Tile<N>[Count] tilesOfMembers<let N : int, let Count : int>(Batch<N> batch)
+/// A tile of the batches of each of the first `Count` members. A batch that `counts` for nothing gives zeros.
+Tile<N>[Count] tilesOfMembers<let N : int, let Count : int>(Batch<N> batch, bool counts)
 {
     let own = teamMember() * kMemberRows + laneInWarp() / kTeam;
     Tile<N> tiles[Count];
@@ -86,8 +98,8 @@ Tile<N>[Count] tilesOfMembers<let N : int, let Count : int>(Batch<N> batch)
                 batch.at[min(first, N - 1)][lane], first + 1 < N ? batch.at[min(first + 1, N - 1)][lane] : 0));
         }
         syncWarp();
-        exchange().store(own, sides[0]);
-        exchange().store(own + kExchangeRows, sides[1]);
+        exchange().store(own, select(bool4(counts), sides[0], uint4(0)));
+        exchange().store(own + kExchangeRows, select(bool4(counts), sides[1], uint4(0)));
         syncWarp();
         [unroll]
         for (int j = 0; j < Count * kLaneSlices; j++)

@@ -20,11 +20,19 @@ struct Grids
     CellValues cells;
     /// Two words for each level. A lookup needs only the first.
     StructuredBuffer<uint4> levels;
+#if defined(TSNN_HELD_WORDS)
+    /// A copy of `levels` among a kernel's arguments, which it reads without waiting for memory.
+    uint held[TSNN_HELD_WORDS];
+
+    uint4 row(int index) { return uint4(held[4 * index], held[4 * index + 1], held[4 * index + 2], held[4 * index + 3]); }
+#else
+    uint4 row(int index) { return levels[index]; }
+#endif
 
     GridLevel level(int index)
     {
-        let lookup = levels[2 * index];
-        let list = levels[2 * index + 1];
+        let lookup = row(2 * index);
+        let list = row(2 * index + 1);
         return { { lookup.x, list.x, list.y, list.z }, asfloat(lookup.y), lookup.z, lookup.w };
     }
 }

@@ -196,14 +196,14 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
     static void learn<let In : int, let Out : int>(
         Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures)
     {
-        let firstLevel = int(afresh(FirstLevel));
+        var point = afresh(x);
         [unroll]
         for (int i = 0; i < Levels * kPairs; i++)
         {
-            let level = grids.level(firstLevel + i / kPairs);
+            let level = grids.level(FirstLevel + i / kPairs);
             uint cells[kOwnCorners][kLanes];
             float weights[kOwnCorners][kLanes];
-            locate(level, x, i % kPairs, cells, weights);
+            locate(level, point, i % kPairs, cells, weights);
             [unroll]
             for (int corner = 0; corner < kOwnCorners; corner++)
             {

@@ -48,23 +48,41 @@ struct ConditionerInput<let Slots : int, let Features : int, let N : int, E : IS
     static void backward<let Size : int>(LayerWiring wiring, __constref Batch<N> dInputs,
                                          __constref FlowState<Size> state, inout FlowState<Size> gradient)
     {
-        for (int slot = 0; slot < wiring.slots; slot++)
+        // The slots of a run do not wait for one another.
+        static const int kRun = Slots < 4 ? Slots : 4;
+        for (int first = 0; first < Slots && first < wiring.slots; first += kRun)
         {
-            let wire = wiring.slotWire(slot);
-            for (int lane = 0; lane < kLanes; lane++)
+            Wire wires[kRun];
+            float slopes[kRun][kLanes];
+            [unroll]
+            for (int i = 0; i < kRun; i++)
             {
-                var x = diffPair(state.point.at[wire.index][lane]);
-                float dValue = dInputs.at[slot * Features][lane];
-                [ForceUnroll]
-                for (int i = 1; i < Features; i++)
-                {
-                    var value = diffPair(seen(x.p, wire.view));
-                    bwd_diff(feature)(value, i - 1, dInputs.at[slot * Features + i][lane]);
-                    dValue += value.d;
-                }
-                bwd_diff(seen)(x, wire.view, dValue);
-                gradient.point.at[wire.index][lane] += x.d;
+                let slot = min(first + i, Slots - 1);
+                wires[i] = wiring.slotWire(min(slot, wiring.slots - 1));
+                for (int lane = 0; lane < kLanes; lane++)
+                    slopes[i][lane] = slopeAt(state.point.at[wires[i].index][lane], wires[i].view, dInputs, slot, lane);
             }
+            [unroll]
+            for (int i = 0; i < kRun; i++)
+                for (int lane = 0; lane < kLanes; lane++)
+                    gradient.point.at[wires[i].index][lane] += select(first + i < wiring.slots, slopes[i][lane], 0.0);
         }
+    }
+
+    /// The gradient at the value that a slot sees.
+    [ForceInline]
+    static float slopeAt(float value, View view, __constref Batch<N> dInputs, int slot, int lane)
+    {
+        float dSeen = dInputs.at[slot * Features][lane];
+        [ForceUnroll]
+        for (int i = 1; i < Features; i++)
+        {
+            var input = diffPair(seen(value, view));
+            bwd_diff(feature)(input, i - 1, dInputs.at[slot * Features + i][lane]);
+            dSeen += input.d;
+        }
+        var x = diffPair(value);
+        bwd_diff(seen)(x, view, dSeen);
+        return x.d;
     }
 }

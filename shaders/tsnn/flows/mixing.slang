@@ -29,6 +29,54 @@ struct NoMixing : IMixing
         inout FlowState<Size> state, inout FlowState<Size> gradient) {}
 }
 
+/// The coordinates on the line among those that a layer keeps, or among the others. At most N.
+struct MixedHalf<let N : int>
+{
+    uint indices[N];
+    bool isMixed[N];
+
+    static This of(LayerWiring wiring, uint first, uint count)
+    {
+        This part;
+        [unroll]
+        for (uint i = 0; i < N; i++)
+        {
+            let wire = wiring.keptWire(first + min(i, max(count, 1) - 1));
+            part.indices[i] = wire.index;
+            part.isMixed[i] = i < count && wire.domain == Domain.Line;
+        }
+        return part;
+    }
+
+    /// With zeros for the rest.
+    Batch<N> read<let Size : int>(__constref FlowState<Size> state)
+    {
+        Batch<N> values;
+        [unroll]
+        for (int i = 0; i < N; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+                values.at[i][lane] = select(isMixed[i], state.point.at[indices[i]][lane], 0.0);
+        return values;
+    }
+
+    void write<let Size : int>(__constref Batch<N> values, inout FlowState<Size> state)
+    {
+        [unroll]
+        for (int i = 0; i < N; i++)
+            if (isMixed[i])
+                state.point.at[indices[i]] = values.at[i];
+    }
+
+    void add(inout Batch<N> values, float sign, Tile<N> change)
+    {
+        let changes = change.toBatch();
+        [unroll]
+        for (int i = 0; i < N; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+                values.at[i][lane] += select(isMixed[i], sign * changes.at[i][lane], 0.0);
+    }
+}
+
 /// A learned linear map in block LU form: the kept coordinates gain a linear function of the others,
 /// and then the others one of the kept. Only coordinates on the line take part. Neither half has
 /// more than N.
@@ -39,73 +87,57 @@ struct LinearMixing<let N : int> : IMixing
     static uint size() { return 2 * DenseLayout<N, N, false>.kSize; }
 
     /// Shear 0 moves half 0, the kept coordinates, and shear 1 moves half 1, the others.
-    static uint count(LayerWiring wiring, uint part) { return part == 0 ? wiring.kept : wiring.heads; }
-
-    static Wire wire(LayerWiring wiring, uint part, uint i) { return wiring.keptWire(part * wiring.kept + i); }
-
-    static Tile<N> gather<let Size : int>(LayerWiring wiring, uint part, __constref FlowState<Size> state)
+    static MixedHalf<N>[2] halvesOf(LayerWiring wiring)
     {
-        Batch<N> values;
+        return { MixedHalf<N>.of(wiring, 0, wiring.kept), MixedHalf<N>.of(wiring, wiring.kept, wiring.heads) };
+    }
+
+    static void shearBoth<let Size : int, let Inverse : bool>(Weights weights, uint offset, LayerWiring wiring,
+                                                              inout FlowState<Size> state)
+    {
+        let halves = halvesOf(wiring);
+        Batch<N> values[2] = { halves[0].read(state), halves[1].read(state) };
         [unroll]
-        for (int i = 0; i < N; i++)
+        for (int turn = 0; turn < 2; turn++)
         {
-            let source = wire(wiring, part, i < count(wiring, part) ? i : 0);
-            let used = i < count(wiring, part) && source.domain == Domain.Line;
-            for (int lane = 0; lane < kLanes; lane++)
-                values.at[i][lane] = select(used, state.point.at[source.index][lane], 0.0);
+            let part = Inverse ? 1 - turn : turn;
+            let change = Product.forward(weights, offset + part * size() / 2, Tile<N>.fromBatch(values[1 - part]));
+            halves[part].add(values[part], Inverse ? -1 : 1, change);
+            halves[part].write(values[part], state);
         }
-        return Tile<N>.fromBatch(values);
-    }
-
-    static void add<let Size : int>(LayerWiring wiring, uint part, float sign, Tile<N> change, inout FlowState<Size> state)
-    {
-        let values = change.toBatch();
-        for (uint i = 0; i < count(wiring, part); i++)
-        {
-            let target = wire(wiring, part, i);
-            let factor = sign * float(target.domain == Domain.Line);
-            for (int lane = 0; lane < kLanes; lane++)
-                state.point.at[target.index][lane] += factor * values.at[i][lane];
-        }
-    }
-
-    static void shear<let Size : int>(Weights weights, uint offset, LayerWiring wiring, uint part, float sign,
-                                      inout FlowState<Size> state)
-    {
-        let change = Product.forward(weights, offset + part * size() / 2, gather(wiring, 1 - part, state));
-        add(wiring, part, sign, change, state);
     }
 
     static void forward<let Size : int>(Weights weights, uint offset, LayerWiring wiring, inout FlowState<Size> state)
     {
-        [loop]
-        for (uint part = 0; part < 2; part++)
-            shear(weights, offset, wiring, part, 1, state);
+        shearBoth<Size, false>(weights, offset, wiring, state);
     }
 
     static void inverse<let Size : int>(Weights weights, uint offset, LayerWiring wiring, inout FlowState<Size> state)
     {
-        [loop]
-        for (uint part = 2; part-- > 0;)
-            shear(weights, offset, wiring, part, -1, state);
+        shearBoth<Size, true>(weights, offset, wiring, state);
     }
 
     static void backward<let Size : int, let Learn : bool>(
         Weights weights, Accumulator gradients, uint offset, LayerWiring wiring,
         inout FlowState<Size> state, inout FlowState<Size> gradient)
     {
-        [loop]
-        for (uint part = 2; part-- > 0;)
+        let halves = halvesOf(wiring);
+        Batch<N> values[2] = { halves[0].read(state), halves[1].read(state) };
+        Batch<N> slopes[2] = { halves[0].read(gradient), halves[1].read(gradient) };
+        [unroll]
+        for (int part = 1; part >= 0; part--)
         {
             let matrix = offset + part * size() / 2;
-            let source = gather(wiring, 1 - part, state);
-            add(wiring, part, -1, Product.forward(weights, matrix, source), state);
-            let dChange = gather(wiring, part, gradient);
-            if (Learn)
-                Product.addWeightGradient(gradients, matrix, source, dChange);
+            let source = Tile<N>.fromBatch(values[1 - part]);
+            let dChange = Tile<N>.fromBatch(slopes[part]);
             var dSource = Tile<N>.zero();
             Product.addInputGradient(weights, matrix, dChange, dSource);
-            add(wiring, 1 - part, 1, dSource, gradient);
+            halves[part].add(values[part], -1, Product.forward(weights, matrix, source));
+            halves[1 - part].add(slopes[1 - part], 1, dSource);
+            halves[part].write(values[part], state);
+            halves[1 - part].write(slopes[1 - part], gradient);
+            if (Learn)
+                Product.addWeightGradient(gradients, matrix, source, dChange);
         }
     }
 }

@@ -44,6 +44,7 @@ class FieldObjective(Objective):
     def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
         return {
             "weights": self.structure.weight_arguments(self.device, weights),
+            **self.structure.shape.held_arguments(self.device, self.kernels[0].half),
             "cellGradients": cell_gradients,
             "lossScale": self.loss_scale,
             **self.data_arguments,

@@ -39,7 +39,7 @@ class Queries:
         result = Stream(array, outputs, targets.unscale)
         from_unit = targets.unscaling_maps() if result.on_device else outputs
         launch = self._launch("predict", to_unit, outputs, from_unit).update(
-            {"points": {"imageWidth": image_width}}
+            {"points.imageWidth": image_width, **structure.shape.held_arguments(self._device, self._half)}
         )
         self._run(launch, int(np.prod(shape)), x, NOTHING, result)
         flat = out is None and structure.columns.flat_targets

@@ -1,5 +1,6 @@
 """All of a neural field but its weights."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -20,13 +21,15 @@ from tsnn_lab.nn._mlp import MLP, Network, activation_type
 from tsnn_lab.nn._part import from_json, to_json
 from tsnn_lab.recipes._fitted import Structure
 from tsnn_lab.recipes.field._scaling import ColumnScaling
-from tsnn_lab.runtime._device import Arguments, Buffer, Device, Grouping, KernelSpec
+from tsnn_lab.runtime._device import MMA, Arguments, Buffer, Device, Grouping, KernelSpec
 
 MAX_INPUTS = 256
 MAX_OUTPUTS = 256
 MAX_FEATURES = 512
 _GRID_START = 1e-4
-_GROUPINGS = {"train": Grouping(team=2, warps=8)}
+_GROUPINGS = {"train": Grouping(team=2, warps=8, registers=128), "predict": Grouping(registers=80)}
+_MAX_HELD_LEVELS = 64
+"""A CUDA kernel's arguments may take 4 KB."""
 
 
 class FieldShape:
@@ -78,7 +81,19 @@ class FieldShape:
     def kernel(self, entry: str, half: bool, path: str = "recipes/field.slang") -> KernelSpec:
         loss = self._loss_type if entry in ("train", "measure") else "L2"
         spec = linked_kernel(path, entry, {**self._macros, "FIELD_LOSS": loss}, half)
-        return replace(spec, grouping=_GROUPINGS.get(entry, spec.grouping))
+        if entry not in _GROUPINGS:
+            return spec
+        return replace(spec, grouping=_GROUPINGS[entry]._replace(held_words=len(self._held_words)))
+
+    @functools.cached_property
+    def _held_words(self) -> list[int]:
+        fits = len(self.plan.levels) <= _MAX_HELD_LEVELS
+        return self.level_table().ravel().tolist() if fits else []
+
+    def held_arguments(self, device: Device, half: bool) -> Arguments:
+        """What "train" and "predict" take besides `FieldStructure.weight_arguments`."""
+        is_held = self._held_words and device.backend(half) == MMA
+        return {"weights.grids.held": self._held_words} if is_held else {}
 
     def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
         dense = self.network._initial_values(self.plan.features, self.outputs, rng)
