@@ -51,6 +51,9 @@ public struct EXPORT_TYPE
         return pointOf(dataState(z AND_CONTEXT));
     }
 
+    // Inlined, each call would add its network's arrays to the caller's. NVIDIA's Vulkan driver
+    // refuses a shader whose threads have more than 16 KB of them.
+    [noinline]
     internal State latentState(float x[kDims] AND_CONTEXT_PARAMETER)
     {
         let model = densityOf(weights, wires, marginals);
@@ -60,6 +63,7 @@ public struct EXPORT_TYPE
         return state;
     }
 
+    [noinline]
     internal State dataState(float latent[kDims] AND_CONTEXT_PARAMETER)
     {
         let model = densityOf(weights, wires, marginals);

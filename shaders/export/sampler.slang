@@ -39,6 +39,7 @@ public struct EXPORT_TYPE
     }
 #endif
 
+    [noinline]
     internal float logDensityAt(float x[kDims] AND_CONTEXT_PARAMETER)
     {
         let model = densityOf(weights, wires, marginals);
@@ -50,6 +51,7 @@ public struct EXPORT_TYPE
     }
 
     /// `Proposal.draw` for the caller's own random numbers. The first also picks the component.
+    [noinline]
     internal float[kDims] draw(float u[kDims] AND_CONTEXT_PARAMETER, out float logDensity)
     {
         let model = densityOf(weights, wires, marginals);

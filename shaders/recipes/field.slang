@@ -122,7 +122,6 @@ struct Query
 void predict(uint3 thread: SV_DispatchThreadID, uniform Query args)
 {
     let first = beginThread(thread);
-    holdWeights(args.weights.network);
     Model model;
     args.result.store(args.range, first, args.resultFromUnit.apply(model.forward(args.weights, args.loadPoints(first))));
 }

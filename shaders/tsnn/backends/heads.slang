@@ -54,22 +54,3 @@ struct Heads<let In : int, let Out : int>
 #endif
     }
 }
-
-/// A hint that the group will soon read `count` weights from `offset`.
-void expectWeights(Weights weights, uint offset, uint count)
-{
-#if defined(TSNN_BACKEND_MMA)
-    for (uint i = 16 * gThreadInGroup; i < count; i += 16 * kGroupThreads)
-        warmCache(weights.halves, (offset + i) / 8);
-#endif
-}
-
-void holdWeights(Weights weights)
-{
-#if defined(SHARED_WEIGHTS)
-    [unroll]
-    for (uint row = 0; row < SHARED_WEIGHTS / 8; row += kGroupThreads)
-        if (row + kGroupThreads <= SHARED_WEIGHTS / 8 || row + gThreadInGroup < SHARED_WEIGHTS / 8)
-            startCopy(sharedRows<4, SHARED_WEIGHTS / 8>().from(gThreadInGroup + row).address, weights.halves, gThreadInGroup, row);
-#endif
-}

@@ -13,9 +13,6 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
     /// This thread's share of a block of weights: the B operands of outputs 0-7 (xy) and 8-15 (zw).
     static uint4 fragment(Weights weights, uint offset, int outBlock, int inBlock)
     {
-#if defined(SHARED_WEIGHTS)
-        return sharedRows<4, SHARED_WEIGHTS / 8>().from(laneInWarp()).load(offset / 8 + (outBlock * Layout.kInBlocks + inBlock) * 32);
-#endif
         return loadReadOnly(weights.halves, offset / 8 + laneInWarp(), (outBlock * Layout.kInBlocks + inBlock) * 32);
     }
 
@@ -36,13 +33,6 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
 
     static Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x)
     {
-#if defined(SHARED_WEIGHTS)
-        if (offset == 0)
-        {
-            awaitCopies();
-            GroupMemoryBarrierWithGroupSync();
-        }
-#endif
         Tile<Out> y;
         [unroll]
         for (int i = 0; i < kSlices * Layout.kOutBlocks; i++)

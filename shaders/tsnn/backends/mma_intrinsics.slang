@@ -28,9 +28,6 @@ uint opaque(uint pair) { __intrinsic_asm "tsnn::opaque($0)"; }
 /// The element at `first + index`. Loads with the same `first` share the work of finding its address.
 T loadReadOnly<T>(StructuredBuffer<T> buffer, uint first, uint index) { __intrinsic_asm "__ldg(tsnn::opaquePure($0.data + $1) + $2)"; }
 
-/// Starts to bring an element's sector into the multiprocessor's cache.
-void warmCache<T>(StructuredBuffer<T> buffer, uint index) { __intrinsic_asm "tsnn::warmCache($0.data + $1)"; }
-
 void storeLowHalf(RWByteAddressBuffer halves, uint index, uint pair)
 {
     __intrinsic_asm "((unsigned short*)$0.data)[$1] = $2";
@@ -87,7 +84,3 @@ void storeMatrices(uint address, uint lane, uint side, bool full, uint4 operand)
 {
     __intrinsic_asm "tsnn::storeMatrices($0, $1, $2, $3, $4)";
 }
-
-void startCopy(uint address, StructuredBuffer<uint4> buffer, uint first, uint index) { __intrinsic_asm "tsnn::startCopy($0, $1.data + $2 + $3)"; }
-void awaitCopies() { __intrinsic_asm "tsnn::awaitCopies()"; }
-void awaitLaunch() { __intrinsic_asm "tsnn::awaitLaunch()"; }

@@ -195,25 +195,11 @@ TSNN_DEVICE void storeMatrices(unsigned address, unsigned lane, unsigned side, b
     storeShared(address + 128 + 16 * side, v.w);
 }
 
-TSNN_DEVICE void startCopy(unsigned address, const uint4* source) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" :: "r"(address), "l"(source) : "memory");
-}
-
-TSNN_DEVICE void awaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
-
 TSNN_DEVICE void awaitLaunch() {
 #if PDL == 1
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #elif PDL == 2
     asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
-TSNN_DEVICE void warmCache(const void* address) {
-#if WARM == 1
-    asm volatile("prefetch.global.L1 [%0];" :: "l"(address));
-#elif WARM == 2
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" :: "r"(sharedAddress<3, 8>() + threadIdx.x % 32 * 4), "l"(address));
 #endif
 }
 

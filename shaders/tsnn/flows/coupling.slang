@@ -84,8 +84,6 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
     /// Tiles are `var`, here and below, because Slang copies a `let` to pass it by reference.
     void couple<let Inverse : bool, let Stash : bool>(uint layer, inout State state)
     {
-        if (!Inverse && layer + 1 < layers)
-            expectWeights(weights, trunkOffset(layer + 1), trunkOffset(layer + 1) - trunkOffset(layer));
         Trunk trunk;
         var hidden = runTrunk(trunk, layer, state);
         var features = hidden.activated<A>();
