@@ -8,8 +8,9 @@ from exports import EVERY_KIND, export_kernel
 from support import ROOT
 from test_targets import every_kernel
 
+from tsnn_lab.runtime._backends import PORTABLE
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
-from tsnn_lab.runtime._device import PORTABLE, KernelSpec
+from tsnn_lab.runtime._device import KernelSpec
 
 pytestmark = [
     pytest.mark.slow,

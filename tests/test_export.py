@@ -17,8 +17,9 @@ from support import marked
 from test_flow_kernels import EVERY_BOUND, shaken_flow
 
 import tsnn_lab as tl
+from tsnn_lab.runtime._backends import MMA
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
-from tsnn_lab.runtime._device import MMA, KernelSpec
+from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.runtime._nvrtc import nvrtc_toolchain
 
 LIMIT = 2e-4

@@ -16,8 +16,14 @@ from tsnn_lab.recipes.radiance._records import ENCODE_RECORDS
 from tsnn_lab.recipes.radiance._structure import cache_shape
 from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.rendering._scene import RENDER
+from tsnn_lab.runtime._backends import (
+    CUDA_PORTABLE,
+    HOPPER_MMA,
+    MMA,
+    PORTABLE,
+    cooperative_matrix_backend,
+)
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
-from tsnn_lab.runtime._device import MMA, PORTABLE, cooperative_matrix_backend
 from tsnn_lab.runtime._nvrtc import nvrtc_toolchain
 from tsnn_lab.training._stepper import optimizer_kernel
 
@@ -26,8 +32,8 @@ pytestmark = pytest.mark.slow
 # name: Slang's target or a CUDA architecture, the back end, whether floats add atomically
 TARGETS = {
     "CUDA, T4": (75, MMA, True),
-    "CUDA, H100": (90, MMA, True),
-    "CUDA, portable": (90, PORTABLE, True),
+    "CUDA, H100": (90, HOPPER_MMA, True),
+    "CUDA, portable": (90, CUDA_PORTABLE, True),
     "SPIR-V, cooperative matrices": ("spirv", cooperative_matrix_backend(16, 32, True), True),
     "SPIR-V, portable": ("spirv", PORTABLE, False),
     "HLSL": ("hlsl", PORTABLE, False),
@@ -41,6 +47,8 @@ def every_kernel():
     entries = ("train", "logProb", "draw", "gradient")
     for (flow, *_), count in zip(flows, (4, 3), strict=True):
         yield from (flow._fitted.structure.shape.kernel(entry, True) for entry in entries[:count])
+    for shape in (flow._fitted.structure.shape for flow, *_ in flows):
+        yield from shape.training_kernels(shape.kernel("train", True), 1)
     shape = shaken_field("cpu", "composite")[1]
     yield from (shape.kernel(entry, True) for entry in ("train", "predict", "measure", "gradient"))
     sampler = tl.ImportanceSampler(steps=0, hidden=(16,), bins=4, device="cpu")

@@ -75,7 +75,13 @@ struct TrainArguments
 [numthreads(kGroupThreads, 1, 1)]
 void train(uint3 thread: SV_DispatchThreadID, uniform TrainArguments args)
 {
-    let first = beginThread(thread);
+    for (var round = Round.of(beginThread(thread), args.step.batchSize); round.begin(); round.advance())
+        trainOn(args, round.first);
+}
+
+[ForceInline]
+void trainOn(TrainArguments args, uint first)
+{
     let rows = args.table.draw(args.step, first);
     let x = args.points.load(rows, 0);
     let targets = args.targetsToUnit.apply(args.targets.gather<FIELD_OUTPUTS>(rows));
@@ -122,8 +128,13 @@ struct Query
 void predict(uint3 thread: SV_DispatchThreadID, uniform Query args)
 {
     let first = beginThread(thread);
-    Model model;
-    args.result.store(args.range, first, args.resultFromUnit.apply(model.forward(args.weights, args.loadPoints(first))));
+    Model.hold(args.weights);
+    for (var round = Round.of(first, args.range.count); round.begin(); round.advance())
+    {
+        Model model;
+        let y = model.forward(args.weights, args.loadPoints(round.first));
+        args.result.store(args.range, round.first, args.resultFromUnit.apply(y));
+    }
 }
 
 /// Each row's loss.

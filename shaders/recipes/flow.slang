@@ -23,8 +23,11 @@ void train(uint3 thread: SV_DispatchThreadID, uniform TrainArguments args)
 {
     let first = beginThread(thread);
     let model = args.model;
+    expectElements(model.marginals, 0, model.dims + model.contextDims);
+    expectElements(model.flow.wires, 0, model.flow.layers * (model.dims + model.flow.slots));
     var state = Model.begin();
     Model.read(state, 0, model.dims + model.contextDims, args.points, args.table.draw(args.step, first));
+    model.flow.expectLayer(0);
     for (uint i = 0; i < model.dims; i++)
     {
         let marginal = model.marginals[i];

@@ -40,11 +40,11 @@ struct OutputRows
 
     void store<let N : int>(RowRange range, uint firstRow, Batch<N> batch)
     {
-        for (int lane = 0; lane < kLanes && firstRow + lane * kLaneStep < range.count; lane++)
+        for (int lane = 0; lane < kLanes && firstRow + lane < range.count; lane++)
         {
             [unroll]
             for (int i = 0; i < N; i++)
-                set(firstRow + lane * kLaneStep, i, batch.at[i][lane]);
+                set(firstRow + lane, i, batch.at[i][lane]);
         }
     }
 }
@@ -61,7 +61,7 @@ struct RowRange
     {
         uint rows[kLanes];
         for (int lane = 0; lane < kLanes; lane++)
-            rows[lane] = min(firstRow + lane * kLaneStep, count - 1);
+            rows[lane] = min(firstRow + lane, count - 1);
         return rows;
     }
 }

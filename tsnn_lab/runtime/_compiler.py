@@ -21,7 +21,7 @@ from tsnn_lab._resources import resource_folder
 from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._arguments import layout_from_reflection
 from tsnn_lab.runtime._children import ends_by, python_child
-from tsnn_lab.runtime._device import Device, Grouping, KernelSpec, Modules, count_kernel
+from tsnn_lab.runtime._device import Device, KernelSpec, Modules, count_kernel
 
 USER_FILE = "your Slang"
 """What errors call the user's source. In a kernel, its module's name follows."""
@@ -107,8 +107,8 @@ def kernel_job(spec: KernelSpec, toolchain: Toolchain) -> Job:
         f"The kernel {spec.entry} of {spec.path}",
         resource_folder("shaders") / spec.path,
     )
-    if spec.grouping.registers != Grouping().registers:
-        flags = [*toolchain.options["compile_flags"], f"-maxrregcount={spec.grouping.registers}"]
+    if spec.registers:
+        flags = [*toolchain.options["compile_flags"], f"-maxrregcount={spec.registers}"]
         toolchain = replace(toolchain, options={**toolchain.options, "compile_flags": flags})
     job = _slang_job(label, source, spec.modules, options, toolchain)
     job.fields["entry"] = spec.entry

@@ -22,9 +22,9 @@ from tsnn_lab._checks import environment_int
 from tsnn_lab._errors import DeviceError
 from tsnn_lab.runtime import _cache, _compiler, _faults
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
+from tsnn_lab.runtime._backends import CPU
 from tsnn_lab.runtime._cxx import cxx_toolchain
 from tsnn_lab.runtime._device import (
-    CPU,
     Arguments,
     Buffer,
     Device,

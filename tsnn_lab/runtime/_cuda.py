@@ -5,9 +5,10 @@ same checked cache as the CPU's.
 """
 
 import ctypes
+import sys
 import weakref
 from collections.abc import Sequence
-from ctypes import c_size_t, c_uint64, c_void_p
+from ctypes import c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from tsnn_lab.runtime import _cache, _compiler
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
+from tsnn_lab.runtime._backends import CUDA_PORTABLE, HOPPER_MMA, MMA, Backend
 from tsnn_lab.runtime._cuda_driver import Driver
 from tsnn_lab.runtime._device import (
-    MMA,
-    PORTABLE,
     Arguments,
-    Backend,
     Buffer,
     Device,
     Kernel,
@@ -29,7 +28,7 @@ from tsnn_lab.runtime._device import (
     padded_size,
     portable_forced,
 )
-from tsnn_lab.runtime._nvrtc import nvrtc_toolchain
+from tsnn_lab.runtime._nvrtc import HOPPER, nvrtc_toolchain
 
 _FIRST_MMA_ARCHITECTURE = 75
 
@@ -62,14 +61,45 @@ class CudaBuffer(AddressedBuffer):
         self._driver.call("cuMemsetD32_v2", self._pointer, 0, c_size_t(self.nbytes // 4))
 
 
+class _LaunchAttribute(ctypes.Structure):
+    _fields_ = (("kind", c_uint64), ("value", c_int * 16))
+
+
+class _LaunchConfig(ctypes.Structure):
+    _fields_ = (
+        *((name, c_uint) for name in ("groups", "rows", "layers")),
+        ("threads", c_uint * 3),
+        ("dynamic_shared_bytes", c_uint),
+        ("stream", c_void_p),
+        ("attributes", ctypes.POINTER(_LaunchAttribute)),
+        ("attribute_count", c_uint),
+    )
+
+
+_EARLY_START = _LaunchAttribute(6, (1,))
+"""Programmatic stream serialisation. The kernel must then wait, as `beginWarp` does."""
+
+
 class CudaKernel(Kernel):
-    def __init__(self, driver: Driver, entry: _cache.Entry, name: str, backend: Backend) -> None:
+    def __init__(
+        self, driver: Driver, entry: _cache.Entry, name: str, backend: Backend, starts_early: bool
+    ) -> None:
         self.driver = driver
         self.layout = entry.layout
         self.backend = backend
+        self.starts_early = starts_early
         module, self.function = c_void_p(), c_void_p()
         driver.call("cuModuleLoadData", ctypes.byref(module), entry.binary.read_bytes())
         driver.call("cuModuleGetFunction", ctypes.byref(self.function), module, name.encode())
+        self.most_groups = self._resident_groups() if backend.rounds else sys.maxsize
+
+    def _resident_groups(self) -> int:
+        each = c_int()
+        self.driver.call(
+            "cuOccupancyMaxActiveBlocksPerMultiprocessor",
+            *(ctypes.byref(each), self.function, self.backend.group_threads, c_size_t(0)),
+        )
+        return max(each.value, 1) * self.driver.multiprocessors
 
     def bind(self, arguments: Arguments) -> Launch:
         return CudaLaunch(self).update(arguments)
@@ -80,19 +110,25 @@ class CudaLaunch(PackedLaunch):
         super().__init__(kernel.backend, kernel.layout)
         self._kernel = kernel
         self._parameters = (c_void_p * 1)(ctypes.addressof(self._block))
+        self._config = _LaunchConfig(
+            rows=1,
+            layers=1,
+            threads=(kernel.backend.group_threads, 1, 1),
+            attributes=ctypes.pointer(_EARLY_START),
+            attribute_count=int(kernel.starts_early),
+        )
 
     def _run_groups(self, groups: int) -> None:
-        kernel, threads = self._kernel, self.backend.group_threads
+        kernel = self._kernel
+        self._config.groups = min(groups, kernel.most_groups)
         kernel.driver.call(
-            "cuLaunchKernel",
-            *(kernel.function, groups, 1, 1, threads, 1, 1),
-            *(0, None, self._parameters, None),  # no dynamic shared memory; the default stream
+            "cuLaunchKernelEx", ctypes.byref(self._config), kernel.function, self._parameters, None
         )
 
 
 class CudaDevice(Device):
     kind = "cuda"
-    float_backend = PORTABLE
+    float_backend = CUDA_PORTABLE
     float_atomics = True
     launch_samples = 1 << 30
 
@@ -105,7 +141,8 @@ class CudaDevice(Device):
         self.driver.open_context()
         self.name = f"{self.driver.name}, sm_{architecture}"
         has_mma = architecture >= _FIRST_MMA_ARCHITECTURE and not portable_forced()
-        self.half_backend = MMA if has_mma else PORTABLE
+        mma = HOPPER_MMA if architecture == HOPPER else MMA
+        self.half_backend = mma if has_mma else CUDA_PORTABLE
 
     def allocate(self, nbytes: int) -> Buffer:
         return CudaBuffer(self.driver, nbytes)
@@ -115,7 +152,11 @@ class CudaDevice(Device):
 
     def _build(self, specs: Sequence[KernelSpec]) -> list[Kernel]:
         entries = _compiler.build_kernels(self, specs, self._toolchain)
-        return [
-            CudaKernel(self.driver, entry, spec.entry, self.backend(spec.half).grouped(spec.grouping))
-            for spec, entry in zip(specs, entries, strict=True)
-        ]
+        can_wait = self._toolchain.options["architecture"] >= HOPPER
+        kernels: list[Kernel] = []
+        for spec, entry in zip(specs, entries, strict=True):
+            backend = self.backend(spec.half).tuned(spec.tuning)
+            kernels.append(
+                CudaKernel(self.driver, entry, spec.entry, backend, can_wait and backend.is_mma)
+            )
+        return kernels

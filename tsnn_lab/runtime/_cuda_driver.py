@@ -10,6 +10,7 @@ from tsnn_lab._errors import DeviceError
 from tsnn_lab.runtime._device import NoHardwareError
 
 _OUT_OF_MEMORY = 2
+_MULTIPROCESSORS = 16  # the attribute for their number
 _COMPUTE_CAPABILITY = (75, 76)  # the attributes for its major and minor number
 
 
@@ -36,6 +37,7 @@ class Driver:
             self._query("cuDeviceGetAttribute", key, gpu) for key in _COMPUTE_CAPABILITY
         )
         self.architecture = 10 * major + minor
+        self.multiprocessors = self._query("cuDeviceGetAttribute", _MULTIPROCESSORS, gpu)
         name = ctypes.create_string_buffer(256)
         self._check("cuDeviceGetName", self._library.cuDeviceGetName(name, len(name), gpu))
         self.name = name.value.decode()

@@ -6,12 +6,13 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tsnn_lab._errors import DeviceError
+from tsnn_lab.runtime._backends import Backend, Tuning
 
 log = logging.getLogger("tsnn_lab")
 
@@ -26,66 +27,6 @@ class NoHardwareError(DeviceError):
     """The machine has no such device, so nothing is lost by passing over it."""
 
 
-class Grouping(NamedTuple):
-    """How a kernel would have the mma back end arrange its threads: see backends/launch.slang."""
-
-    team: int = 1
-    warps: int = 4
-    lanes: int = 1
-    registers: int = 255
-    """The most that a thread may use. Fewer let more groups run at once."""
-    held_words: int = 0
-    """The size of `Grids.held` in encodings/encoding.slang, if the kernel has it."""
-
-
-@dataclass(frozen=True)
-class Backend:
-    """One implementation of the matrix products. The sizes mirror backends/launch.slang."""
-
-    name: str
-    macro: str
-    group_threads: int
-    lanes: int = 1
-    team: int = 1
-    half: bool = False
-    cells: Literal["cpu", "mma", "portable"] = "portable"
-    """Which of the files that backends/cells.slang names it uses."""
-    macros: tuple[tuple[str, str], ...] = ()
-
-    @property
-    def group_samples(self) -> int:
-        return self.group_threads * self.lanes // self.team
-
-    def grouped(self, grouping: Grouping) -> "Backend":
-        if self != MMA:
-            return self
-        team, warps, lanes, _, held = grouping
-        sizes = {"TEAM": team, "WARPS": warps, "LANES": lanes, "HELD_WORDS": held}
-        macros = tuple((f"TSNN_{name}", str(size)) for name, size in sizes.items() if size)
-        return replace(self, group_threads=32 * warps, lanes=lanes, team=team, macros=macros)
-
-    def arrange_halves(self, dense: NDArray[np.float16]) -> None:
-        """Put the layers' half-precision copy, in place, in the order of its `storeHalfCopy`."""
-        if self == MMA:
-            dense[:] = dense.reshape(-1, 2, 8, 4).swapaxes(1, 2).ravel()
-
-
-def cooperative_matrix_backend(side: int, subgroup: int, conversions: bool) -> Backend:
-    macros = (
-        ("TSNN_MATRIX_SIDE", str(side)),
-        ("TSNN_SUBGROUP_SIZE", str(subgroup)),
-        *[("TSNN_MATRIX_CONVERSIONS", "1")] * conversions,
-    )
-    return Backend(
-        "cooperative matrix", "TSNN_BACKEND_COOPMAT", 4 * subgroup, half=True, macros=macros
-    )
-
-
-CPU = Backend("SIMD", "TSNN_BACKEND_CPU", group_threads=1, lanes=32, cells="cpu")
-MMA = Backend("mma.sync", "TSNN_BACKEND_MMA", group_threads=128, half=True, cells="mma")
-PORTABLE = Backend("portable", "TSNN_BACKEND_PORTABLE", group_threads=64)
-
-
 @dataclass(frozen=True)
 class KernelSpec:
     """An entry point of a Slang file, with the type names and constants that specialise it."""
@@ -98,7 +39,9 @@ class KernelSpec:
     """Whether the kernel may use half-precision matrix units."""
     modules: Modules = ()
     """The user's own Slang, and what adapts it to the kernel."""
-    grouping: Grouping = Grouping()  # noqa: RUF009 (it is a tuple)
+    tuning: Tuning = Tuning()  # noqa: RUF009 (it is frozen)
+    registers: int = 0
+    """The most that a CUDA thread may use, if there is a limit. The back end sets it."""
 
     @classmethod
     def of(
@@ -108,10 +51,15 @@ class KernelSpec:
         return cls(path, entry, texts, half, modules)
 
     def for_backend(self, backend: Backend, float_atomics: bool) -> "KernelSpec":
+        backend = backend.tuned(self.tuning)
         flags = [backend.macro, *(["TSNN_FLOAT_ATOMICS"] if float_atomics else [])]
-        macros = (*self.macros, *backend.grouped(self.grouping).macros, *((flag, "1") for flag in flags))
-        grouping = self.grouping if backend == MMA else Grouping()
-        return replace(self, macros=macros, half=backend.half, grouping=grouping)
+        return replace(
+            self,
+            macros=(*self.macros, *backend.macros, *((flag, "1") for flag in flags)),
+            half=backend.half,
+            tuning=self.tuning if backend.is_mma else Tuning(),
+            registers=backend.registers,
+        )
 
 
 @dataclass(frozen=True)

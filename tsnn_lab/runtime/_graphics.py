@@ -14,16 +14,14 @@ from numpy.typing import DTypeLike, NDArray
 from tsnn_lab._errors import DeviceError, InputError, ShaderError
 from tsnn_lab._resources import resource_folder
 from tsnn_lab.runtime import _compiler
+from tsnn_lab.runtime._backends import PORTABLE, Backend, cooperative_matrix_backend
 from tsnn_lab.runtime._device import (
-    PORTABLE,
     Arguments,
-    Backend,
     Buffer,
     Device,
     Kernel,
     KernelSpec,
     Launch,
-    cooperative_matrix_backend,
     count_kernel,
     padded_size,
     portable_forced,

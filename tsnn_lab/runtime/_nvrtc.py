@@ -10,6 +10,9 @@ from tsnn_lab._errors import DeviceError
 from tsnn_lab.runtime._compiler import Toolchain
 
 _WINDOWS = sys.platform == "win32"
+HOPPER = 90
+"""The H100's architecture. Only its own target, sm_90a, has `wgmma`."""
+_FLAGS = ["-std=c++17", "--use_fast_math", "-w"]
 _SEPARATE_LOCALS = ["-Xnvvm=-Xllc", "-Xnvvm=-no-stack-coloring"]
 """NVRTC 12.9 and 13.0 take an array that an inlined function returned for dead while it is still in
 use, and put another in its place. That silently corrupted the gradient of flows."""
@@ -35,8 +38,13 @@ def nvrtc_toolchain(architecture: int, driver_major: int) -> Toolchain:
             continue
         # For a GPU newer than the compiler, the driver finishes the job from PTX.
         product, prefix = ("CUBIN", "sm") if best == architecture else ("PTX", "compute")
-        flags = [f"-arch={prefix}_{best}", "-std=c++17", "--use_fast_math", "-w", *_SEPARATE_LOCALS]
-        options = {"libraries": libraries, "compile_flags": flags, "product": product}
+        target = f"{prefix}_{best}" + "a" * (best == architecture == HOPPER)
+        options = {
+            "libraries": libraries,
+            "compile_flags": [f"-arch={target}", *_FLAGS, *_SEPARATE_LOCALS],
+            "product": product,
+            "architecture": best,
+        }
         return Toolchain("cuda", version, options)
     raise DeviceError(
         f"No usable NVRTC, NVIDIA's kernel compiler, was found.{unusable} "

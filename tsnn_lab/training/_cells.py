@@ -13,6 +13,8 @@ from tsnn_lab.runtime._device import Arguments, Device, Launch
 _MAX_TOUCHES = 1 << 28
 _MAX_THREADS = 1 << 21
 """Vulkan promises 65,535 groups a launch. Past this, a thread visits several cells."""
+_SCANNED_CELLS = 12
+"""For each thread of the mma back end, in the largest table: two turns of `visitScanned`."""
 
 
 class CellState:
@@ -76,4 +78,6 @@ class CellState:
         if self._backend.cells == "cpu":
             return 1
         items = max(min(table.cells, table.touches * stride) for table in self._tables)
+        if self._backend.cells == "mma":
+            items = min(items, max(table.cells for table in self._tables) // _SCANNED_CELLS + 1)
         return round_up(min(items, _MAX_THREADS // len(self._tables)), 32)

@@ -6,6 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def middle(losses: NDArray[np.float64]) -> float:
+    """The upper median. `np.median` takes as long as a GPU's step, or several."""
+    return float(np.partition(losses, len(losses) // 2)[len(losses) // 2])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class History:
     """The curves of `fit` and of every `train` since."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.runtime._device import Buffer
 from tsnn_lab.training._console import deferred_interrupt, progress_bar
-from tsnn_lab.training._history import History
+from tsnn_lab.training._history import History, middle
 from tsnn_lab.training._objective import Objective
 from tsnn_lab.training._state import TrainingState
 from tsnn_lab.training._stepper import MAX_CHUNK, Stepper
@@ -54,7 +54,8 @@ class Run:
         self._validations: list[tuple[int, float]] = []
         self._outcome: str | None = None
         # A check must stay cheap beside the steps in between, even one that only copies a grid.
-        copying_steps = 2 * objective.layout.cells // max(objective.batch_size, 1 << 14)
+        cells_a_step = min(max(objective.batch_size, 1 << 14), 1 << 16) // 2
+        copying_steps = objective.layout.cells // cells_a_step
         self._interval = max(
             (state.end - state.start) // _CHECKS_PER_SCHEDULE,
             2 * objective.validation_rows // objective.batch_size,
@@ -91,7 +92,7 @@ class Run:
             self._check(self._recent_losses())
 
     def describe(self) -> str:
-        text = f"loss {np.median(self._losses[-1]):.4g}"
+        text = f"loss {middle(self._losses[-1]):.4g}"
         return text + (f", validation {self._validations[-1][1]:.4g}" if self._validations else "")
 
     def _recent_losses(self) -> NDArray[np.float64]:
@@ -125,13 +126,14 @@ class Run:
             self._outcome = "diverged" if diverged else ended
 
     def _has_diverged(self, recent: NDArray[np.float64]) -> bool:
-        if np.isnan(recent).mean() > 0.5:
+        taken = recent[~np.isnan(recent)]
+        if 2 * len(taken) < len(recent):
             return True
         offset = self._objective.loss_offset
-        firsts = np.concatenate([self._state.history.loss[:1], self._losses[0][:1]]) - offset
-        reference = np.nan_to_num(np.abs(firsts)).max()
+        firsts = [*self._state.history.loss[:1], self._losses[0][0]]
+        reference = max((abs(loss - offset) for loss in firsts if not math.isnan(loss)), default=0)
         return bool(
-            np.nanmedian(recent) - offset > _DIVERGED_RATIO * reference + self._objective.loss_noise
+            middle(taken) - offset > _DIVERGED_RATIO * reference + self._objective.loss_noise
         )
 
     def set_learning_rate(self, lr: float) -> None:

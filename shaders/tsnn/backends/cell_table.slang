@@ -37,6 +37,16 @@ static const bool kLooksAhead = false;
 /// them would cost more than it saves.
 static const uint kCachedCells = 1 << 19;
 
+#if !defined(TSNN_BACKEND_MMA)
+typealias CellPair = float2;
+
+[ForceInline]
+CellPair blend(CellPair from, CellPair to, float share) { return from + share * (to - from); }
+
+[ForceInline]
+float2 toFloats(CellPair pair) { return pair; }
+#endif
+
 interface ICellVisitor
 {
     /// A cell for each lane, or a gradient of zero for none. It must clear their gradients in

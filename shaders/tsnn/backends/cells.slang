@@ -4,6 +4,7 @@
 // its own way to find them, behind these names:
 //
 //   CellValues          `load` reads a cell, and `expect` hints at the next samples' cells
+//   CellPair            a cell as `loadPair` gives it, in the precision that `blend` works in
 //   CellGradients       `add` adds to a cell's gradient for each of the samples from `firstSample`.
 //                       Every sample must come once for each of its table's touches.
 //   visitTouchedCells   visits once every cell that has a gradient. Each table has `itemsPerTable`

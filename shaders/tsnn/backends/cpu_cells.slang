@@ -11,7 +11,8 @@ struct CellValues
     /// Pairs before the first cell.
     uint offset;
 
-    float2 load(uint cell) { return loadPair(values, offset + cell); }
+    float2 load(uint cell) { return loadWhole(values, offset + cell); }
+    CellPair loadPair(uint cell) { return load(cell); }
 
     /// It fetches them during the next weight gradients.
     void expect(uint cells[kLanes]) { addToLookahead(values, offset, cells); }
@@ -62,7 +63,7 @@ void storeCell(RWStructuredBuffer<float> values, RWByteAddressBuffer halves, uin
 }
 
 /// One load of eight bytes, which lets more of them be in flight than two of four.
-float2 loadPair(StructuredBuffer<float2> buffer, uint index)
+float2 loadWhole(StructuredBuffer<float2> buffer, uint index)
 {
     __intrinsic_asm "__builtin_bit_cast($TR, uint64_t(((const volatile uint64_t*)$0.data)[$1]))";
 }

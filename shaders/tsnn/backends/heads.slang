@@ -14,7 +14,7 @@ import tsnn.backends.portable;
 #endif
 
 /// `count` layers with biases, at most kTeam, one after another from `offset`. Member m has layer m.
-/// The other members repeat the last, and what they give is ignored.
+/// The other members repeat the last, and must give slopes of zero.
 struct Heads<let In : int, let Out : int>
 {
     typealias Product = Dense<In, Out, true>;
@@ -40,7 +40,7 @@ struct Heads<let In : int, let Out : int>
                                            __constref Tile<In> x, Batch<Out> slopes, inout Tile<In> dx)
     {
 #if defined(TSNN_BACKEND_MMA)
-        var dy = tilesOfMembers<Out, kTeam>(slopes, teamMember() < count);
+        var dy = tilesOfMembers<Out, kTeam>(slopes);
         if (Learn)
             WeightGradients<In, Out, true, kTeam>.add(gradients, offset, count, x, dy);
         [unroll]

@@ -1,10 +1,13 @@
 // The CUDA back end: `mma.sync` on half operands.
 
 import tsnn.backends.contract;
+import tsnn.backends.hints;
 import tsnn.backends.mma_gradient;
 import tsnn.backends.mma_intrinsics;
-import tsnn.backends.stash;
 __exported import tsnn.backends.mma_tile;
+#if defined(TSNN_HELD_WEIGHTS)
+import tsnn.backends.wgmma;
+#endif
 
 struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Tile<Out>>
 {
@@ -37,6 +40,12 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
         [unroll]
         for (int i = 0; i < kSlices * Layout.kOutBlocks; i++)
             y.operands[i % kSlices][i / kSlices] = Bias ? biases(weights, offset, i / kSlices) : uint4(0);
+#if defined(TSNN_HELD_WEIGHTS)
+        if (gIsHolding)
+            HeldDense<In, Out, Bias>.hold(weights, offset);
+        else
+            HeldDense<In, Out, Bias>.forward(offset, x, y);
+#else
         [unroll]
         for (int i = 0; i < Layout.kInBlocks * Layout.kOutBlocks; i++)
         {
@@ -47,12 +56,13 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
             for (int slice = 0; slice < kSlices; slice++)
                 y.operands[slice][outBlock] = addProduct(y.operands[slice][outBlock], x.operands[slice][inBlock], w);
         }
+#endif
         return y;
     }
 
     static void addInputGradient(Weights weights, uint offset, __constref Tile<Out> dy, inout Tile<In> dx)
     {
-#if defined(RELOAD)
+#if defined(TSNN_RELOAD)
         offset += hiddenZero();
 #endif
         [unroll]

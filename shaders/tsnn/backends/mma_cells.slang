@@ -13,13 +13,16 @@ import tsnn.backends.storage;
 /// The optimiser scans this many cells in the time that it follows one entry of a list.
 static const uint kScanAdvantage = 16;
 /// Cells that each thread of a warp looks at before the warp shares out those with a gradient.
-#if !defined(SCAN)
-#define SCAN 4
-#endif
-static const uint kScanDepth = SCAN;
+static const uint kScanDepth = 6;
 static const int kMostReplicaBits = 5;
 /// Replicas take no more room than a batch of this size has, which keeps them in the cache.
 static const uint kMostReplicaStride = 32768;
+
+/// Two halves.
+typealias CellPair = uint;
+
+CellPair blend(CellPair from, CellPair to, float share) { return lerpHalves(from, to, share); }
+float2 toFloats(CellPair pair) { return unpackHalves(pair); }
 
 struct CellValues
 {
@@ -28,7 +31,8 @@ struct CellValues
     /// Pairs before the first cell.
     uint offset;
 
-    float2 load(uint cell) { return unpackHalves(loadReadOnly(halves, offset + cell, 0)); }
+    CellPair loadPair(uint cell) { return loadReadOnly(halves, offset + cell, 0); }
+    float2 load(uint cell) { return toFloats(loadPair(cell)); }
 
     void expect(uint cells[kLanes]) {}
 }

@@ -4,12 +4,19 @@
 import tsnn.backends.contract;
 import tsnn.backends.mma_intrinsics;
 import tsnn.backends.mma_tile;
+import tsnn.backends.rounds;
 
 /// Blocks of inputs, and of outputs, that the stage holds at once, each in a slot.
 static const int kStageBlocks = 4;
-static const int kGroupSamples = kWarps * kWarpRows * kLanes;
+static const int kGroupSamples = kWarps * kWarpSamples;
 /// Two halves of 1.
 static const uint kPairOfOnes = 0x3c003c00u;
+
+#if defined(TSNN_KEPT_WEIGHTS)
+/// For a network of that many weights, with layers of up to 64, a thread keeps its sums until the
+/// last round. A layer's start at its offset over kLayerAlignment, and only those take registers.
+static float4 gKeptSums[TSNN_KEPT_WEIGHTS / kLayerAlignment] = {};
+#endif
 
 /// Each side of a block has a row for each of the group's samples.
 SharedRows stageSlot(uint slot)
@@ -21,7 +28,7 @@ void stage<let N : int>(__constref Tile<N> tile, int block, int slot)
 {
     [unroll]
     for (int slice = 0; slice < kSlices; slice++)
-        stageSlot(slot).from(warpInGroup() * kWarpRows * kLanes + 16 * slice)
+        stageSlot(slot).from(warpInGroup() * kWarpSamples + 16 * slice)
             .storeOperand(kGroupSamples, kFullSlices, tile.operands[slice][block]);
 }
 
@@ -36,6 +43,10 @@ struct WeightGradients<let In : int, let Out : int, let Bias : bool, let Count :
     /// Warps that share a block of outputs, each taking every so many blocks of inputs.
     static const int kSharers = kWarps / (kOutBlocks > 2 ? kStageBlocks : kOutBlocks);
     static const int kTurns = (kStagedIn + kSharers - 1) / kSharers;
+
+    /// A thread's sums: two for each turn, and then those of the biases.
+    static const int kSums = 2 * kTurns + int(Bias);
+    typealias Sums = float4[kSums];
 
     static void add(Accumulator gradients, uint offset, uint count, __constref Tile<In> x, Tile<Out> dy[Count])
     {
@@ -58,22 +69,43 @@ struct WeightGradients<let In : int, let Out : int, let Bias : bool, let Count :
                         stage(dy[block / Layout.kOutBlocks], block % Layout.kOutBlocks, kStageBlocks + slot);
                 }
                 GroupMemoryBarrierWithGroupSync();
-                let outSlot = warpInGroup() / kSharers;
-                if (firstOut + outSlot < count * Layout.kOutBlocks && warpInGroup() % kSharers < kStagedIn)
-                    addStaged(gradients, offset, firstIn, firstOut + outSlot, outSlot);
+                addStaged(gradients, offset, count, firstIn, firstOut);
             }
         }
     }
 
-    static void addStaged(Accumulator gradients, uint offset, int firstIn, uint outBlock, uint outSlot)
+    static void addStaged(Accumulator gradients, uint offset, uint count, int firstIn, int firstOut)
+    {
+        let outSlot = warpInGroup() / kSharers;
+        let isBusy = firstOut + outSlot < count * Layout.kOutBlocks && warpInGroup() % kSharers < kStagedIn;
+        Sums sums = {};
+#if defined(TSNN_KEPT_WEIGHTS)
+        [unroll]
+        for (int i = 0; i < kSums; i++)
+            sums[i] = gKeptSums[offset / kLayerAlignment + i];
+        if (isBusy)
+            multiplyStaged(firstIn, outSlot, sums);
+        [unroll]
+        for (int i = 0; i < kSums; i++)
+            gKeptSums[offset / kLayerAlignment + i] = sums[i];
+        if (!isBusy || !gIsLastRound)
+            return;
+#else
+        if (!isBusy)
+            return;
+        multiplyStaged(firstIn, outSlot, sums);
+#endif
+        addSums(gradients, offset, firstIn, firstOut + outSlot, sums);
+    }
+
+    static void multiplyStaged(int firstIn, uint outSlot, inout Sums sums)
     {
         let lane = laneInWarp();
         let sharer = warpInGroup() % kSharers;
         // The rows that make an A operand of outputs, and two B operands of inputs.
-        let outputRows = stageSlot(kStageBlocks + outSlot).from(opaquePure(lane / 8 % 2 * kGroupSamples + lane / 16 * 8 + lane % 8));
-        let inputRows = stageSlot(sharer).from(opaquePure(lane / 16 * kGroupSamples + lane % 16));
-        float4 sums[kTurns][2] = {};
-        var biasSums = float4(0);
+        let outputRows = stageSlot(kStageBlocks + outSlot)
+            .from(settled(lane / 8 % 2 * kGroupSamples + lane / 16 * 8 + lane % 8));
+        let inputRows = stageSlot(sharer).from(settled(lane / 16 * kGroupSamples + lane % 16));
         [unroll]
         for (int sample = 0; sample < kGroupSamples; sample += 16)
         {
@@ -82,18 +114,23 @@ struct WeightGradients<let In : int, let Out : int, let Bias : bool, let Count :
             for (int turn = 0; turn < kTurns; turn++)
             {
                 let inputs = inputRows.loadTransposed(turn * kSharers * 2 * kGroupSamples + sample);
-                sums[turn][0] = mmaFloat(outputs, inputs.xy, sums[turn][0]);
-                sums[turn][1] = mmaFloat(outputs, inputs.zw, sums[turn][1]);
+                sums[2 * turn] = mmaFloat(outputs, inputs.xy, sums[2 * turn]);
+                sums[2 * turn + 1] = mmaFloat(outputs, inputs.zw, sums[2 * turn + 1]);
             }
             if (Bias && firstIn == 0)
-                biasSums = mmaFloat(outputs, uint2(kPairOfOnes), biasSums);
+                sums[kSums - 1] = mmaFloat(outputs, uint2(kPairOfOnes), sums[kSums - 1]);
         }
+    }
 
+    static void addSums(Accumulator gradients, uint offset, int firstIn, uint outBlock, Sums sums)
+    {
+        let lane = laneInWarp();
+        let sharer = warpInGroup() % kSharers;
         // The thread holds two outputs, `row` and `row + 2` of the block, of four consecutive inputs.
         let layer = offset + (Count == 1 ? 0 : outBlock / Layout.kOutBlocks * Layout.kSize);
         let firstOutput = (Count == 1 ? outBlock : outBlock % Layout.kOutBlocks) * kBlock;
-        let row = opaquePure(lane / 8 * 4 + lane / 4 % 2);
-        let place = opaquePure(row * kBlock + lane % 4 * 4);
+        let row = settled(lane / 8 * 4 + lane / 4 % 2);
+        let place = settled(row * kBlock + lane % 4 * 4);
         let first = layer + (firstOutput * Layout.kInBlocks + (firstIn + sharer) * kBlock) * kBlock + place;
         if (Out % kBlock != 0 && firstOutput + row >= Out)
             return;
@@ -109,11 +146,14 @@ struct WeightGradients<let In : int, let Out : int, let Bias : bool, let Count :
                     continue;
                 // The padding is not zero after every activation, and its weights must stay zero.
                 let real = In % 4 == 0 ? float4(1) : float4(input + uint4(0, 1, 2, 3) < In);
-                let values = second == 0 ? float4(sums[turn][0].xy, sums[turn][1].xy) : float4(sums[turn][0].zw, sums[turn][1].zw);
+                let low = sums[2 * turn];
+                let high = sums[2 * turn + 1];
+                let values = second == 0 ? float4(low.xy, high.xy) : float4(low.zw, high.zw);
                 atomicAdd4(gradients.sums, first, (turn * kSharers * kBlock + 2 * second) * kBlock, real * values);
             }
         }
         if (Bias && firstIn == 0 && sharer == 0 && lane % 4 < 2)
-            gradients.add(layer + Layout.kMatrixSize + firstOutput + row + lane % 2 * 2, lane % 2 == 0 ? biasSums.x : biasSums.z);
+            gradients.add(layer + Layout.kMatrixSize + firstOutput + row + lane % 2 * 2,
+                          lane % 2 == 0 ? sums[kSums - 1].x : sums[kSums - 1].z);
     }
 }

@@ -1,6 +1,6 @@
 // Slang's names for the functions of mma_prelude.cuh.
 
-import tsnn.backends.launch;
+__exported import tsnn.backends.team;
 
 static const int kWarps = kGroupThreads / 32;
 static const float kLargestHalf = 65504;
@@ -22,11 +22,12 @@ uint transpose8x8(uint matrix) { __intrinsic_asm "tsnn::transpose8x8($0)"; }
 [__readNone] uint keepWherePositive(uint pair, uint test) { __intrinsic_asm "tsnn::keepWherePositive($0, $1)"; }
 [__readNone] uint silu(uint pair) { __intrinsic_asm "tsnn::silu($0)"; }
 [__readNone] uint siluGradient(uint pair, uint gradient) { __intrinsic_asm "tsnn::siluGradient($0, $1)"; }
-[__readNone] uint opaquePure(uint word) { __intrinsic_asm "tsnn::opaquePure($0)"; }
+[__readNone] uint lerpHalves(uint from, uint to, float share) { __intrinsic_asm "tsnn::lerpHalves($0, $1, $2)"; }
+[__readNone] uint settled(uint index) { __intrinsic_asm "tsnn::settled($0)"; }
 uint opaque(uint pair) { __intrinsic_asm "tsnn::opaque($0)"; }
 
 /// The element at `first + index`. Loads with the same `first` share the work of finding its address.
-T loadReadOnly<T>(StructuredBuffer<T> buffer, uint first, uint index) { __intrinsic_asm "__ldg(tsnn::opaquePure($0.data + $1) + $2)"; }
+T loadReadOnly<T>(StructuredBuffer<T> buffer, uint first, uint index) { __intrinsic_asm "__ldg(tsnn::settled($0.data + $1) + $2)"; }
 
 void storeLowHalf(RWByteAddressBuffer halves, uint index, uint pair)
 {
@@ -70,7 +71,7 @@ struct SharedRows
     uint4 loadTransposed(uint row) { return loadMatricesTransposed(from(row).address); }
 }
 
-/// Rows that a kernel pays for only if it uses them. `Use` tells the arrays apart.
+/// `Use` tells the arrays apart: the exchange, the stage, the optimiser's queue and held weights.
 SharedRows sharedRows<let Use : int, let Rows : int>() { return { sharedAddress(Use, Rows) }; }
 
 uint sharedAddress(constexpr int use, constexpr int rows) { __intrinsic_asm "(tsnn::sharedAddress<$0, $1>())"; }

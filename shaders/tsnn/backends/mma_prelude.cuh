@@ -68,8 +68,10 @@ TSNN_DEVICE unsigned keepWherePositive(unsigned pair, unsigned test) {
 
 TSNN_DEVICE unsigned rectify(unsigned pair) {
 #if __CUDA_ARCH__ >= 800
-    asm("max.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(0));
-    return pair;
+    // In place, it would make the assembler run `wgmma` products one at a time.
+    unsigned result;
+    asm("max.f16x2 %0, %1, %2;" : "=r"(result) : "r"(pair), "r"(0));
+    return result;
 #else
     return keepWherePositive(pair, pair);
 #endif
@@ -90,6 +92,22 @@ TSNN_DEVICE unsigned siluGradient(unsigned pair, unsigned gradient) {
     return gradient;
 }
 
+TSNN_DEVICE unsigned lerpHalves(unsigned from, unsigned to, float share) {
+    unsigned result;
+    asm("{ .reg .b32 gap; sub.f16x2 gap, %2, %1; fma.rn.f16x2 %0, gap, %3, %1; }"
+        : "=r"(result) : "r"(from), "r"(to), "r"(packHalves(make_float2(share, share))));
+    return result;
+}
+
+TSNN_DEVICE float clipped(float x, float limit) {
+#if __CUDA_ARCH__ >= 860
+    asm("min.xorsign.abs.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
+    return x;
+#else
+    return fminf(fmaxf(x, -limit), limit);
+#endif
+}
+
 // Hides a value from the compiler, which would otherwise keep an activation's float32 intermediates
 // from the forward pass for the backward pass, and spill them.
 TSNN_DEVICE unsigned opaque(unsigned pair) {
@@ -97,13 +115,15 @@ TSNN_DEVICE unsigned opaque(unsigned pair) {
     return pair;
 }
 
-TSNN_DEVICE unsigned opaquePure(unsigned word) {
-    asm("" : "+r"(word));
-    return word;
+// Makes the compiler take an index or an address as it is. It would otherwise fold its terms into
+// each of its uses, and work them out again every time.
+TSNN_DEVICE unsigned settled(unsigned index) {
+    asm("" : "+r"(index));
+    return index;
 }
 
 template <class T>
-TSNN_DEVICE T* opaquePure(T* address) {
+TSNN_DEVICE T* settled(T* address) {
     asm("" : "+l"(address));
     return address;
 }
@@ -113,6 +133,17 @@ TSNN_DEVICE unsigned hiddenZero() {
     unsigned zero;
     asm volatile("mov.u32 %0, %%dynamic_smem_size;" : "=r"(zero));
     return zero;
+}
+
+// Returns the warp's index in its group, from a shuffle, which tells the compiler that a branch on it
+// cannot split a warp.
+TSNN_DEVICE unsigned beginWarp(unsigned threadInGroup) {
+#if __CUDA_ARCH__ >= 900
+    // The launch may begin before the last one's results are visible. The exit is never taken, but
+    // keeps the assembler from moving read-only loads before the wait.
+    asm volatile("{ .reg .pred p; griddepcontrol.wait; setp.ne.u32 p, %0, 0; @p exit; }" :: "r"(hiddenZero()) : "memory");
+#endif
+    return __shfl_sync(~0u, threadInGroup / 32, 0);
 }
 
 TSNN_DEVICE void atomicAdd4(float* target, float4 v) {
@@ -140,12 +171,14 @@ TSNN_DEVICE void atomicAddHalves(unsigned* target, unsigned pair) {
     asm volatile("red.global.add.noftz.f16x2 [%0], %1;" :: "l"(target), "r"(pair));
 }
 
+// Shared memory that a kernel pays for only if it uses it. `Use` tells the arrays apart.
 template <int Use, int Rows>
 TSNN_DEVICE unsigned sharedAddress() {
     __shared__ __align__(128) uint4 rows[Rows];
     return __cvta_generic_to_shared(rows);
 }
 
+// For `ldmatrix`, each thread gives the address of one row of four 8x8 matrices.
 #define TSNN_LOAD_SHARED(name, instruction)                                                     \
     TSNN_DEVICE uint4 name(unsigned address) {                                                  \
         uint4 v;                                                                                \
@@ -193,14 +226,6 @@ TSNN_DEVICE void storeMatrices(unsigned address, unsigned lane, unsigned side, b
     if (!full) return;
     storeShared(address + 128, v.y);
     storeShared(address + 128 + 16 * side, v.w);
-}
-
-TSNN_DEVICE void awaitLaunch() {
-#if PDL == 1
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#elif PDL == 2
-    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-#endif
 }
 
 }  // namespace tsnn

@@ -1,14 +1,13 @@
 // The tile of the mma back end: a warp's samples as half-precision matrix fragments.
 
 import tsnn.backends.contract;
+import tsnn.backends.hints;
 import tsnn.backends.mma_intrinsics;
 
-/// A warp's samples for each of its threads' lanes.
-static const int kWarpRows = 32 / kTeam;
+static const int kWarpSamples = 32 / kTeam;
 /// The matrix unit takes a slice of 16 samples. With only 8, the other rows hold nothing of use.
-static const bool kFullSlices = kWarpRows >= 16;
-static const int kLaneSlices = kFullSlices ? kWarpRows / 16 : 1;
-static const int kSlices = kLanes * kLaneSlices;
+static const bool kFullSlices = kWarpSamples >= 16;
+static const int kSlices = kFullSlices ? kWarpSamples / 16 : 1;
 
 /// Thread 4 g + t of the warp holds, in `operands[s][b]`, features 16 b + 4 t to 16 b + 4 t + 3 of
 /// samples 16 s + g (words x and z) and 16 s + 8 + g (y and w). That is an A operand of `mma`.
@@ -31,7 +30,7 @@ struct Tile<let N : int> : ITile<N>
         return tile;
     }
 
-    static This fromBatch(Batch<N> batch) { return tilesOfMembers<N, 1>(batch, true)[0]; }
+    static This fromBatch(Batch<N> batch) { return tilesOfMembers<N, 1>(batch)[0]; }
 
     Batch<N> toBatch() { return batchOfMember<N, 1>({ this }); }
 
@@ -79,57 +78,55 @@ static const int kExchangeRows = kTeam * kMemberRows;
 
 SharedRows exchange() { return sharedRows<0, 2 * kExchangeRows * kWarps>().from(2 * kExchangeRows * warpInGroup()); }
 
-/// A tile of the batches of each of the first `Count` members. A batch that `counts` for nothing gives zeros.
-Tile<N>[Count] tilesOfMembers<let N : int, let Count : int>(Batch<N> batch, bool counts)
+SharedRows exchangeOf(int member, int slice) { return exchange().from(member * kMemberRows + 16 * slice); }
+
+/// A tile of the batches of each of the first `Count` members.
+Tile<N>[Count] tilesOfMembers<let N : int, let Count : int>(Batch<N> batch)
 {
     let own = teamMember() * kMemberRows + laneInWarp() / kTeam;
     Tile<N> tiles[Count];
     [unroll]
-    for (int i = 0; i < kLanes * Tile<N>.kBlocks; i++)
+    for (int block = 0; block < Tile<N>.kBlocks; block++)
     {
-        let lane = i % kLanes;
-        let block = i / kLanes;
         uint4 sides[2];
         [unroll]
         for (int pair = 0; pair < kBlock / 2; pair++)
         {
             let first = kBlock * block + 2 * pair;
-            sides[pair % 2][pair / 2] = first >= N ? 0 : packHalves(float2(
-                batch.at[min(first, N - 1)][lane], first + 1 < N ? batch.at[min(first + 1, N - 1)][lane] : 0));
+            let second = first + 1 < N ? batch.at[min(first + 1, N - 1)][0] : 0;
+            sides[pair % 2][pair / 2] = first < N ? packHalves(float2(batch.at[min(first, N - 1)][0], second)) : 0;
         }
         syncWarp();
-        exchange().store(own, select(bool4(counts), sides[0], uint4(0)));
-        exchange().store(own + kExchangeRows, select(bool4(counts), sides[1], uint4(0)));
+        exchange().store(own, sides[0]);
+        exchange().store(own + kExchangeRows, sides[1]);
         syncWarp();
         [unroll]
-        for (int j = 0; j < Count * kLaneSlices; j++)
-            tiles[j / kLaneSlices].operands[lane * kLaneSlices + j % kLaneSlices][block] =
-                exchange().from(j / kLaneSlices * kMemberRows + j % kLaneSlices * 16).loadOperand(kExchangeRows, kFullSlices);
+        for (int i = 0; i < Count * kSlices; i++)
+            tiles[i / kSlices].operands[i % kSlices][block] =
+                exchangeOf(i / kSlices, i % kSlices).loadOperand(kExchangeRows, kFullSlices);
     }
     return tiles;
 }
 
-/// The thread's samples of its member's tile. `Count` is kTeam, or 1 to give all of them one tile.
+/// The thread's sample of its member's tile. `Count` is kTeam, or 1 to give all of them one tile.
 Batch<N> batchOfMember<let N : int, let Count : int>(Tile<N> tiles[Count])
 {
     let own = teamMember() % Count * kMemberRows + laneInWarp() / kTeam;
     Batch<N> batch;
     [unroll]
-    for (int i = 0; i < kLanes * Tile<N>.kBlocks; i++)
+    for (int block = 0; block < Tile<N>.kBlocks; block++)
     {
-        let lane = i % kLanes;
-        let block = i / kLanes;
         syncWarp();
         [unroll]
-        for (int j = 0; j < Count * kLaneSlices; j++)
-            exchange().from(j / kLaneSlices * kMemberRows + j % kLaneSlices * 16).storeOperand(
-                kExchangeRows, kFullSlices, tiles[j / kLaneSlices].operands[lane * kLaneSlices + j % kLaneSlices][block]);
+        for (int i = 0; i < Count * kSlices; i++)
+            exchangeOf(i / kSlices, i % kSlices)
+                .storeOperand(kExchangeRows, kFullSlices, tiles[i / kSlices].operands[i % kSlices][block]);
         syncWarp();
         uint4 sides[2] = { exchange().load(own), exchange().load(own + kExchangeRows) };
         [unroll]
-        for (int j = 0; j < kBlock; j++)
-            if (kBlock * block + j < N)
-                batch.at[min(kBlock * block + j, N - 1)][lane] = unpackHalves(sides[j / 2 % 2][j / 4])[j % 2];
+        for (int i = 0; i < kBlock; i++)
+            if (kBlock * block + i < N)
+                batch.at[min(kBlock * block + i, N - 1)][0] = unpackHalves(sides[i / 2 % 2][i / 4])[i % 2];
     }
     return batch;
 }
@@ -153,6 +150,9 @@ uint pairGradient<A : IActivation>(uint inputs, uint outputGradients)
     // Testing the rectified value frees the registers of the unrectified one.
     if (A.shortcut() == ActivationShortcut.ReLU)
         return keepWherePositive(outputGradients, rectify(inputs));
+#if defined(TSNN_KEPT_WEIGHTS)
+    inputs ^= hiddenZero();
+#endif
     if (A.shortcut() == ActivationShortcut.SiLU)
         return siluGradient(inputs, outputGradients);
     let x = unpackHalves(opaque(inputs));

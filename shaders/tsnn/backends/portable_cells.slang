@@ -25,6 +25,8 @@ struct CellValues
 #endif
     }
 
+    CellPair loadPair(uint cell) { return load(cell); }
+
     void expect(uint cells[kLanes]) {}
 }
 

@@ -91,9 +91,9 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
     typealias Place = GridPlace<Dims, I>;
     /// Cells a vertex. With an odd number of features, half of the last is unused.
     static const int kPairs = (Each + 1) / 2;
-    /// A team shares out the corners. Those that differ in the first axis are close in memory, and
-    /// reach it in one request when they belong to neighbouring threads.
-    static const int kSharers = Corners < kTeam ? Corners : kTeam;
+    /// Two members of a team share out the corners. Those that differ in the first axis are close in
+    /// memory, and reach it in one request when they belong to neighbouring threads.
+    static const int kSharers = Corners > 1 && kTeam > 1 ? 2 : 1;
     static const int kOwnCorners = Corners / kSharers;
 
     static int ownCorner(int index) { return index * kSharers + teamMember() % kSharers; }
@@ -117,26 +117,42 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
             let level = grids.level(FirstLevel + i / kPairs);
             // Finding all the cells before loading any lets the loads overlap.
             uint cells[kOwnCorners][kLanes];
-            float weights[kOwnCorners][kLanes];
-            locate(level, x, i % kPairs, cells, weights);
-            float2 values[kOwnCorners][kLanes];
+            float shares[Dims][kLanes];
+            locate(level, x, i % kPairs, cells, shares);
+            CellPair values[kOwnCorners][kLanes];
             [unroll]
             for (int corner = 0; corner < kOwnCorners; corner++)
                 for (int lane = 0; lane < kLanes; lane++)
-                    values[corner][lane] = grids.cells.load(cells[corner][lane]);
+                    values[corner][lane] = grids.cells.loadPair(cells[corner][lane]);
             let first = Feature + i / kPairs * Each + i % kPairs * 2;
             for (int lane = 0; lane < kLanes; lane++)
             {
-                var sum = float2(0);
-                [ForceUnroll]
-                for (int corner = 0; corner < kOwnCorners; corner++)
-                    sum += weights[corner][lane] * values[corner][lane];
-                sum = float2(teamSum(sum.x), teamSum(sum.y)) * (float(kSharers) / kTeam);
+                let sum = interpolate(values, shares, lane);
                 features.at[first][lane] = sum.x;
                 if (i % kPairs * 2 + 1 < Each)
                     features.at[min(first + 1, Out - 1)][lane] = sum.y;
             }
         }
+    }
+
+    /// From the last axis to the first, so that the result does not depend on the size of the team.
+    [ForceInline]
+    static float2 interpolate(__constref CellPair values[kOwnCorners][kLanes], __constref float shares[Dims][kLanes], int lane)
+    {
+        CellPair pairs[kOwnCorners];
+        [ForceUnroll]
+        for (int corner = 0; corner < kOwnCorners; corner++)
+            pairs[corner] = values[corner][lane];
+        [ForceUnroll]
+        for (int upper = kOwnCorners - 1; upper > 0; upper--)
+        {
+            let bit = upper >= 4 ? 2 : upper >= 2 ? 1 : 0;
+            let lower = upper - (1 << bit);
+            pairs[lower] = blend(pairs[lower], pairs[upper], shares[bit + kSharers - 1][lane]);
+        }
+        if (kSharers > 1)
+            pairs[0] = blend(fromMember(pairs[0], 0), fromMember(pairs[0], 1), shares[0][lane]);
+        return toFloats(pairs[0]);
     }
 
     override static void expect<let In : int>(Grids grids, __constref Batch<In> x)
@@ -147,25 +163,26 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
             if (level.table.first + level.table.count <= kCachedCells)
                 continue;
             uint cells[kOwnCorners][kLanes];
-            float weights[kOwnCorners][kLanes];
-            locate(level, x, 0, cells, weights);
+            float shares[Dims][kLanes];
+            locate(level, x, 0, cells, shares);
             for (int corner = 0; corner < kOwnCorners; corner++)
                 grids.cells.expect(cells[corner]);
         }
     }
 
+    /// `shares` are the weights of the upper side along each axis.
     static void locate<let In : int>(GridLevel level, __constref Batch<In> x, int pair,
-                                     out uint cells[kOwnCorners][kLanes], out float weights[kOwnCorners][kLanes])
+                                     out uint cells[kOwnCorners][kLanes], out float shares[Dims][kLanes])
     {
         for (int lane = 0; lane < kLanes; lane++)
         {
             let place = Place.of(level, x, Column, lane);
             [ForceUnroll]
             for (int corner = 0; corner < kOwnCorners; corner++)
-            {
                 cells[corner][lane] = cell(level, place, ownCorner(corner), pair);
-                weights[corner][lane] = place.weight(ownCorner(corner));
-            }
+            [ForceUnroll]
+            for (int axis = 0; axis < Dims; axis++)
+                shares[axis][lane] = I.blend(place.fractions[axis]);
         }
     }
 
@@ -202,14 +219,20 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
         {
             let level = grids.level(FirstLevel + i / kPairs);
             uint cells[kOwnCorners][kLanes];
-            float weights[kOwnCorners][kLanes];
-            locate(level, point, i % kPairs, cells, weights);
+            float shares[Dims][kLanes];
+            locate(level, point, i % kPairs, cells, shares);
             [unroll]
             for (int corner = 0; corner < kOwnCorners; corner++)
             {
                 float2 sums[kLanes];
                 for (int lane = 0; lane < kLanes; lane++)
-                    sums[lane] = weights[corner][lane] * pairOf(dFeatures, i / kPairs, i % kPairs, lane);
+                {
+                    float weight = 1;
+                    [ForceUnroll]
+                    for (int axis = 0; axis < Dims; axis++)
+                        weight *= (ownCorner(corner) >> axis & 1) != 0 ? shares[axis][lane] : 1 - shares[axis][lane];
+                    sums[lane] = weight * pairOf(dFeatures, i / kPairs, i % kPairs, lane);
+                }
                 if (teamMember() < kSharers)
                     gradients.add(level.table, i % kPairs * Corners + ownCorner(corner), firstSample, cells[corner], sums);
             }

@@ -74,6 +74,12 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
         return trunkOffset(layer) + Trunk.size() + head * DenseLayout<Width, P, true>.kSize;
     }
 
+    void expectLayer(uint layer)
+    {
+        let offset = mixes(layer) ? mixingOffset(layer) : trunkOffset(layer);
+        expectWeights(weights, offset, headOffset(layer, heads) - offset);
+    }
+
     /// The trunk's output before its activation.
     Tile<Width> runTrunk(inout Trunk trunk, uint layer, __constref State state)
     {
@@ -99,6 +105,8 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
             let count = busyMembers(heads - head);
             let wire = wiring.headWire(head + min(teamMember(), count - 1));
             var parameters = Head.forward(weights, headOffset(layer, head), count, features);
+            if (!Inverse && head == 0 && layer + 1 < layers)
+                expectLayer(layer + 1);
             if (Stash)
                 stash(layer * heads + head, parameters);
             float values[kLanes] = state.point.at[wire.index];
@@ -132,6 +140,7 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
 
     void toLatent(inout State state)
     {
+        expectLayer(0);
         for (uint layer = 0; layer < layers; layer++)
         {
             if (mixes(layer))
@@ -204,7 +213,8 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
                 else
                     parameters = Head.forward(weights, offset, count, features);
                 float slopes[kLanes] = gradient.point.at[wire.index];
-                var dParameters = backThroughTransform<Learn>(parameters, wire.domain, inputs, slopes, gradient.logDet);
+                let limit = teamMember() < count ? kGradientLimit : 0;
+                var dParameters = backThroughTransform<Learn>(parameters, wire.domain, inputs, slopes, gradient.logDet, limit);
                 share(wiring, head, inputs, state);
                 share(wiring, head, slopes, gradient);
                 Head.backward<Learn>(weights, gradients, offset, count, features, dParameters, dHidden);
@@ -220,7 +230,7 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
     /// Takes `slopes` from a transform's output to its input, and returns the gradient at its parameters.
     static Batch<P> backThroughTransform<let Clip : bool>(
         __constref Batch<P> parameters, Domain domain, float inputs[kLanes], inout float slopes[kLanes],
-        float logDetSlopes[kLanes])
+        float logDetSlopes[kLanes], float limit)
     {
         Batch<P> dParameters;
         for (int lane = 0; lane < kLanes; lane++)
@@ -231,7 +241,7 @@ struct CouplingFlow<let Size : int, let Slots : int, let Features : int, let Inp
             slopes[lane] = x.d;
             [ForceUnroll]
             for (int i = 0; i < P; i++)
-                dParameters.at[i][lane] = Clip ? clamp(p.d[i], -kGradientLimit, kGradientLimit) : p.d[i];
+                dParameters.at[i][lane] = Clip || kTeam > 1 ? clipped(p.d[i], limit) : p.d[i];
         }
         return dParameters;
     }

@@ -16,6 +16,17 @@ struct Field<let In : int, let Features : int, let Out : int, E : IEncoding,
     Layers layers;
     Batch<Out> beforeActivation;
 
+    /// For a kernel that only runs `forward`, in rounds.
+    static void hold(FieldWeights weights)
+    {
+        if (!kHoldsWeights)
+            return;
+        Layers unused;
+        setHolding(true);
+        unused.forward(weights.network, 0, Tile<Features>.zero());
+        setHolding(false);
+    }
+
     [mutating]
     Batch<Out> forward(FieldWeights weights, __constref Batch<In> x)
     {

@@ -38,9 +38,9 @@ class Queries:
         )
         result = Stream(array, outputs, targets.unscale)
         from_unit = targets.unscaling_maps() if result.on_device else outputs
-        launch = self._launch("predict", to_unit, outputs, from_unit).update(
-            {"points.imageWidth": image_width, **structure.shape.held_arguments(self._device, self._half)}
-        )
+        launch = self._launch("predict", to_unit, outputs, from_unit)
+        launch.update(structure.shape.held_arguments(self._device, self._half))
+        launch.set("points.imageWidth", image_width)
         self._run(launch, int(np.prod(shape)), x, NOTHING, result)
         flat = out is None and structure.columns.flat_targets
         return np.asarray(array)[..., 0] if flat else array

@@ -21,13 +21,13 @@ from tsnn_lab.nn._mlp import MLP, Network, activation_type
 from tsnn_lab.nn._part import from_json, to_json
 from tsnn_lab.recipes._fitted import Structure
 from tsnn_lab.recipes.field._scaling import ColumnScaling
-from tsnn_lab.runtime._device import MMA, Arguments, Buffer, Device, Grouping, KernelSpec
+from tsnn_lab.runtime._backends import Tuning
+from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
 
 MAX_INPUTS = 256
 MAX_OUTPUTS = 256
 MAX_FEATURES = 512
 _GRID_START = 1e-4
-_GROUPINGS = {"train": Grouping(team=2, warps=8, registers=128), "predict": Grouping(registers=80)}
 _MAX_HELD_LEVELS = 64
 """A CUDA kernel's arguments may take 4 KB."""
 
@@ -81,9 +81,22 @@ class FieldShape:
     def kernel(self, entry: str, half: bool, path: str = "recipes/field.slang") -> KernelSpec:
         loss = self._loss_type if entry in ("train", "measure") else "L2"
         spec = linked_kernel(path, entry, {**self._macros, "FIELD_LOSS": loss}, half)
-        if entry not in _GROUPINGS:
-            return spec
-        return replace(spec, grouping=_GROUPINGS[entry]._replace(held_words=len(self._held_words)))
+        return replace(spec, tuning=self._tuning(entry))
+
+    def _tuning(self, entry: str) -> Tuning:
+        small, words = self._small_network_size(), len(self._held_words)
+        if entry == "train":
+            return Tuning(team=2, warps=8, reloads=True, kept_weights=small, held_words=words)
+        if entry == "predict":
+            return Tuning(held_weights=small, held_words=words)
+        return Tuning()
+
+    def _small_network_size(self) -> int:
+        """Zero unless the network fits in a group's shared memory, and its gradient in registers."""
+        layers, size = self.layout.layers, self.layout.networks.size
+        widest = max(max(layer.inputs, layer.outputs) for layer in layers)
+        is_small = len(layers) <= 6 and widest <= 64 and size <= 20_480
+        return size if is_small and isinstance(self.network, MLP) else 0
 
     @functools.cached_property
     def _held_words(self) -> list[int]:
@@ -92,7 +105,7 @@ class FieldShape:
 
     def held_arguments(self, device: Device, half: bool) -> Arguments:
         """What "train" and "predict" take besides `FieldStructure.weight_arguments`."""
-        is_held = self._held_words and device.backend(half) == MMA
+        is_held = self._held_words and device.backend(half).is_mma
         return {"weights.grids.held": self._held_words} if is_held else {}
 
     def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:

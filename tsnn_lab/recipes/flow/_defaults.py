@@ -58,7 +58,10 @@ def default_kernels() -> list[KernelSpec]:
         FlowShape(dims, **default_shape(1, dims, 0, uniform=False)) for dims in (1, 2, 8, 32, 64)
     ]
     return [
-        shape.kernel(entry, half=entry == "train")
+        spec
         for shape in shapes
-        for entry in ("train", "logProb", "draw")
+        for spec in (
+            *shape.training_kernels(shape.kernel("train", half=True), 1),
+            *(shape.kernel(entry, half=False) for entry in ("logProb", "draw")),
+        )
     ]

@@ -7,6 +7,7 @@ from tsnn_lab.recipes._fitted import Plan
 from tsnn_lab.recipes.flow._data import FlowData
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch
+from tsnn_lab.training._history import middle
 from tsnn_lab.training._objective import Objective
 from tsnn_lab.training._rows import RowWindow, rows_arguments
 
@@ -25,7 +26,8 @@ class LikelihoodObjective(Objective):
         self.layout = structure.layout
         self.batch_size = plan.batch_size
         self.key = draw_key(np.random.default_rng([plan.seed, 1]))
-        self.kernels = [shape.kernel("train", half), shape.kernel("logProb", half=False)]
+        train, *others = shape.training_kernels(shape.kernel("train", half), plan.batch_size)
+        self.kernels = [train, shape.kernel("logProb", half=False), *others]
         self.loss_offset = -structure.log_constant
         self.validation_rows = len(data.validation.values)
         self._structure = structure
@@ -75,7 +77,7 @@ class LikelihoodObjective(Objective):
         losses = -self._log_probs.read(np.float32, self.validation_rows).astype(np.float64)
         if not np.isfinite(losses).all():
             return np.inf
-        worst = np.median(losses) + _WORST_SURPRISE + self._structure.shape.dims
+        worst = middle(losses) + _WORST_SURPRISE + self._structure.shape.dims
         weights_of_rows = self._held_back.weights
         if weights_of_rows is not None:
             weights_of_rows = weights_of_rows[: self.validation_rows]

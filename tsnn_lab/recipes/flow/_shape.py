@@ -16,7 +16,8 @@ from tsnn_lab.nn._encodings import Identity, ScalarEncoding
 from tsnn_lab.nn._layout import Dense, Layout, layers_type
 from tsnn_lab.nn._mlp import check_widths
 from tsnn_lab.recipes.flow._context import MAX_FEATURES
-from tsnn_lab.runtime._device import Grouping, KernelSpec
+from tsnn_lab.runtime._backends import Tuning
+from tsnn_lab.runtime._device import KernelSpec
 
 MAX_DIMS = 64
 MAX_LAYERS = 64
@@ -24,7 +25,8 @@ MAX_BINS = 64
 MAX_DEPTH = 8
 MAX_INPUTS = 256
 _ACTIVATION = "SiLU"
-TRAINING_GROUPING = Grouping(team=4, warps=8)
+_SMALL_BATCH = 4096
+"""Up to here, teams of four give each of an H100's multiprocessors no more than one group."""
 
 COUPLINGS = {
     # name: the Slang type, and its parameters as a multiple of the bins plus a constant
@@ -169,8 +171,14 @@ class FlowShape:
         }
 
     def kernel(self, entry: str, half: bool) -> KernelSpec:
-        spec = linked_kernel("recipes/flow.slang", entry, self.macros(), half)
-        return replace(spec, grouping=TRAINING_GROUPING) if entry == "train" else spec
+        return linked_kernel("recipes/flow.slang", entry, self.macros(), half)
+
+    def training_kernels(self, spec: KernelSpec, batch_size: int) -> list[KernelSpec]:
+        """`spec` tuned for this batch, then for others, so that a new batch compiles nothing."""
+        # A team has a member for each head, and flows with many bins have few of those.
+        teams = [2] if self.head_size > 32 else [4, 2] if batch_size <= _SMALL_BATCH else [2, 4]
+        tunings = [Tuning(team, prefetches=True, reloads=team == 4) for team in teams]
+        return [replace(spec, tuning=tuning) for tuning in tunings]
 
     def initial_order(self, rng: np.random.Generator) -> NDArray[np.uint32]:
         """Layers come in pairs: a split of the coordinates, then its reverse.

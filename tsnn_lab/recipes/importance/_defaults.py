@@ -45,5 +45,8 @@ def default_training(evals: int, context: int) -> tuple[int, int, Optimizer]:
 def default_kernels() -> list[KernelSpec]:
     """Those for boxes of 2 to 9 dimensions."""
     shapes = [FlowShape(dims, **default_shape(dims, 0, boxed=True)) for dims in (2, 8)]
-    entries = [("train", True), ("draw", True), ("draw", False)]
-    return [SUMMARIZE, *(sampler_kernel(s, False, *entry) for s in shapes for entry in entries)]
+    specs = [SUMMARIZE]
+    for shape in shapes:
+        specs += shape.training_kernels(sampler_kernel(shape, False, "train", True), BATCH_SIZE)
+        specs += [sampler_kernel(shape, False, "draw", half) for half in (True, False)]
+    return specs

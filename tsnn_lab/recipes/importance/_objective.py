@@ -52,7 +52,9 @@ class DivergenceObjective(Objective):
         draw = structure.kernel("draw", half)
         if isinstance(function, Slang):
             draw = structure.target_kernel("drawAndEvaluate", half, function)
-        self.kernels = [structure.kernel("train", half), draw, SUMMARIZE]
+        train = structure.kernel("train", half)
+        train, *others = structure.shape.training_kernels(train, plan.batch_size)
+        self.kernels = [train, draw, SUMMARIZE, *others]
         self._structure, self._problem, self._half = structure, problem, half
         self._seed = [plan.seed, 3, state.start]
         self._explores = state.start == 0
