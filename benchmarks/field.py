@@ -4,11 +4,10 @@ import time
 
 import numpy as np
 from report import installed, main, seconds
-from timestamps import cuda_memory, recorded_launches, timed_calls, timed_launches
+from timestamps import cuda_memory, keep_busy, recorded_launches, timed_launches
 
 import tsnn_lab as tl
 from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.training._loop import Run
 
 CONFIG = {
     "encoding": {
@@ -41,17 +40,35 @@ def kernels(options):
         with timed_launches(options.device, 2 * count + 1000) as kinds:
             field.fit_image(IMAGE, progress=False)
         training, optimiser = (runs for runs in kinds if len(runs) == count)
-        with recorded_launches() as launches:
-            field.predict_image(out=tl.to_device(IMAGE, options.device))
-        with timed_launches(options.device, count * len(launches)) as images:
-            for launch, samples in launches * count:
-                launch.run(samples)
         yield {
             "batch": batch,
             "training, us": 1e6 * np.median(training),
             "optimiser, us": 1e6 * np.median(optimiser),
-            "inference, us": 1e6 * np.median(np.reshape(images, (count, -1)).sum(axis=1)),
         }
+
+
+def inference(options):
+    """Public calls on device arrays, for the whole image: their timestamps, and their wall time."""
+    count = 10 if options.device == "cpu" else 1000
+    field = make(options, count).fit_image(IMAGE, progress=False)
+    centres = (np.indices(IMAGE.shape[:2])[::-1].reshape(2, -1).T + 0.5) / IMAGE.shape[1::-1]
+    x, rows, image = (
+        tl.to_device(a, options.device) for a in (centres, IMAGE.reshape(-1, 3), IMAGE)
+    )
+    for name, call in {
+        "predict": lambda: field.predict(x, out=rows),
+        "predict_image": lambda: field.predict_image(out=image),
+    }.items():
+        with recorded_launches() as launches:
+            call().wait()
+        wall = seconds(lambda call=call: [call() for _ in range(count)][-1].wait()) / count
+        with timed_launches(options.device, count * len(launches)) as kinds:
+            # A GPU that waited for the host would count that time too.
+            keep_busy(options.device)
+            for _ in range(count):
+                call()
+        stamps = np.concatenate(kinds).reshape(count, -1).sum(axis=1)
+        yield {"call": name, "timestamps, us": 1e6 * np.median(stamps), "wall, us": 1e6 * wall}
 
 
 def step(options):
@@ -61,9 +78,10 @@ def step(options):
     for batch, steps in [(BATCH, 200)] if cpu else [(BATCH, STEPS), (16 * BATCH, 1000)]:
 
         def ours(batch=batch, steps=steps):
-            with timed_calls(Run, "advance") as chunks:
-                whole = seconds(make(options, steps, batch).fit_image, IMAGE, progress=False)
-            return [sum(chunks) / steps, whole - sum(chunks)]
+            field = make(options, steps, batch)
+            whole = seconds(field.fit_image, IMAGE)
+            loop = field.history.seconds
+            return [loop / steps, whole - loop]
 
         # Taking turns exposes everyone to the same noise.
         peers = _peers(options)
@@ -130,4 +148,4 @@ def transfers(options):
 
 
 if __name__ == "__main__":
-    main(__doc__, [memory, kernels, step, quality, transfers])
+    main(__doc__, [memory, kernels, inference, step, quality, transfers])

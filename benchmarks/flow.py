@@ -41,13 +41,13 @@ def split(x):
 
 
 def step(options):
-    """Wall time of the training loop of `fit`, with its validation, over its steps."""
+    """Wall time of the training loop of `fit`, with progress and validation, over its steps."""
     x, cpu = eight_dimensional(100_000), options.device == "cpu"
     for batch in (512, 4096) if cpu else (512, 4096, 16384):
         steps = 1_000_000 // batch if cpu else 10_000
         flow = tl.SplineFlow(**SHAPE, steps=2, batch_size=batch, device=options.device)
         flow.fit(x, progress=False).set_params(steps=steps)
-        ours = np.median([flow.fit(x, progress=False).history.seconds for _ in range(3)]) / steps
+        ours = np.median([flow.fit(x).history.seconds for _ in range(3)]) / steps
         assert flow.history.steps == steps, flow.history
         peer = zuko(options, ("cpu", "cuda"))
         peer = peer and peer.step_seconds(x, batch, options.device)

@@ -9,10 +9,8 @@ import types
 import field
 import flow
 from report import main, seconds
-from timestamps import timed_calls
 
 import tsnn_lab as tl
-from tsnn_lab.training._loop import Run
 
 
 def _milliseconds(threads):
@@ -24,10 +22,8 @@ def _milliseconds(threads):
         row[f"flow step of {batch}"] = model.fit(x[:10_000], progress=False).history.seconds / steps
     row["log_prob of 100,000"] = min(seconds(model.log_prob, x) for _ in range(3))
     steps = 10 * threads
-    with timed_calls(Run, "advance") as chunks:
-        model = field.make(types.SimpleNamespace(device="cpu"), steps)
-        model.fit_image(field.IMAGE, progress=False)
-    row["image step"] = sum(chunks) / steps
+    model = field.make(types.SimpleNamespace(device="cpu"), steps)
+    row["image step"] = model.fit_image(field.IMAGE, progress=False).history.seconds / steps
     return {f"{name}, ms": 1e3 * value for name, value in row.items()}
 
 

@@ -11,6 +11,8 @@ import numpy as np
 from tsnn_lab.runtime._device import Launch
 from tsnn_lab.runtime._selection import get_device
 
+_SCRATCH = {}
+
 
 class HostClock:
     """For the CPU, where a launch is done when it returns."""
@@ -61,6 +63,15 @@ class GraphicsClock:
         return (ticks - ticks[0]) / self._device.handle.info.timestamp_frequency
 
 
+def keep_busy(kind):
+    """Queue some milliseconds of work on a GPU, so that the host can get ahead of it."""
+    device = get_device(kind)
+    if kind != "cpu":
+        buffer = _SCRATCH[kind] = device.allocate(1 << 28)
+        for _ in range(200):
+            buffer.clear()
+
+
 @contextlib.contextmanager
 def recorded_launches():
     """Yields a list that gains (launch, samples) for every launch made."""
@@ -72,21 +83,6 @@ def recorded_launches():
 
     with mock.patch.object(Launch, "run", record):
         yield launches
-
-
-@contextlib.contextmanager
-def timed_calls(owner, name):
-    """Yields a list that gains the wall time of every call of a method."""
-    durations, method = [], getattr(owner, name)
-
-    def timed(*arguments):
-        began = time.perf_counter()
-        result = method(*arguments)
-        durations.append(time.perf_counter() - began)
-        return result
-
-    with mock.patch.object(owner, name, timed):
-        yield durations
 
 
 @contextlib.contextmanager

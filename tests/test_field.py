@@ -1,6 +1,7 @@
 """NeuralField as users call it."""
 
 import warnings
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -87,6 +88,33 @@ def test_a_grid_too_large_for_the_cache_learns_from_ragged_batches(device):
     grid = nn.HashGrid(20, base_resolution=64, scale=1.05, log2_size=18)
     field = tl.NeuralField(grid, nn.MLP((16,)), steps=400, batch_size=77, device=device)
     assert np.mean((field.fit(x, y, progress=False).predict(x) - y) ** 2) < 0.01 * y.var()
+
+
+def test_a_repeated_prediction_follows_its_arrays_and_the_model(device):
+    x, y = waves(300)
+    field = fit(x, y, steps=20, bounds=(0, 1), device=device)
+    points, out = tl.to_device(x, device), tl.to_device(0 * y, device)
+    image = tl.to_device(np.zeros((3, 5, 1)), device)
+    changes = [
+        lambda: None,
+        lambda: field.set_params(precision="float32"),
+        lambda: field.train(5, progress=False),
+        lambda: field.train_step(x, -y),
+        lambda: field.fit(x, 2 * y, progress=False),
+    ]
+    for change in changes:
+        change()
+        for _ in range(2):
+            field.predict(tl.to_device(x[::-1], device), out=out)
+            assert np.array_equal(field.predict(points, out=out), field.predict(points))
+            assert np.allclose(out.numpy(), field.predict(x), atol=1e-5)
+            found = field.predict_image((5, 3), out=image).numpy()
+            assert np.allclose(found.ravel(), field.predict_image((5, 3)).ravel(), atol=1e-5)
+    with pytest.raises(tl.InputError, match="shape"):
+        field.predict_image((3, 5), out=image)
+    buffers = [weakref.ref(array._buffer) for array in (points, out)]
+    del points, out
+    assert [buffer() for buffer in buffers] == [None, None]
 
 
 def test_a_step_that_overflows_is_skipped_and_counted(device):

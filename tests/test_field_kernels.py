@@ -189,3 +189,34 @@ def test_a_small_batch_in_a_large_table_adds_up_its_repeated_rows(device):
     touched = once.any(axis=1)
     assert touched.sum() == 2 and twice.any(axis=1).sum() == 4
     assert relative_error(twice[touched], 2 * once[touched]) < 1e-4
+
+
+def half_and_float32(device, grid, network):
+    """Two fields with the same random weights, which follow their gradient."""
+    skip_repeat(device, True)
+    settings = {"bounds": (0, 1), "optimizer": nn.SGD(0.02), "scale_targets": False, "steps": 0}
+    for precision in ("half", "float32"):
+        field = tl.NeuralField(grid, network, precision=precision, device=device, **settings)
+        fitted = field.fit(np.eye(2), np.ones(2))._fitted
+        cells = fitted.weights[fitted.structure.layout.networks.count :]
+        cells[:] = np.random.default_rng(0).normal(0, 0.05, len(cells))
+        yield field
+
+
+@pytest.mark.parametrize("bias", [False, True])
+def test_half_precision_agrees_with_float32_at_any_size_of_batch_and_table(device, bias):
+    """CUDA treats small, middling and large tables differently, and a large batch in rounds."""
+    grid = nn.DenseGrid(5, base_resolution=4, scale=4)
+    fields = list(half_and_float32(device, grid, nn.MLP((64, 40), "silu", bias)))
+    layout = fields[0]._fitted.structure.layout
+    ends = [layout.networks.count + 2 * table.first for table in layout.tables]
+    rng = np.random.default_rng(1)
+    for rows in (200_001, 300, 40_000, 1):
+        x, y = rng.random((rows, 2)), rng.random(rows) + 2
+        assert relative_error(*(field.predict(x) for field in fields)) < 2e-2
+        changes = []
+        for field in fields:
+            before = field._current_fit().weights.astype(float)
+            field.train_step(x, y)
+            changes.append(np.split(field._current_fit().weights - before, ends))
+        assert max(map(relative_error, *changes)) < 2e-2

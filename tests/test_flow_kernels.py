@@ -112,6 +112,24 @@ def test_values_and_gradients_match_float64(device, case, half):
     assert relative_error(gradient[at], partials(total, exact, at)) < limit
 
 
+@pytest.mark.parametrize("case", ["7-D", "ragged, mixed"])
+def test_a_large_batch_has_the_gradient_of_float32(device, case):
+    """CUDA has another kernel for it."""
+    skip_repeat(device, True)
+    dims, contexts, settings = CASES[case]
+    results = []
+    for precision in ("half", "float32"):
+        flow, *_ = shaken_flow(
+            device, dims, contexts, precision=precision, batch_size=5000, **settings
+        )
+        objective = flow._objective(flow._fitted, get_device(device))
+        results.append(step_gradient(objective, flow._fitted.weights))
+    (loss, gradient), (expected_loss, expected) = results
+    assert loss == pytest.approx(expected_loss, rel=2e-3)
+    # A few rows cross a knot, as above.
+    assert relative_error(gradient, expected) < 0.05
+
+
 @pytest.mark.parametrize("strength", [0, 0.3])
 @pytest.mark.parametrize("dims", [1, 2])
 @pytest.mark.parametrize(

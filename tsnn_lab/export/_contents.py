@@ -40,7 +40,7 @@ def _field_buffers(structure: FieldStructure, weights: Weights) -> dict[str, NDA
     return {
         "weights": networks.pad(weights[: networks.count]),
         "cells": weights[networks.count :],
-        "levels": structure.shape.level_table(),
+        "levels": structure.shape.level_table,
     }
 
 

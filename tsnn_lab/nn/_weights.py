@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab.nn._layout import Layout
 from tsnn_lab.runtime._device import Arguments, Device
+from tsnn_lab.runtime._repeats import Repeats
 
 
 class Weights:
@@ -18,6 +19,8 @@ class Weights:
         self.values = device.allocate(4 * layout.size)
         self.halves = device.allocate(2 * layout.size * backend.half)
         self.arguments: Arguments = {"values": self.values, "halves": self.halves}
+        self.repeats = Repeats(device)
+        """Queries that have used these buffers."""
         if flat is None:
             return
         padded = layout.pad(flat)

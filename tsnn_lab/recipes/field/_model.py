@@ -1,5 +1,6 @@
 """NeuralField."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +33,7 @@ from tsnn_lab.recipes.field._structure import (
     FieldShape,
     FieldStructure,
 )
+from tsnn_lab.runtime._array import DeviceArray
 from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.runtime._streams import Stream
@@ -254,7 +256,7 @@ class NeuralField(Recipe[FieldStructure]):
 
     def predict(self, x: Any, *, out: Any = None) -> Any:
         """The outputs at `x`, of shape (n, outputs), or (n,) if the targets were."""
-        return self._queries().predict(*self._points(x), out)
+        return self._repeatable(x, out, None, lambda q: q.predict(*self._points(x), out))
 
     def predict_image(self, size: Any = None, *, out: Any = None) -> Any:
         """The field over its bounds, as (height, width, outputs). `size` is (width, height)."""
@@ -266,7 +268,20 @@ class NeuralField(Recipe[FieldStructure]):
         size = structure.columns.image_size if size is None else size
         if size is None:
             raise InputError("This field was not fitted to an image, so give size=(width, height).")
-        return self._queries().predict_image(check_size(size), out)
+        size = check_size(size)
+        return self._repeatable(out, out, size, lambda q: q.predict_image(size, out))
+
+    def _repeatable(self, x: Any, out: Any, size: Any, predict: Callable[[Queries], Any]) -> Any:
+        """Binding a launch takes longer than a GPU needs for an image, so it is done only once."""
+        on_device = isinstance(x, DeviceArray) and isinstance(out, DeviceArray)
+        if not on_device or self._require_fit().online is not None:
+            return predict(self._queries())
+        repeats, call = self._device_weights()[1].repeats, (size, self._uses_half())
+        if not repeats.run(x, out, call):
+            queries = self._queries()
+            predict(queries)
+            repeats.keep(x, out, call, *queries.last_run)
+        return out
 
     def input_gradient(self, x: Any, output_gradient: Any = None, *, out: Any = None) -> Any:
         """Derivatives of the outputs with respect to `x`, in float32 unless precision is "half".

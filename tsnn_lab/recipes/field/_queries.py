@@ -21,6 +21,8 @@ class Queries:
         self._structure = structure
         self._half = half
         self._weights = structure.weight_arguments(device, weights)
+        self.last_run: tuple[Launch, int]
+        """The latest launch, and all its rows."""
 
     def predict(self, rows: int, x: Stream, out: Any) -> Any:
         return self._predict((rows,), x, self._input_maps(x), 0, out)
@@ -96,3 +98,4 @@ class Queries:
         run_over_rows(
             self._device, launch, rows, {"points.rows": x, "given": given}, {"result": result}
         )
+        self.last_run = launch, rows

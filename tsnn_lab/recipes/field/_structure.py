@@ -92,7 +92,7 @@ class FieldShape:
         return Tuning()
 
     def _small_network_size(self) -> int:
-        """Zero unless the network fits in a group's shared memory, and its gradient in registers."""
+        """Zero unless the network fits in shared memory, and its gradient in registers."""
         layers, size = self.layout.layers, self.layout.networks.size
         widest = max(max(layer.inputs, layer.outputs) for layer in layers)
         is_small = len(layers) <= 6 and widest <= 64 and size <= 20_480
@@ -101,7 +101,7 @@ class FieldShape:
     @functools.cached_property
     def _held_words(self) -> list[int]:
         fits = len(self.plan.levels) <= _MAX_HELD_LEVELS
-        return self.level_table().ravel().tolist() if fits else []
+        return self.level_table.ravel().tolist() if fits else []
 
     def held_arguments(self, device: Device, half: bool) -> Arguments:
         """What "train" and "predict" take besides `FieldStructure.weight_arguments`."""
@@ -116,6 +116,7 @@ class FieldShape:
         weights[: len(dense)] = dense
         return weights
 
+    @functools.cached_property
     def level_table(self) -> NDArray[np.uint32]:
         """`Grids.levels`."""
         rows = [
@@ -170,7 +171,7 @@ class FieldStructure(Structure):
     def weight_arguments(self, device: Device, weights: Arguments) -> Arguments:
         """`FieldWeights`. A float32 kernel never reads the halves, so they may be absent."""
         buffers = {"halves": weights["values"], **weights}
-        levels = self.constant(device, self.shape.level_table())
+        levels = self.constant(device, self.shape.level_table)
         cells = {**buffers, "offset": self.layout.networks.size // 2}
         return {"network": buffers, "grids": {"cells": cells, "levels": levels}}
 
