@@ -50,9 +50,3 @@ float[EXPORT_DIMS] pointOf(State state)
         point[i] = state.point.at[i][0];
     return point;
 }
-
-/// The prior's quantile at `unit`, which is strictly between 0 and 1.
-float priorQuantile(Model model, uint coordinate, float unit)
-{
-    return model.isNormal(coordinate) > 0 ? normalQuantile(unit) : kSplineBound * (2 * unit - 1);
-}

@@ -24,9 +24,11 @@ public struct EXPORT_TYPE
     /// The point that the uniform random numbers `u`, from 0 to 1, draw, and its log density.
     public float[kDims] sample(float u[kDims] AND_CONTEXT_PARAMETER, out float logDensity)
     {
-        let model = densityOf(weights, wires, marginals);
         for (int i = 0; i < kDims; i++)
-            u[i] = priorQuantile(model, i, clamp(u[i], kUnitMargin, 1 - kUnitMargin));
+        {
+            let unit = clamp(u[i], kUnitMargin, 1 - kUnitMargin);
+            u[i] = marginals[i].domain == Domain.Line ? normalQuantile(unit) : kSplineBound * (2 * unit - 1);
+        }
         let state = dataState(u AND_CONTEXT);
         logDensity = state.logDet[0] + constants[0];
         return pointOf(state);

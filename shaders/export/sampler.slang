@@ -50,29 +50,13 @@ public struct EXPORT_TYPE
         return state.logDet[0] + constants[0];
     }
 
-    /// `Proposal.draw` for the caller's own random numbers. The first also picks the component.
     [noinline]
     internal float[kDims] draw(float u[kDims] AND_CONTEXT_PARAMETER, out float logDensity)
     {
         let model = densityOf(weights, wires, marginals);
         Proposal<FLOW_SIZE, Flow> mixture = { model, constants[1] };
-        let isBroad = u[0] < mixture.defensive;
-        u[0] = isBroad ? u[0] / mixture.defensive : (u[0] - mixture.defensive) / (1 - mixture.defensive);
-        for (int i = 0; i < kDims; i++)
-        {
-            let unit = clamp(u[i], kUnitMargin, 1 - kUnitMargin);
-            u[i] = isBroad && model.isNormal(i) > 0 ? kBroadScale * log(unit / (1 - unit)) : priorQuantile(model, i, unit);
-        }
-        let start = stateOf(model, u AND_CONTEXT);
-        var state = start;
-        if (!isBroad)
-            model.flow.fromLatent(state, EXPORT_LAYERS);
-        state.logDet = start.logDet;
-        // A target may be singular on its bounds.
-        let limit = kSplineBound * (1 - 2 * kUnitMargin);
-        for (int i = 0; i < kDims; i++)
-            if (model.isNormal(i) == 0)
-                state.point.at[i][0] = clamp(state.point.at[i][0], -limit, limit);
+        var state = stateOf(model, u AND_CONTEXT);
+        mixture.drawFromUnits(state);
         mixture.addLogDensity(state);
         model.unmapCoordinates(state);
         logDensity = state.logDet[0] + constants[0];

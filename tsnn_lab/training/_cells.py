@@ -13,8 +13,8 @@ from tsnn_lab.runtime._device import Arguments, Device, Launch
 _MAX_TOUCHES = 1 << 28
 _MAX_THREADS = 1 << 21
 """Vulkan promises 65,535 groups a launch. Past this, a thread visits several cells."""
-_SCANNED_CELLS = 12
-"""For each thread of the mma back end, in the largest table: two turns of `visitScanned`."""
+_SCANNED_CELLS = 6
+"""For each thread of the mma back end, in the largest table: one turn of `visitScanned`."""
 
 
 class CellState:

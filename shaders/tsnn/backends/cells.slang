@@ -20,3 +20,18 @@ __exported import tsnn.backends.mma_cells;
 #else
 __exported import tsnn.backends.portable_cells;
 #endif
+
+/// Adds two touches at once, for a thread with one sample, if the back end has a quicker way for
+/// them. Returns whether it did. The second's cell is `gap` after the first's, for every sample.
+[ForceInline]
+bool addedJoined(CellGradients gradients, CellTable table, uint sample, uint cell, uint gap, float2 first, float2 second)
+{
+#if defined(TSNN_BACKEND_MMA)
+    if (gradients.isSmall(table))
+    {
+        gradients.addJoined(table, sample, cell, gap, float4(first, second));
+        return true;
+    }
+#endif
+    return false;
+}

@@ -49,6 +49,18 @@ Batch<N> afresh<let N : int>(Batch<N> batch)
     return batch;
 }
 
+/// `index`, which the compiler must take as it is. It would otherwise fold its terms into each of its
+/// uses, and work them out again every time.
+[__readNone]
+uint settled(uint index)
+{
+#if defined(TSNN_BACKEND_MMA)
+    __intrinsic_asm "tsnn::settled($0)";
+#else
+    return index;
+#endif
+}
+
 /// `clamp(x, -limit, limit)`, which some GPUs do in one instruction.
 float clipped(float x, float limit)
 {

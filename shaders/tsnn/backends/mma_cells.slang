@@ -16,7 +16,7 @@ static const uint kScanAdvantage = 16;
 static const uint kScanDepth = 6;
 static const int kMostReplicaBits = 5;
 /// Replicas take no more room than a batch of this size has, which keeps them in the cache.
-static const uint kMostReplicaStride = 32768;
+static const uint kMostReplicaStride = 16384;
 
 /// Two halves.
 typealias CellPair = uint;
@@ -49,28 +49,40 @@ struct CellGradients
 
     bool isListed(CellTable table) { return table.count / kScanAdvantage > table.touches * stride; }
 
-    /// The pairs that a table's replicas may take.
-    uint room(CellTable table) { return table.touches * (min(stride, kMostReplicaStride) / 2); }
+    /// The entries that a table's replicas may take. The last holds the gap of `addJoined`.
+    ///
+    /// An entry has two gradients: that of its cell, and more for the cell that is the gap further on.
+    uint room(CellTable table) { return table.touches * (min(stride, kMostReplicaStride) / 4); }
 
-    bool isSmall(CellTable table) { return table.count <= room(table); }
+    bool isSmall(CellTable table) { return table.count < room(table); }
 
     /// For a small table. A power of two.
     uint replicas(CellTable table)
     {
-        return 1u << clamp(leadingZeros(table.count - 1) - leadingZeros(room(table)) - 1, 0, kMostReplicaBits);
+        return 1u << clamp(leadingZeros(table.count) - leadingZeros(room(table)) - 1, 0, kMostReplicaBits);
     }
 
-    /// The word of `touched` at which a replica keeps a cell.
-    uint wordOf(CellTable table, uint replica, uint cell)
+    /// The word of `touched` at which an entry starts.
+    uint wordOf(CellTable table, uint entry) { return table.firstTouch * stride + 4 * entry; }
+
+    uint ownWord(CellTable table, uint sample, uint cell)
     {
-        return table.firstTouch * stride + 2 * (replica * table.count + cell - table.first);
+        return wordOf(table, (sample / kListRun & replicas(table) - 1) * table.count + cell - table.first);
+    }
+
+    /// For a small table: adds to `cell`, and to that which is `gap` further on, in one request.
+    void addJoined(CellTable table, uint sample, uint cell, uint gap, float4 sums)
+    {
+        atomicAdd4(touched, ownWord(table, sample, cell), 0, sums);
+        if (sample == 0)
+            storeAs(touched, 4 * wordOf(table, room(table) - 1), gap);
     }
 
     void add(CellTable table, uint touch, uint firstSample, uint cells[kLanes], float2 sums[kLanes])
     {
         if (isSmall(table))
         {
-            atomicAdd2(touched, wordOf(table, firstSample / kListRun & replicas(table) - 1, cells[0]), sums[0]);
+            atomicAdd2(touched, ownWord(table, firstSample, cells[0]), sums[0]);
             return;
         }
         atomicAddHalves(additions, cells[0], packHalves(sums[0]));
@@ -90,15 +102,23 @@ void visitHalves<V : ICellVisitor>(V visitor, uint cell, uint pair)
 void visitReplicas<V : ICellVisitor>(CellGradients gradients, CellTable table, uint items, uint item, V visitor)
 {
     let count = gradients.replicas(table);
-    for (uint cell = table.first + item; cell < table.first + table.count; cell += items)
+    let gap = loadAs<uint>(gradients.touched, 4 * gradients.wordOf(table, gradients.room(table) - 1));
+    for (uint i = item; i < table.count; i += items)
     {
+        let own = 4 * gradients.wordOf(table, i);
+        // Without a cell that far back, the last entries' second gradients, which are zero, stand in.
+        let joined = 4 * gradients.wordOf(table, i >= gap ? i - gap : i + table.count - gap) + 8;
         var sums = float2(0);
         for (uint replica = 0; replica < count; replica++)
-            sums += loadAs<float2>(gradients.touched, 4 * gradients.wordOf(table, replica, cell));
+            sums += loadAs<float2>(gradients.touched, own + 16 * table.count * replica) +
+                    loadAs<float2>(gradients.touched, joined + 16 * table.count * replica);
         for (uint replica = 0; replica < count; replica++)
-            storeAs(gradients.touched, 4 * gradients.wordOf(table, replica, cell), float2(0));
+        {
+            storeAs(gradients.touched, own + 16 * table.count * replica, float2(0));
+            storeAs(gradients.touched, joined + 16 * table.count * replica, float2(0));
+        }
         if (!isZero(sums))
-            visitor.visit({ cell }, { sums }, { cell });
+            visitor.visit({ table.first + i }, { sums }, { table.first + i });
     }
 }
 

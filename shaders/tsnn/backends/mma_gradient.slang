@@ -2,6 +2,7 @@
 // and share out the blocks of the matrix, so a group makes one atomic addition for each weight.
 
 import tsnn.backends.contract;
+import tsnn.backends.hints;
 import tsnn.backends.mma_intrinsics;
 import tsnn.backends.mma_tile;
 import tsnn.backends.rounds;

@@ -23,7 +23,6 @@ uint transpose8x8(uint matrix) { __intrinsic_asm "tsnn::transpose8x8($0)"; }
 [__readNone] uint silu(uint pair) { __intrinsic_asm "tsnn::silu($0)"; }
 [__readNone] uint siluGradient(uint pair, uint gradient) { __intrinsic_asm "tsnn::siluGradient($0, $1)"; }
 [__readNone] uint lerpHalves(uint from, uint to, float share) { __intrinsic_asm "tsnn::lerpHalves($0, $1, $2)"; }
-[__readNone] uint settled(uint index) { __intrinsic_asm "tsnn::settled($0)"; }
 uint opaque(uint pair) { __intrinsic_asm "tsnn::opaque($0)"; }
 
 /// The element at `first + index`. Loads with the same `first` share the work of finding its address.

@@ -115,8 +115,7 @@ TSNN_DEVICE unsigned opaque(unsigned pair) {
     return pair;
 }
 
-// Makes the compiler take an index or an address as it is. It would otherwise fold its terms into
-// each of its uses, and work them out again every time.
+// See hints.slang.
 TSNN_DEVICE unsigned settled(unsigned index) {
     asm("" : "+r"(index));
     return index;

@@ -56,16 +56,17 @@ struct GridPlace<let Dims : int, I : IInterpolation>
         const uint primes[2] = { 2654435761u, 805459861u };
         // One formula serves both kinds of level, as a hashed one has strides of zero.
         let isHashed = level.resolution == 0;
-        uint dense = lower[0] + (corner & 1), hashed = 0, stride = 1;
+        uint dense = lower[0], toCorner = corner & 1, hashed = 0, stride = 1;
         [ForceUnroll]
         for (int axis = 1; axis < Dims; axis++)
         {
             let prime = select(isHashed, primes[axis - 1], 0u);
             stride *= level.resolution;
-            dense += lower[axis] * stride + (corner >> axis & 1) * stride;
+            dense += lower[axis] * stride;
+            toCorner += (corner >> axis & 1) * stride;
             hashed ^= lower[axis] * prime + (corner >> axis & 1) * prime;
         }
-        return (dense ^ hashed) & select(isHashed, level.mask, ~0u);
+        return ((settled(dense) + toCorner) ^ hashed) & select(isHashed, level.mask, ~0u);
     }
 
     /// A corner's weight, or with `along` its derivative along that axis.
@@ -95,6 +96,8 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
     /// memory, and reach it in one request when they belong to neighbouring threads.
     static const int kSharers = Corners > 1 && kTeam > 1 ? 2 : 1;
     static const int kOwnCorners = Corners / kSharers;
+    /// A member of a pair then has its corners in twos, one row apart.
+    static const int kJoined = kTeam == 2 && kOwnCorners > 1 ? 2 : 1;
 
     static int ownCorner(int index) { return index * kSharers + teamMember() % kSharers; }
 
@@ -222,20 +225,33 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
             float shares[Dims][kLanes];
             locate(level, point, i % kPairs, cells, shares);
             [unroll]
-            for (int corner = 0; corner < kOwnCorners; corner++)
+            for (int corner = 0; corner < kOwnCorners; corner += kJoined)
             {
-                float2 sums[kLanes];
-                for (int lane = 0; lane < kLanes; lane++)
-                {
-                    float weight = 1;
-                    [ForceUnroll]
-                    for (int axis = 0; axis < Dims; axis++)
-                        weight *= (ownCorner(corner) >> axis & 1) != 0 ? shares[axis][lane] : 1 - shares[axis][lane];
-                    sums[lane] = weight * pairOf(dFeatures, i / kPairs, i % kPairs, lane);
-                }
-                if (teamMember() < kSharers)
-                    gradients.add(level.table, i % kPairs * Corners + ownCorner(corner), firstSample, cells[corner], sums);
+                float2 sums[kJoined][kLanes];
+                [unroll]
+                for (int j = 0; j < kJoined; j++)
+                    for (int lane = 0; lane < kLanes; lane++)
+                        sums[j][lane] = weightOf(ownCorner(corner + j), shares, lane) * pairOf(dFeatures, i / kPairs, i % kPairs, lane);
+                if (kJoined == 2 && level.resolution != 0 &&
+                    addedJoined(gradients, level.table, firstSample, cells[corner][0], level.resolution * kPairs,
+                                sums[0][0], sums[kJoined - 1][0]))
+                    continue;
+                [unroll]
+                for (int j = 0; j < kJoined; j++)
+                    if (teamMember() < kSharers)
+                        gradients.add(level.table, i % kPairs * Corners + ownCorner(corner + j), firstSample,
+                                      cells[corner + j], sums[j]);
             }
         }
+    }
+
+    [ForceInline]
+    static float weightOf(int corner, __constref float shares[Dims][kLanes], int lane)
+    {
+        float weight = 1;
+        [ForceUnroll]
+        for (int axis = 0; axis < Dims; axis++)
+            weight *= (corner >> axis & 1) != 0 ? shares[axis][lane] : 1 - shares[axis][lane];
+        return weight;
     }
 }

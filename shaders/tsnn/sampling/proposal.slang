@@ -18,20 +18,31 @@ struct Proposal<let Size : int, Flow : IFlow<Size>>
     /// The broad density's share, below 1.
     float defensive;
 
-    /// Draws the rows from `first`, as the flow's layers see them. The first coordinate of a unit
-    /// point also picks the component, which stratifies that choice.
+    /// Draws the rows from `first`, as the flow's layers see them.
     void draw(inout State state, UnitPoints points, uint first)
     {
-        let picks = points.coordinate(0, first);
-        var broad = state.point;
         for (uint i = 0; i < density.dims; i++)
         {
             let words = points.coordinate(i, first);
+            for (int lane = 0; lane < kLanes; lane++)
+                state.point.at[i][lane] = toUnitInterval(words[lane]);
+        }
+        drawFromUnits(state);
+    }
+
+    /// The same for coordinates that hold random numbers from 0 to 1. The first also picks the
+    /// component, which stratifies that choice.
+    void drawFromUnits(inout State state)
+    {
+        let picks = state.point.at[0];
+        var broad = state.point;
+        for (uint i = 0; i < density.dims; i++)
+        {
             let cut = i == 0 ? defensive : 0;
             float units[kLanes];
             for (int lane = 0; lane < kLanes; lane++)
             {
-                let u = toUnitInterval(words[lane]);
+                let u = state.point.at[i][lane];
                 units[lane] = clamp(select(u < cut, u / max(cut, 1e-30), (u - cut) / (1 - cut)), kUnitMargin, 1 - kUnitMargin);
                 broad.at[i][lane] = kSplineBound * (2 * units[lane] - 1);
                 state.point.at[i][lane] = broad.at[i][lane];
@@ -52,7 +63,7 @@ struct Proposal<let Size : int, Flow : IFlow<Size>>
             let limit = density.isNormal(i) > 0 ? kCoordinateLimit : kSplineBound * (1 - 2 * kUnitMargin);
             for (int lane = 0; lane < kLanes; lane++)
             {
-                let isBroad = toUnitInterval(picks[lane]) < defensive;
+                let isBroad = picks[lane] < defensive;
                 state.point.at[i][lane] = clamp(select(isBroad, broad.at[i][lane], state.point.at[i][lane]), -limit, limit);
             }
         }
