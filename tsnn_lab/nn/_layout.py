@@ -55,7 +55,7 @@ class Dense:
 
 
 class CellTable(NamedTuple):
-    """As in backends/cells.slang."""
+    """As in backends/cell_table.slang."""
 
     first: int
     cells: int

@@ -1,11 +1,13 @@
 """The implementations of the matrix products, as the host sees them: shaders/tsnn/backends."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tsnn_lab.runtime._cell_schemes import CpuCells, MmaCells, PortableCells
+
+_PORTABLE_CELLS = PortableCells()
 _HOLDING_REGISTERS = 96
 """Five groups then run on each multiprocessor, which is all that their held weights allow."""
 
@@ -38,8 +40,8 @@ class Backend:
     lanes: int = 1
     team: int = 1
     half: bool = False
-    cells: Literal["cpu", "mma", "portable"] = "portable"
-    """Which of the files that backends/cells.slang names it uses."""
+    cells: PortableCells = _PORTABLE_CELLS
+    follows_tuning: bool = False
     macros: tuple[tuple[str, str], ...] = ()
     has_wgmma: bool = False
     rounds: bool = False
@@ -55,7 +57,7 @@ class Backend:
         return self.group_threads * self.lanes // self.team
 
     def tuned(self, tuning: Tuning) -> "Backend":
-        if not self.is_mma:
+        if not self.follows_tuning:
             return self
         held_weights = tuning.held_weights * self.has_wgmma
         rounds = bool(held_weights or tuning.kept_weights)
@@ -95,8 +97,15 @@ def cooperative_matrix_backend(side: int, subgroup: int, conversions: bool) -> B
     )
 
 
-CPU = Backend("SIMD", "TSNN_BACKEND_CPU", group_threads=1, lanes=32, cells="cpu")
-MMA = Backend("mma.sync", "TSNN_BACKEND_MMA", group_threads=128, half=True, cells="mma")
+CPU = Backend("SIMD", "TSNN_BACKEND_CPU", group_threads=1, lanes=32, cells=CpuCells())
+MMA = Backend(
+    "mma.sync",
+    "TSNN_BACKEND_MMA",
+    group_threads=128,
+    half=True,
+    cells=MmaCells(),
+    follows_tuning=True,
+)
 HOPPER_MMA = replace(MMA, has_wgmma=True)
 PORTABLE = Backend("portable", "TSNN_BACKEND_PORTABLE", group_threads=64)
 CUDA_PORTABLE = replace(PORTABLE, macros=(("TSNN_PREFETCH", "1"),))

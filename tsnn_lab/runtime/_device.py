@@ -57,7 +57,7 @@ class KernelSpec:
             self,
             macros=(*self.macros, *backend.macros, *((flag, "1") for flag in flags)),
             half=backend.half,
-            tuning=self.tuning if backend.is_mma else Tuning(),
+            tuning=self.tuning if backend.follows_tuning else Tuning(),
             registers=backend.registers,
         )
 

@@ -11,10 +11,6 @@ from tsnn_lab.nn._layout import CELL_WORDS, Layout, round_up
 from tsnn_lab.runtime._device import Arguments, Device, Launch
 
 _MAX_TOUCHES = 1 << 28
-_MAX_THREADS = 1 << 21
-"""Vulkan promises 65,535 groups a launch. Past this, a thread visits several cells."""
-_SCANNED_CELLS = 6
-"""For each thread of the mma back end, in the largest table: one turn of `visitScanned`."""
 
 
 class CellState:
@@ -43,11 +39,10 @@ class CellState:
             self._kept[name].write(saved[name])
         self._sizes = {"cells": CELL_WORDS * layout.cells, "cell_steps": layout.cells}
         self._stride = 0
-        additions = {"cpu": 8 * listed, "mma": 4 * layout.cells, "portable": 0}
         self.gradients: Arguments = {
             "states": self.states,
             "touched": device.allocate(4 * listed),
-            "additions": device.allocate(additions[self._backend.cells]),
+            "additions": device.allocate(self._backend.cells.addition_bytes(layout.cells, listed)),
         }
         self.arguments: Arguments = {
             "gradients": self.gradients,
@@ -66,18 +61,14 @@ class CellState:
         if not self._tables:
             return 0
         stride = round_up(batch, self._backend.group_samples)
-        if self._backend.cells == "mma" and stride != self._stride:
+        if self._backend.cells.sums_in_list and stride != self._stride:
             self.gradients["touched"].clear()
         self._stride = stride
-        items = self._items_per_table(stride)
+        items = self._backend.cells.items_per_table(
+            len(self._tables),
+            max(table.cells for table in self._tables),
+            max(min(table.cells, table.touches * stride) for table in self._tables),
+        )
         train.set("cellGradients.stride", stride)
         optimize.update({"sparse": {"gradients": {"stride": stride}, "itemsPerTable": items}})
         return items * len(self._tables) * self._backend.lanes
-
-    def _items_per_table(self, stride: int) -> int:
-        if self._backend.cells == "cpu":
-            return 1
-        items = max(min(table.cells, table.touches * stride) for table in self._tables)
-        if self._backend.cells == "mma":
-            items = min(items, max(table.cells for table in self._tables) // _SCANNED_CELLS + 1)
-        return round_up(min(items, _MAX_THREADS // len(self._tables)), 32)

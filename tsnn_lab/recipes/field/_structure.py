@@ -105,7 +105,7 @@ class FieldShape:
 
     def held_arguments(self, device: Device, half: bool) -> Arguments:
         """What "train" and "predict" take besides `FieldStructure.weight_arguments`."""
-        is_held = self._held_words and device.backend(half).is_mma
+        is_held = self._held_words and device.backend(half).follows_tuning
         return {"weights.grids.held": self._held_words} if is_held else {}
 
     def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
