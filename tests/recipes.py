@@ -12,6 +12,8 @@ import tsnn_lab as tl
 class Recipe:
     steps = 60
     columns = 2
+    steady_lr = None
+    """A rate at which a change in rounding stays small, where the default is too high for that."""
 
     @property
     def name(self):
@@ -40,6 +42,7 @@ class Recipe:
 class Flow(Recipe):
     model_class, method = tl.SplineFlow, "log_prob"
     settings: ClassVar = {"layers": 2}
+    steady_lr = 3e-4
 
     def data(self, rows=2000):
         return banana(rows)
@@ -73,6 +76,7 @@ def bump(x):
 class Sampler(Recipe):
     model_class, method = tl.ImportanceSampler, "log_prob"
     settings: ClassVar = {"layers": 2}
+    steady_lr = 3e-4
 
     def data(self):
         return bump

@@ -20,6 +20,10 @@ def model(recipe, device):
     return recipe.fitted(device)
 
 
+def steady_fit(recipe, device, **settings):
+    return recipe.fitted(device, lr=None if device == "cpu" else recipe.steady_lr, **settings)
+
+
 def assert_same(found, expected, device):
     """Exact on the CPU. A GPU's atomic additions come in any order."""
     if device == "cpu":
@@ -42,9 +46,10 @@ def test_settings_are_stored_untouched_and_config_fills_the_gaps(recipe, model, 
     assert config["lr"] > 0 and config["steps"] == recipe.steps and config["device"] == device
 
 
-def test_the_seed_decides_the_fit(recipe, model, device):
-    assert_same(recipe.query(recipe.fit(model)), recipe.query(recipe.fitted(device)), device)
-    assert not np.array_equal(recipe.query(recipe.fitted(device, seed=1)), recipe.query(model))
+def test_the_seed_decides_the_fit(recipe, device):
+    refitted = recipe.query(recipe.fit(steady_fit(recipe, device)))
+    assert_same(refitted, recipe.query(steady_fit(recipe, device)), device)
+    assert relative_error(recipe.query(steady_fit(recipe, device, seed=1)), refitted) > 0.02
 
 
 def test_other_values_compile_nothing(recipe, model, device):
@@ -165,18 +170,19 @@ def interrupted(recipe, device, monkeypatch):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with monkeypatch.context() as patch, pytest.warns(tl.TrainingWarning, match="Interrupted"):
         patch.setattr(Run, "advance", advance_then_interrupt)
-        return recipe.fitted(device)
+        return steady_fit(recipe, device)
 
 
-def test_an_interrupted_fit_is_usable_and_train_finishes_it(recipe, model, device, monkeypatch):
-    stopped = interrupted(recipe, device, monkeypatch)
+def test_an_interrupted_fit_is_usable_and_train_finishes_it(recipe, device, monkeypatch):
+    model, stopped = steady_fit(recipe, device), interrupted(recipe, device, monkeypatch)
     assert stopped.history.status == "interrupted" and stopped.history.steps < recipe.steps
     assert np.isfinite(recipe.query(stopped)).all()
     assert stopped.train(progress=False).history.steps == recipe.steps
     assert_same(recipe.query(stopped), recipe.query(model), device)
 
 
-def test_the_training_state_resumes_from_a_file(recipe, model, device, monkeypatch, tmp_path):
+def test_the_training_state_resumes_from_a_file(recipe, device, monkeypatch, tmp_path):
+    model = steady_fit(recipe, device)
     interrupted(recipe, device, monkeypatch).save(tmp_path / "model", training_state=True)
     loaded = tl.load(tmp_path / "model", device=device).train(data=recipe.data(), progress=False)
     assert_same(loaded.history.loss, model.history.loss, device)
