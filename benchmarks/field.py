@@ -24,6 +24,8 @@ CONFIG = {
 }
 BATCH = 16384
 STEPS = 5000
+SEEDS = 40
+"""At a constant learning rate, the PSNR at the last step varies by a decibel."""
 IMAGE = tl.datasets.load("astronaut")
 
 
@@ -108,7 +110,7 @@ def _peers(options):
 def quality(options):
     """PSNR over the pixels after 5,000 steps."""
     scores = []
-    for seed in range(1 if options.device == "cpu" else 5):
+    for seed in range(1 if options.device == "cpu" else SEEDS):
         field = make(options, STEPS, seed=seed).fit_image(IMAGE, progress=False)
         scores.append(tl.metrics.psnr(field.predict_image(), IMAGE))
         yield {"seed": seed, "PSNR, dB": scores[-1]}
