@@ -1,6 +1,7 @@
 """Devices, the kernel cache, and what running the package leaves alone."""
 
 import logging
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -100,6 +101,18 @@ def test_a_missing_compiler_names_the_cure(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(tl.DeviceError, match=r"no-such-compiler.*apt install g\+\+"):
         CpuDevice()
+
+
+@pytest.mark.software_gpu
+def test_a_kernel_that_the_driver_refuses_names_a_cure(device, source, monkeypatch):
+    if device in ("cpu", "cuda"):
+        pytest.skip("these devices make no pipelines")
+    target = _selection.get_device(device)
+    handle = mock.Mock(wraps=target.handle)
+    handle.create_compute_pipeline.side_effect = RuntimeError("createComputePipeline failed: -13")
+    monkeypatch.setattr(target, "handle", handle)
+    with pytest.raises(tl.ShaderError, match=r"(?s)narrower layers.*-13"):
+        run_fill(source, device=target)
 
 
 def test_devices_lists_every_kind_with_a_reason():

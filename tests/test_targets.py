@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from own_slang import ANGLE
+from spirv import local_bytes
 from test_field_kernels import OWN_CASES, shaken_field
 from test_flow_kernels import CASES as FLOWS
 from test_flow_kernels import shaken_flow
@@ -78,3 +79,13 @@ def test_every_kernel_compiles(name):
     )
     jobs = [kernel_job(spec.for_backend(backend, atomics), toolchain) for spec in every_kernel()]
     assert all(entry.binary.stat().st_size > 500 for entry, _ in build(jobs))
+
+
+def test_default_models_train_in_float32_within_the_local_memory_of_nvidias_vulkan():
+    rows = np.random.default_rng(0).normal(size=(100_000, 8))
+    flow = tl.SplineFlow(steps=0, device="cpu").fit(rows, progress=False)
+    field = tl.NeuralField(steps=0, device="cpu").fit(rows[:, :2], rows[:, 2:], progress=False)
+    shapes = [cache_shape(None, None, None), *(m._fitted.structure.shape for m in (flow, field))]
+    specs = [shape.kernel("train", False).for_backend(PORTABLE, True) for shape in shapes]
+    for entry, _ in build([kernel_job(spec, Toolchain("spirv", "", {})) for spec in specs]):
+        assert 1000 < local_bytes(entry.binary.read_bytes()) < 16_000

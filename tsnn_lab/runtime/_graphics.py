@@ -29,6 +29,10 @@ from tsnn_lab.runtime._device import (
 from tsnn_lab.runtime._vulkan_probe import Adapter
 
 _USAGE = slangpy.BufferUsage.shader_resource | slangpy.BufferUsage.unordered_access
+_REFUSED = (
+    " The driver refused it, as some do when a thread needs much memory. Use fewer or narrower "
+    "layers, precision='auto', or another device."
+)
 _LAUNCHES_PER_SUBMISSION = 64
 _MAX_BUFFER_BYTES = 2**31
 # Slang remarks that the buffers in `args` get bindings of their own, which is what we want, and
@@ -93,8 +97,9 @@ class GraphicsKernel(Kernel):
                 self.program = session.load_program(str(shaders / spec.path), [spec.entry])
                 self.pipeline = device.handle.create_compute_pipeline(self.program)
         except (slangpy.SlangCompileError, RuntimeError) as error:
+            cure = _REFUSED if "createComputePipeline" in str(error) else ""
             raise ShaderError(
-                f"The kernel {spec.entry} of {spec.path} did not compile.\n"
+                f"The kernel {spec.entry} of {spec.path} did not compile.{cure}\n"
                 f"{_compiler.errors_in(str(error))}"
             ) from error
         count_kernel("compiled", device, spec)

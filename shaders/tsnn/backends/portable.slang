@@ -7,9 +7,10 @@ __exported import tsnn.backends.float_tile;
 static const int kStagedQuads = 8;
 groupshared float4 gStage[2 * kStagedQuads][kGroupThreads];
 
-/// Features 4 quad to 4 quad + 3, with zeros past the end.
+/// Features 4 quad to 4 quad + 3, with zeros past the end. By value, each call would get its own copy
+/// of the tile in SPIR-V, and NVIDIA's driver refuses a thread more than 16 KB.
 [ForceInline]
-float4 quadOf<let N : int>(Tile<N> tile, int quad)
+float4 quadOf<let N : int>(__constref Tile<N> tile, int quad)
 {
     float4 values;
     [ForceUnroll]
