@@ -229,6 +229,31 @@ def test_the_cell_is_free_while_the_target_is_slow(device):
     assert panel.wait(300) and panel.status == "finished"
 
 
+def test_a_sampler_keeps_its_picture_until_a_new_schedule_has_evaluations(device):
+    called, release = threading.Event(), threading.Event()
+
+    def slow(x):
+        called.set()
+        assert release.wait(300)
+        return bump(x)
+
+    def pictured_target():
+        return np.asarray(model.plot().axes[0].images[0].get_array())
+
+    release.set()
+    model = Sampler().make(device).fit(slow, bounds=[(0, 1)] * 2, progress=False)
+    before, panel = pictured_target(), model.explore()
+    called.clear()
+    release.clear()
+    panel.start()
+    try:
+        assert called.wait(300)
+        np.testing.assert_array_equal(pictured_target(), before)
+    finally:
+        release.set()
+    assert panel.wait(300) and not np.array_equal(pictured_target(), before)
+
+
 def test_an_error_shows_in_the_panel_and_training_can_go_on(device, notebook):
     calls = []
 

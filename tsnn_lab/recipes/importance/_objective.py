@@ -36,7 +36,7 @@ class Problem:
     start: Floats | None = None
     """Rough samples of the target."""
     replay: Replay | None = None
-    """That of the last run, for plots."""
+    """The latest evaluations, for plots. A new schedule leaves them until it has its own."""
 
 
 class DivergenceObjective(Objective):
@@ -72,9 +72,10 @@ class DivergenceObjective(Objective):
         self._round_rows = min(evals // self._rounds, _MAX_ROUND_ROWS) // BLOCK * BLOCK
 
         self._encoding = Encoding(structure, fused)
-        self._replay = problem.replay = Replay(device, structure, self._encoding, self._round_rows)
+        self._replay = Replay(device, structure, self._encoding, self._round_rows)
         if resumed:
             self._replay.restore(state.arrays)
+            problem.replay = self._replay
         elif self._started:
             assert problem.start is not None
             rng = np.random.default_rng(self._seed)
@@ -106,6 +107,7 @@ class DivergenceObjective(Objective):
             if contexts.size:
                 contexts = rng.choice(contexts, self._round_rows // BLOCK)
             replay.add_round(self._evaluator, design, contexts)
+            self._problem.replay = replay
         if self._published != replay.rounds:
             # Until the flow has found its feet, the rough samples keep it from dropping a mode.
             replay.publish(self._started * max(1 - 2 * replay.rounds / self._rounds, 0))
