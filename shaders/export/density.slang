@@ -29,6 +29,21 @@ Model densityOf(StructuredBuffer<float4> weights, StructuredBuffer<uint> wires, 
 #define AND_CONTEXT
 #endif
 
+// Heads a method that stays a call. Inlined, each use would add its network's arrays to the caller's,
+// and NVIDIA's Vulkan driver refuses a thread more than 16 KB. HLSL does inline it, since a call in
+// DXIL cannot return a struct.
+#define CALLED_METHOD(Result, name, parameters, arguments)                              \
+    [noinline] internal Result name##Call parameters { return name##Body arguments; }   \
+    [ForceInline] internal Result name parameters                                       \
+    {                                                                                   \
+        __target_switch                                                                 \
+        {                                                                               \
+        case hlsl: return name##Body arguments;                                         \
+        default: return name##Call arguments;                                           \
+        }                                                                               \
+    }                                                                                   \
+    [ForceInline] internal Result name##Body parameters
+
 /// The point as it is, and the context through its marginal maps.
 State stateOf(Model model, float point[EXPORT_DIMS] AND_CONTEXT_PARAMETER)
 {

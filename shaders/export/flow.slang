@@ -53,10 +53,7 @@ public struct EXPORT_TYPE
         return pointOf(dataState(z AND_CONTEXT));
     }
 
-    // Inlined, each call would add its network's arrays to the caller's. NVIDIA's Vulkan driver
-    // refuses a shader whose threads have more than 16 KB of them.
-    [noinline]
-    internal State latentState(float x[kDims] AND_CONTEXT_PARAMETER)
+    CALLED_METHOD(State, latentState, (float x[kDims] AND_CONTEXT_PARAMETER), (x AND_CONTEXT))
     {
         let model = densityOf(weights, wires, marginals);
         var state = stateOf(model, x AND_CONTEXT);
@@ -65,8 +62,7 @@ public struct EXPORT_TYPE
         return state;
     }
 
-    [noinline]
-    internal State dataState(float latent[kDims] AND_CONTEXT_PARAMETER)
+    CALLED_METHOD(State, dataState, (float latent[kDims] AND_CONTEXT_PARAMETER), (latent AND_CONTEXT))
     {
         let model = densityOf(weights, wires, marginals);
         var state = stateOf(model, latent AND_CONTEXT);

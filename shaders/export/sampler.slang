@@ -39,8 +39,7 @@ public struct EXPORT_TYPE
     }
 #endif
 
-    [noinline]
-    internal float logDensityAt(float x[kDims] AND_CONTEXT_PARAMETER)
+    CALLED_METHOD(float, logDensityAt, (float x[kDims] AND_CONTEXT_PARAMETER), (x AND_CONTEXT))
     {
         let model = densityOf(weights, wires, marginals);
         var state = stateOf(model, x AND_CONTEXT);
@@ -50,8 +49,8 @@ public struct EXPORT_TYPE
         return state.logDet[0] + constants[0];
     }
 
-    [noinline]
-    internal float[kDims] draw(float u[kDims] AND_CONTEXT_PARAMETER, out float logDensity)
+    CALLED_METHOD(float[kDims], draw, (float u[kDims] AND_CONTEXT_PARAMETER, out float logDensity),
+                  (u AND_CONTEXT, logDensity))
     {
         let model = densityOf(weights, wires, marginals);
         Proposal<FLOW_SIZE, Flow> mixture = { model, constants[1] };
