@@ -211,7 +211,8 @@ def test_a_second_panel_pauses_the_first(device, training):
     assert second.status == "paused"
 
 
-def test_the_cell_is_free_while_the_target_is_slow(device):
+def held_target():
+    """A target, an event that it sets when called, and one that it waits for."""
     called, release = threading.Event(), threading.Event()
 
     def slow(x):
@@ -219,6 +220,11 @@ def test_the_cell_is_free_while_the_target_is_slow(device):
         assert release.wait(300)
         return bump(x)
 
+    return slow, called, release
+
+
+def test_the_cell_is_free_while_the_target_is_slow(device):
+    slow, called, release = held_target()
     model = Sampler().make(device)
     panel = model.explore(slow, bounds=[(0, 1)] * 2)
     panel.start()
@@ -230,12 +236,7 @@ def test_the_cell_is_free_while_the_target_is_slow(device):
 
 
 def test_a_sampler_keeps_its_picture_until_a_new_schedule_has_evaluations(device):
-    called, release = threading.Event(), threading.Event()
-
-    def slow(x):
-        called.set()
-        assert release.wait(300)
-        return bump(x)
+    slow, called, release = held_target()
 
     def pictured_target():
         return np.asarray(model.plot().axes[0].images[0].get_array())
