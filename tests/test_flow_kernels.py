@@ -46,6 +46,13 @@ CASES = {
         },
     ),
 }
+SLOW_TO_COMPILE = [
+    "ragged, mixed",
+    "affine, frequency",
+    "own coupling and encoding",
+    "linear, triangle",
+    "quadratic, one-blob, mixed",
+]
 
 
 def shaken_flow(device, dims, contexts=0, strength=0.3, **settings):
@@ -66,7 +73,10 @@ def shaken_flow(device, dims, contexts=0, strength=0.3, **settings):
 
 @pytest.mark.parametrize("half", [False, True])
 @pytest.mark.parametrize(
-    "case", marked(CASES, software_gpu=["affine, frequency", "own coupling and encoding"])
+    "case",
+    marked(
+        CASES, software_gpu=["affine, frequency", "own coupling and encoding"], slow=SLOW_TO_COMPILE
+    ),
 )
 def test_values_and_gradients_match_float64(device, case, half):
     skip_repeat(device, half)
