@@ -5,8 +5,8 @@ from report import data_file, main, seconds
 from timestamps import cuda_memory
 
 import tsnn_lab as tl
-from tsnn_lab.io._codecs import rates_and_errors
-from tsnn_lab.io._material import read_material
+from tsnn_lab.data._codecs import rates_and_errors
+from tsnn_lab.data._material import read_material
 
 
 def quality(options):

@@ -16,7 +16,7 @@ from test_flow_kernels import shaken_flow
 from test_texture_kernels import shaken_texture
 
 import tsnn_lab as tl
-from tsnn_lab._checks import draw_key, generator
+from tsnn_lab.base._checks import draw_key, generator
 from tsnn_lab.runtime._device import KernelSpec
 
 ROWS = 200

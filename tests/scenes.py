@@ -1,7 +1,7 @@
 """Scenes whose light is known."""
 
 import tsnn_lab as tl
-from tsnn_lab.rendering._built_in import box
+from tsnn_lab.render._built_in import box
 
 
 def furnace(albedo=0.5, emission=1.0, size=1.0, centre=0.0):

@@ -21,7 +21,7 @@ from test_foreign_files import minidxnn_file, minidxnn_image
 
 import tsnn_lab as tl
 from tsnn_lab.cli import _main
-from tsnn_lab.io import _model_file
+from tsnn_lab.files import _model_file
 from tsnn_lab.recipes._recipe import Recipe
 from tsnn_lab.runtime import _cache
 
@@ -352,7 +352,7 @@ def test_notebooks_are_copied_and_edits_are_kept(cli, monkeypatch):
 def test_a_signal_during_training_keeps_the_old_output(cli, table, monkeypatch, number):
     Path("m.tsnn").write_text("old")
     monkeypatch.setattr(
-        "tsnn_lab.training._stepper.Stepper.run", lambda *_: signal.raise_signal(number)
+        "tsnn_lab.train._stepper.Stepper.run", lambda *_: signal.raise_signal(number)
     )
     handler = signal.signal(number, signal.default_int_handler)  # a background job ignores SIGINT
     try:

@@ -12,7 +12,7 @@ from support import relative_error, run_python, tolerance
 
 import tsnn_lab as tl
 from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.training._loop import Run
+from tsnn_lab.train._loop import Run
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from scipy import stats
 from support import banana
 
 import tsnn_lab as tl
-from tsnn_lab.training import _rows
+from tsnn_lab.train import _rows
 
 
 def fit(x, *, steps=200, settings=None, **options):

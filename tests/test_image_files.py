@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import tsnn_lab as tl
-from tsnn_lab.io._image import as_image, read_image, write_image
+from tsnn_lab.data._image import as_image, read_image, write_image
 
 
 def noise(*shape, dtype=np.uint8):

@@ -23,7 +23,7 @@ def test_an_import_pulls_in_no_heavy_or_optional_package(module):
 
 def test_masked_values_are_missing_although_their_module_comes_late():
     found = run_python("""
-        from tsnn_lab.io._table import real_array
+        from tsnn_lab.data._table import real_array
         import numpy as np
 
         print(real_array(np.ma.masked_equal([1, 2], 2), "x").tolist())

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import TESTS, relative_error
 
 import tsnn_lab as tl
-from tsnn_lab.io import _model_file
+from tsnn_lab.files import _model_file
 
 FIXTURES = TESTS / "fixtures"
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tsnn_lab as tl
-from tsnn_lab.io import _obj
+from tsnn_lab.render import _obj
 
 SQUARE = "v 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\n"
 OBJ = f"mtllib lamp.mtl\n{SQUARE}usemtl warm lamp\nf 1 2 3 4\n"

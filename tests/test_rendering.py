@@ -7,7 +7,7 @@ import pytest
 from scenes import floor, furnace
 
 import tsnn_lab as tl
-from tsnn_lab.rendering._built_in import box
+from tsnn_lab.render._built_in import box
 from tsnn_lab.runtime._selection import get_device
 
 

@@ -10,7 +10,7 @@ from reference.network import slope
 from support import relative_error, run_python
 
 import tsnn_lab as tl
-from tsnn_lab.custom._source import function_names
+from tsnn_lab.slang._source import function_names
 
 MIXED = tl.Slang("""
 static const int K = 3;

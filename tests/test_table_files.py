@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from tsnn_lab import DataWarning, InputError
-from tsnn_lab.io import _text_table
-from tsnn_lab.io._columns import numeric_table
-from tsnn_lab.io._table_file import read_table
+from tsnn_lab.data import _text_table
+from tsnn_lab.data._columns import numeric_table
+from tsnn_lab.data._table_file import read_table
 
 CLEAN = "a,b,c\n1.5,-2.25,3\n0.1,1234.5,7\n-7.75,0.001,9\n"
 BODY = CLEAN.partition("\n")[2]

@@ -10,13 +10,12 @@ from test_flow_kernels import shaken_flow
 
 import tsnn_lab as tl
 from tsnn_lab import nn
-from tsnn_lab.custom._call import call_kernel
 from tsnn_lab.recipes.importance._blocks import SUMMARIZE
 from tsnn_lab.recipes.radiance._paths import TRACE_PIXELS, TRACE_RECORDS
 from tsnn_lab.recipes.radiance._records import ENCODE_RECORDS
 from tsnn_lab.recipes.radiance._structure import cache_shape
 from tsnn_lab.recipes.texture._shape import TextureShape
-from tsnn_lab.rendering._scene import RENDER
+from tsnn_lab.render._scene import RENDER
 from tsnn_lab.runtime._backends import (
     CUDA_PORTABLE,
     HOPPER_MMA,
@@ -26,7 +25,8 @@ from tsnn_lab.runtime._backends import (
 )
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
 from tsnn_lab.runtime._nvrtc import nvrtc_toolchain
-from tsnn_lab.training._stepper import optimizer_kernel
+from tsnn_lab.slang._call import call_kernel
+from tsnn_lab.train._stepper import optimizer_kernel
 
 pytestmark = pytest.mark.slow
 

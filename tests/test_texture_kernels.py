@@ -18,8 +18,8 @@ from tsnn_lab.recipes.texture._objective import TextureObjective, chains
 from tsnn_lab.recipes.texture._shape import GAIN, TextureShape
 from tsnn_lab.recipes.texture._structure import TextureStructure
 from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.training._state import Pace
-from tsnn_lab.training._stepper import Stepper
+from tsnn_lab.train._state import Pace
+from tsnn_lab.train._stepper import Stepper
 
 SHAPE = TextureShape(37, 22, 5, True, False, (24,), (2, 3, 5), (5, 10, 37))
 

@@ -15,7 +15,7 @@ from recipes import Cache, Field, Flow, Sampler, bump
 from support import banana
 
 import tsnn_lab as tl
-from tsnn_lab.training._loop import Run
+from tsnn_lab.train._loop import Run
 from tsnn_lab.widgets._budget import Budget
 from tsnn_lab.widgets._controls import Slider
 

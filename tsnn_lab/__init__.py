@@ -7,8 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tsnn_lab import nn
-from tsnn_lab._environment import EnvironmentMap
-from tsnn_lab._errors import (
+from tsnn_lab.base._errors import (
     DataWarning,
     DeviceError,
     DeviceWarning,
@@ -16,13 +15,11 @@ from tsnn_lab._errors import (
     ShaderError,
     TrainingWarning,
 )
-from tsnn_lab._report import Report
-from tsnn_lab._resources import shader_path
-from tsnn_lab.custom import _magic
-from tsnn_lab.custom._debug import debug
-from tsnn_lab.custom._function import Slang
-from tsnn_lab.io._columns import read_table
-from tsnn_lab.io._image import read_image, tone_map, write_image
+from tsnn_lab.base._report import Report
+from tsnn_lab.base._resources import shader_path
+from tsnn_lab.data._columns import read_table
+from tsnn_lab.data._environment import EnvironmentMap
+from tsnn_lab.data._image import read_image, tone_map, write_image
 from tsnn_lab.recipes._precompile import precompile
 from tsnn_lab.recipes._recipe import load
 from tsnn_lab.recipes.field._model import NeuralField
@@ -32,12 +29,15 @@ from tsnn_lab.recipes.importance._model import ImportanceSampler
 from tsnn_lab.recipes.radiance._model import RadianceCache
 from tsnn_lab.recipes.texture._batch import compress_textures
 from tsnn_lab.recipes.texture._model import NeuralTexture
-from tsnn_lab.rendering._parts import Camera, Material, Mesh
-from tsnn_lab.rendering._scene import Scene
+from tsnn_lab.render._parts import Camera, Material, Mesh
+from tsnn_lab.render._scene import Scene
 from tsnn_lab.runtime._array import DeviceArray, to_device
 from tsnn_lab.runtime._device import KernelStats, kernel_stats
 from tsnn_lab.runtime._selection import DeviceInfo, devices
-from tsnn_lab.training._history import History
+from tsnn_lab.slang import _magic
+from tsnn_lab.slang._debug import debug
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.train._history import History
 
 if TYPE_CHECKING:
     from tsnn_lab import datasets, metrics, plot, widgets

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tsnn_lab.io._columns import position, read_table
-from tsnn_lab.io._table import frame_names
+from tsnn_lab.data._columns import position, read_table
+from tsnn_lab.data._table import frame_names
 
 
 def default_names(count: int, letter: str = "x") -> list[str]:

@@ -5,10 +5,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.cli import _options, _outputs
 from tsnn_lab.cli._messages import show_error, show_status, shows_progress
-from tsnn_lab.io._material import has_image_suffix, is_image_file
+from tsnn_lab.data._material import has_image_suffix, is_image_file
 from tsnn_lab.recipes.texture._batch import compress_textures
 from tsnn_lab.recipes.texture._budget import BITS_PER_TEXEL
 from tsnn_lab.recipes.texture._model import NeuralTexture

@@ -7,13 +7,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tsnn_lab._checks import MAX_SIDE
-from tsnn_lab._errors import DataWarning, InputError, warn
-from tsnn_lab._files import make_folder
+from tsnn_lab.base._checks import MAX_SIDE
+from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.base._files import make_folder
 from tsnn_lab.cli import _options, _outputs
-from tsnn_lab.io._image import WRITTEN, Pixels, write_image
-from tsnn_lab.io._material import has_image_suffix
-from tsnn_lab.io._model_file import is_model_file
+from tsnn_lab.data._image import WRITTEN, Pixels, write_image
+from tsnn_lab.data._material import has_image_suffix
+from tsnn_lab.files._model_file import is_model_file
 from tsnn_lab.recipes._recipe import load
 from tsnn_lab.recipes.field._model import NeuralField
 from tsnn_lab.recipes.texture._model import NeuralTexture

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab._errors import InputError, TrainingWarning
+from tsnn_lab.base._errors import InputError, TrainingWarning
 from tsnn_lab.cli import _options, _outputs
 from tsnn_lab.cli._columns import find_column, find_columns, read_named_table
 from tsnn_lab.cli._messages import show_status, shows_progress

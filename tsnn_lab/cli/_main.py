@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator, Sequence
 
 from tsnn_lab import __version__
-from tsnn_lab._errors import DeviceError, InputError, ShaderError
+from tsnn_lab.base._errors import DeviceError, InputError, ShaderError
 from tsnn_lab.cli import _cache, _compress, _decompress, _devices, _fit, _notebooks, _sample
 from tsnn_lab.cli._messages import PROGRAM, plain_warnings, show_error
 

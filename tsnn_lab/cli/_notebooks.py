@@ -8,9 +8,9 @@ import signal
 import sys
 from pathlib import Path
 
-from tsnn_lab._errors import InputError
-from tsnn_lab._files import make_folder, save_file
-from tsnn_lab._resources import resource_folder
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._files import make_folder, save_file
+from tsnn_lab.base._resources import resource_folder
 from tsnn_lab.cli import _options
 
 EXAMPLES = ("notebooks", "notebooks ~/course --no-open")

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 
-from tsnn_lab._files import as_path
+from tsnn_lab.base._files import as_path
 from tsnn_lab.recipes._fitted import MAX_STEPS
 from tsnn_lab.runtime._selection import KINDS
 

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from tsnn_lab._errors import InputError
-from tsnn_lab._files import save_file
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._files import save_file
 
 MODEL_SUFFIX = ".tsnn"
 PLOT_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab._errors import InputError
-from tsnn_lab._files import save_file
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._files import save_file
 from tsnn_lab.cli import _options, _outputs
 from tsnn_lab.cli._columns import default_names
-from tsnn_lab.io._columns import position, read_table, take
-from tsnn_lab.io._table import frame_names, require_finite
+from tsnn_lab.data._columns import position, read_table, take
+from tsnn_lab.data._table import frame_names, require_finite
 from tsnn_lab.recipes._recipe import load
 from tsnn_lab.recipes.flow._context import ContextColumns, Encoded
 from tsnn_lab.recipes.flow._model import SplineFlow

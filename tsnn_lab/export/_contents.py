@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._errors import DataWarning, warn
+from tsnn_lab.base._errors import DataWarning, warn
 from tsnn_lab.recipes._fitted import Structure
 from tsnn_lab.recipes.field._structure import FieldStructure
 from tsnn_lab.recipes.flow._structure import FlowStructure

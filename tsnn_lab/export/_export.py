@@ -7,12 +7,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 import tsnn_lab
-from tsnn_lab._errors import InputError
-from tsnn_lab._files import PathLike, as_path
-from tsnn_lab._resources import shader_path
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._files import PathLike, as_path
+from tsnn_lab.base._resources import shader_path
 from tsnn_lab.export._contents import contents_of
-from tsnn_lab.export._folder import exports_in, write_export
-from tsnn_lab.export._module import buffer_file, module_source, type_name, user_modules
+from tsnn_lab.files._export_folder import exports_in, write_export
+from tsnn_lab.files._export_module import buffer_file, module_source, type_name, user_modules
 from tsnn_lab.recipes._recipe import Recipe
 
 _LARGEST_ELEMENT = 16

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tsnn_lab._checks import Seed, check_int, generator
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._checks import Seed, check_int, generator
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.metrics._classifier import Labelled, classify
 from tsnn_lab.metrics._estimate import Estimate
 from tsnn_lab.metrics._samples import Floats, standardized, subsample, two_samples

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
-from tsnn_lab._checks import check_float
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._image import Pixels, as_image
-from tsnn_lab.io._table import real_array
+from tsnn_lab.base._checks import check_float
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._image import Pixels, as_image
+from tsnn_lab.data._table import real_array
 
 _RADIUS = 5
 

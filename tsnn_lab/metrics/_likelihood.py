@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._table import real_array
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import real_array
 from tsnn_lab.metrics._estimate import Estimate
 from tsnn_lab.metrics._samples import Floats
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist, pdist
 
-from tsnn_lab._checks import Seed, check_flag, check_float, check_int, generator
+from tsnn_lab.base._checks import Seed, check_flag, check_float, check_int, generator
 from tsnn_lab.metrics._samples import Floats, standardized, subsample, two_samples
 
 _BLOCK = 512

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab._checks import check_float
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._table import real_array
+from tsnn_lab.base._checks import check_float
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import real_array
 
 
 def psnr(a: ArrayLike, b: ArrayLike, *, peak: float = 1.0) -> float:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._table import as_table, require_finite
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import as_table, require_finite
 
 Floats = NDArray[np.float64]
 

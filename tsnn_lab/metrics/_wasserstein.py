@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab._checks import Seed, check_flag, check_float, check_int, generator
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._checks import Seed, check_flag, check_float, check_int, generator
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.metrics._samples import Floats, standardized, two_samples
 
 

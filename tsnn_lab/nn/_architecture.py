@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab._checks import check_int
-from tsnn_lab._errors import InputError
-from tsnn_lab.custom._call import run_rows
-from tsnn_lab.custom._function import Slang
-from tsnn_lab.custom._linking import function_type
-from tsnn_lab.custom._roles import probing_device, signature_as
-from tsnn_lab.custom._signature import NetType, Signature
+from tsnn_lab.base._checks import check_int
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.nn._layout import Dense
 from tsnn_lab.nn._mlp import MAX_WIDTH, MLP, Network, activation_type
+from tsnn_lab.slang._call import run_rows
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._linking import function_type
+from tsnn_lab.slang._roles import probing_device, signature_as
+from tsnn_lab.slang._signature import NetType, Signature
 
 _FORM = "float[Out] f(float x[In], inout Net<A, B> first, ...)"
 

@@ -4,11 +4,11 @@ import functools
 
 import numpy as np
 
-from tsnn_lab._errors import InputError
-from tsnn_lab.custom import _linking
-from tsnn_lab.custom._function import Slang
-from tsnn_lab.custom._roles import probing_device, signature_as
-from tsnn_lab.custom._signature import Signature
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.slang import _linking
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._roles import probing_device, signature_as
+from tsnn_lab.slang._signature import Signature
 
 MAX_COUPLING_PARAMETERS = 64
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tsnn_lab._checks import check_int
-from tsnn_lab._errors import InputError
-from tsnn_lab.custom._function import Slang
+from tsnn_lab.base._checks import check_int
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.nn import _custom
 from tsnn_lab.nn._layout import CellTable
 from tsnn_lab.nn._part import Part
+from tsnn_lab.slang._function import Slang
 
 MAX_OCTAVES = 24
 """Float32 inputs have no finer detail."""

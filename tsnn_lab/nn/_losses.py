@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from tsnn_lab._checks import check_choice
+from tsnn_lab.base._checks import check_choice
 from tsnn_lab.nn._part import Part
 
 

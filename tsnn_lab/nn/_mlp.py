@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tsnn_lab._checks import check_choice, check_flag, check_int
-from tsnn_lab._errors import InputError
-from tsnn_lab.custom._function import Slang
+from tsnn_lab.base._checks import check_choice, check_flag, check_int
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.nn import _custom
 from tsnn_lab.nn._layout import Dense, layers_type
 from tsnn_lab.nn._part import Part
+from tsnn_lab.slang._function import Slang
 
 MAX_WIDTH = 256
 MAX_DEPTH = 64

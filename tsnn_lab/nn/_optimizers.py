@@ -3,8 +3,8 @@
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
-from tsnn_lab._checks import check_float
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._checks import check_float
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.nn._part import Part
 from tsnn_lab.nn._schedules import Schedule
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from tsnn_lab._checks import suggestion
-from tsnn_lab._errors import InputError
-from tsnn_lab.custom._function import Slang
+from tsnn_lab.base._checks import suggestion
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.slang._function import Slang
 
 _PARTS: dict[str, type["Part"]] = {}
 

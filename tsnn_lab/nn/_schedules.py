@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from tsnn_lab._checks import check_float, check_int
+from tsnn_lab.base._checks import check_float, check_int
 from tsnn_lab.nn._part import Part
 
 

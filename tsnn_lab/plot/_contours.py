@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.plot import _credible, _style
 from tsnn_lab.plot._density import Density
 from tsnn_lab.plot._marks import scatter

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from tsnn_lab._checks import check_int
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._table import is_frame
+from tsnn_lab.base._checks import check_int
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import is_frame
 from tsnn_lab.plot import _credible, _smoothing, _style
 from tsnn_lab.plot._density import Density
 from tsnn_lab.plot._limits import as_limits, robust_limits

@@ -7,8 +7,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._table import real_array
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import real_array
 from tsnn_lab.plot._density import Density
 from tsnn_lab.plot._points import Floats, quantiles
 

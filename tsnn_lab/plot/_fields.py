@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._image import as_image
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._image import as_image
 from tsnn_lab.plot._style import BLUE, GREY, PLAIN, label_axes, legend, panel
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
-from tsnn_lab._checks import check_flag
+from tsnn_lab.base._checks import check_flag
 from tsnn_lab.plot import _credible, _style
 from tsnn_lab.plot._density import Density, exponentiate
 from tsnn_lab.plot._marks import scatter, uncrowded

@@ -7,7 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from scipy.ndimage import median_filter
 
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.plot import _style
 from tsnn_lab.plot._points import Floats
 

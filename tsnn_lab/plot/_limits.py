@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._table import real_array
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import real_array
 from tsnn_lab.plot._points import Floats, Points, quantiles
 
 _TAIL = 0.02

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_int, suggestion
-from tsnn_lab._errors import DataWarning, InputError, warn
-from tsnn_lab.io._table import Names, Table, as_table, finite_rows, is_frame, real_array
+from tsnn_lab.base._checks import check_int, suggestion
+from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.data._table import Names, Table, as_table, finite_rows, is_frame, real_array
 
 Floats = NDArray[np.float64]
 

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._codecs import rates_and_errors
-from tsnn_lab.io._material import read_material
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._codecs import rates_and_errors
+from tsnn_lab.data._material import read_material
 from tsnn_lab.metrics import psnr
 from tsnn_lab.plot._style import PALETTE, label_axes, legend, panel
 

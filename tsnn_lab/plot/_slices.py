@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from tsnn_lab._checks import check_flag
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._table import Names, is_frame, real_array
+from tsnn_lab.base._checks import check_flag
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import Names, is_frame, real_array
 from tsnn_lab.plot import _style
 from tsnn_lab.plot._density import Density, exponentiate, model_names
 from tsnn_lab.plot._heatmap import paint

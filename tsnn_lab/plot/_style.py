@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.legend import Legend
 
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._errors import InputError
 
 AnyFigure = Figure | SubFigure
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from tsnn_lab._checks import check_int
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._checks import check_int
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.plot._density import Density
 from tsnn_lab.plot._limits import as_limits, robust_limits
 from tsnn_lab.plot._points import Floats, Points, as_points, axis_names

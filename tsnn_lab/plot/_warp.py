@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from tsnn_lab._checks import check_int
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._checks import check_int
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.plot import _style
 from tsnn_lab.plot._density import context_option, model_names, model_support, require_one_context
 from tsnn_lab.plot._limits import robust_limits

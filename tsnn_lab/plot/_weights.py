@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.plot._style import BLUE, PALETTE, add_panel, figure, label_axes, legend
 
 Floats = NDArray[np.float64]

@@ -9,13 +9,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_flag, check_int
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.base._checks import check_flag, check_int
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._layout import Layout
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.runtime._device import Device
-from tsnn_lab.training._state import TrainingState
+from tsnn_lab.train._state import TrainingState
 
 MAX_STEPS = 10**9
 MAX_BATCH_SIZE = 1 << 20

@@ -9,9 +9,9 @@ import numpy as np
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.runtime._device import Arguments
-from tsnn_lab.training._objective import Objective
-from tsnn_lab.training._state import Pace
-from tsnn_lab.training._stepper import Stepper
+from tsnn_lab.train._objective import Objective
+from tsnn_lab.train._state import Pace
+from tsnn_lab.train._stepper import Stepper
 
 
 class OnlineTraining:

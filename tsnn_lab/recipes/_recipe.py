@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import Seed, check_choice, check_flag, check_int
-from tsnn_lab._display import html_table, text_table
-from tsnn_lab._errors import InputError, TrainingWarning, warn
-from tsnn_lab._files import PathLike, save_file
-from tsnn_lab.io import _model_file
-from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.base._checks import Seed, check_choice, check_flag, check_int
+from tsnn_lab.base._display import html_table, text_table
+from tsnn_lab.base._errors import InputError, TrainingWarning, warn
+from tsnn_lab.base._files import PathLike, save_file
+from tsnn_lab.files import _model_file
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._optimizers import Optimizer, resolve_optimizer
 from tsnn_lab.nn._part import from_json, holds_code, reject_unknown, to_json
 from tsnn_lab.nn._schedules import Constant
@@ -23,11 +23,11 @@ from tsnn_lab.nn._weights import Weights
 from tsnn_lab.recipes._fitted import MAX_STEPS, Fitted, Plan, Structure, StructureT
 from tsnn_lab.runtime._device import Arguments, Device
 from tsnn_lab.runtime._selection import get_device, requested_kind
-from tsnn_lab.training import _loop
-from tsnn_lab.training._history import History
-from tsnn_lab.training._objective import Objective
-from tsnn_lab.training._state import TrainingState
-from tsnn_lab.training._watcher import Watcher
+from tsnn_lab.train import _loop
+from tsnn_lab.train._history import History
+from tsnn_lab.train._objective import Objective
+from tsnn_lab.train._state import TrainingState
+from tsnn_lab.train._watcher import Watcher
 
 if TYPE_CHECKING:
     from tsnn_lab.widgets import Panel

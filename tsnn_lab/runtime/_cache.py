@@ -20,7 +20,7 @@ from typing import Any
 
 import platformdirs
 
-from tsnn_lab._files import write_atomically
+from tsnn_lab.base._files import write_atomically
 from tsnn_lab.runtime._device import log
 
 _DIGEST_LENGTH = 32

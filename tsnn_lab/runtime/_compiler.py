@@ -15,13 +15,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tsnn_lab._checks import environment_int
-from tsnn_lab._errors import DeviceError, ShaderError
-from tsnn_lab._resources import resource_folder
+from tsnn_lab.base._checks import environment_int
+from tsnn_lab.base._errors import DeviceError, ShaderError
+from tsnn_lab.base._resources import resource_folder
 from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._arguments import layout_from_reflection
 from tsnn_lab.runtime._children import ends_by, python_child
 from tsnn_lab.runtime._device import Device, KernelSpec, Modules, count_kernel
+from tsnn_lab.runtime._sources import files_reached
 
 USER_FILE = "your Slang"
 """What errors call the user's source. In a kernel, its module's name follows."""
@@ -72,8 +73,11 @@ def _slang_job(
     """`source` is a file, or the file name of one of the modules."""
     shaders = resource_folder("shaders")
     library, slang_version = slang_library()
-    files = [path for path in sorted(shaders.rglob("*")) if path.is_file()]
-    sources = _digests(*files, *[source] * source.is_absolute())
+    own = [source] if source.is_absolute() else []
+    texts = [text for _, text in modules] + ['#include "tsnn/backends/cpu_checks.h"'] * bool(
+        toolchain.options.get("checked")
+    )
+    sources = _digests(*files_reached(own, texts, shaders))
     key = _cache.digest(
         [sources, modules, options, slang_version, toolchain.identity, toolchain.options]
     )

@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tsnn_lab._checks import environment_int
-from tsnn_lab._errors import DeviceError
+from tsnn_lab.base._checks import environment_int
+from tsnn_lab.base._errors import DeviceError
 from tsnn_lab.runtime import _cache, _compiler, _faults
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
 from tsnn_lab.runtime._backends import CPU

@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any
 
-from tsnn_lab._errors import DeviceError
+from tsnn_lab.base._errors import DeviceError
 from tsnn_lab.runtime._device import NoHardwareError
 
 _OUT_OF_MEMORY = 2

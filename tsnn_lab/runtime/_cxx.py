@@ -5,7 +5,7 @@ import shlex
 import shutil
 import subprocess
 
-from tsnn_lab._errors import DeviceError
+from tsnn_lab.base._errors import DeviceError
 from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._compiler import Toolchain
 

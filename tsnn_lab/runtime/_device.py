@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tsnn_lab._errors import DeviceError
+from tsnn_lab.base._errors import DeviceError
 from tsnn_lab.runtime._backends import Backend, Tuning
 
 log = logging.getLogger("tsnn_lab")

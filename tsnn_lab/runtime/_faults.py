@@ -1,6 +1,6 @@
 """Puts what a checked kernel reports (backends/cpu_checks.h) into words."""
 
-from tsnn_lab._errors import DataWarning, ShaderError, warn
+from tsnn_lab.base._errors import DataWarning, ShaderError, warn
 from tsnn_lab.runtime._compiler import USER_FILE
 from tsnn_lab.runtime._device import KernelSpec
 

@@ -11,8 +11,8 @@ import numpy as np
 import slangpy
 from numpy.typing import DTypeLike, NDArray
 
-from tsnn_lab._errors import DeviceError, InputError, ShaderError
-from tsnn_lab._resources import resource_folder
+from tsnn_lab.base._errors import DeviceError, InputError, ShaderError
+from tsnn_lab.base._resources import resource_folder
 from tsnn_lab.runtime import _compiler
 from tsnn_lab.runtime._backends import PORTABLE, Backend, cooperative_matrix_backend
 from tsnn_lab.runtime._device import (

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from tsnn_lab._errors import DeviceError
+from tsnn_lab.base._errors import DeviceError
 from tsnn_lab.runtime._compiler import Toolchain
 
 _WINDOWS = sys.platform == "win32"

@@ -5,9 +5,9 @@ import sys
 import threading
 from dataclasses import dataclass
 
-from tsnn_lab._checks import check_choice
-from tsnn_lab._display import html_table, text_table
-from tsnn_lab._errors import DeviceError, DeviceWarning, warn
+from tsnn_lab.base._checks import check_choice
+from tsnn_lab.base._display import html_table, text_table
+from tsnn_lab.base._errors import DeviceError, DeviceWarning, warn
 from tsnn_lab.runtime._cpu import CheckedCpuDevice, CpuDevice
 from tsnn_lab.runtime._cuda import CudaDevice
 from tsnn_lab.runtime._device import Device, NoHardwareError

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._table import CHUNK_VALUES, check_shape
+from tsnn_lab.base._checks import CHUNK_VALUES, check_shape
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.runtime._array import DeviceArray, buffer_on
 from tsnn_lab.runtime._device import Buffer, Device, Launch
 

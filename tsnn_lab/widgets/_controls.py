@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tsnn_lab._checks import suggestion
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._checks import suggestion
+from tsnn_lab.base._errors import InputError
 
 Values = Mapping[str, Any]
 """The value of each control, by its name."""

@@ -5,7 +5,7 @@ from typing import Any
 from PIL.Image import Image
 
 from tsnn_lab.recipes._fitted import Fitted
-from tsnn_lab.training._history import History
+from tsnn_lab.train._history import History
 from tsnn_lab.widgets._canvas import paint
 from tsnn_lab.widgets._controls import Values
 from tsnn_lab.widgets._curve import curve_tile

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from tsnn_lab._errors import TrainingWarning, warn
+from tsnn_lab.base._errors import TrainingWarning, warn
 from tsnn_lab.recipes._fitted import Fitted
-from tsnn_lab.training._history import History
-from tsnn_lab.training._loop import Run
-from tsnn_lab.training._watcher import Watcher
+from tsnn_lab.train._history import History
+from tsnn_lab.train._loop import Run
+from tsnn_lab.train._watcher import Watcher
 from tsnn_lab.widgets._budget import Budget
 from tsnn_lab.widgets._frames import draw_frame, view_of
 from tsnn_lab.widgets._still import CellPicture, FigurePicture, notebook_shell

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_float, suggestion
-from tsnn_lab._errors import InputError
-from tsnn_lab.training._watcher import Watcher
+from tsnn_lab.base._checks import check_float, suggestion
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.train._watcher import Watcher
 from tsnn_lab.widgets._session import TRAINING, Session
 from tsnn_lab.widgets._still import CellPicture, FigurePicture, notebook_shell
 

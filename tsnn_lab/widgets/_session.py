@@ -14,12 +14,12 @@ from typing import Any
 
 from PIL.Image import Image
 
-from tsnn_lab._checks import check_choice
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._checks import check_choice
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.training._loop import Run, outcome_warnings
-from tsnn_lab.training._state import TrainingState
+from tsnn_lab.train._loop import Run, outcome_warnings
+from tsnn_lab.train._state import TrainingState
 from tsnn_lab.widgets._budget import Budget
 from tsnn_lab.widgets._controls import Control, Slider
 from tsnn_lab.widgets._frames import draw_frame, view_of

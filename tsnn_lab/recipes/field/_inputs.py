@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab._checks import check_float
-from tsnn_lab._errors import DataWarning, InputError, warn
-from tsnn_lab.io._table import Names, Table, as_table, query_table, require_finite
+from tsnn_lab.base._checks import check_float
+from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.data._table import Names, Table, as_table, query_table, require_finite
 from tsnn_lab.recipes.field._objective import FieldData
 from tsnn_lab.recipes.field._scaling import ColumnScaling
 from tsnn_lab.recipes.field._structure import FieldStructure

@@ -6,22 +6,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import Seed, check_flag, check_int, check_size
-from tsnn_lab._errors import DeviceWarning, InputError, warn
-from tsnn_lab._files import PathLike
-from tsnn_lab._report import Report
-from tsnn_lab.custom._function import Slang
-from tsnn_lab.io import _minidxnn, _tcnn
-from tsnn_lab.io._image import as_image
-from tsnn_lab.io._model_file import Arrays
-from tsnn_lab.io._table import Table
+from tsnn_lab.base._checks import Seed, check_flag, check_int, check_size
+from tsnn_lab.base._errors import DeviceWarning, InputError, warn
+from tsnn_lab.base._files import PathLike
+from tsnn_lab.base._report import Report
+from tsnn_lab.data._image import as_image
+from tsnn_lab.data._table import Table
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._encodings import Encoding, Identity
 from tsnn_lab.nn._losses import L2, Loss
 from tsnn_lab.nn._mlp import MLP, Network
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.recipes._fitted import Fitted, Plan
 from tsnn_lab.recipes._recipe import Recipe
-from tsnn_lab.recipes.field import _defaults, _inputs, _scaling
+from tsnn_lab.recipes.field import _defaults, _inputs, _minidxnn, _scaling, _tcnn
 from tsnn_lab.recipes.field._objective import TableObjective
 from tsnn_lab.recipes.field._online import BatchTraining
 from tsnn_lab.recipes.field._queries import Queries
@@ -37,8 +35,9 @@ from tsnn_lab.runtime._array import DeviceArray
 from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.runtime._streams import Stream
-from tsnn_lab.training._objective import Objective
-from tsnn_lab.training._state import TrainingState
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.train._objective import Objective
+from tsnn_lab.train._state import TrainingState
 
 _FAST_WIDTH = 128
 """A GPU keeps the activations of layers up to this wide in registers."""

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import draw_key
+from tsnn_lab.base._checks import draw_key
 from tsnn_lab.recipes._fitted import Plan
 from tsnn_lab.recipes.field._queries import Queries
 from tsnn_lab.recipes.field._structure import FieldStructure
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch
 from tsnn_lab.runtime._streams import Stream
-from tsnn_lab.training._objective import Objective
-from tsnn_lab.training._rows import RowWindow, rows_arguments
+from tsnn_lab.train._objective import Objective
+from tsnn_lab.train._rows import RowWindow, rows_arguments
 
 
 @dataclass(frozen=True)

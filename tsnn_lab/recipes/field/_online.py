@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab._checks import check_int
-from tsnn_lab._errors import TrainingWarning, warn
+from tsnn_lab.base._checks import check_int
+from tsnn_lab.base._errors import TrainingWarning, warn
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.recipes._fitted import MAX_BATCH_SIZE, Fitted
 from tsnn_lab.recipes._online import OnlineTraining
@@ -14,7 +14,7 @@ from tsnn_lab.recipes.field._objective import FieldObjective
 from tsnn_lab.runtime._array import DeviceArray, buffer_on
 from tsnn_lab.runtime._device import Arguments, Buffer, Device
 from tsnn_lab.runtime._streams import Stream
-from tsnn_lab.training._rows import GIVEN, rows_arguments
+from tsnn_lab.train._rows import GIVEN, rows_arguments
 
 
 class BatchTraining(OnlineTraining):

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._bounds import resolve_bounds
-from tsnn_lab.io._table import Table, row_chunks
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._bounds import resolve_bounds
+from tsnn_lab.data._table import Table, row_chunks
 from tsnn_lab.nn._encodings import EncodingPlan
 
 Floats = NDArray[np.float64]

@@ -7,12 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_int
-from tsnn_lab._errors import InputError
-from tsnn_lab.custom._function import Slang
-from tsnn_lab.custom._linking import linked_kernel
-from tsnn_lab.io._model_file import Arrays
-from tsnn_lab.io._table import Names
+from tsnn_lab.base._checks import check_int
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import Names
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn import _custom
 from tsnn_lab.nn._encodings import Encoding, EncodingPlan
 from tsnn_lab.nn._layout import Layout
@@ -23,6 +21,8 @@ from tsnn_lab.recipes._fitted import Structure
 from tsnn_lab.recipes.field._scaling import ColumnScaling
 from tsnn_lab.runtime._backends import Tuning
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._linking import linked_kernel
 
 MAX_INPUTS = 256
 MAX_OUTPUTS = 256

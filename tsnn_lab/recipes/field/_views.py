@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab import metrics
-from tsnn_lab._errors import InputError
-from tsnn_lab._report import Report
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._report import Report
 from tsnn_lab.plot import _fields
 from tsnn_lab.recipes.field._objective import FieldData
 from tsnn_lab.recipes.field._structure import FieldStructure

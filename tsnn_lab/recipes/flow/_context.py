@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import suggestion
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._columns import open_table
-from tsnn_lab.io._table import Names, Table, frame_names, is_frame, real_array
+from tsnn_lab.base._checks import suggestion
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._columns import open_table
+from tsnn_lab.data._table import Names, Table, frame_names, is_frame, real_array
 
 MAX_FEATURES = 64
 

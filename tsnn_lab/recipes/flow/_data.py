@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._table import Table, row_chunks
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import Table, row_chunks
 from tsnn_lab.recipes.flow import _degeneracy, _samples, _split
 from tsnn_lab.recipes.flow._marginals import Domain, Marginals
 from tsnn_lab.recipes.flow._samples import Samples, Schema

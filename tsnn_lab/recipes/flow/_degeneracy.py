@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._errors import DataWarning, InputError, warn
-from tsnn_lab.io._table import Table
+from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.data._table import Table
 
 _FEW_VALUES = 8
 _ATOM_SHARE = 0.02

@@ -7,10 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from tsnn_lab import metrics
-from tsnn_lab._checks import Seed, generator
-from tsnn_lab._errors import InputError, TrainingWarning, warn
-from tsnn_lab._report import Report
-from tsnn_lab.io._table import real_array
+from tsnn_lab.base._checks import Seed, generator
+from tsnn_lab.base._errors import InputError, TrainingWarning, warn
+from tsnn_lab.base._report import Report
+from tsnn_lab.data._table import real_array
 from tsnn_lab.recipes.flow._baselines import Baseline, Floats
 from tsnn_lab.recipes.flow._context import Encoded
 from tsnn_lab.recipes.flow._queries import Queries

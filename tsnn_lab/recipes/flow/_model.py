@@ -5,12 +5,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import Seed, check_choice, check_flag
-from tsnn_lab._errors import InputError
-from tsnn_lab._report import Report
-from tsnn_lab.custom._function import Slang
-from tsnn_lab.io._columns import open_table
-from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.base._checks import Seed, check_choice, check_flag
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._report import Report
+from tsnn_lab.data._columns import open_table
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._encodings import ScalarEncoding
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.recipes._fitted import Fitted
@@ -24,7 +23,8 @@ from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.recipes.flow._support import Support
 from tsnn_lab.runtime._device import Device
-from tsnn_lab.training._objective import Objective
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.train._objective import Objective
 
 
 class SplineFlow(Recipe[FlowStructure]):

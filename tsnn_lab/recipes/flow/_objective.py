@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from tsnn_lab._checks import draw_key
+from tsnn_lab.base._checks import draw_key
 from tsnn_lab.recipes._fitted import Plan
 from tsnn_lab.recipes.flow._data import FlowData
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch
-from tsnn_lab.training._history import middle
-from tsnn_lab.training._objective import Objective
-from tsnn_lab.training._rows import RowWindow, rows_arguments
+from tsnn_lab.train._history import middle
+from tsnn_lab.train._objective import Objective
+from tsnn_lab.train._rows import RowWindow, rows_arguments
 
 _WORST_SURPRISE = 30
 """In validation, a row's loss counts up to the median, plus this, plus a nat a column."""

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import Seed, check_int, draw_key, generator
-from tsnn_lab._errors import DataWarning, InputError, warn
-from tsnn_lab.io._columns import open_table
-from tsnn_lab.io._table import CHUNK_VALUES, query_table, require_finite
+from tsnn_lab.base._checks import CHUNK_VALUES, Seed, check_int, draw_key, generator
+from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.data._columns import open_table
+from tsnn_lab.data._table import query_table, require_finite
 from tsnn_lab.recipes.flow._marginals import Domain
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.runtime._accumulator import unused_accumulator

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_choice
-from tsnn_lab._errors import DataWarning, InputError, warn
-from tsnn_lab.io._columns import names_columns, numeric_table, open_table, raise_problems, take
-from tsnn_lab.io._table import (
+from tsnn_lab.base._checks import check_choice
+from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.data._columns import names_columns, numeric_table, open_table, raise_problems, take
+from tsnn_lab.data._table import (
     Names,
     Table,
     finite_rows,

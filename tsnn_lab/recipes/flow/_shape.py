@@ -7,10 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_choice, check_int
-from tsnn_lab._errors import InputError
-from tsnn_lab.custom._function import Slang
-from tsnn_lab.custom._linking import linked_kernel
+from tsnn_lab.base._checks import check_choice, check_int
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.nn import _custom
 from tsnn_lab.nn._encodings import Identity, ScalarEncoding
 from tsnn_lab.nn._layout import Dense, Layout, layers_type
@@ -18,6 +16,8 @@ from tsnn_lab.nn._mlp import check_widths
 from tsnn_lab.recipes.flow._context import MAX_FEATURES
 from tsnn_lab.runtime._backends import Tuning
 from tsnn_lab.runtime._device import KernelSpec
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._linking import linked_kernel
 
 MAX_DIMS = 64
 MAX_LAYERS = 64

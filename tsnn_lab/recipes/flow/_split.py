@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_float
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._table import row_chunks
+from tsnn_lab.base._checks import check_float
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import row_chunks
 
 DEFAULT_SHARE = 0.1
 MAX_ROWS = 20_000

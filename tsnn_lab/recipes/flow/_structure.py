@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._layout import round_up
 from tsnn_lab.nn._part import from_json, to_json
 from tsnn_lab.recipes._fitted import Structure

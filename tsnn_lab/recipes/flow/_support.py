@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._bounds import resolve_bounds
-from tsnn_lab.io._columns import as_list, position
-from tsnn_lab.io._table import Table
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._bounds import resolve_bounds
+from tsnn_lab.data._columns import as_list, position
+from tsnn_lab.data._table import Table
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsnn_lab.custom._function import Slang
 from tsnn_lab.recipes.importance._blocks import LOG_ZERO, Blocks, Floats
 from tsnn_lab.recipes.importance._queries import ProposalQueries
 from tsnn_lab.recipes.importance._sobol import Design
@@ -13,7 +12,8 @@ from tsnn_lab.recipes.importance._structure import FIELDS, SamplerStructure
 from tsnn_lab.recipes.importance._targets import Target, logs_and_signs, not_finite
 from tsnn_lab.runtime._device import Buffer, Device
 from tsnn_lab.runtime._streams import Stream, run_over_rows
-from tsnn_lab.training._rows import rows_arguments
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.train._rows import rows_arguments
 
 
 class Draws(NamedTuple):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._report import Report
+from tsnn_lab.base._report import Report
 
 if TYPE_CHECKING:
     from tsnn_lab.metrics import Estimate

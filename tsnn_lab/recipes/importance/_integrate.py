@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab._checks import draw_key
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._checks import draw_key
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.metrics import Estimate
 from tsnn_lab.metrics._pareto import pareto_shape, tail_length
 from tsnn_lab.recipes.importance._blocks import Blocks, Floats

@@ -6,12 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import Seed, check_choice, check_flag, check_int, generator
-from tsnn_lab._environment import EnvironmentMap
-from tsnn_lab._errors import InputError, TrainingWarning, warn
-from tsnn_lab._report import Report
-from tsnn_lab.custom._function import Slang
-from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.base._checks import Seed, check_choice, check_flag, check_int, generator
+from tsnn_lab.base._errors import InputError, TrainingWarning, warn
+from tsnn_lab.base._report import Report
+from tsnn_lab.data._environment import EnvironmentMap
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._encodings import ScalarEncoding
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.recipes._fitted import Fitted
@@ -32,7 +31,8 @@ from tsnn_lab.recipes.importance._structure import BLOCK, SamplerStructure
 from tsnn_lab.recipes.importance._targets import Target
 from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.training._objective import Objective
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.train._objective import Objective
 
 _SEARCH_SHARE = 2
 """The search for an unbounded target's mass may use one in this many of the evaluations."""

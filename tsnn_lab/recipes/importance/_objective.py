@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import draw_key
-from tsnn_lab.custom._function import Slang
+from tsnn_lab.base._checks import draw_key
 from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.importance._blocks import SUMMARIZE, Floats
 from tsnn_lab.recipes.importance._evaluator import Encoding, Evaluator
@@ -18,7 +17,8 @@ from tsnn_lab.recipes.importance._sobol import Design
 from tsnn_lab.recipes.importance._structure import BLOCK, SamplerStructure
 from tsnn_lab.recipes.importance._targets import Target
 from tsnn_lab.runtime._device import Arguments, Device
-from tsnn_lab.training._objective import OWN_STATE, Objective
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.train._objective import OWN_STATE, Objective
 
 _MAX_ROUND_ROWS = 1 << 16
 _STARTED = OWN_STATE + "started"

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._columns import as_list, position
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._columns import as_list, position
 from tsnn_lab.plot._proposal import curves, maps
 from tsnn_lab.recipes.flow._context import Encoded
 from tsnn_lab.recipes.importance._blocks import Floats

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._table import query_table, require_finite
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import query_table, require_finite
 from tsnn_lab.recipes.flow._queries import Queries
 from tsnn_lab.recipes.importance._sobol import Design
 from tsnn_lab.recipes.importance._structure import SamplerStructure

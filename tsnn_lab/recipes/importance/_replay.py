@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.recipes.importance._blocks import Floats, tempering_power
 from tsnn_lab.recipes.importance._evaluator import Draws, Encoding, Evaluator
 from tsnn_lab.recipes.importance._sobol import Design
 from tsnn_lab.recipes.importance._structure import BLOCK, SamplerStructure
 from tsnn_lab.runtime._device import Arguments, Device
-from tsnn_lab.training._objective import OWN_STATE
-from tsnn_lab.training._rows import WEIGHTED, rows_arguments
+from tsnn_lab.train._objective import OWN_STATE
+from tsnn_lab.train._rows import WEIGHTED, rows_arguments
 
 _SLOTS = 32
 """The rounds that are kept. One more slot holds rough samples of the target."""

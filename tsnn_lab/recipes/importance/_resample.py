@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tsnn_lab._checks import check_int, draw_key
-from tsnn_lab._errors import InputError, TrainingWarning, warn
+from tsnn_lab.base._checks import check_int, draw_key
+from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.recipes.importance._blocks import Floats
 from tsnn_lab.recipes.importance._evaluator import Evaluator
 from tsnn_lab.recipes.importance._sobol import Design

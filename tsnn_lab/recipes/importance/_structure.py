@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from tsnn_lab._checks import check_choice, check_flag, check_float, check_int
-from tsnn_lab.custom._function import Slang
-from tsnn_lab.custom._linking import function_type, linked_kernel
-from tsnn_lab.custom._roles import signature_as
-from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.base._checks import check_choice, check_flag, check_float, check_int
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.runtime._device import KernelSpec
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._linking import function_type, linked_kernel
+from tsnn_lab.slang._roles import signature_as
 
 LOSSES = ("kl", "chi2")
 FIELDS = 3

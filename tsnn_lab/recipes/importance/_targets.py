@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._environment import EnvironmentMap
-from tsnn_lab._errors import InputError
-from tsnn_lab.custom._function import Slang
-from tsnn_lab.io._image import as_image, luminance
-from tsnn_lab.training._console import immediate_interrupt
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._environment import EnvironmentMap
+from tsnn_lab.data._image import as_image, luminance
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.train._console import immediate_interrupt
 
 Floats = NDArray[np.float64]
 _TASKS = 64

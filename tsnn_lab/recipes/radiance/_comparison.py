@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from tsnn_lab import metrics
-from tsnn_lab._errors import InputError
-from tsnn_lab._report import Report
-from tsnn_lab.io._image import Pixels, as_image, tone_map
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._report import Report
+from tsnn_lab.data._image import Pixels, as_image, tone_map
 from tsnn_lab.plot._fields import image
 from tsnn_lab.plot._style import add_panel, figure
 from tsnn_lab.recipes.radiance._exposure import exposure_of
-from tsnn_lab.rendering._scene import Scene
+from tsnn_lab.render._scene import Scene
 
 _TRIALS = 16
 _MOST_SPP = 1024

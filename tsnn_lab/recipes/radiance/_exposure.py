@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tsnn_lab.io._image import Pixels
+from tsnn_lab.data._image import Pixels
 
 
 def exposure_of(picture: Pixels) -> float:

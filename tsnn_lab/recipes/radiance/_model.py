@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tsnn_lab._checks import Seed, check_choice, check_float, check_size, draw_key, generator
-from tsnn_lab._errors import InputError
-from tsnn_lab._report import Report
-from tsnn_lab.custom._function import Slang
-from tsnn_lab.io._bounds import resolve_bounds
-from tsnn_lab.io._model_file import Arrays
-from tsnn_lab.io._table import Table
+from tsnn_lab.base._checks import Seed, check_choice, check_float, check_size, draw_key, generator
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._report import Report
+from tsnn_lab.data._bounds import resolve_bounds
+from tsnn_lab.data._table import Table
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._losses import Loss
 from tsnn_lab.nn._mlp import Network
 from tsnn_lab.nn._optimizers import Optimizer
@@ -25,12 +24,13 @@ from tsnn_lab.recipes.radiance._objective import FRAME_STEPS, PathObjective
 from tsnn_lab.recipes.radiance._paths import TRACE_PIXELS, TRACE_RECORDS, PixelPaths, typical_target
 from tsnn_lab.recipes.radiance._records import Records
 from tsnn_lab.recipes.radiance._structure import INPUTS, CacheStructure
-from tsnn_lab.rendering._scene import Scene
+from tsnn_lab.render._scene import Scene
 from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.runtime._streams import Stream, output_array
-from tsnn_lab.training._objective import Objective
-from tsnn_lab.training._state import TrainingState
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.train._objective import Objective
+from tsnn_lab.train._state import TrainingState
 
 if TYPE_CHECKING:
     from tsnn_lab.recipes.radiance._comparison import Comparison

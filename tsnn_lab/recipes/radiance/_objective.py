@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.field._objective import FieldObjective
 from tsnn_lab.recipes.radiance._paths import TRACE_RECORDS, TrainingPaths
 from tsnn_lab.recipes.radiance._structure import INPUTS, CacheStructure
-from tsnn_lab.rendering._scene import Scene
+from tsnn_lab.render._scene import Scene
 from tsnn_lab.runtime._device import Arguments, Device, Launch
-from tsnn_lab.training._objective import OWN_STATE
-from tsnn_lab.training._rows import GIVEN, rows_arguments
+from tsnn_lab.train._objective import OWN_STATE
+from tsnn_lab.train._rows import GIVEN, rows_arguments
 
 FRAME_STEPS = 4
 """The steps that one set of traced records feeds."""

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import suggestion
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._table import query_table, require_finite
+from tsnn_lab.base._checks import suggestion
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import query_table, require_finite
 from tsnn_lab.recipes.radiance._structure import INPUTS, box_arguments
 from tsnn_lab.runtime._array import DeviceArray
 from tsnn_lab.runtime._device import Device, KernelSpec, Launch

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_choice, check_float
-from tsnn_lab._errors import InputError
-from tsnn_lab.custom._function import Slang
-from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.base._checks import check_choice, check_float
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._encodings import Composite, Encoding, Identity, SphericalHarmonics, TriangleWave
 from tsnn_lab.nn._grids import HashGrid
 from tsnn_lab.nn._losses import RelativeL2Luminance
@@ -18,6 +17,7 @@ from tsnn_lab.nn._schedules import Cosine
 from tsnn_lab.recipes.field._scaling import ColumnScaling
 from tsnn_lab.recipes.field._structure import Columns, FieldShape, FieldStructure
 from tsnn_lab.runtime._device import Arguments, Device, KernelSpec
+from tsnn_lab.slang._function import Slang
 
 INPUTS = 16
 """As `kCacheInputs`."""

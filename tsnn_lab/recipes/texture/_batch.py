@@ -6,14 +6,14 @@ from concurrent.futures import as_completed
 from pathlib import Path
 from typing import Any
 
-from tsnn_lab._errors import InputError, TrainingWarning, warn
-from tsnn_lab._files import PathLike, as_path, make_folder, save_file
-from tsnn_lab.io._material import is_image_file
+from tsnn_lab.base._errors import InputError, TrainingWarning, warn
+from tsnn_lab.base._files import PathLike, as_path, make_folder, save_file
+from tsnn_lab.data._material import is_image_file
 from tsnn_lab.nn._part import to_json
 from tsnn_lab.recipes._recipe import load
 from tsnn_lab.recipes.texture._model import NeuralTexture
 from tsnn_lab.recipes.texture._quality import psnr
-from tsnn_lab.training._console import progress_bar
+from tsnn_lab.train._console import progress_bar
 
 _COLUMNS = ["status", "path", "bytes", "psnr", "error"]
 Outcome = tuple[bytes, float] | str

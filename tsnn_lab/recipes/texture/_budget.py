@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab._errors import InputError
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.nn._optimizers import Adam, Optimizer
 from tsnn_lab.nn._schedules import Cosine
 from tsnn_lab.recipes.texture._shape import MAX_BITS, MAX_CELLS, MAX_FEATURES, TextureShape

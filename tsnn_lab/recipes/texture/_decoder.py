@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_choice, check_int
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._table import CHUNK_VALUES, query_table, real_array, require_finite
+from tsnn_lab.base._checks import CHUNK_VALUES, check_choice, check_int
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import query_table, real_array, require_finite
 from tsnn_lab.nn._weights import Weights
 from tsnn_lab.recipes.texture._structure import TextureStructure
 from tsnn_lab.runtime._array import DeviceArray, buffer_on
 from tsnn_lab.runtime._device import Device, Launch
 from tsnn_lab.runtime._streams import NOTHING, Stream, device_rows, output_array, run_over_rows
-from tsnn_lab.training._rows import rows_arguments
+from tsnn_lab.train._rows import rows_arguments
 
 
 class Decoder:

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from tsnn_lab._errors import InputError
-from tsnn_lab._files import make_folder
-from tsnn_lab.io._image import Pixels, write_image
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._files import make_folder
+from tsnn_lab.data._image import Pixels, write_image
 from tsnn_lab.recipes.texture._structure import TextureStructure
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
-from tsnn_lab.io._image import Pixels, linear_to_srgb, srgb_to_linear
+from tsnn_lab.data._image import Pixels, linear_to_srgb, srgb_to_linear
 
 _COLOUR = re.compile(r"colou?r|albedo|diff|emiss|(?<![a-z])(col|base|srgb)(?![a-z])", re.IGNORECASE)
 _DATA = re.compile(

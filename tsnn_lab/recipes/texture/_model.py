@@ -4,15 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from tsnn_lab._checks import Seed, check_float
-from tsnn_lab._errors import InputError
-from tsnn_lab._files import PathLike, as_path
-from tsnn_lab._report import Report
-from tsnn_lab.io import _model_file
-from tsnn_lab.io._columns import as_list
-from tsnn_lab.io._image import Pixels
-from tsnn_lab.io._material import read_material
-from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.base._checks import Seed, check_float
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._files import PathLike, as_path
+from tsnn_lab.base._report import Report
+from tsnn_lab.data._columns import as_list
+from tsnn_lab.data._image import Pixels
+from tsnn_lab.data._material import read_material
+from tsnn_lab.files import _model_file
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.recipes._fitted import MAX_STEPS, Fitted, Plan
 from tsnn_lab.recipes._recipe import Recipe
@@ -23,7 +23,7 @@ from tsnn_lab.recipes.texture._objective import TextureObjective, channel_weight
 from tsnn_lab.recipes.texture._structure import Channels, Map, TextureStructure
 from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.training._objective import Objective
+from tsnn_lab.train._objective import Objective
 
 _HEADER_MARGIN = 44
 """Bytes for the digits of the rate, the shape and the sizes, which the header will gain."""

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import draw_key
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._image import Pixels
+from tsnn_lab.base._checks import draw_key
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._image import Pixels
 from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.texture._mips import mip_chain
 from tsnn_lab.recipes.texture._shape import GAIN
 from tsnn_lab.recipes.texture._structure import TextureStructure
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch
-from tsnn_lab.training._objective import Objective
+from tsnn_lab.train._objective import Objective
 
 _MIP_SHARE = 0.3
 """How often a mip is drawn, against the one before. At 0.25 every texel would count alike."""

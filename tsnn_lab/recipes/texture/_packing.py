@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.recipes.texture._shape import GAIN, TextureShape
 
 _CHUNK = 1 << 18

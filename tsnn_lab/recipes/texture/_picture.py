@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tsnn_lab import metrics
-from tsnn_lab.io._image import Pixels
+from tsnn_lab.data._image import Pixels
 from tsnn_lab.plot._comparison import comparison
 from tsnn_lab.plot._fields import image
 from tsnn_lab.plot._style import add_panel, figure

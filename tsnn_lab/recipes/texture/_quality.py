@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab._report import Report
-from tsnn_lab.io._image import Pixels
+from tsnn_lab.base._report import Report
+from tsnn_lab.data._image import Pixels
 from tsnn_lab.recipes.texture._objective import chains
 from tsnn_lab.recipes.texture._structure import TextureStructure
 

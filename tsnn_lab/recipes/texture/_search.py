@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab._errors import TrainingWarning, warn
+from tsnn_lab.base._errors import TrainingWarning, warn
 from tsnn_lab.recipes._fitted import Plan
 from tsnn_lab.recipes.texture._quality import psnr
 

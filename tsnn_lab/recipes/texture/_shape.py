@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_flag, check_int
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._image import MAX_SIDE
-from tsnn_lab.io._material import MAX_CHANNELS
+from tsnn_lab.base._checks import check_flag, check_int
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._image import MAX_SIDE
+from tsnn_lab.data._material import MAX_CHANNELS
 from tsnn_lab.nn._layout import CellTable, Layout, round_up
 from tsnn_lab.nn._mlp import MLP, check_widths
 from tsnn_lab.runtime._device import KernelSpec

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab._checks import check_flag, check_int, suggestion
-from tsnn_lab._errors import InputError
-from tsnn_lab.io._image import Pixels
-from tsnn_lab.io._model_file import Arrays
+from tsnn_lab.base._checks import check_flag, check_int, suggestion
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._image import Pixels
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.recipes._fitted import Structure
 from tsnn_lab.recipes.texture import _packing
 from tsnn_lab.recipes.texture._shape import TextureShape

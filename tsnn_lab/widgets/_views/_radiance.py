@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab.io._image import Pixels, tone_map
+from tsnn_lab.data._image import Pixels, tone_map
 from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.field._queries import Queries
 from tsnn_lab.recipes.radiance._exposure import exposure_of
 from tsnn_lab.recipes.radiance._structure import INPUTS
-from tsnn_lab.rendering._scene import Scene
+from tsnn_lab.render._scene import Scene
 from tsnn_lab.runtime._streams import Stream
 from tsnn_lab.widgets._controls import Values
 from tsnn_lab.widgets._tiles import Tile, as_rgb

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tsnn_lab._environment import EnvironmentMap
-from tsnn_lab.rendering._parts import Camera, Mesh
-from tsnn_lab.rendering._scene import Scene
+from tsnn_lab.data._environment import EnvironmentMap
+from tsnn_lab.render._parts import Camera, Mesh
+from tsnn_lab.render._scene import Scene
 from tsnn_lab.widgets._controls import Control, Slider, Values
 from tsnn_lab.widgets._tiles import Floats
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tsnn_lab.io._image import Pixels
+from tsnn_lab.data._image import Pixels
 from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.texture._mips import mip_chain
 from tsnn_lab.recipes.texture._quality import comparable

@@ -1,1 +1,0 @@
-"""The data sets that are computed rather than stored."""

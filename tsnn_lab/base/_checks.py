@@ -1,0 +1,94 @@
+"""Checks of settings and arguments, with errors that say what was expected and what came."""
+
+import difflib
+import math
+import numbers
+import os
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from tsnn_lab.base._errors import InputError
+
+Seed = int | np.random.Generator | None
+MAX_SIDE = 16384
+CHUNK_VALUES = 1 << 22
+"""Large tables are converted and sent to a device this many values at a time."""
+
+
+def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
+    """A whole number within the limits. Floats such as 1e6 count."""
+    whole = isinstance(value, numbers.Integral) or (
+        isinstance(value, numbers.Real) and float(value).is_integer()
+    )
+    if not whole or isinstance(value, bool) or value < low or (high is not None and value > high):
+        limits = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
+        raise InputError(f"{name} must be a whole number {limits}, got {value!r}.")
+    return int(value)
+
+
+def environment_int(name: str, low: int, high: int, default: int) -> int:
+    text = os.environ.get(name, "").strip()
+    return check_int(name, int(text) if text.isdecimal() else text, low, high) if text else default
+
+
+def check_float(
+    name: str, value: Any, *, zero_allowed: bool = False, below: float = math.inf
+) -> float:
+    """A finite number above zero (or at it, if allowed) and under `below`."""
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        number = float(value)
+        if (number > 0 or (zero_allowed and number == 0)) and number < below:
+            return number
+    low = "of at least 0" if zero_allowed else "above 0"
+    high = "" if below == math.inf else f" and below {below:g}"
+    raise InputError(f"{name} must be a finite number {low}{high}, got {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    listed = ", ".join(map(repr, choices))
+    raise InputError(f"{name} must be one of {listed}, got {value!r}.{suggestion(value, choices)}")
+
+
+def suggestion(value: Any, choices: Collection[str]) -> str:
+    """A sentence that names the closest choice, if one is close."""
+    close = difflib.get_close_matches(str(value), list(choices), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    """An int or a Generator repeats; None gives fresh draws."""
+    if seed is None or isinstance(seed, np.random.Generator):
+        return np.random.default_rng(seed)
+    return np.random.default_rng(check_int("seed", seed, 0))
+
+
+def draw_key(rng: np.random.Generator) -> tuple[int, int]:
+    """The key of a kernel's counter-based random numbers."""
+    first, second = rng.integers(2**32, size=2)
+    return int(first), int(second)
+
+
+def check_size(size: Any) -> tuple[int, int]:
+    sides = (size, size) if np.ndim(size) == 0 else tuple(size)
+    if len(sides) != 2:
+        raise InputError(f"size must be (width, height), got {size!r}.")
+    width, height = (check_int("Each side of size", side, 1, MAX_SIDE) for side in sides)
+    return width, height
+
+
+def check_shape(name: str, found: int, columns: int, shape: tuple[int, ...]) -> None:
+    if found != columns:
+        raise InputError(
+            f"{name} must have {columns} column{'s' * (columns != 1)}, as in the fit, but has "
+            f"{found}: expected the shape (rows, {columns}), got {shape}."
+        )

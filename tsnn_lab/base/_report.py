@@ -1,0 +1,67 @@
+"""What `evaluate` returns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from html import escape
+from typing import Any
+
+from tsnn_lab.base._display import html_table, text_table
+
+
+class Report(Mapping[str, Mapping[str, Any]]):
+    """A table of figures: `report[row][column]` is a float or a `metrics.Estimate`.
+
+    `notes` say how to read it, and `warnings` what looks wrong.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        rows: Mapping[str, Mapping[str, Any]],
+        notes: Sequence[str] = (),
+        warnings: Sequence[str] = (),
+    ) -> None:
+        self.title = title
+        self.notes = tuple(notes)
+        self.warnings = tuple(warnings)
+        self._rows = dict(rows)
+        self._columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+
+    def __getitem__(self, row: str) -> Mapping[str, Any]:
+        return self._rows[row]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def to_frame(self) -> Any:
+        """The values as a pandas DataFrame, without their errors."""
+        import pandas
+
+        values = [
+            [float(row.get(column, "nan")) for column in self._columns] for row in self.values()
+        ]
+        return pandas.DataFrame(values, index=list(self), columns=self._columns)
+
+    def _cells(self) -> list[list[str]]:
+        def text(value: Any) -> str:
+            return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+        return [
+            [name, *(text(row.get(column, "")) for column in self._columns)]
+            for name, row in self.items()
+        ]
+
+    def _remarks(self) -> list[str]:
+        return [*self.notes, *(f"Warning: {warning}" for warning in self.warnings)]
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            [text_table(self.title, self._cells(), ["", *self._columns]), *self._remarks()]
+        )
+
+    def _repr_html_(self) -> str:
+        remarks = "<br>".join(map(escape, self._remarks()))
+        table = html_table(self.title, self._cells(), ["", *self._columns])
+        return f'{table}<p class="tex2jax_ignore mathjax_ignore"><small>{remarks}</small></p>'

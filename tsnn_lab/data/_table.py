@@ -1,0 +1,123 @@
+"""Arrays and DataFrames as tables of numbers."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab.base._checks import CHUNK_VALUES, check_shape
+from tsnn_lab.base._errors import InputError
+
+Names = tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Table:
+    values: NDArray[Any]
+    """(rows, columns) of any real type. It may be the caller's own array: never write to it."""
+    names: Names = None
+
+    def label(self, column: int) -> str:
+        return f"column {column}" if self.names is None else f"column {self.names[column]!r}"
+
+
+def is_frame(x: Any) -> bool:
+    """Whether `x` is a pandas DataFrame or Series. If pandas is not imported, it cannot be."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(x, pandas.DataFrame | pandas.Series)
+
+
+def row_chunks(rows: int, columns: int) -> Iterator[slice]:
+    size = max(CHUNK_VALUES // max(columns, 1), 1)
+    for start in range(0, rows, size):
+        yield slice(start, min(start + size, rows))
+
+
+def real_array(x: Any, name: str) -> NDArray[Any]:
+    """`x` as an array of real numbers, without a copy if it is one."""
+    # numpy.ma is slow to import, and there is no masked array until someone has done so.
+    if "numpy.ma" in sys.modules and np.ma.isMaskedArray(x):
+        x = np.ma.filled(x.astype(np.float64), np.nan)
+    try:
+        array = np.asarray(x)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, but holds {array.dtype}.")
+    return array
+
+
+def as_table(x: Any, name: str) -> Table:
+    """An array of shape (n, d) or (n,), or a DataFrame or Series of numbers."""
+    if is_frame(x):
+        return _frame_table(x, name)
+    values = real_array(x, name)
+    if values.ndim not in (1, 2):
+        raise InputError(
+            f"{name} must have the shape (rows, columns) or (rows,), got {values.shape}."
+        )
+    return Table(values[:, None] if values.ndim == 1 else values)
+
+
+def query_table(x: Any, name: str, columns: int, names: Names) -> Table:
+    """Points with the columns of a fit. A DataFrame is matched by name; (d,) is one point."""
+    if is_frame(x) and names is not None:
+        if x.ndim == 1 and set(names) <= set(map(str, x.index)):
+            x = x.to_frame().T.infer_objects()
+        if x.ndim == 2 and frame_names(x) is not None:
+            present = [str(column) for column in x.columns]
+            if absent := [column for column in names if column not in present]:
+                raise InputError(f"{name} lacks the columns {absent}. It has {present}.")
+            x = x.iloc[:, [i for column in names for i, has in enumerate(present) if has == column]]
+    if not is_frame(x):
+        x = np.atleast_1d(real_array(x, name))
+    values = as_table(x, name).values
+    if x.ndim == 1 and len(x) in (0, columns):
+        values = values.reshape(-1, columns)
+    check_shape(name, values.shape[1], columns, x.shape)
+    return Table(values, names)
+
+
+def frame_names(frame: Any) -> Names:
+    """The column names, unless they are only pandas' default numbering."""
+    labels = list(frame.columns)
+    return None if labels == list(range(len(labels))) else tuple(map(str, labels))
+
+
+def _frame_table(x: Any, name: str) -> Table:
+    frame = (x.to_frame() if x.ndim == 1 else x).infer_objects()
+    names = frame_names(frame)
+    if names and len(set(names)) < len(names):
+        twice = sorted({column for column in names if names.count(column) > 1})
+        raise InputError(f"{name} has more than one column named {twice[0]!r}. Rename one.")
+    for column, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf" and len(frame):
+            raise InputError(f"The column {str(column)!r} of {name} holds {dtype}, not numbers.")
+    return Table(frame.to_numpy(np.float64, na_value=np.nan), names)
+
+
+def finite_rows(table: Table) -> NDArray[np.bool_]:
+    finite = np.ones(len(table.values), bool)
+    if table.values.dtype.kind == "f":
+        for rows in row_chunks(*table.values.shape):
+            cells = np.isfinite(table.values[rows])
+            if not cells.all():
+                finite[rows] = cells.all(axis=1)
+    return finite
+
+
+def require_finite(table: Table, name: str, cure: str = "Remove or fill them.") -> None:
+    bad = np.flatnonzero(~finite_rows(table))
+    if len(bad):
+        cells = ~np.isfinite(table.values[bad])
+        count = int(cells.sum())
+        raise InputError(
+            f"{name} has {count:,} NaN or infinite cell{'s' * (count > 1)} in {len(bad):,} "
+            f"row{'s' * (len(bad) > 1)}; the first is in row {bad[0]} (counting from 0), "
+            f"{table.label(int(cells[0].argmax()))}. {cure}"
+        )

@@ -1,0 +1,1 @@
+"""The model container, and the writer of exported shaders."""

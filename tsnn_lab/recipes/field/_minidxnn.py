@@ -1,0 +1,86 @@
+"""MiniDXNN's network file. docs/fields.md describes it."""
+
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._files import PathLike, as_path, save_file
+from tsnn_lab.nn._mlp import MAX_DEPTH, MAX_WIDTH, MLP
+
+_HEADER = struct.Struct("<3i")
+_ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu", "leaky_relu")
+_INPUTS = 2
+_MAX_OUTPUTS = 4
+
+
+def read(path: PathLike) -> tuple[MLP, int, NDArray[np.float32]]:
+    """The network, its number of outputs, and its weights."""
+    source = as_path(path)
+    try:
+        with source.open("rb") as file:
+            network, outputs = _check_header(
+                file.read(_HEADER.size), source.stat().st_size, str(source)
+            )
+            weights = np.frombuffer(file.read(), "<f4").astype(np.float32)
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}.") from error
+    if not np.isfinite(weights).all():
+        raise InputError(f"{source} is damaged: some of its weights are NaN or infinite.")
+    return network, outputs, weights
+
+
+def _check_header(header: bytes, size: int, source: str) -> tuple[MLP, int]:
+    if len(header) < _HEADER.size:
+        raise InputError(f"{source} has only {size} bytes, too few for a MiniDXNN network.")
+    depth, width, activation = _HEADER.unpack(header)
+    if not (
+        0 <= depth <= MAX_DEPTH
+        and (1 <= width <= MAX_WIDTH or not depth)
+        and 0 <= activation < len(_ACTIVATIONS)
+    ):
+        raise InputError(
+            f"{source} is not a MiniDXNN network of up to {MAX_DEPTH} layers of width {MAX_WIDTH}: "
+            f"its header gives {depth:,} layers, width {width:,} and activation {activation:,}."
+        )
+    network = MLP((width,) * depth, _ACTIVATIONS[activation], output_activation="sigmoid")
+    # The file does not say how many outputs it has. Only its length does.
+    sizes = {
+        _HEADER.size + 4 * sum(layer.count for layer in network._layers(_INPUTS, outputs)): outputs
+        for outputs in range(1, _MAX_OUTPUTS + 1)
+    }
+    if size not in sizes:
+        raise InputError(
+            f"{source} is truncated or has an input encoding: {depth} layers of width {width} on "
+            f"{_INPUTS} inputs take one of {list(sizes)} bytes, and it has {size}."
+        )
+    return network, sizes[size]
+
+
+def write(
+    path: PathLike, network: MLP, layers: Sequence[tuple[NDArray[np.float32], NDArray[np.float32]]]
+) -> None:
+    """`layers` take u and v as MiniDXNN defines them. A lone output gets an unused second."""
+    outputs = len(layers[-1][1])
+    needs = {
+        "hidden layers of one width": len(set(network.hidden)) <= 1,
+        f"one of the activations {_ACTIVATIONS}": network.activation in _ACTIVATIONS,
+        'output_activation="sigmoid"': network.output_activation == "sigmoid",
+        f"at most {_MAX_OUTPUTS} outputs": outputs <= _MAX_OUTPUTS,
+    }
+    if lacking := [need for need, met in needs.items() if not met]:
+        raise InputError(
+            f"A MiniDXNN file needs {' and '.join(lacking)}; this field has {network!r}."
+        )
+    *hidden, (matrix, biases) = layers
+    if outputs == 1:
+        matrix, biases = np.pad(matrix, [(0, 1), (0, 0)]), np.pad(biases, (0, 1))
+    header = _HEADER.pack(
+        len(hidden), max(network.hidden, default=0), _ACTIVATIONS.index(network.activation)
+    )
+    arrays = [
+        array.astype("<f4").tobytes() for layer in (*hidden, (matrix, biases)) for array in layer
+    ]
+    save_file(path, [header, *arrays])

@@ -1,0 +1,158 @@
+"""Scene."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab.base._checks import Seed, check_choice, check_size, draw_key, generator
+from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.base._files import PathLike
+from tsnn_lab.data._environment import EnvironmentMap
+from tsnn_lab.render import _built_in, _film, _tables
+from tsnn_lab.render._obj import read_obj
+from tsnn_lab.render._parts import Camera, Material, Mesh, triple
+from tsnn_lab.runtime._array import DeviceArray
+from tsnn_lab.runtime._device import Arguments, Device, KernelSpec
+from tsnn_lab.runtime._selection import get_device
+
+RENDER = KernelSpec("recipes/render.slang", "render")
+
+
+class Scene:
+    """Triangle meshes, lights and a camera, with a path tracer to render them.
+
+    Args:
+        meshes: A dict of `Mesh` by name. Those whose material emits are the lamps.
+        camera: By default it looks at the whole scene from +z.
+        environment: An `EnvironmentMap`, an image or its path, or one colour for all directions.
+    """
+
+    def __init__(
+        self, meshes: Mapping[str, Mesh], camera: Camera | None = None, environment: Any = None
+    ) -> None:
+        if (
+            not isinstance(meshes, Mapping)
+            or not meshes
+            or not all(isinstance(m, Mesh) for m in meshes.values())
+        ):
+            raise InputError("meshes must be a dict of at least one Mesh by name.")
+        if environment is not None and not isinstance(environment, EnvironmentMap):
+            is_colour = isinstance(environment, int | float) or np.shape(environment) == (3,)
+            environment = EnvironmentMap(
+                np.full((1, 1, 3), environment, float) if is_colour else environment
+            )
+        self._environment: EnvironmentMap | None = environment
+        self._change(dict(meshes))
+        if not (self._tables["lampCount"] or self._tables["environmentShare"]):
+            warn(
+                "The scene has no light, so it will render black. Give a material an emission (Ke "
+                "in an MTL file), or pass environment=.",
+                DataWarning,
+            )
+        centre, radius = self.bounds.mean(axis=1), np.linalg.norm(np.ptp(self.bounds, axis=1)) / 2
+        self.camera = (
+            Camera(centre + np.array([0, 0, 3 * radius]), centre) if camera is None else camera
+        )
+
+    @classmethod
+    def from_obj(
+        cls, path: PathLike, camera: Camera | None = None, environment: Any = None
+    ) -> Self:
+        """A Wavefront OBJ file with its MTL files. Each material gives a mesh of its name."""
+        meshes = {
+            name: Mesh(corners, np.arange(len(corners)).reshape(-1, 3), Material(**fields), normals)
+            for name, (corners, normals, fields) in read_obj(path).items()
+        }
+        return cls(meshes, camera, environment)
+
+    @classmethod
+    def cornell_box(cls) -> Self:
+        """Two blocks between a red and a green wall, under a lamp named "light"."""
+        return cls(*_built_in.cornell_box())
+
+    @classmethod
+    def indirect_room(cls) -> Self:
+        """A closed room whose lamp, "light", is behind a screen. Some of it is glossy."""
+        return cls(*_built_in.indirect_room())
+
+    @property
+    def meshes(self) -> Mapping[str, Mesh]:
+        return MappingProxyType(self._meshes)
+
+    @property
+    def bounds(self) -> NDArray[np.float64]:
+        """The lowest and highest of each coordinate, (3, 2)."""
+        points = np.concatenate([m.vertices[m.faces.ravel()] for m in self._meshes.values()])
+        return np.column_stack([points.min(axis=0), points.max(axis=0)])
+
+    @property
+    def camera(self) -> Camera:
+        """Assign another to move it."""
+        return self._camera
+
+    @camera.setter
+    def camera(self, camera: Camera) -> None:
+        if not isinstance(camera, Camera):
+            raise InputError(f"camera must be a Camera, got {camera!r}.")
+        self._camera = camera
+
+    def move(self, name: str, offset: Any) -> Self:
+        """Shift one mesh, such as a lamp."""
+        mesh = self._meshes[check_choice("name", name, self._meshes)]
+        moved = replace(mesh, vertices=mesh.vertices + triple("offset", offset))
+        self._change({**self._meshes, name: moved})
+        return self
+
+    def set_material(self, name: str, material: Material) -> Self:
+        mesh = self._meshes[check_choice("name", name, self._meshes)]
+        self._change({**self._meshes, name: replace(mesh, material=material)})
+        return self
+
+    def _change(self, meshes: dict[str, Mesh]) -> None:
+        self._tables = _tables.scene_tables(list(meshes.values()), self._environment)
+        self._meshes = meshes
+        self._uploaded: dict[Device, Arguments] = {}
+
+    def render(
+        self,
+        size: Any = (256, 256),
+        spp: int = 16,
+        *,
+        seed: Seed = None,
+        device: str | None = None,
+        out: Any = None,
+    ) -> Any:
+        """Linear radiance, (height, width, 3) float32, from `spp` paths a pixel.
+
+        `size` is (width, height). The device is chosen as it is for a model, or is that of `out`.
+        """
+        target = get_device(
+            out.device if device is None and isinstance(out, DeviceArray) else device
+        )
+        size = check_size(size)
+        [kernel] = target.kernels(RENDER)
+        launch = kernel.bind({"frame": self._frame(target, size, draw_key(generator(seed)))})
+        launch.uneven = True
+
+        def add_sample(film: Arguments) -> None:
+            launch.update({"film": film, "frame": {"index": film["samples"]}})
+            launch.run(film["range"]["count"])
+
+        return _film.expose(target, size, spp, out, add_sample)
+
+    def _frame(self, device: Device, size: tuple[int, int], key: tuple[int, int]) -> Arguments:
+        """`Frame` of rendering/path.slang."""
+        if device not in self._uploaded:
+            self._uploaded[device] = _tables.upload(device, self._tables)
+        camera = self._camera._arguments(size[0] / size[1])
+        return {"scene": self._uploaded[device], "camera": camera, "size": size, "key": key}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_uploaded": {}}
+
+    def __repr__(self) -> str:
+        return f"Scene({self._tables['triangleCount']:,} triangles in {list(self._meshes)})"

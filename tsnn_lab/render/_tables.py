@@ -1,0 +1,103 @@
+"""A scene as the arrays of `Scene` in rendering/scene.slang."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._environment import EnvironmentMap
+from tsnn_lab.data._image import luminance
+from tsnn_lab.render import _bvh
+from tsnn_lab.render._obj import MAX_TRIANGLES
+from tsnn_lab.render._parts import Mesh
+from tsnn_lab.runtime._device import Arguments, Device
+
+Floats = NDArray[np.float64]
+
+
+def scene_tables(meshes: Sequence[Mesh], environment: EnvironmentMap | None) -> dict[str, Any]:
+    if (count := sum(len(mesh.faces) for mesh in meshes)) > MAX_TRIANGLES:
+        raise InputError(f"A scene can have {MAX_TRIANGLES:,} triangles, and this has {count:,}.")
+    materials = np.array(
+        [
+            [(*m.diffuse, m.roughness), (*m.specular, 0), (*m.emission, 0)]
+            for m in (mesh.material for mesh in meshes)
+        ]
+    )
+    brightness = luminance(materials[None, :, 2, :3])[0]
+    corners = np.concatenate([mesh.vertices[mesh.faces] for mesh in meshes])
+    owners = np.repeat(np.arange(len(meshes)), [len(mesh.faces) for mesh in meshes])
+    kept = _distinct(corners, brightness[owners] > 0)
+    if not len(kept):
+        raise InputError("The scene has no triangle with an area.")
+    nodes, order = _bvh.build(corners[kept])
+    kept = kept[order]
+    corners, owners = corners[kept], owners[kept]
+    edges = corners[:, 1:] - corners[:, :1]
+    triangles = _padded(np.concatenate([corners[:, :1], edges], axis=1))
+    triangles[:, 0, 3] = owners
+    normals = np.concatenate([mesh.normals[mesh.faces] for mesh in meshes])[kept]
+    normals /= np.maximum(np.linalg.norm(normals, axis=2, keepdims=True), 1e-300)
+
+    powers = brightness[owners] * np.linalg.norm(np.cross(edges[:, 0], edges[:, 1]), axis=1) / 2
+    lamps = np.flatnonzero(powers)
+    image = np.zeros((1, 1, 3)) if environment is None else np.maximum(environment.image, 0)
+    share = (0.5 if len(lamps) else 1.0) * bool(luminance(image).any())
+    return {
+        "bvh": {"nodes": nodes, "triangles": triangles},
+        "triangleCount": len(kept),
+        "normals": _padded(normals),
+        "materials": materials.astype(np.float32),
+        "lamps": lamps.astype(np.uint32),
+        "lampThresholds": _thresholds(powers[lamps]),
+        "lampCount": len(lamps),
+        "lampDensity": float((1 - share) / (powers.sum() or 1)),
+        "environment": _environment(image, share),
+        "environmentShare": share,
+        "clearance": float(4e-6 * np.abs(corners).max()),
+    }
+
+
+def _distinct(corners: Floats, emits: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The triangles with an area, once each. A lamp wins over a copy, and may face both ways."""
+    facing = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    real = np.flatnonzero(np.abs(facing).max(axis=1) > 1e-18)
+    real = real[np.argsort(~emits[real], kind="stable")]
+    points = corners[real].astype(np.float32) + 0.0
+    ranks = np.lexsort(points.transpose(2, 0, 1), axis=1)
+    keys = np.take_along_axis(points, ranks[..., None], axis=1).reshape(-1, 9)
+    clockwise = (ranks[:, 1] - ranks[:, 0]) % 3 == 2
+    _, first, group = np.unique(keys.view("V36").ravel(), return_index=True, return_inverse=True)
+    reversed_lamp = emits[real] & (clockwise != clockwise[first][group])
+    return np.sort(real[np.unique(2 * group + reversed_lamp, return_index=True)[1]])
+
+
+def _padded(vectors: NDArray[Any]) -> NDArray[np.float32]:
+    return np.concatenate([vectors, 0 * vectors[..., :1]], axis=-1, dtype=np.float32)
+
+
+def _thresholds(masses: Floats) -> NDArray[np.uint32]:
+    totals = np.cumsum(masses)
+    return np.asarray(totals / (totals[-1] if masses.any() else 1) * (2**32 - 1), np.uint32)
+
+
+def _environment(image: NDArray[Any], share: float) -> dict[str, Any]:
+    height, width, channels = image.shape
+    solid_angles = -np.diff(np.cos(np.linspace(0, np.pi, height + 1)))[:, None] * 2 * np.pi / width
+    masses = luminance(image) * solid_angles
+    pixels = _padded(image[..., [0, 1, 2] if channels > 2 else [0, 0, 0]])
+    pixels[..., 3] = share * masses / solid_angles / (masses.sum() or 1)
+    return {"pixels": pixels, "thresholds": _thresholds(masses), "size": (width, height)}
+
+
+def upload(device: Device, tables: Any) -> Arguments:
+    return {
+        name: upload(device, value)
+        if isinstance(value, dict)
+        else device.upload(value)
+        if isinstance(value, np.ndarray)
+        else value
+        for name, value in tables.items()
+    }

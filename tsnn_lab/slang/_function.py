@@ -1,0 +1,85 @@
+"""A function in the user's own Slang."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from tsnn_lab.base._checks import suggestion
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._files import PathLike, as_path
+from tsnn_lab.data._text_source import TextFile
+from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.slang import _call
+from tsnn_lab.slang._signature import Signature, compiled_functions, signature_of
+from tsnn_lab.slang._source import function_names
+
+
+@dataclass(frozen=True)
+class Slang:
+    """A function written in Slang. It runs with your privileges.
+
+    Call it on arrays, or give it to a model as an activation, loss, encoding, coupling or
+    integrand, and it is compiled into that model's kernels. A `%%slang` cell makes these too.
+
+    Args:
+        source: Slang source, with any helpers that the function needs.
+        name: The function. By default `target` if there is one, and else the last.
+    """
+
+    source: str = field(repr=False)
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.source, str):
+            raise InputError(f"source must be text, got a {type(self.source).__name__}.")
+        if not isinstance(self.name, str) or not re.fullmatch(r"([A-Za-z_]\w*)?", self.name, re.A):
+            raise InputError(f"name must be a Slang identifier, got {self.name!r}.")
+        if re.search(r"[\0\ud800-\udfff]", self.source):
+            raise InputError("The Slang source holds characters that are not text.")
+        names = function_names(self.source)
+        if not self.name and names:
+            object.__setattr__(self, "name", "target" if "target" in names else names[-1])
+        if self.name not in names:
+            if "{" in self.source:
+                compiled_functions(self.source)  # a syntax error is the likelier fault
+            wanted = f"function {self.name!r}" if self.name else "function"
+            hint = "" if "{" in self.source else " To read a file, use Slang.from_file."
+            raise InputError(
+                f"The Slang source defines no {wanted}.{suggestion(self.name, names)}{hint}"
+            )
+
+    @classmethod
+    def from_file(cls, path: PathLike, name: str = "") -> Self:
+        """The function in a source file. Its text is read now, and kept."""
+        file = as_path(path)
+        try:
+            with TextFile(file).lines() as lines:
+                source = "".join(line for _, line in lines)
+        except InputError as error:
+            raise InputError(f"{file} does not hold Slang source: it is not text.") from error
+        except OSError as error:
+            raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+        return cls(source, name)
+
+    def __call__(self, *arguments: Any, device: str | None = None) -> Any:
+        """Its results on arrays.
+
+        Each argument ends in the shape of its parameter, such as (..., 3) for a `float3`, and the
+        axes before those broadcast.
+        """
+        return _call.call(self.source, self._signature, arguments, get_device(device))
+
+    def gradient(
+        self, *arguments: Any, output_gradient: Any = None, device: str | None = None
+    ) -> Any:
+        """The gradient at each float parameter that is not `no_diff`: an array, or a tuple of them.
+
+        A function with several results needs `output_gradient`, the weights of their sum.
+        """
+        return _call.gradient(
+            self.source, self._signature, arguments, output_gradient, get_device(device)
+        )
+
+    @property
+    def _signature(self) -> Signature:
+        return signature_of(self.source, self.name)

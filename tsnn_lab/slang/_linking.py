@@ -1,0 +1,101 @@
+"""Turns the user's functions into Slang types that a kernel's macros can name.
+
+The source goes into a namespace of a module of its own, so its names clash with none. A second
+module includes an adapter from shaders/user/. Both are named by their content: an edit makes new
+ones, and a type's name is enough to find the modules that it needs.
+"""
+
+import re
+from collections.abc import Mapping
+
+from tsnn_lab.runtime._cache import digest
+from tsnn_lab.runtime._compiler import USER_FILE
+from tsnn_lab.runtime._device import KernelSpec, Modules
+from tsnn_lab.slang._signature import NetType, Signature
+from tsnn_lab.slang._source import split_imports
+
+_ADAPTER = re.compile(r"\bAdapter_([0-9a-f]+)::")
+_modules_by_adapter: dict[str, Modules] = {}
+
+
+def function_type(source: str, signature: Signature, differentiable: bool) -> str:
+    """An `IRowFunction`, or an `IDifferentiableRowFunction`."""
+    aliases, calls = {"Result": signature.result.slang_type}, []
+    input_starts = iter(signature.input_starts)
+    for i, parameter in enumerate(signature.parameters):
+        kind, at = parameter.type, signature.given_starts[i]
+        if isinstance(kind, NetType):
+            sizes = f"{kind.inputs}, {kind.outputs}, {at}, {next(input_starts)}"
+            calls.append(f"NETWORK(argument{i}, {sizes})")
+        else:
+            aliases[f"Type{i}"] = kind.slang_type
+            use = "VARIABLE" if parameter.differentiable else "CONSTANT"
+            calls.append(f"{use}(argument{i}, Type{i}, {kind.base}, {at})")
+    macros = {
+        "USER_GIVEN": signature.given_starts[-1],
+        "USER_RESULTS": signature.input_starts[-1],
+        "USER_PARAMETERS(CONSTANT, VARIABLE, NETWORK)": " ".join(calls),
+        "USER_ARGUMENTS": ", ".join(f"argument{i}" for i in range(len(calls))),
+        "USER_DIFFERENTIABLE": int(differentiable),
+    }
+    imports = ["tsnn.nn.net"] * bool(signature.networks)
+    return _adapt("function", source, signature.name, imports, aliases, macros)
+
+
+def bijection_type(source: str, signature: Signature) -> str:
+    """An `ISpline`."""
+    parameters = signature.values[1]
+    aliases, macros = {"Parameters": parameters.slang_type}, {"USER_COUNT": parameters.count}
+    return _adapt("bijection", source, signature.name, ["tsnn.flows.transform"], aliases, macros)
+
+
+def _adapt(
+    adapter: str,
+    source: str,
+    function: str,
+    imports: list[str],
+    aliases: Mapping[str, str],
+    macros: Mapping[str, object],
+) -> str:
+    user = digest(source)[:12]
+    own_imports, body = split_imports(source)
+    own_lines = [
+        *own_imports,
+        f"namespace User_{user} {{",
+        f'#line 1 "{USER_FILE} user_{user}"',
+        body,
+        "\n}\n",
+    ]
+    definitions = [
+        *(f"typealias {name} = {kind};" for name, kind in aliases.items()),
+        f"#define USER_FUNCTION User_{user}::{function}",
+        *(f"#define {name} {value}" for name, value in macros.items()),
+        f'#include "user/{adapter}.slang"',
+    ]
+    key = digest(definitions)[:12]
+    lines = [
+        *(f"import {name};" for name in ("tsnn.custom.row_function", *imports, f"user_{user}")),
+        f"namespace Adapter_{key} {{",
+        *definitions,
+        "}\n",
+    ]
+    _modules_by_adapter[key] = (
+        (f"user_{user}", "\n".join(own_lines)),
+        (f"adapter_{key}", "\n".join(lines)),
+    )
+    return f"Adapter_{key}::Function"
+
+
+def link(macros: Mapping[str, object]) -> tuple[dict[str, object], Modules]:
+    """The macros with `USER_IMPORTS` of recipes/user_code.slang, and the modules that they need."""
+    keys = sorted({key for value in macros.values() for key in _ADAPTER.findall(str(value))})
+    if not keys:
+        return dict(macros), ()
+    imports = " ".join(f"__exported import adapter_{key};" for key in keys)
+    modules = dict(module for key in keys for module in _modules_by_adapter[key])
+    return {**macros, "USER_IMPORTS": imports}, tuple(modules.items())
+
+
+def linked_kernel(path: str, entry: str, macros: Mapping[str, object], half: bool) -> KernelSpec:
+    linked, modules = link(macros)
+    return KernelSpec.of(path, entry, linked, half, modules)

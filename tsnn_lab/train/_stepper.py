@@ -1,0 +1,166 @@
+"""Takes training steps on a device: one launch for the gradient, one for the optimiser."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab.nn._optimizers import Optimizer
+from tsnn_lab.nn._weights import Weights
+from tsnn_lab.runtime._accumulator import Accumulator
+from tsnn_lab.runtime._device import Arguments, Buffer, KernelSpec
+from tsnn_lab.train._cells import CellState
+from tsnn_lab.train._objective import Objective
+from tsnn_lab.train._state import Pace
+
+MAX_CHUNK = 1024
+"""The most steps between two readings of the losses."""
+
+
+def optimizer_kernel(optimizer: Optimizer, half: bool, entry: str = "optimize") -> KernelSpec:
+    return KernelSpec.of("recipes/optimize.slang", entry, {"OPTIMIZER_RULE": optimizer._rule}, half)
+
+
+class Stepper:
+    """`arrays` is what `snapshot` gave, or only the weights as "values" for a fresh start."""
+
+    def __init__(
+        self, objective: Objective, optimizer: Optimizer, arrays: Mapping[str, NDArray[Any]]
+    ) -> None:
+        device, layout, batch = objective.device, objective.layout, objective.batch_size
+        self._objective = objective
+        self.optimizer = optimizer
+        """It may be replaced by one that differs only in `lr`."""
+        self._half = objective.kernels[0].half
+        later = [optimizer_kernel(optimizer, self._half, "publish")] * bool(
+            layout.cells and (optimizer.ema or device.backend(self._half).half)
+        )
+        optimize, train, *_ = device.kernels(
+            optimizer_kernel(optimizer, self._half), *objective.kernels, *later
+        )
+
+        values = arrays["values"]
+        self._weights = Weights(device, layout, values)
+        self._average = self._weights.values
+        if optimizer.ema:
+            self._average = device.upload(layout.pad(arrays.get("average", values)))
+        self._published: Weights | None = None
+        network = layout.networks
+        fresh = {"anchor": optimizer.anchor * values[: network.count]}
+        self._dense = {
+            name: device.upload(
+                network.pad(arrays.get(name, fresh.get(name, np.zeros(network.count))))
+            )
+            for name in ("anchor", "first", "second")
+        }
+        self._cells = CellState(device, layout, batch, self._half, bool(optimizer.ema), arrays)
+        self._losses = Accumulator(device, MAX_CHUNK, batch)
+        gradients = Accumulator(device, network.size, batch).arguments
+        self._averaging = {"rate": -math.log(optimizer.ema) if optimizer.ema else 0.0}
+
+        step = {"gradients": gradients, "losses": self._losses.arguments, "key": objective.key}
+        arguments = objective.arguments(self._weights.arguments, self._cells.gradients)
+        self.train = train.bind({**arguments, "step": step})
+        settings = {
+            "rule": optimizer._rule_settings(),
+            "gradientLimit": optimizer.clip or 1e18,  # whose square is finite
+            "averaging": self._averaging,
+            "decoupledDecay": 0.0,
+            "coupledDecay": 0.0,
+        }
+        dense = {
+            **self._weights.arguments,
+            "average": self._average,
+            "anchors": self._dense["anchor"],
+            "firstMoments": self._dense["first"],
+            "secondMoments": self._dense["second"],
+            "gradients": gradients,
+            "count": network.size,
+        }
+        self.optimize = optimize.bind(
+            {
+                "settings": settings,
+                "dense": dense,
+                "sparse": self._cells.arguments,
+                "losses": self._losses.arguments,
+            }
+        )
+        self.optimize.uneven = bool(layout.cells)
+
+    def run(self, first: int, count: int, pace: Pace) -> NDArray[np.float64]:
+        """Take `count` steps from step `first`, and return their losses."""
+        objective, optimizer = self._objective, self.optimizer
+        train, optimize, batch = self.train, self.optimize, objective.batch_size
+        assert optimizer.lr is not None and optimizer.schedule is not None
+        decay = "settings.decoupledDecay" if optimizer._decoupled else "settings.coupledDecay"
+        train.set("step.batchSize", batch)
+        optimize.set("settings.gradientScale", 1 / (batch * objective.loss_scale))
+        threads = objective.layout.networks.size + self._cells.size_for(batch, train, optimize)
+        for slot, step in enumerate(range(first, first + count)):
+            taken = step - pace.start
+            objective.prepare_step(step, train)
+            train.set("step.index", step)
+            train.set("step.lossSlot", slot)
+            train.run(batch)
+            rate = optimizer.lr * pace.lr_factor * optimizer.schedule.factor(taken, pace.length)
+            optimize.set("lossSlot", slot)
+            optimize.set("step", taken + 1)
+            optimize.set("settings.rule.learningRate", rate)
+            optimize.set(decay, optimizer._decay_at(min(taken / pace.length, 1)))
+            optimize.run(threads)
+        sums = self._losses.take()[:count].astype(np.float64)
+        return np.where(np.isfinite(sums), sums / batch + objective.loss_offset, np.nan)
+
+    def master_values(self, taken: int) -> Buffer:
+        """The model's float32 weights after `taken` steps."""
+        if self.optimizer.ema and not self._objective.layout.cells:
+            return self._average
+        values: Buffer = self.weights(taken, half=False)["values"]
+        return values
+
+    def weights(self, taken: int, half: bool) -> Arguments:
+        """The model's weights after `taken` steps, for a kernel of this precision."""
+        device, layout = self._objective.device, self._objective.layout
+        if self.optimizer.ema:
+            self._published = self._published or Weights(device, layout)
+            self._publish(taken, self._published.arguments)
+            return self._published.arguments
+        if layout.cells and device.backend(self._half).half and not half:
+            unused = {name: device.placeholder(written=True) for name in ("values", "halves")}
+            self._publish(taken, unused)
+        return self._weights.arguments
+
+    def _publish(self, taken: int, target: Arguments) -> None:
+        device, layout = self._objective.device, self._objective.layout
+        [kernel] = device.kernels(optimizer_kernel(self.optimizer, self._half, "publish"))
+        pairs = layout.size // 2
+        launch = kernel.bind(
+            {
+                "averaging": self._averaging,
+                "values": self._weights.values,
+                "cellStates": self._cells.states,
+                "average": self._average if self.optimizer.ema else device.placeholder(False),
+                "lastSteps": self._cells.last_steps,
+                "publishedValues": target["values"],
+                "publishedHalves": target["halves"],
+                "densePairs": layout.networks.size // 2,
+                "pairs": pairs,
+                "step": taken,
+            }
+        )
+        for first in range(0, pairs, device.launch_samples):
+            launch.set("first", first)
+            launch.run(min(pairs - first, device.launch_samples))
+
+    def snapshot(self) -> dict[str, NDArray[Any]]:
+        """Call `master_values` first."""
+        layout = self._objective.layout
+        arrays = {
+            name: layout.networks.unpad(buffer.read()) for name, buffer in self._dense.items()
+        }
+        arrays["values"] = self._weights.read()
+        if self.optimizer.ema:
+            arrays["average"] = layout.unpad(self._average.read())
+        return arrays | self._cells.snapshot()
