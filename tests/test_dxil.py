@@ -8,7 +8,7 @@ from exports import EVERY_KIND, export_kernel
 from support import ROOT
 from test_targets import every_kernel
 
-from tsnn_lab.runtime._backends import PORTABLE
+from tsnn_lab.runtime._backend import PORTABLE
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
 from tsnn_lab.runtime._device import KernelSpec
 
@@ -35,7 +35,7 @@ def complaint(hlsl, entry, folder):
 
 
 def assert_compile(specs, folder):
-    jobs = [kernel_job(s.for_backend(PORTABLE, False), Toolchain("hlsl", "", {})) for s in specs]
+    jobs = [kernel_job(s.for_backend(PORTABLE, False)[0], Toolchain("hlsl", "", {})) for s in specs]
     complaints = [
         f"{spec.entry} of {spec.path}: {found}"
         for spec, (entry, _) in zip(specs, build(jobs), strict=True)

@@ -17,10 +17,10 @@ from support import marked
 from test_flow_kernels import EVERY_BOUND, shaken_flow
 
 import tsnn_lab as tl
-from tsnn_lab.runtime._backends import MMA
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
 from tsnn_lab.runtime._device import KernelSpec
-from tsnn_lab.runtime._nvrtc import nvrtc_toolchain
+from tsnn_lab.runtime.backends.cuda._toolchain import nvrtc_toolchain
+from tsnn_lab.runtime.backends.cuda._tuning import MMA
 
 LIMIT = 2e-4
 """Twice the error of float32 against float64, since both sides have it."""
@@ -85,7 +85,7 @@ def test_an_export_compiles_for_other_targets_without_barriers(name, tmp_path):
 
 @pytest.mark.slow
 def test_an_export_refuses_a_back_end_that_needs_the_whole_group(tmp_path):
-    kernel = export_kernel(tmp_path, "field").for_backend(MMA, True)
+    kernel = export_kernel(tmp_path, "field").for_backend(MMA, True)[0]
     with pytest.raises(tl.ShaderError, match="needs the portable back end"):
         build([kernel_job(kernel, Toolchain("hlsl", "", {}))])
 

@@ -9,8 +9,8 @@ from support import output_of, run_python, start_python
 
 import tsnn_lab as tl
 from tsnn_lab.runtime import _cache, _compiler, _selection
-from tsnn_lab.runtime._cpu import CpuDevice
 from tsnn_lab.runtime._device import KernelSpec, NoHardwareError
+from tsnn_lab.runtime.backends.cpu._device import CpuDevice
 
 SOURCE = """
 import tsnn.backends.launch;

@@ -16,15 +16,11 @@ from tsnn_lab.recipes.radiance._records import ENCODE_RECORDS
 from tsnn_lab.recipes.radiance._structure import cache_shape
 from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.render._scene import RENDER
-from tsnn_lab.runtime._backends import (
-    CUDA_PORTABLE,
-    HOPPER_MMA,
-    MMA,
-    PORTABLE,
-    cooperative_matrix_backend,
-)
+from tsnn_lab.runtime._backend import PORTABLE
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
-from tsnn_lab.runtime._nvrtc import nvrtc_toolchain
+from tsnn_lab.runtime.backends.cuda._toolchain import nvrtc_toolchain
+from tsnn_lab.runtime.backends.cuda._tuning import CUDA_PORTABLE, HOPPER_MMA, MMA
+from tsnn_lab.runtime.backends.graphics._adapters import cooperative_matrices
 from tsnn_lab.slang._call import call_kernel
 from tsnn_lab.train._stepper import optimizer_kernel
 
@@ -35,7 +31,7 @@ TARGETS = {
     "CUDA, T4": (75, MMA, True),
     "CUDA, H100": (90, HOPPER_MMA, True),
     "CUDA, portable": (90, CUDA_PORTABLE, True),
-    "SPIR-V, cooperative matrices": ("spirv", cooperative_matrix_backend(16, 32, True), True),
+    "SPIR-V, cooperative matrices": ("spirv", cooperative_matrices(16, 32, True), True),
     "SPIR-V, portable": ("spirv", PORTABLE, False),
     "HLSL": ("hlsl", PORTABLE, False),
     "Metal": ("metal", PORTABLE, False),
@@ -49,7 +45,7 @@ def every_kernel():
     for (flow, *_), count in zip(flows, (4, 3), strict=True):
         yield from (flow._fitted.structure.shape.kernel(entry, True) for entry in entries[:count])
     for shape in (flow._fitted.structure.shape for flow, *_ in flows):
-        yield from shape.training_kernels(shape.kernel("train", True), 1)
+        yield shape.for_training(shape.kernel("train", True), 1)
     shape = shaken_field("cpu", "composite")[1]
     yield from (shape.kernel(entry, True) for entry in ("train", "predict", "measure", "gradient"))
     sampler = tl.ImportanceSampler(steps=0, hidden=(16,), bins=4, device="cpu")
@@ -77,7 +73,8 @@ def test_every_kernel_compiles(name):
     toolchain = (
         nvrtc_toolchain(target, 99) if isinstance(target, int) else Toolchain(target, "", {})
     )
-    jobs = [kernel_job(spec.for_backend(backend, atomics), toolchain) for spec in every_kernel()]
+    forms = [form for spec in every_kernel() for form in spec.for_backend(backend, atomics)]
+    jobs = [kernel_job(form, toolchain) for form in forms]
     assert all(entry.binary.stat().st_size > 500 for entry, _ in build(jobs))
 
 
@@ -86,6 +83,6 @@ def test_default_models_train_in_float32_within_the_local_memory_of_nvidias_vulk
     flow = tl.SplineFlow(steps=0, device="cpu").fit(rows, progress=False)
     field = tl.NeuralField(steps=0, device="cpu").fit(rows[:, :2], rows[:, 2:], progress=False)
     shapes = [cache_shape(None, None, None), *(m._fitted.structure.shape for m in (flow, field))]
-    specs = [shape.kernel("train", False).for_backend(PORTABLE, True) for shape in shapes]
+    specs = [shape.kernel("train", False).for_backend(PORTABLE, True)[0] for shape in shapes]
     for entry, _ in build([kernel_job(spec, Toolchain("spirv", "", {})) for spec in specs]):
         assert 1000 < local_bytes(entry.binary.read_bytes()) < 16_000

@@ -4,7 +4,7 @@ import ctypes
 import struct
 from typing import Any
 
-from tsnn_lab.runtime._backends import Backend
+from tsnn_lab.runtime._backend import Backend
 from tsnn_lab.runtime._device import Buffer, Launch
 
 _SCALAR_CODES = {"float32": "f", "uint32": "I", "int32": "i"}

@@ -17,6 +17,7 @@ from typing import Any
 
 from tsnn_lab.base._checks import environment_int
 from tsnn_lab.base._errors import DeviceError, ShaderError
+from tsnn_lab.base._interrupts import immediate
 from tsnn_lab.base._resources import resource_folder
 from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._arguments import layout_from_reflection
@@ -111,8 +112,8 @@ def kernel_job(spec: KernelSpec, toolchain: Toolchain) -> Job:
         f"The kernel {spec.entry} of {spec.path}",
         resource_folder("shaders") / spec.path,
     )
-    if spec.registers:
-        flags = [*toolchain.options["compile_flags"], f"-maxrregcount={spec.registers}"]
+    if spec.backend.compile_flags:
+        flags = [*toolchain.options["compile_flags"], *spec.backend.compile_flags]
         toolchain = replace(toolchain, options={**toolchain.options, "compile_flags": flags})
     job = _slang_job(label, source, spec.modules, options, toolchain)
     job.fields["entry"] = spec.entry
@@ -157,7 +158,7 @@ def build(jobs: Sequence[Job]) -> list[tuple[_cache.Entry, bool]]:
     for start in range(0, len(missing), at_once):
         batch = missing[start : start + at_once]
         began = time.monotonic()
-        with contextlib.ExitStack() as stack:
+        with immediate(), contextlib.ExitStack() as stack:
             running = [stack.enter_context(_started(job)) for job in batch]
             for job, (process, folder) in zip(batch, running, strict=True):
                 compiled[job.key] = _collect(job, process, folder, began)

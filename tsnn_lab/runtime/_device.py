@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tsnn_lab.base._errors import DeviceError
-from tsnn_lab.runtime._backends import Backend, Tuning
+from tsnn_lab.runtime._backend import PORTABLE, Backend, Macros, Work
 
 log = logging.getLogger("tsnn_lab")
 
@@ -34,14 +34,14 @@ class KernelSpec:
     path: str
     """Relative to shaders/, or absolute."""
     entry: str
-    macros: tuple[tuple[str, str], ...] = ()
+    macros: Macros = ()
     half: bool = False
     """Whether the kernel may use half-precision matrix units."""
     modules: Modules = ()
     """The user's own Slang, and what adapts it to the kernel."""
-    tuning: Tuning = Tuning()  # noqa: RUF009 (it is frozen)
-    registers: int = 0
-    """The most that a CUDA thread may use, if there is a limit. The back end sets it."""
+    work: Work = Work()  # noqa: RUF009 (it is frozen)
+    backend: Backend = PORTABLE
+    """Set by `for_backend`."""
 
     @classmethod
     def of(
@@ -50,16 +50,19 @@ class KernelSpec:
         texts = tuple((name, str(value)) for name, value in macros.items())
         return cls(path, entry, texts, half, modules)
 
-    def for_backend(self, backend: Backend, float_atomics: bool) -> "KernelSpec":
-        backend = backend.tuned(self.tuning)
-        flags = [backend.macro, *(["TSNN_FLOAT_ATOMICS"] if float_atomics else [])]
-        return replace(
-            self,
-            macros=(*self.macros, *backend.macros, *((flag, "1") for flag in flags)),
-            half=backend.half,
-            tuning=self.tuning if backend.follows_tuning else Tuning(),
-            registers=backend.registers,
-        )
+    def for_backend(self, backend: Backend, float_atomics: bool) -> list["KernelSpec"]:
+        """The kernel as this back end would run it, and then as it would for other batch sizes."""
+        atomics = (("TSNN_FLOAT_ATOMICS", "1"),) * float_atomics
+        return [
+            replace(
+                self,
+                macros=(*self.macros, *tuned.macros, *atomics),
+                half=tuned.half,
+                work=Work(),
+                backend=tuned,
+            )
+            for tuned in backend.tuned(self.work)
+        ]
 
 
 @dataclass(frozen=True)
@@ -205,18 +208,21 @@ class Device(ABC):
         return self._placeholders[written]
 
     def kernels(self, *specs: KernelSpec) -> list[Kernel]:
-        """The kernels, from memory, the disk or the compilers. Missing ones compile together."""
+        """The kernels, from memory, the disk or the compilers. Missing ones compile together.
+
+        So do their forms for other batch sizes, so that a new batch compiles nothing.
+        """
         wanted = [spec.for_backend(self.backend(spec.half), self.float_atomics) for spec in specs]
         with self._kernels_lock:
             missing = []
-            for spec in dict.fromkeys(wanted):
+            for spec in dict.fromkeys(form for forms in wanted for form in forms):
                 if spec in self._kernels:
                     count_kernel("reused", self, spec)
                 else:
                     missing.append(spec)
             if missing:
                 self._kernels.update(zip(missing, self._build(missing), strict=True))
-            return [self._kernels[spec] for spec in wanted]
+            return [self._kernels[forms[0]] for forms in wanted]
 
 
 def padded_size(nbytes: int) -> int:

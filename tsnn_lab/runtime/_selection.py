@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from tsnn_lab.base._checks import check_choice
 from tsnn_lab.base._display import html_table, text_table
 from tsnn_lab.base._errors import DeviceError, DeviceWarning, warn
-from tsnn_lab.runtime._cpu import CheckedCpuDevice, CpuDevice
-from tsnn_lab.runtime._cuda import CudaDevice
 from tsnn_lab.runtime._device import Device, NoHardwareError
-from tsnn_lab.runtime._vulkan_probe import vulkan_adapters
+from tsnn_lab.runtime.backends.cpu._device import CheckedCpuDevice, CpuDevice
+from tsnn_lab.runtime.backends.cuda._device import CudaDevice
+from tsnn_lab.runtime.backends.graphics._adapters import vulkan_adapters
 
 KINDS = ("cuda", "vulkan", "d3d12", "metal", "cpu")
 """Fastest first."""
@@ -32,7 +32,7 @@ def _open_new(kind: str) -> Device:
         raise NoHardwareError(f"It exists only on {_PLATFORMS[kind][1]}.")
     adapters = vulkan_adapters() if kind == "vulkan" else {}
     try:
-        from tsnn_lab.runtime._graphics import GraphicsDevice
+        from tsnn_lab.runtime.backends.graphics._device import GraphicsDevice
     except ImportError as error:
         raise DeviceError(f"slangpy does not import ({error}). Reinstall it.") from error
 

@@ -19,7 +19,7 @@ from tsnn_lab.nn._mlp import MLP, Network, activation_type
 from tsnn_lab.nn._part import from_json, to_json
 from tsnn_lab.recipes._fitted import Structure
 from tsnn_lab.recipes.field._scaling import ColumnScaling
-from tsnn_lab.runtime._backends import Tuning
+from tsnn_lab.runtime._backend import Work
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.slang._linking import linked_kernel
@@ -28,8 +28,6 @@ MAX_INPUTS = 256
 MAX_OUTPUTS = 256
 MAX_FEATURES = 512
 _GRID_START = 1e-4
-_MAX_HELD_LEVELS = 64
-"""A CUDA kernel's arguments may take 4 KB."""
 
 
 class FieldShape:
@@ -81,32 +79,20 @@ class FieldShape:
     def kernel(self, entry: str, half: bool, path: str = "recipes/field.slang") -> KernelSpec:
         loss = self._loss_type if entry in ("train", "measure") else "L2"
         spec = linked_kernel(path, entry, {**self._macros, "FIELD_LOSS": loss}, half)
-        return replace(spec, tuning=self._tuning(entry))
-
-    def _tuning(self, entry: str) -> Tuning:
-        small, words = self._small_network_size(), len(self._held_words)
-        if entry == "train":
-            return Tuning(team=2, warps=8, reloads=True, kept_weights=small, held_words=words)
-        if entry == "predict":
-            return Tuning(held_weights=small, held_words=words)
-        return Tuning()
-
-    def _small_network_size(self) -> int:
-        """Zero unless the network fits in shared memory, and its gradient in registers."""
-        layers, size = self.layout.layers, self.layout.networks.size
-        widest = max(max(layer.inputs, layer.outputs) for layer in layers)
-        is_small = len(layers) <= 6 and widest <= 64 and size <= 20_480
-        return size if is_small and isinstance(self.network, MLP) else 0
-
-    @functools.cached_property
-    def _held_words(self) -> list[int]:
-        fits = len(self.plan.levels) <= _MAX_HELD_LEVELS
-        return self.level_table.ravel().tolist() if fits else []
+        if entry not in ("train", "predict"):
+            return spec
+        layers = self.layout.layers if isinstance(self.network, MLP) else []
+        work = Work(
+            "train field" if entry == "train" else "query field",
+            widths=(*(layer.inputs for layer in layers), self.outputs) if layers else (),
+            weights=self.layout.networks.size,
+            level_shape=self.level_table.shape,
+        )
+        return replace(spec, work=work)
 
     def held_arguments(self, device: Device, half: bool) -> Arguments:
         """What "train" and "predict" take besides `FieldStructure.weight_arguments`."""
-        is_held = self._held_words and device.backend(half).follows_tuning
-        return {"weights.grids.held": self._held_words} if is_held else {}
+        return {"weights.grids": device.backend(half).level_arguments(self.level_table)}
 
     def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
         dense = self.network._initial_values(self.plan.features, self.outputs, rng)

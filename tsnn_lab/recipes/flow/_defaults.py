@@ -61,7 +61,7 @@ def default_kernels() -> list[KernelSpec]:
         spec
         for shape in shapes
         for spec in (
-            *shape.training_kernels(shape.kernel("train", half=True), 1),
+            shape.for_training(shape.kernel("train", half=True), 1),
             *(shape.kernel(entry, half=False) for entry in ("logProb", "draw")),
         )
     ]

@@ -26,8 +26,8 @@ class LikelihoodObjective(Objective):
         self.layout = structure.layout
         self.batch_size = plan.batch_size
         self.key = draw_key(np.random.default_rng([plan.seed, 1]))
-        train, *others = shape.training_kernels(shape.kernel("train", half), plan.batch_size)
-        self.kernels = [train, shape.kernel("logProb", half=False), *others]
+        train = shape.for_training(shape.kernel("train", half), plan.batch_size)
+        self.kernels = [train, shape.kernel("logProb", half=False)]
         self.loss_offset = -structure.log_constant
         self.validation_rows = len(data.validation.values)
         self._structure = structure

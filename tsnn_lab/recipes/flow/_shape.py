@@ -14,7 +14,7 @@ from tsnn_lab.nn._encodings import Identity, ScalarEncoding
 from tsnn_lab.nn._layout import Dense, Layout, layers_type
 from tsnn_lab.nn._mlp import check_widths
 from tsnn_lab.recipes.flow._context import MAX_FEATURES
-from tsnn_lab.runtime._backends import Tuning
+from tsnn_lab.runtime._backend import Work
 from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.slang._linking import linked_kernel
@@ -25,8 +25,6 @@ MAX_BINS = 64
 MAX_DEPTH = 8
 MAX_INPUTS = 256
 _ACTIVATION = "SiLU"
-_SMALL_BATCH = 4096
-"""Up to here, teams of four give each of an H100's multiprocessors no more than one group."""
 
 COUPLINGS = {
     # name: the Slang type, and its parameters as a multiple of the bins plus a constant
@@ -173,12 +171,8 @@ class FlowShape:
     def kernel(self, entry: str, half: bool) -> KernelSpec:
         return linked_kernel("recipes/flow.slang", entry, self.macros(), half)
 
-    def training_kernels(self, spec: KernelSpec, batch_size: int) -> list[KernelSpec]:
-        """`spec` tuned for this batch, then for others, so that a new batch compiles nothing."""
-        # A team has a member for each head, and flows with many bins have few of those.
-        teams = [2] if self.head_size > 32 else [4, 2] if batch_size <= _SMALL_BATCH else [2, 4]
-        tunings = [Tuning(team, prefetches=True, reloads=team == 4) for team in teams]
-        return [replace(spec, tuning=tuning) for tuning in tunings]
+    def for_training(self, spec: KernelSpec, batch_size: int) -> KernelSpec:
+        return replace(spec, work=Work("train flow", batch_size, self.head_size))
 
     def initial_order(self, rng: np.random.Generator) -> NDArray[np.uint32]:
         """Layers come in pairs: a split of the coordinates, then its reverse.

@@ -47,6 +47,6 @@ def default_kernels() -> list[KernelSpec]:
     shapes = [FlowShape(dims, **default_shape(dims, 0, boxed=True)) for dims in (2, 8)]
     specs = [SUMMARIZE]
     for shape in shapes:
-        specs += shape.training_kernels(sampler_kernel(shape, False, "train", True), BATCH_SIZE)
+        specs.append(shape.for_training(sampler_kernel(shape, False, "train", True), BATCH_SIZE))
         specs += [sampler_kernel(shape, False, "draw", half) for half in (True, False)]
     return specs

@@ -53,8 +53,8 @@ class DivergenceObjective(Objective):
         if isinstance(function, Slang):
             draw = structure.target_kernel("drawAndEvaluate", half, function)
         train = structure.kernel("train", half)
-        train, *others = structure.shape.training_kernels(train, plan.batch_size)
-        self.kernels = [train, draw, SUMMARIZE, *others]
+        train = structure.shape.for_training(train, plan.batch_size)
+        self.kernels = [train, draw, SUMMARIZE]
         self._structure, self._problem, self._half = structure, problem, half
         self._seed = [plan.seed, 3, state.start]
         self._explores = state.start == 0

@@ -16,8 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from tsnn_lab.runtime import _cache, _compiler
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
-from tsnn_lab.runtime._backends import CUDA_PORTABLE, HOPPER_MMA, MMA, Backend
-from tsnn_lab.runtime._cuda_driver import Driver
+from tsnn_lab.runtime._backend import Backend
 from tsnn_lab.runtime._device import (
     Arguments,
     Buffer,
@@ -28,7 +27,9 @@ from tsnn_lab.runtime._device import (
     padded_size,
     portable_forced,
 )
-from tsnn_lab.runtime._nvrtc import HOPPER, nvrtc_toolchain
+from tsnn_lab.runtime.backends.cuda._driver import Driver
+from tsnn_lab.runtime.backends.cuda._toolchain import HOPPER, nvrtc_toolchain
+from tsnn_lab.runtime.backends.cuda._tuning import CUDA_PORTABLE, HOPPER_MMA, MMA, Mma
 
 _FIRST_MMA_ARCHITECTURE = 75
 
@@ -91,7 +92,9 @@ class CudaKernel(Kernel):
         module, self.function = c_void_p(), c_void_p()
         driver.call("cuModuleLoadData", ctypes.byref(module), entry.binary.read_bytes())
         driver.call("cuModuleGetFunction", ctypes.byref(self.function), module, name.encode())
-        self.most_groups = self._resident_groups() if backend.rounds else sys.maxsize
+        self.most_groups = (
+            self._resident_groups() if isinstance(backend, Mma) and backend.rounds else sys.maxsize
+        )
 
     def _resident_groups(self) -> int:
         each = c_int()
@@ -155,8 +158,10 @@ class CudaDevice(Device):
         can_wait = self._toolchain.options["architecture"] >= HOPPER
         kernels: list[Kernel] = []
         for spec, entry in zip(specs, entries, strict=True):
-            backend = self.backend(spec.half).tuned(spec.tuning)
+            backend = spec.backend
             kernels.append(
-                CudaKernel(self.driver, entry, spec.entry, backend, can_wait and backend.is_mma)
+                CudaKernel(
+                    self.driver, entry, spec.entry, backend, can_wait and isinstance(backend, Mma)
+                )
             )
         return kernels

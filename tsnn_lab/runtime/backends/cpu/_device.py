@@ -11,7 +11,7 @@ import math
 import os
 import platform
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +22,7 @@ from tsnn_lab.base._checks import environment_int
 from tsnn_lab.base._errors import DeviceError
 from tsnn_lab.runtime import _cache, _compiler, _faults
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
-from tsnn_lab.runtime._backends import CPU
-from tsnn_lab.runtime._cxx import cxx_toolchain
+from tsnn_lab.runtime._backend import Backend, Cells, Macros
 from tsnn_lab.runtime._device import (
     Arguments,
     Buffer,
@@ -33,8 +32,31 @@ from tsnn_lab.runtime._device import (
     Launch,
     padded_size,
 )
+from tsnn_lab.runtime.backends.cpu._toolchain import cxx_toolchain
 
 _CACHE_LINE = 64
+
+
+class CpuCells(Cells):
+    def addition_bytes(self, cells: int, listed: int) -> int:
+        return 8 * listed
+
+    def items_per_table(self, tables: int, most_cells: int, most_touched: int) -> int:
+        return 1
+
+
+@dataclass(frozen=True)
+class Simd(Backend):
+    """A thread carries 32 samples, and loops over them become SIMD instructions."""
+
+    name: str = "SIMD"
+    macros: Macros = (("TSNN_BACKEND_CPU", "1"),)
+    group_threads: int = 1
+    lanes = 32
+    cells = CpuCells()
+
+
+CPU = Simd()
 
 
 class CpuBuffer(AddressedBuffer):
@@ -127,7 +149,7 @@ class CpuDevice(Device):
 
     @functools.cached_property
     def _workers(self) -> ctypes.CDLL:
-        job = _compiler.cxx_job(Path(__file__).with_name("_cpu_workers.cpp"), self._toolchain)
+        job = _compiler.cxx_job(Path(__file__).with_name("_workers.cpp"), self._toolchain)
         [(entry, _)] = _compiler.build([job])
         return _load(entry)
 

@@ -6,6 +6,7 @@ from ctypes import byref, c_uint32, c_void_p
 from dataclasses import dataclass
 from typing import Any
 
+from tsnn_lab.runtime._backend import Backend, Macros
 from tsnn_lab.runtime._device import NoHardwareError
 
 _DEVICE_TYPE_CPU = 4
@@ -20,6 +21,26 @@ class Adapter:
     is_hardware: bool
     matrix_shape: tuple[int, int] | None
     """The side of its cooperative matrices and its subgroup size, if the back end can use them."""
+
+
+@dataclass(frozen=True)
+class CooperativeMatrices(Backend):
+    """Half-precision products on a Vulkan GPU's matrix units."""
+
+    macros: Macros
+    group_threads: int
+    name: str = "cooperative matrix"
+    half = True
+
+
+def cooperative_matrices(side: int, subgroup: int, conversions: bool) -> Backend:
+    macros = (
+        ("TSNN_MATRIX_SIDE", str(side)),
+        ("TSNN_SUBGROUP_SIZE", str(subgroup)),
+        *[("TSNN_MATRIX_CONVERSIONS", "1")] * conversions,
+        ("TSNN_BACKEND_COOPMAT", "1"),
+    )
+    return CooperativeMatrices(macros, 4 * subgroup)
 
 
 def vulkan_adapters() -> dict[str, Adapter]:

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from tsnn_lab.base._errors import DeviceError, InputError, ShaderError
 from tsnn_lab.base._resources import resource_folder
 from tsnn_lab.runtime import _compiler
-from tsnn_lab.runtime._backends import PORTABLE, Backend, cooperative_matrix_backend
+from tsnn_lab.runtime._backend import PORTABLE, Backend
 from tsnn_lab.runtime._device import (
     Arguments,
     Buffer,
@@ -26,7 +26,7 @@ from tsnn_lab.runtime._device import (
     padded_size,
     portable_forced,
 )
-from tsnn_lab.runtime._vulkan_probe import Adapter
+from tsnn_lab.runtime.backends.graphics._adapters import Adapter, cooperative_matrices
 
 _USAGE = slangpy.BufferUsage.shader_resource | slangpy.BufferUsage.unordered_access
 _REFUSED = (
@@ -83,7 +83,7 @@ class GraphicsBuffer(Buffer):
 class GraphicsKernel(Kernel):
     def __init__(self, device: "GraphicsDevice", spec: KernelSpec) -> None:
         self.device = device
-        self.backend = device.backend(spec.half)
+        self.backend = spec.backend
         shaders = resource_folder("shaders")
         options: Any = {
             "defines": dict(spec.macros),
@@ -171,7 +171,7 @@ class GraphicsDevice(Device):
         )
         if adapter.matrix_shape and has_matrices and not portable_forced():
             converts = self.handle.has_feature(slangpy.Feature.cooperative_matrix2)
-            self.half_backend = cooperative_matrix_backend(*adapter.matrix_shape, converts)
+            self.half_backend = cooperative_matrices(*adapter.matrix_shape, converts)
         self._encoder: Any = None
         self._launches = 0
 

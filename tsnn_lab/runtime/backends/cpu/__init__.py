@@ -1,0 +1,1 @@
+"""Kernels as C++, compiled for this processor and run on every core."""

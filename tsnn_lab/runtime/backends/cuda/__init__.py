@@ -1,0 +1,1 @@
+"""Kernels as CUDA, compiled by NVRTC and launched through the driver."""

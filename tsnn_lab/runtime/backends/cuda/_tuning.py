@@ -1,0 +1,102 @@
+"""How CUDA runs networks, and how it tunes a kernel to its work. The figures suit an H100."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab.runtime._backend import PORTABLE, Backend, Cells, Macros, Portable, Work
+
+_HOLDING_REGISTERS = 96
+"""Five groups then run on each multiprocessor, which is all that their held weights allow."""
+_SMALL_BATCH = 4096
+"""Up to here, teams of four give each multiprocessor no more than one group."""
+_MAX_HELD_LEVELS = 64
+"""A kernel's arguments may take 4 KB."""
+_SCAN_DEPTH = 6
+"""`kScanDepth`. The largest table then takes one turn of `visitScanned`."""
+
+
+class MmaCells(Cells):
+    sums_in_list = True
+
+    def addition_bytes(self, cells: int, listed: int) -> int:
+        return 4 * cells
+
+    def items_per_table(self, tables: int, most_cells: int, most_touched: int) -> int:
+        scanners = most_cells // _SCAN_DEPTH + 1
+        return super().items_per_table(tables, most_cells, min(most_touched, scanners))
+
+
+@dataclass(frozen=True)
+class Mma(Backend):
+    """Half-precision products on the tensor cores."""
+
+    has_wgmma: bool = False
+    name: str = "mma.sync"
+    macros: Macros = (("TSNN_BACKEND_MMA", "1"),)
+    group_threads: int = 128
+    half: bool = True
+    team: int = 1
+    compile_flags: tuple[str, ...] = ()
+    rounds: bool = False
+    """Whether a group stays for the whole launch. See backends/rounds.slang."""
+    cells = MmaCells()
+
+    def tuned(self, work: Work) -> Sequence[Backend]:
+        if work.task == "train flow":
+            # A team has a member for each head, and flows with many bins have few of those.
+            teams = [2] if work.head_size > 32 else [4, 2] if work.batch <= _SMALL_BATCH else [2, 4]
+            return [self._with(team, prefetch=True, reload=team == 4) for team in teams]
+        # A small network fits in shared memory, and its gradient in registers.
+        is_small = 0 < len(work.widths) <= 7 and max(work.widths) <= 64 and work.weights <= 20_480
+        small = work.weights * is_small
+        words = math.prod(work.level_shape) * (work.level_shape[0] <= _MAX_HELD_LEVELS)
+        if work.task == "train field":
+            return [self._with(team=2, warps=8, reload=True, kept=small, words=words)]
+        if work.task == "query field":
+            return [self._with(held=small * self.has_wgmma, words=words)]
+        return [self._with()]
+
+    def _with(
+        self,
+        team: int = 1,
+        *,
+        warps: int = 4,
+        prefetch: bool = False,
+        reload: bool = False,
+        kept: int = 0,
+        held: int = 0,
+        words: int = 0,
+    ) -> "Mma":
+        macros = {
+            "TSNN_TEAM": team,
+            "TSNN_WARPS": warps,
+            "TSNN_PREFETCH": prefetch,
+            "TSNN_RELOAD": reload,  # the backward pass loads the weights again, to spare registers
+            "TSNN_ROUNDS": bool(held or kept),
+            "TSNN_KEPT_WEIGHTS": kept,  # how many have their gradient kept in registers
+            "TSNN_HELD_WEIGHTS": held,  # how many stay in shared memory, for `wgmma`
+            "TSNN_HELD_WORDS": words,  # the size of `Grids.held`
+        }
+        return replace(
+            self,
+            macros=(*((name, str(int(n))) for name, n in macros.items() if n), *self.macros),
+            group_threads=32 * warps,
+            team=team,
+            rounds=bool(held or kept),
+            compile_flags=(f"-maxrregcount={_HOLDING_REGISTERS}",) * bool(held),
+        )
+
+    def arrange_halves(self, dense: NDArray[np.float16]) -> None:
+        dense[:] = dense.reshape(-1, 2, 8, 4).swapaxes(1, 2).ravel()
+
+    def level_arguments(self, levels: NDArray[np.uint32]) -> Mapping[str, Sequence[int]]:
+        return {"held": levels.ravel().tolist()} if 0 < len(levels) <= _MAX_HELD_LEVELS else {}
+
+
+MMA = Mma()
+HOPPER_MMA = Mma(has_wgmma=True)
+CUDA_PORTABLE = Portable(macros=(("TSNN_PREFETCH", "1"), *PORTABLE.macros))

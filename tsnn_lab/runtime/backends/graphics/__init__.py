@@ -1,0 +1,1 @@
+"""Vulkan, Direct3D 12 and Metal, through slangpy."""
