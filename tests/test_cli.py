@@ -109,6 +109,10 @@ def test_fit_and_sample_give_what_python_gives(cli, table):
     cli("sample m.tsnn -n 7e4 --seed 1 -o d.csv")
     assert len(np.unique(np.load("d.npy"), axis=0)) == 70_000
     assert np.allclose(tl.read_table("d.csv"), np.load("d.npy"), rtol=1e-12)
+    cli("sample m.tsnn -n 600 -o d.csv")
+    cli("fit d.csv -o again.tsnn --steps 60")
+    assert "used as a source" in cli("sample m.tsnn -o d.csv", 1).err
+    assert len(tl.read_table("d.csv")) == 600 and not cli("sample m.tsnn -o d.csv --force").err
 
 
 def test_fit_reports_on_rows_that_it_has_not_seen_and_draws(cli, table):
@@ -189,7 +193,9 @@ def test_sampling_with_contexts(cli, table):
         ("compress brick -o m.tsnn --plot brick/colour.png", "overwrite the input"),
         ("compress brick -o m.tsnn --plot brick/p.png", "would become a map"),
         ("compress brick -o m.tsnn --bits-per-texel 0.01", "--bits-per-texel 0.01 is out of reach"),
-        ("decompress texture-v1.tsnn -o brick/colour.png", "pass --force"),
+        ("decompress texture-v1.tsnn -o brick/colour.png", "replace it with --force"),
+        ("fit t.csv --plot brick/colour.png", "could be an original"),
+        ("sample sampler-v1.tsnn -o t.csv", "could be an original"),
         ("decompress texture-v1.tsnn -o p.tif", "must end in .png"),
         ("decompress texture-v1.tsnn -o p.png --size 9", "has its own size"),
         ("decompress flow-v1.tsnn -o p.png", "holds a SplineFlow"),
@@ -278,7 +284,7 @@ def test_an_image_goes_there_and_back(cli):
     assert "with --mips" in cli("decompress p.tsnn -o small.png --mip 1", 1).err
 
     original = Path("photo.png").read_bytes()
-    assert "could be the original" in cli("decompress p.tsnn -o .", 1).err
+    assert "used as a source" in cli("decompress p.tsnn -o .", 1).err
     assert Path("photo.png").read_bytes() == original and len(contents()) == 3
     cli("decompress p.tsnn -o . --force")
     assert Path("photo.png").read_bytes() != original
@@ -350,7 +356,7 @@ def test_notebooks_are_copied_and_edits_are_kept(cli, monkeypatch):
 @posix
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_during_training_keeps_the_old_output(cli, table, monkeypatch, number):
-    Path("m.tsnn").write_text("old")
+    shutil.copyfile(TESTS / "fixtures/flow-v1.tsnn", "m.tsnn")
     monkeypatch.setattr(
         "tsnn_lab.train._stepper.Stepper.run", lambda *_: signal.raise_signal(number)
     )

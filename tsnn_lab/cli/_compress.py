@@ -72,17 +72,16 @@ def run(options: argparse.Namespace) -> int:
             f"{output} can hold one source, not {len(options.sources)}. Give a folder as -o; or to "
             "compress them together, put them in one folder and give that."
         )
-    _outputs.check_file(output, [_outputs.MODEL_SUFFIX], inputs)
-    _outputs.check_file(options.plot, _outputs.PLOT_SUFFIXES, inputs)
+    _outputs.check_model_and_plot(options, inputs)
     [source] = options.sources
     if options.plot and source.is_dir() and options.plot.absolute().parent.samefile(source):
         raise InputError(f"Cannot write {options.plot}: it would become a map of {source}.")
 
     show_status(options, f"Compressing {source}, on {get_device(options.device).kind} ...")
     texture = NeuralTexture(**settings).fit(source, progress=shows_progress(options))
-    texture.save(output)
+    texture.save(output, overwrite=options.force)
     if options.plot:
-        _outputs.save_plot(texture, options.plot)
+        _outputs.save_plot(texture, options.plot, options.force)
     if options.report:
         print(texture.evaluate())
     else:
@@ -113,13 +112,17 @@ def _into_folder(options: argparse.Namespace, settings: dict[str, Any], inputs: 
         sources = [s for s in sources if not s.samefile(folder) or _images(s)] or sources
         for source in sources:
             name = source.absolute().name if source.is_dir() else source.stem
-            _outputs.check_file(folder / f"{name}.tsnn", [_outputs.MODEL_SUFFIX], inputs)
+            target = folder / f"{name}.tsnn"
+            if any(target.exists() and target.samefile(file) for file in inputs):
+                raise InputError(f"Cannot write {target}: that would overwrite an input.")
 
     kind = get_device(options.device).kind
     show_status(options, f"Compressing into {folder}, on {kind} ...")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"\d+ failed\.")  # each gets an error of its own
-        table = compress_textures(sources, folder, progress=shows_progress(options), **settings)
+        table = compress_textures(
+            sources, folder, progress=shows_progress(options), overwrite=options.force, **settings
+        )
     for source, row in zip(sources, table.itertuples(), strict=True):
         if row.status == "failed":
             show_error(row.error, about=source)

@@ -1,17 +1,14 @@
 """Write a texture's maps as images, or render a MiniDXNN network or a field."""
 
 import argparse
-import os
 import re
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from tsnn_lab.base._checks import MAX_SIDE
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import make_folder
+from tsnn_lab.base._files import DECODED_MAP, save_file
 from tsnn_lab.cli import _options, _outputs
-from tsnn_lab.data._image import WRITTEN, Pixels, write_image
+from tsnn_lab.data._image import WRITTEN, Pixels, encode_image
 from tsnn_lab.data._material import has_image_suffix
 from tsnn_lab.files._model_file import is_model_file
 from tsnn_lab.recipes._recipe import load
@@ -45,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="at which to render a MiniDXNN network or a field; one number gives a square",
     )
     add("--bits", type=int, choices=(8, 16), default=8, help="of a PNG's values (default: 8)")
-    add("-f", "--force", action="store_true", help="replace images that exist")
+    _options.add_force(parser)
     _options.add_device(parser)
     _options.add_trust_code(parser)
 
@@ -62,8 +59,7 @@ def run(options: argparse.Namespace) -> None:
     file, output = options.file, options.output
     one_image = has_image_suffix(output) and not output.is_dir()
     if one_image:
-        _outputs.check_file(output, WRITTEN, [file])
-        _check_new(output, options)
+        _outputs.check_file(output, DECODED_MAP, WRITTEN, [file], options.force)
     else:
         _outputs.check_folder(output)
     if has_image_suffix(file):
@@ -81,7 +77,8 @@ def run(options: argparse.Namespace) -> None:
     if isinstance(model, NeuralField) and (options.map is not None or options.mip is not None):
         raise InputError(f"{file} has no maps or mips. Choose its size with --size.")
     if isinstance(model, NeuralTexture) and not one_image and options.map is None:
-        print(*_write_maps(model, options), sep="\n")
+        mip, bits = options.mip or 0, options.bits
+        print(*model.write_maps(output, mip=mip, bits=bits, overwrite=options.force), sep="\n")
         return
     if not one_image:
         raise InputError(f"The result is one image, so -o must end in {' or '.join(WRITTEN)}.")
@@ -93,16 +90,8 @@ def run(options: argparse.Namespace) -> None:
     if output.suffix.lower() != ".exr" and (pixels.min() < -0.25 or pixels.max() > 1.25):
         message = f"Values from {pixels.min():.3g} to {pixels.max():.3g} were clipped to 0-1."
         warn(f"{message} An .exr file keeps them.", DataWarning)
-    write_image(output, pixels, bits=options.bits)
+    save_file(output, [encode_image(output, pixels, options.bits)], DECODED_MAP, options.force)
     print(output)
-
-
-def _check_new(path: Path, options: argparse.Namespace) -> None:
-    _outputs.check_not_input(path, [options.file])
-    if os.path.lexists(path) and not options.force:
-        raise InputError(
-            f"{path} exists, and could be the original. Write elsewhere, or pass --force."
-        )
 
 
 def _decode(texture: NeuralTexture, options: argparse.Namespace) -> Any:
@@ -121,16 +110,3 @@ def _render(field: NeuralField, options: argparse.Namespace, foreign: bool) -> P
     pixels: Pixels = field.predict_image(options.size)
     # MiniDXNN gives a grey image a second, unused output.
     return pixels[..., :1] if foreign and pixels.shape[2] == 2 else pixels
-
-
-def _write_maps(texture: NeuralTexture, options: argparse.Namespace) -> list[Path]:
-    """All of them or none. Their names are known only once they are written."""
-    folder = options.output
-    nearest = _outputs.nearest_existing(folder)
-    with tempfile.TemporaryDirectory(prefix=".tsnn-lab-", dir=nearest) as staging:
-        written = texture.write_maps(staging, mip=options.mip or 0, bits=options.bits)
-        targets = [folder / path.name for path in written]
-        for target in targets:
-            _check_new(target, options)
-        make_folder(folder)
-        return [path.replace(target) for path, target in zip(written, targets, strict=True)]

@@ -80,9 +80,7 @@ def _bound(text: str) -> tuple[str, tuple[float, float]]:
 def run(options: argparse.Namespace) -> None:
     if not (options.output or options.plot or options.report or options.test):
         raise InputError("The fit would be lost. Give -o MODEL.tsnn, --plot FILE or --report.")
-    inputs = [options.table, options.test]
-    _outputs.check_file(options.output, [_outputs.MODEL_SUFFIX], inputs)
-    _outputs.check_file(options.plot, _outputs.PLOT_SUFFIXES, inputs)
+    _outputs.check_model_and_plot(options, [options.table, options.test])
     device = get_device(options.device)
     table = read_named_table(options.table)
     test = read_named_table(options.test) if options.test else None
@@ -98,10 +96,10 @@ def run(options: argparse.Namespace) -> None:
         flow.fit(table, **roles, missing=options.missing, progress=shows_progress(options))
         show_status(options, f"Took {flow.history.steps:,} steps in {flow.history.seconds:.1f} s.")
         if options.output:
-            flow.save(options.output)
+            flow.save(options.output, overwrite=options.force)
             show_status(options, f"The model is in {options.output}.")
         if options.plot:
-            _outputs.save_plot(flow, options.plot)
+            _outputs.save_plot(flow, options.plot, options.force)
             show_status(options, f"The picture is in {options.plot}.")
         if test is not None:
             warnings.simplefilter("ignore", TrainingWarning)  # the report holds them

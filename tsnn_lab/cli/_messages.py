@@ -16,6 +16,7 @@ _PHRASES = {
     r"columns with columns=\[\.\.\.\] to": "columns with --columns to",
     r"pass it as context= instead\.$": "pass it as --context instead.",
     r"pass trust_code=True\.$": "pass --trust-code.",
+    r"with overwrite=True\.$": "with --force.",
     r"Fit it with mips=True\.$": "Compress it with --mips.",
     r"tsnn_lab\.devices\(\) lists the others\.$": f"'{PROGRAM} devices' lists the others.",
     r" Pass a dict of sources by name\.$": " Rename one, or compress them one at a time.",

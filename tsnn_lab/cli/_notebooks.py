@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import make_folder, save_file
+from tsnn_lab.base._files import FileKind, make_folder, save_file
 from tsnn_lab.base._resources import resource_folder
 from tsnn_lab.cli import _options
 
@@ -51,7 +51,7 @@ def _copy(folder: Path) -> None:
     for source in sorted([*course.glob("*.ipynb"), *course.glob("*.md")]):
         target, content = folder / source.name, source.read_bytes()
         if not os.path.lexists(target):
-            save_file(target, [content])
+            save_file(target, [content], FileKind("notebook"))
             copied += 1
         elif not target.is_file() or target.read_bytes() != content:
             kept.append(target.name)

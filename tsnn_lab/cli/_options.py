@@ -57,6 +57,13 @@ def add_training(parser: argparse.ArgumentParser) -> None:
     )
     add_device(parser)
     add_quiet(parser)
+    add_force(parser)
+
+
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-f", "--force", action="store_true", help="replace files that are not an earlier output"
+    )
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import save_file
+from tsnn_lab.base._files import FileKind, save_file
 from tsnn_lab.cli import _options, _outputs
 from tsnn_lab.cli._columns import default_names
 from tsnn_lab.data._columns import position, read_table, take
@@ -24,6 +24,7 @@ EXAMPLES = (
     "sample wind.tsnn --context month=July | head",
     "sample wind.tsnn --context-table days.csv -n 50 -o forecast.csv",
 )
+_DRAWS = FileKind("table of draws")
 _DEFAULT_ROWS = 1000
 _CHUNK_ROWS = 1 << 16
 """Changing it changes what a seed draws."""
@@ -60,13 +61,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="fixes the draws (default: new ones each time)",
     )
+    _options.add_force(parser)
     _options.add_device(parser)
     _options.add_trust_code(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     output = None if str(options.output) == "-" else options.output
-    _outputs.check_file(output, (".csv", ".npy"), [options.model, options.context_table])
+    inputs = [options.model, options.context_table]
+    _outputs.check_file(output, _DRAWS, (".csv", ".npy"), inputs, options.force)
     model = load(options.model, device=options.device, trust_code=options.trust_code)
     if not isinstance(model, SplineFlow | ImportanceSampler):
         raise InputError(
@@ -91,7 +94,7 @@ def run(options: argparse.Namespace) -> None:
     if output is None:
         sys.stdout.buffer.writelines(parts)
     else:
-        save_file(output, parts)
+        save_file(output, parts, _DRAWS, options.force)
 
 
 def _read_contexts(columns: ContextColumns, options: argparse.Namespace) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tsnn_lab.base._checks import suggestion
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import PathLike
+from tsnn_lab.base._files import PathLike, keep_source
 from tsnn_lab.data._table import Names, Table, as_table, frame_names, is_frame
 
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s.,]{1,6}|[$€£]\s?\d[\d.,]*")
@@ -25,6 +25,7 @@ def read_table(path: PathLike) -> Any:
 def open_table(x: Any) -> Any:
     """A DataFrame for a path, a dict of columns or a structured array; anything else as it is."""
     if isinstance(x, str | os.PathLike):
+        keep_source(x)
         return read_table(x)
     if isinstance(x, dict) or (isinstance(x, np.ndarray) and x.dtype.names):
         import pandas

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import PathLike, as_path, save_file
+from tsnn_lab.base._files import IMAGE, PathLike, as_path, keep_source, save_file
 from tsnn_lab.data._table import real_array
 from tsnn_lab.runtime._bitmap import encode_bitmap, read_bitmap
 
@@ -67,6 +67,7 @@ def read_image(path: PathLike) -> Pixels:
 def as_image(x: Any, name: str) -> Pixels:
     """A path, a PIL image or an array (h, w) or (h, w, channels), as a new float32 array."""
     if isinstance(x, str | os.PathLike):
+        keep_source(x)
         return read_image(x)
     if isinstance(x, Image.Image):
         try:
@@ -102,12 +103,17 @@ def tone_map(image: Any, exposure: float = 1.0) -> Pixels:
     return linear_to_srgb(np.asarray(scaled / (1 + scaled), np.float32))
 
 
-def write_image(path: PathLike, image: Any, *, bits: int = 8) -> None:
+def write_image(path: PathLike, image: Any, *, bits: int = 8, overwrite: bool = False) -> None:
     """Write a PNG, JPEG, PPM or PGM, clipped to 0-1, or a float32 EXR, by the extension.
 
-    `bits` may be 16 for a PNG.
+    `bits` may be 16 for a PNG. An image that this function wrote is replaced, unless it has since
+    been edited or fitted. Any other file is replaced only with `overwrite=True`.
     """
-    file = as_path(path)
+    save_file(path, [encode_image(as_path(path), image, bits)], IMAGE, overwrite)
+
+
+def encode_image(file: Path, image: Any, bits: int = 8) -> bytes:
+    """The content that `write_image` gives `file`."""
     suffix = file.suffix.lower()
     if suffix not in WRITTEN:
         raise InputError(f"Cannot write {file}: its name must end in one of {', '.join(WRITTEN)}.")
@@ -123,8 +129,7 @@ def write_image(path: PathLike, image: Any, *, bits: int = 8) -> None:
         raise InputError(f"bits must be 8, or 16 for a PNG; got {bits!r}.")
     if suffix == ".exr" or bits == 16:
         deep = pixels if suffix == ".exr" else np.rint(np.clip(pixels, 0, 1) * 65535).astype("u2")
-        save_file(file, [encode_bitmap(deep, suffix)])
-        return
+        return encode_bitmap(deep, suffix)
     levels = np.rint(np.clip(pixels, 0, 1) * 255).astype(np.uint8)
     picture = Image.fromarray(levels[..., 0] if channels == 1 else levels)
     if suffix == ".ppm":
@@ -135,7 +140,7 @@ def write_image(path: PathLike, image: Any, *, bits: int = 8) -> None:
         picture.save(encoded, WRITTEN[suffix], **options)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot write {file}: {error}") from error
-    save_file(file, [encoded.getvalue()])
+    return encoded.getvalue()
 
 
 def _as_pixels(array: NDArray[Any], name: str) -> Pixels:

@@ -15,6 +15,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._files import FileKind, check_output
 
 _MANIFEST_SUFFIX = ".tsnn.json"
 
@@ -27,7 +28,10 @@ def write_export(
     manifest = json.dumps({**description, "files": digests}, indent=2) + "\n"
     try:
         changes = _changes(folder, name, files, digests)
-        _apply(folder, {**changes, name + _MANIFEST_SUFFIX: manifest.encode()})
+        changes[name + _MANIFEST_SUFFIX] = manifest.encode()
+        for path in changes:  # the manifest vouches for each, but one may be read-only
+            check_output(folder / path, FileKind("export"), overwrite=True)
+        _apply(folder, changes)
     except OSError as error:
         raise InputError(f"Cannot export to {folder}: {error.strerror}.") from error
 

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import PathLike, as_path
+from tsnn_lab.base._files import FileKind, PathLike, as_path
 
 MAGIC = b"TSNNLAB\n"
+MODEL_FILE = FileKind("tsnn-lab model", MAGIC)
 VERSION = 1
 _PREAMBLE = struct.Struct("<8sIIQI")  # magic, version, header bytes, array bytes, CRC-32 of both
 _MAX_HEADER_BYTES = 1 << 24

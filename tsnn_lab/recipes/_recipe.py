@@ -254,12 +254,15 @@ class Recipe(ABC, Generic[StructureT]):
 
     # Files
 
-    def save(self, path: PathLike, *, training_state: bool = False) -> None:
+    def save(
+        self, path: PathLike, *, training_state: bool = False, overwrite: bool = False
+    ) -> None:
         """Write the model to one file, which `tsnn_lab.load` reads on any device.
 
-        `training_state=True` adds the optimiser's state and the history.
+        `training_state=True` adds the optimiser's state and the history. An earlier model file
+        is replaced, and any other file only with `overwrite=True`.
         """
-        save_file(path, [self._encode(training_state)])
+        save_file(path, [self._encode(training_state)], _model_file.MODEL_FILE, overwrite)
 
     def export_slang(self, folder: PathLike, *, name: str | None = None) -> Path:
         """Write the weights and a Slang module, `name`, that runs the model in your own shader.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import PathLike, as_path, save_file
+from tsnn_lab.base._files import FileKind, PathLike, as_path, save_file
 from tsnn_lab.nn._mlp import MAX_DEPTH, MAX_WIDTH, MLP
 
 _HEADER = struct.Struct("<3i")
@@ -60,7 +60,10 @@ def _check_header(header: bytes, size: int, source: str) -> tuple[MLP, int]:
 
 
 def write(
-    path: PathLike, network: MLP, layers: Sequence[tuple[NDArray[np.float32], NDArray[np.float32]]]
+    path: PathLike,
+    network: MLP,
+    layers: Sequence[tuple[NDArray[np.float32], NDArray[np.float32]]],
+    overwrite: bool,
 ) -> None:
     """`layers` take u and v as MiniDXNN defines them. A lone output gets an unused second."""
     outputs = len(layers[-1][1])
@@ -83,4 +86,4 @@ def write(
     arrays = [
         array.astype("<f4").tobytes() for layer in (*hidden, (matrix, biases)) for array in layer
     ]
-    save_file(path, [header, *arrays])
+    save_file(path, [header, *arrays], FileKind("MiniDXNN network"), overwrite)

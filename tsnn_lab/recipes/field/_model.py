@@ -128,7 +128,7 @@ class NeuralField(Recipe[FieldStructure]):
         field._fitted = Fitted(structure, plan, weights, TrainingState())
         return field
 
-    def to_minidxnn(self, path: PathLike) -> None:
+    def to_minidxnn(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a MiniDXNN network file, which needs 2 unencoded inputs and a sigmoid output."""
         structure = self._require_fit().structure
         shape, size = structure.shape, structure.columns.image_size
@@ -144,7 +144,7 @@ class NeuralField(Recipe[FieldStructure]):
             # MiniDXNN's u is 0 and 1 at the first and last pixel, where ours is half a pixel in.
             half_pixel = 0.5 / np.array(size, np.float32)
             matrix, biases = matrix * (1 - 2 * half_pixel), biases + matrix @ half_pixel
-        _minidxnn.write(path, shape.network, [(matrix, biases), *rest])
+        _minidxnn.write(path, shape.network, [(matrix, biases), *rest], overwrite)
 
     # Training
 

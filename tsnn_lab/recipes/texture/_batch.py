@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
-from tsnn_lab.base._files import PathLike, as_path, make_folder, save_file
+from tsnn_lab.base._files import PathLike, as_path, check_output, make_folder, save_file
 from tsnn_lab.data._material import is_image_file
+from tsnn_lab.files._model_file import MODEL_FILE
 from tsnn_lab.nn._part import to_json
 from tsnn_lab.recipes._recipe import load
 from tsnn_lab.recipes.texture._model import NeuralTexture
@@ -21,7 +22,13 @@ Outcome = tuple[bytes, float] | str
 
 
 def compress_textures(
-    sources: Any, folder: PathLike, *, executor: Any = None, progress: bool = True, **settings: Any
+    sources: Any,
+    folder: PathLike,
+    *,
+    executor: Any = None,
+    progress: bool = True,
+    overwrite: bool = False,
+    **settings: Any,
 ) -> Any:
     """Compress each source to `folder/NAME.tsnn`, and return a DataFrame of what happened.
 
@@ -34,6 +41,7 @@ def compress_textures(
         folder: Where the files go.
         executor: A `concurrent.futures` executor. Its workers must be able to read the sources.
         progress: Whether to show a progress bar.
+        overwrite: Whether to replace a file in the way that is not a model.
         settings: Those of `NeuralTexture`.
     """
     import pandas
@@ -48,9 +56,11 @@ def compress_textures(
         if _is_done(path, named[name], model)
     }
     waiting = {name: source for name, source in named.items() if name not in rows}
+    for name in waiting:
+        check_output(paths[name], MODEL_FILE, overwrite)
     with progress_bar("Textures", len(rows), len(named), progress, "texture") as bar:
         for name, outcome in _outcomes(waiting, settings, executor):
-            rows[name] = _record(paths[name], outcome)
+            rows[name] = _record(paths[name], outcome, overwrite)
             bar.update()
     if failed := [name for name in named if rows[name]["status"] == "failed"]:
         warn(
@@ -139,11 +149,11 @@ def _compress(source: Any, settings: dict[str, Any]) -> Outcome:
     return model._encode(training_state=False), psnr(model, fitted.structure, fitted.data)
 
 
-def _record(path: Path, outcome: Outcome) -> dict[str, Any]:
+def _record(path: Path, outcome: Outcome, overwrite: bool) -> dict[str, Any]:
     if isinstance(outcome, str):
         return {"status": "failed", "error": outcome}
     try:
-        save_file(path, [outcome[0]])
+        save_file(path, [outcome[0]], MODEL_FILE, overwrite)
     except InputError as error:
-        return _record(path, str(error))
+        return {"status": "failed", "error": str(error)}
     return {"status": "compressed", "path": path, "bytes": len(outcome[0]), "psnr": outcome[1]}

@@ -217,14 +217,19 @@ class NeuralTexture(Recipe[TextureStructure]):
         part = self._require_fit().structure.part(map)
         return self._decoder().sample(uv, lod, filter, part, out, self._uses_half())
 
-    def write_maps(self, folder: PathLike, *, mip: int = 0, bits: int = 8) -> list[Any]:
+    def write_maps(
+        self, folder: PathLike, *, mip: int = 0, bits: int = 8, overwrite: bool = False
+    ) -> list[Any]:
         """Write each map to a PNG of 8 or 16 bits, or to an EXR if it leaves 0-1.
 
-        Returns the paths. Files of the same names are replaced.
+        Returns the paths. Maps that it wrote earlier are replaced. If any other file is in the way,
+        such as an original, nothing is written without `overwrite=True`.
         """
         from tsnn_lab.recipes.texture._export import write_maps
 
-        return write_maps(self._require_fit().structure, self.decode(mip), as_path(folder), bits)
+        return write_maps(
+            self._require_fit().structure, self.decode(mip), as_path(folder), bits, overwrite
+        )
 
     def evaluate(self, original: Any = None) -> Report:
         """PSNR, SSIM and FLIP for each map and mip, and the file's true size.
