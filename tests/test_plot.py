@@ -1,3 +1,5 @@
+import itertools
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -353,3 +355,44 @@ def test_bad_input_is_explained_and_leaves_no_figure(draw, message):
     with pytest.raises(tl.InputError, match=message):
         draw()
     assert plt.get_fignums() == []
+
+
+LONG = [
+    "Distance to the nearest railway station in km",
+    "median_household_income_before_tax_2019_usd",
+    "How satisfied are you, all in all, with public transport in the area where you live? (1-10)",
+    "W" * 500,
+]
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: plot.corner(draws(50, 4), names=LONG),
+        lambda: plot.corner(draws(50), draws(60), names=LONG[2:], labels=LONG[:2]),
+        lambda: plot.heatmap(Normal(), names=LONG[2:], resolution=8),
+        lambda: plot.slices(
+            Normal(), range(6), labels=(LONG * 2)[:6], names=LONG[:2], resolution=8
+        ),
+        lambda: plot.slices(Normal(1), range(4), labels=LONG, names=LONG[2]),
+        lambda: plot.warp(Normal(layers=1), names=LONG[2:]),
+        lambda: plot.image(np.eye(3), title=LONG[2]),
+    ],
+)
+def test_long_names_stay_apart_and_inside_the_figure(draw):
+    fig = draw().figure
+    fig.draw_without_rendering()
+    texts = [text for ax in fig.axes for text in (ax.xaxis.label, ax.yaxis.label, ax.title)]
+    legends = [*fig.legends, *filter(None, (ax.get_legend() for ax in fig.axes))]
+    boxes = [artist.get_window_extent() for artist in (*filter(Text.get_text, texts), *legends)]
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert all(fig.bbox.padded(1).count_contains(box.corners()) == 4 for box in boxes)
+    assert not any(
+        ax.bbox.overlaps(key.get_window_extent()) for key in fig.legends for ax in fig.axes
+    )
+
+
+def test_a_long_name_is_wrapped_whole_or_keeps_both_ends():
+    labels = [ax.get_xlabel() for ax in plot.corner(draws(50, 4), names=LONG).axes[-4:]]
+    assert labels[0].split() == LONG[0].split() and labels[1].replace("\n", "") == LONG[1]
+    assert labels[2].startswith("How satisfied") and labels[2].endswith("(1-10)")

@@ -9,10 +9,8 @@ from tsnn_lab.base._checks import Seed, check_choice, check_flag, check_int, gen
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._resources import resource_folder
 from tsnn_lab.data._image import MAX_SIDE, as_image, read_image
-from tsnn_lab.datasets import _image_density
-from tsnn_lab.datasets._densities import DENSITIES
-from tsnn_lab.datasets._material import brick_wall
-from tsnn_lab.datasets._patterns import PATTERNS, RANDOM_PATTERNS, texel_centres
+from tsnn_lab.datasets._densities import DENSITIES, draw_from_image
+from tsnn_lab.datasets._patterns import PATTERNS, RANDOM_PATTERNS, brick_wall, texel_centres
 
 __all__ = ["describe", "from_image", "load", "names"]
 
@@ -106,8 +104,7 @@ def from_image(
         invert: follow darkness instead, as for ink on paper.
     """
     n, rng = check_int("n", n, 0), generator(seed)
-    mass = _image_density.pixel_masses(as_image(image, "image"), check_flag("invert", invert))
-    return _image_density.draw(mass, n, rng)
+    return draw_from_image(as_image(image, "image"), check_flag("invert", invert), n, rng)
 
 
 def _options(name: str) -> tuple[str, ...]:

@@ -1,10 +1,14 @@
-"""Toy densities in two dimensions. Each draws `n` independent points, as an array (n, 2)."""
+"""Densities in two dimensions: toys, and images. Each draws `n` independent points, (n, 2)."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._image import luminance
 
 Points = NDArray[np.float64]
 
@@ -19,15 +23,7 @@ def moons(n: int, rng: Generator) -> Points:
     return np.asarray(side * arc + rng.normal(0, 0.1, (n, 2)))
 
 
-def circles(n: int, rng: Generator) -> Points:
-    return _rings(n, rng, count=2)
-
-
-def rings(n: int, rng: Generator) -> Points:
-    return _rings(n, rng, count=4)
-
-
-def _rings(n: int, rng: Generator, count: int) -> Points:
+def rings(n: int, rng: Generator, count: int) -> Points:
     radius = rng.integers(1, count + 1, n).astype(np.float64)
     return _polar(radius, rng.uniform(0, 2 * np.pi, n)) + rng.normal(0, 0.1, (n, 2))
 
@@ -67,8 +63,8 @@ def funnel(n: int, rng: Generator) -> Points:
 
 DENSITIES: dict[str, tuple[Callable[[int, Generator], Points], str]] = {
     "moons": (moons, "Two interleaved half circles of radius 1, with noise of 0.1."),
-    "circles": (circles, "Two equally likely circles of radius 1 and 2, with noise of 0.1."),
-    "rings": (rings, "Four equally likely circles of radius 1 to 4, with noise of 0.1."),
+    "circles": (partial(rings, count=2), "Equally likely circles of radius 1 and 2; noise of 0.1."),
+    "rings": (partial(rings, count=4), "Equally likely circles of radius 1 to 4; noise of 0.1."),
     "spirals": (spirals, "Two arms of one and a half turns out to radius 3, with noise of 0.1."),
     "checkerboard": (checkerboard, "Uniform on eight squares of a 4x4 board from -4 to 4."),
     "eight_gaussians": (eight_gaussians, "Eight normals of scale 0.3 on a circle of radius 3."),
@@ -76,3 +72,21 @@ DENSITIES: dict[str, tuple[Callable[[int, Generator], Points], str]] = {
     "banana": (banana, "x is standard normal; y is normal with mean x^2 - 1 and scale 0.5."),
     "funnel": (funnel, "Neal's funnel: y is normal with scale 3; x is normal with variance e^y."),
 }
+
+
+def draw_from_image(image: NDArray[np.float32], invert: bool, n: int, rng: Generator) -> Points:
+    """Pixels are chosen by brightness, or darkness, times opacity. Points are uniform in them."""
+    height, width, channels = image.shape
+    mass = luminance(image)
+    if mass.min() < 0:
+        raise InputError(f"image must not be negative, but its brightness falls to {mass.min():g}.")
+    if invert:
+        mass = max(mass.max(), 1.0) - mass
+    if channels in (2, 4):
+        mass *= np.clip(image[..., -1], 0, 1)
+    if not mass.any():
+        shade = "white" if invert else "black"
+        raise InputError(f"image is {shade} or transparent everywhere: there is nothing to draw.")
+    row, column = np.divmod(rng.choice(mass.size, n, p=mass.ravel() / mass.sum()), width)
+    corners = np.column_stack([column, height - 1 - row])
+    return np.asarray((corners + rng.random((n, 2))) / max(height, width))

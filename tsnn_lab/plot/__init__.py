@@ -4,14 +4,11 @@ A `density` is a fitted model, or a function from points (n, d) to log densities
 panel takes `ax=` and returns the Axes; one of several takes `fig=` and returns the Figure.
 """
 
-from tsnn_lab.plot._contours import contours
 from tsnn_lab.plot._corner import corner
-from tsnn_lab.plot._curve import curve
+from tsnn_lab.plot._densities import contours, curve, heatmap, slices
 from tsnn_lab.plot._fields import image
-from tsnn_lab.plot._heatmap import heatmap
 from tsnn_lab.plot._history import history
 from tsnn_lab.plot._rate_distortion import rate_distortion
-from tsnn_lab.plot._slices import slices
 from tsnn_lab.plot._warp import warp
 
 __all__ = [

@@ -12,12 +12,18 @@ from matplotlib.patches import Patch
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.data._table import is_frame
-from tsnn_lab.plot import _credible, _smoothing, _style
-from tsnn_lab.plot._density import Density
-from tsnn_lab.plot._limits import as_limits, robust_limits
-from tsnn_lab.plot._marks import bin_edges, histogram, scatter, uncrowded
-from tsnn_lab.plot._points import Floats, Points, as_points, as_texts, axis_names, column_indices
-from tsnn_lab.plot._view import cell_centres
+from tsnn_lab.plot import _marks, _style
+from tsnn_lab.plot._points import (
+    Floats,
+    Points,
+    as_limits,
+    as_points,
+    as_texts,
+    axis_names,
+    column_indices,
+    robust_limits,
+)
+from tsnn_lab.plot._view import Density, cell_centres
 
 _COLOURS = (_style.BLUE, _style.ORANGE)
 _FILLS = (0.16, 0.0)
@@ -52,7 +58,7 @@ def corner(
         limits: (low, high) for each shown column, or a dict that gives them for some by name.
         levels: the share of the samples inside each contour.
     """
-    shares = _credible.as_levels(levels)
+    shares = _marks.as_levels(levels)
     max_columns = check_int("max_columns", max_columns, 1)
     set_names = () if reference is None else as_texts(labels, "labels", 2)
     sets, support = _sets(x, reference, context, weights, reference_weights)
@@ -85,7 +91,7 @@ def corner(
         for name, colour, fill in zip(set_names, _COLOURS, _FILLS, strict=False)
     ]
     if len(shown) > 1:
-        entries += _credible.level_entries(shares, _style.GREY)
+        entries += _marks.level_entries(shares, _style.GREY)
     note = f"{len(shown)} of {dim} columns shown" if len(shown) < dim else None
     if entries or note:
         _style.legend(fig, entries, title=note, loc="upper right", alignment="left")
@@ -140,22 +146,26 @@ def _limits(
 
 
 def _draw_column(ax: Axes, sets: list[Points], limits: Floats) -> None:
-    edges = bin_edges(min(sets, key=lambda points: points.effective_size), limits, most=50)
+    edges = _marks.bin_edges(min(sets, key=lambda points: points.effective_size), limits, most=50)
     for points, colour, fill in zip(sets, _COLOURS, _FILLS, strict=False):
         shade = to_rgba(colour, fill)
-        histogram(ax, points, edges, edgecolor=colour, facecolor=shade, fill=True, linewidth=1.3)
+        _marks.histogram(
+            ax, points, edges, edgecolor=colour, facecolor=shade, fill=True, linewidth=1.3
+        )
     ax.set(xlim=limits, yticks=[])
     ax.spines["left"].set_visible(False)
 
 
 def _draw_pair(ax: Axes, sets: list[Points], limits: Floats, levels: Floats) -> None:
-    centres = cell_centres(limits, _smoothing.CELLS)
+    centres = cell_centres(limits, _marks.CELLS)
     # Equal numbers of dots, so that neither set seems to have the longer tails.
     dots = min(1000, *(len(points.values) for points in sets))
     for points, colour, fill in zip(sets, _COLOURS, _FILLS, strict=False):
-        scatter(ax, uncrowded(points.thinned(dots), limits, 48), colour, size=0.3, alpha=0.3)
-        log_grid, heights = _smoothing.smoothed_regions(points, limits, levels)
-        _credible.draw_regions(ax, centres, log_grid, heights, colour=colour, width=1.2, fill=fill)
+        _marks.scatter(
+            ax, _marks.uncrowded(points.thinned(dots), limits, 48), colour, size=0.3, alpha=0.3
+        )
+        log_grid, heights = _marks.smoothed_regions(points, limits, levels)
+        _marks.draw_regions(ax, centres, log_grid, heights, colour=colour, width=1.2, fill=fill)
     ax.set(xlim=limits[0], ylim=limits[1])
 
 

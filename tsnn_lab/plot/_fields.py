@@ -1,15 +1,29 @@
-"""Pictures of images and of fitted functions."""
+"""Pictures of images, of their errors, and of fitted functions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import ArrayLike
+from matplotlib.patches import Rectangle
+from numpy.typing import ArrayLike, NDArray
+from scipy.ndimage import uniform_filter
 
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.data._image import as_image
-from tsnn_lab.plot._style import BLUE, GREY, PLAIN, label_axes, legend, panel
+from tsnn_lab.plot._style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    figure,
+    label_axes,
+    legend,
+    panel,
+    set_title,
+)
+
+_CROP = 48
+_LARGEST_SHOWN = 1024
 
 
 def image(pixels: Any, *, title: str | None = None, ax: Any = None) -> Axes:
@@ -22,7 +36,7 @@ def image(pixels: Any, *, title: str | None = None, ax: Any = None) -> Axes:
     axes.imshow(values[..., 0] if channels == 1 else values, cmap="gray", vmin=0, vmax=1)
     axes.set_axis_off()
     if title is not None:
-        axes.set_title(title, **PLAIN)
+        set_title(axes, title)
     return axes
 
 
@@ -38,7 +52,7 @@ def surface(
     shown = axes.imshow(
         values, origin="lower", extent=(*bounds[0], *bounds[1]), aspect="auto", cmap="viridis"
     )
-    axes.figure.colorbar(shown, ax=axes, aspect=28, pad=0.02).set_label(label, **PLAIN)
+    label_axes(axes.figure.colorbar(shown, ax=axes, aspect=28, pad=0.02).ax, "", label)
     label_axes(axes, *names)
     return axes
 
@@ -69,3 +83,32 @@ def parity(targets: ArrayLike, predictions: ArrayLike, name: str, ax: Any) -> Ax
     axes.axline((middle, middle), slope=1, color=GREY, linewidth=1)
     label_axes(axes, f"{name}, target", f"{name}, predicted")
     return axes
+
+
+def comparison(
+    pictures: Mapping[str, NDArray[Any]], error: NDArray[Any], label: str, fig: Any
+) -> Any:
+    """The pictures and a map of `error`. The crop is where the error is greatest."""
+    (height, width), count = error.shape, len(pictures) + 1
+    shape = float(np.clip(height / width, 0.25, 2))
+    fig = figure(fig, (3.2 * count + 0.8, 3.2 * (1 + shape) + 0.4))
+    axes = fig.subplots(2, count, height_ratios=[shape, 1])
+    side = min(_CROP, height, width)
+    worst = np.unravel_index(uniform_filter(error, side).argmax(), error.shape)
+    top, left = (
+        int(np.clip(at - side // 2, 0, n - side)) for at, n in zip(worst, error.shape, strict=True)
+    )
+    step = -(-max(height, width) // _LARGEST_SHOWN)
+    views = np.s_[::step, ::step], np.s_[top : top + side, left : left + side]
+    highest = float(np.quantile(error[views[1]], 0.99)) or 1.0
+    for row, view in zip(axes, views, strict=True):
+        for ax, picture in zip(row, pictures.values(), strict=False):
+            image(picture[view], ax=ax)
+        shown = row[-1].imshow(error[view], cmap="magma", vmin=0, vmax=highest)
+        row[-1].set_axis_off()
+    for ax, title in zip(axes[0], [*pictures, label], strict=True):
+        set_title(ax, title)
+        corner = (left / step - 0.5, top / step - 0.5)
+        ax.add_patch(Rectangle(corner, side / step, side / step, fill=False, color=ORANGE))
+    fig.colorbar(shown, ax=axes[:, -1], extend="max", aspect=35)
+    return fig

@@ -1,25 +1,17 @@
-"""A target beside a proposal beside their ratio."""
+"""How well an importance sampler's proposal matches its target, and the weights that it leaves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import NullFormatter
-from numpy.typing import NDArray
 
-from tsnn_lab.plot._style import (
-    BLUE,
-    GREY,
-    ORANGE,
-    add_panel,
-    figure,
-    label_axes,
-    legend,
-)
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.plot._points import Floats
+from tsnn_lab.plot._style import BLUE, GREY, ORANGE, PALETTE, add_panel, figure, label_axes, legend
 
-Floats = NDArray[np.float64]
 _RATIO = "target / proposal"
 
 
@@ -75,4 +67,23 @@ def maps(
         shown, ax=ax, pad=0.02, extend="both", ticks=[0.25, 0.5, 1, 2, 4], format="%g"
     )
     bar.ax.yaxis.set_minor_formatter(NullFormatter())
+    return fig
+
+
+def weights_and_errors(
+    weights: Floats, counts: Floats, errors: Mapping[str, Floats], fig: Any
+) -> Any:
+    """A histogram of weights whose mean is 1, and curves of relative error against `counts`."""
+    if not weights.any():
+        raise InputError("Every weight is zero, so there is nothing to draw.")
+    fig = figure(fig, (9.0, 3.4))
+    left, right = add_panel(fig, 1, 2, 1), add_panel(fig, 1, 2, 2)
+    left.hist(weights, 80, range=(0, max(weights.max(), 2)), log=True, color=BLUE)
+    label_axes(left, "weight / mean weight", f"points, of {len(weights):,}")
+    lines = [
+        right.loglog(counts, curve, "o-", color=colour, markersize=4)[0]
+        for curve, colour in zip(errors.values(), PALETTE, strict=False)
+    ]
+    legend(right, list(zip(lines, errors, strict=True)))
+    label_axes(right, "evaluations", "relative error")
     return fig

@@ -1,14 +1,18 @@
 """Colours, panels and text. Everything is set on the artists, so rcParams stay the user's."""
 
+import bisect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
 
 from tsnn_lab.base._errors import InputError
 
@@ -18,6 +22,7 @@ AnyFigure = Figure | SubFigure
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 BLUE, ORANGE = PALETTE[:2]
 GREY = "#666666"
+_SMALL = 8.5
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties that show a user's `$`, `\\` and `_` as they are."""
@@ -53,9 +58,57 @@ def wrapped(panels: int) -> tuple[int, int]:
     return rows, math.ceil(panels / rows)
 
 
+def fit_label(text: str, width: float, font: FontProperties | float, lines: int = 4) -> str:
+    """`text` wrapped to `width` points, in a font or a font size.
+
+    What `lines` cannot hold is cut from the middle, since units and indices come at the end.
+
+    >>> fit_label("Distance to the nearest railway station in km", 135, 10).splitlines()
+    ['Distance to the nearest', 'railway station in km']
+    """
+    properties = font if isinstance(font, FontProperties) else FontProperties(size=font)
+
+    def is_too_wide(line: str) -> bool:
+        return bool(text_to_path.get_text_width_height_descent(line, properties, False)[0] > width)
+
+    def longest(piece: Callable[[int], str]) -> int:
+        return max(bisect.bisect(range(1, 200), False, key=lambda n: is_too_wide(piece(n))), 1)
+
+    def wrap(rest: str, left: int) -> str:
+        if len(rest) < 2 or (len(rest) < 200 and not is_too_wide(rest)):
+            return rest
+        if left == 1:
+            return "…" + rest[-longest(lambda n: "…" + rest[-n:]) :]
+        count = longest(lambda n: rest[:n])
+        count = max(rest.rfind(" ", 0, count + 1), rest.rfind("_", 0, count)) + 1 or count
+        return rest[:count].rstrip() + "\n" + wrap(rest[count:], left - 1)
+
+    parts = text.split("\n")
+    return "\n".join(wrap(part, max(lines // len(parts), 1)) for part in parts)
+
+
+def _set_text(artist: Text, text: str, width: float, lines: int = 4) -> None:
+    """As plain text that keeps within `width` points, in smaller letters if it is long."""
+    if fit_label(text, width, artist.get_fontproperties(), lines) != text:
+        artist.set_fontsize(min(float(artist.get_fontsize()), _SMALL))
+    artist.set(text=fit_label(text, width, artist.get_fontproperties(), lines), **PLAIN)
+
+
+def _room(owner: Axes | AnyFigure) -> tuple[float, float]:
+    """Its width and height in points, with part of the gap to its neighbours."""
+    width, height = owner.bbox.size * 72 / owner.figure.dpi
+    return width + min(0.15 * width, 14), height + min(0.15 * height, 14)
+
+
 def label_axes(ax: Axes, x: str, y: str) -> None:
-    ax.set_xlabel(x, **PLAIN)
-    ax.set_ylabel(y, **PLAIN)
+    width, height = _room(ax)
+    _set_text(ax.xaxis.label, x, width)
+    # The layout will take the room for a tall x label from the panel.
+    _set_text(ax.yaxis.label, y, height * (0.85 if "\n" in ax.get_xlabel() else 1))
+
+
+def set_title(ax: Axes, title: str, size: str | None = None) -> None:
+    _set_text(ax.set_title("", **{"fontsize": size} if size else {}), str(title), _room(ax)[0])
 
 
 def legend(
@@ -66,7 +119,8 @@ def legend(
     made: Legend = owner.legend(
         [handle for handle, _ in entries], ["-"] * len(entries), **defaults | options
     )
+    width = (0.7 if isinstance(owner, Axes) else 0.24) * _room(owner)[0]
     for text, (_, label) in zip(made.get_texts(), entries, strict=True):
-        text.set(text=label, **PLAIN)
+        _set_text(text, label, width, 4 if len(entries) <= 6 else 1)
     made.get_title().set(**PLAIN)
     return made

@@ -7,8 +7,7 @@ import numpy as np
 
 from tsnn_lab import metrics
 from tsnn_lab.data._image import Pixels
-from tsnn_lab.plot._comparison import comparison
-from tsnn_lab.plot._fields import image
+from tsnn_lab.plot._fields import comparison, image
 from tsnn_lab.plot._style import add_panel, figure
 from tsnn_lab.recipes.texture._mips import mip_chain
 from tsnn_lab.recipes.texture._quality import comparable
