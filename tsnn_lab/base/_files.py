@@ -16,6 +16,7 @@ import platformdirs
 from tsnn_lab.base._errors import InputError
 
 PathLike = str | os.PathLike[str]
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1", "utf_16_le", "utf_16_be"]
 
 
 def as_path(path: Any) -> Path:
@@ -38,6 +39,28 @@ class FileKind:
 
 IMAGE, DECODED_MAP = FileKind("image"), FileKind("decoded map")
 _NOTE = "user.tsnn-lab"
+
+
+def decode_text(content: bytes, path: Path) -> str:
+    """The bytes of the file `path` as text, with a line feed at each line's end."""
+    import charset_normalizer
+
+    # Its ranking is made for prose, and misjudges short tables and code, so ours decides.
+    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=100)
+    for match in sorted(matches, key=lambda match: _ENCODINGS.index(match.encoding)):
+        text = str(match)
+        if "\0" not in text and ("\n" in text or match.bom or b"\0" not in content):
+            return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    raise InputError(f"{path} is not text: it holds binary data, or is damaged.")
+
+
+def read_text(path: PathLike) -> str:
+    """A user's text file, in UTF-8, UTF-16, UTF-32 or Latin-1."""
+    file = as_path(path)
+    try:
+        return decode_text(file.read_bytes(), file)
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
 
 
 def write_atomically(path: Path, parts: Iterable[bytes]) -> None:

@@ -6,8 +6,7 @@ from typing import Any, Self
 
 from tsnn_lab.base._checks import suggestion
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import PathLike, as_path
-from tsnn_lab.data._text_source import TextFile
+from tsnn_lab.base._files import PathLike, read_text
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.slang import _call
 from tsnn_lab.slang._signature import Signature, compiled_functions, signature_of
@@ -51,15 +50,7 @@ class Slang:
     @classmethod
     def from_file(cls, path: PathLike, name: str = "") -> Self:
         """The function in a source file. Its text is read now, and kept."""
-        file = as_path(path)
-        try:
-            with TextFile(file).lines() as lines:
-                source = "".join(line for _, line in lines)
-        except InputError as error:
-            raise InputError(f"{file} does not hold Slang source: it is not text.") from error
-        except OSError as error:
-            raise InputError(f"Cannot read {file}: {error.strerror}.") from error
-        return cls(source, name)
+        return cls(read_text(path), name)
 
     def __call__(self, *arguments: Any, device: str | None = None) -> Any:
         """Its results on arrays.
