@@ -34,7 +34,7 @@ def problems():
 
 def measure(name, device):
     """Runs in the kernel, and prints a row."""
-    from tsnn_lab.widgets._live import LiveWatcher
+    from tsnn_lab.widgets._live import Live
 
     watching, watchers = [], []
 
@@ -45,7 +45,7 @@ def measure(name, device):
 
         return call
 
-    LiveWatcher.update, LiveWatcher.finish = timed(LiveWatcher.update), timed(LiveWatcher.finish)
+    Live.on_chunk, Live.show_last = timed(Live.on_chunk), timed(Live.show_last)
     recipe, method, arguments = problems()[name]
     model = recipe(device=device, steps=10)
 

@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -49,6 +50,19 @@ def banana(rows, dims=2, seed=0):
     x = np.random.default_rng(seed).normal(size=(rows, dims))
     x[:, 1:] = 0.5 * x[:, 1:] + x[:, :1] ** 2 / 2
     return x
+
+
+@contextlib.contextmanager
+def changed_weights(model):
+    """A copy of the model's weights to change in place, which the model then takes."""
+    weights = model.weights.copy()
+    yield weights
+    model.weights = weights
+
+
+def program_of(recipe):
+    """The program that would take the recipe's next steps."""
+    return recipe.trainer(recipe.fitted).begin(1).program
 
 
 def step_gradient(objective, weights, step=0):

@@ -12,7 +12,7 @@ from support import relative_error, run_python, tolerance
 
 import tsnn_lab as tl
 from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.train._loop import Run
+from tsnn_lab.train._run import Run
 
 
 @pytest.fixture
@@ -162,15 +162,16 @@ def interrupted(recipe, device, monkeypatch):
 
     def advance_then_interrupt(run):
         advance(run)
-        if run._state.step >= 15:
+        if run.step >= 15:
             os.kill(os.getpid(), signal.SIGINT)
 
     if threading.current_thread() is not threading.main_thread():
         pytest.skip("signals go to the main thread")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    with monkeypatch.context() as patch, pytest.warns(tl.TrainingWarning, match="Interrupted"):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="last_model"):
         patch.setattr(Run, "advance", advance_then_interrupt)
-        return steady_fit(recipe, device)
+        steady_fit(recipe, device)
+    return tl.last_model()
 
 
 def test_an_interrupted_fit_is_usable_and_train_finishes_it(recipe, device, monkeypatch):

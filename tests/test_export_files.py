@@ -11,7 +11,7 @@ from support import banana
 from test_texture_kernels import shaken_texture
 
 import tsnn_lab as tl
-from tsnn_lab.export import _export
+from tsnn_lab.files import _export
 from tsnn_lab.runtime._compiler import read_signatures
 
 
@@ -66,7 +66,7 @@ def test_a_texture_keeps_its_bits_packed(tmp_path):
     texture, fitted = shaken_texture("cpu")
     texture.export_slang(tmp_path, name="wall")
     spare = (tmp_path / "wall.features.bin").stat().st_size - (
-        fitted.structure.shape.grids[0].end_bit // 8
+        fitted.model.shape.grids[0].end_bit // 8
     )
     assert 4 <= spare < 8
     maps = manifest(tmp_path, "wall")["labels"]["maps"]

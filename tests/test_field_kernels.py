@@ -6,7 +6,7 @@ from own_slang import ANGLE, GATED, GATED_NETWORKS, POLAR, POWERS, RIPPLE, SOFT_
 from reference import field as reference
 from reference.network import ACTIVATIONS, indices_in_every_layer, partials, slope
 from reference.optimizers import Optimizer
-from support import marked, relative_error, skip_repeat, tolerance
+from support import changed_weights, marked, relative_error, skip_repeat, tolerance
 
 import tsnn_lab as tl
 from tsnn_lab import nn
@@ -69,10 +69,11 @@ def shaken_field(device, case, **settings):
     rng = np.random.default_rng(0)
     x, y = (rng.random((157, n), np.float32).astype(float) for n in (inputs, outputs))
     field = tl.NeuralField(encoding, network, loss=loss, bounds=(0, 1), steps=0)
-    fitted = field.set_params(device=device, scale_targets=False, **settings).fit(x, y)._fitted
-    cells = fitted.weights[fitted.structure.layout.networks.count :]
-    cells[:] = rng.normal(0, 0.5, len(cells))
-    return field, fitted.structure.shape, x, y
+    fitted = field.set_params(device=device, scale_targets=False, **settings).fit(x, y).fitted
+    with changed_weights(fitted.model) as weights:
+        cells = weights[fitted.model.layout.networks.count :]
+        cells[:] = rng.normal(0, 0.5, len(cells))
+    return field, fitted.model.shape, x, y
 
 
 def test_the_cases_cover_every_part():
@@ -97,7 +98,7 @@ def test_values_and_gradients_match_float64(device, case, half):
     precision, limit = "half" if half else "float32", tolerance(device, half)
     field, shape, x, y = shaken_field(device, case, precision=precision, optimizer=nn.SGD(64.0))
     get_device(device).kernels(*(shape.kernel(e, half) for e in ("train", "predict", "gradient")))
-    exact = field._fitted.weights.astype(np.float64)
+    exact = field.fitted.model.weights.astype(np.float64)
     held = reference.predict(shape, exact, x)
     assert relative_error(field.predict(x), held) < limit
 
@@ -115,7 +116,7 @@ def test_values_and_gradients_match_float64(device, case, half):
     # The terms of a cross entropy have both signs, and can add up to nearly nothing.
     floor = limit / 10 * isinstance(shape.loss, nn.CrossEntropy)
     assert field.train_step(x, y) == pytest.approx(loss(exact), rel=limit, abs=floor)
-    gradient = (exact - field._current_fit().weights) / 64
+    gradient = (exact - field.fitted.model.weights) / 64
     rng = np.random.default_rng(1)
     at = indices_in_every_layer(shape.layout, rng)
     assert relative_error(gradient[at], partials(loss, exact, at)) < limit
@@ -138,10 +139,10 @@ def test_values_and_gradients_match_float64(device, case, half):
 def test_optimizers_match_float64_on_networks_and_sparse_grids(device, optimizer):
     steps = 9
     field, shape, x, y = shaken_field(device, "dense 1-D", precision="float32")
-    start = field._fitted.weights.copy()
-    field.set_params(optimizer=optimizer, steps=steps)._fitted = None
+    start = field.fitted.model.weights.copy()
+    field.set_params(optimizer=optimizer, steps=steps)
     fitted = field._untrained(x, y)
-    fitted.weights, field._fitted = start, fitted
+    fitted.model.weights, field.fitted = start, fitted
     expected = Optimizer(optimizer, start.astype(float), shape.layout.networks.count, steps)
     for step in range(steps):
         # Few rows leave most cells untouched. The batch grows once, which moves the state.
@@ -154,7 +155,7 @@ def test_optimizers_match_float64_on_networks_and_sparse_grids(device, optimizer
 
         expected.step(partials(loss, expected.values, range(len(start))))
         field.train_step(x[rows], y[rows])
-    found = field._current_fit().weights
+    found = field.fitted.model.weights
     assert relative_error(found - start, expected.average - start) < 1e-3
     assert np.allclose(field.predict(x), reference.predict(shape, expected.average, x), atol=1e-4)
 
@@ -197,9 +198,10 @@ def half_and_float32(device, grid, network):
     settings = {"bounds": (0, 1), "optimizer": nn.SGD(0.02), "scale_targets": False, "steps": 0}
     for precision in ("half", "float32"):
         field = tl.NeuralField(grid, network, precision=precision, device=device, **settings)
-        fitted = field.fit(np.eye(2), np.ones(2))._fitted
-        cells = fitted.weights[fitted.structure.layout.networks.count :]
-        cells[:] = np.random.default_rng(0).normal(0, 0.05, len(cells))
+        fitted = field.fit(np.eye(2), np.ones(2)).fitted
+        with changed_weights(fitted.model) as weights:
+            cells = weights[fitted.model.layout.networks.count :]
+            cells[:] = np.random.default_rng(0).normal(0, 0.05, len(cells))
         yield field
 
 
@@ -208,7 +210,7 @@ def test_half_precision_agrees_with_float32_at_any_size_of_batch_and_table(devic
     """CUDA treats small, middling and large tables differently, and a large batch in rounds."""
     grid = nn.DenseGrid(5, base_resolution=4, scale=4)
     fields = list(half_and_float32(device, grid, nn.MLP((64, 40), "silu", bias)))
-    layout = fields[0]._fitted.structure.layout
+    layout = fields[0].fitted.model.layout
     ends = [layout.networks.count + 2 * table.first for table in layout.tables]
     rng = np.random.default_rng(1)
     for rows in (200_001, 300, 40_000, 1):
@@ -216,7 +218,7 @@ def test_half_precision_agrees_with_float32_at_any_size_of_batch_and_table(devic
         assert relative_error(*(field.predict(x) for field in fields)) < 2e-2
         changes = []
         for field in fields:
-            before = field._current_fit().weights.astype(float)
+            before = field.fitted.model.weights.astype(float)
             field.train_step(x, y)
-            changes.append(np.split(field._current_fit().weights - before, ends))
+            changes.append(np.split(field.fitted.model.weights - before, ends))
         assert max(map(relative_error, *changes)) < 2e-2

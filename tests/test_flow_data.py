@@ -7,7 +7,7 @@ from scipy import stats
 from support import banana
 
 import tsnn_lab as tl
-from tsnn_lab.train import _rows
+from tsnn_lab.train import _batches
 
 
 def fit(x, *, steps=200, settings=None, **options):
@@ -176,7 +176,7 @@ def test_copies_in_a_chain_never_straddle_the_split(shuffled):
     chain = metropolis_chain(4000)
     data = fit(
         np.random.default_rng(0).permutation(chain) if shuffled else chain, steps=0
-    )._fitted.data
+    ).fitted.data
     training, held = ({*map(tuple, rows.values)} for rows in (data.training, data.validation))
     assert not training & held and 200 < len(data.validation.values) < 700
 
@@ -195,7 +195,7 @@ def test_copies_in_a_chain_never_straddle_the_split(shuffled):
 )
 def test_validation_takes_a_share_rows_groups_or_data(validation, held):
     flow = fit(banana(400), steps=20, validation=validation)
-    assert len(flow._fitted.data.validation.values) == held
+    assert len(flow.fitted.data.validation.values) == held
     assert bool(len(flow.history.validation_loss)) == bool(held)
 
 
@@ -215,7 +215,7 @@ def test_draws_repeat_only_with_a_seed():
 
 
 def test_a_table_too_large_for_the_device_is_visited_in_parts(monkeypatch):
-    monkeypatch.setattr(_rows, "WINDOW_BYTES", 4000)
+    monkeypatch.setattr(_batches, "WINDOW_BYTES", 4000)
     x = np.sort(normal(4000))
     assert loss_against_normal(fit(x, weights=np.ones(len(x))), 1) < 0.02
 

@@ -9,11 +9,19 @@ from reference import flow as reference
 from reference.network import indices_in_every_layer, partials, slope
 from reference.random import batch_rows
 from scipy import stats
-from support import banana, marked, relative_error, skip_repeat, step_gradient, tolerance
+from support import (
+    banana,
+    changed_weights,
+    marked,
+    program_of,
+    relative_error,
+    skip_repeat,
+    step_gradient,
+    tolerance,
+)
 
 import tsnn_lab as tl
 from tsnn_lab.recipes.flow._data import Rows
-from tsnn_lab.runtime._selection import get_device
 
 PLAIN = {"bins": 10, "hidden": (64, 64), "mixing": "permutation", "encoding": tl.nn.Identity()}
 SMALL = {"bins": 5, "hidden": (20,)}
@@ -61,13 +69,14 @@ def shaken_flow(device, dims, contexts=0, strength=0.3, **settings):
     context = np.random.default_rng(3).normal(5, 2, (len(x), contexts)) if contexts else None
     flow = tl.SplineFlow(**{**PLAIN, "layers": 3, "steps": 0, "batch_size": 77, **settings})
     flow.set_params(device=device).fit(x, context=context, validation=0)
-    fitted, rng = flow._fitted, np.random.default_rng(1)
-    for matrix, biases in fitted.structure.layout.split(fitted.weights):
-        if biases.any():
-            matrix += rng.normal(0, 0.1, matrix.shape) * (matrix == 0)
-        else:
-            matrix[:] = rng.normal(0, strength / np.sqrt(matrix.shape[1] + 1), matrix.shape)
-            biases[:] = rng.normal(0, strength / 2, biases.shape)
+    fitted, rng = flow.fitted, np.random.default_rng(1)
+    with changed_weights(fitted.model) as weights:
+        for matrix, biases in fitted.model.layout.split(weights):
+            if biases.any():
+                matrix += rng.normal(0, 0.1, matrix.shape) * (matrix == 0)
+            else:
+                matrix[:] = rng.normal(0, strength / np.sqrt(matrix.shape[1] + 1), matrix.shape)
+                biases[:] = rng.normal(0, strength / 2, biases.shape)
     return flow, x, context
 
 
@@ -83,8 +92,8 @@ def test_values_and_gradients_match_float64(device, case, half):
     dims, contexts, settings = CASES[case]
     precision = "half" if half else "float32"
     flow, x, context = shaken_flow(device, dims, contexts, precision=precision, **settings)
-    fitted, limit = flow._fitted, tolerance(device, half)
-    structure, exact = fitted.structure, fitted.weights.astype(np.float64)
+    fitted, limit = flow.fitted, tolerance(device, half)
+    structure, exact = fitted.model, fitted.model.weights.astype(np.float64)
 
     def expected(x):
         return reference.log_prob(structure, exact, x, context)
@@ -106,8 +115,8 @@ def test_values_and_gradients_match_float64(device, case, half):
         structure.context_marginals.scale(context if contexts else x[:, :0]),
     ]
     fitted.data = replace(fitted.data, training=Rows(np.hstack(scaled)[steady], None))
-    objective = flow._objective(fitted, get_device(device))
-    loss, gradient = step_gradient(objective, fitted.weights, step=5)
+    objective = program_of(flow)
+    loss, gradient = step_gradient(objective, fitted.model.weights, step=5)
     batch = fitted.data.training.values[batch_rows(objective.key, 5, 77, steady.sum())]
     batch = (
         structure.marginals.unscale(batch[:, :dims]),
@@ -132,8 +141,8 @@ def test_a_large_batch_has_the_gradient_of_float32(device, case):
         flow, *_ = shaken_flow(
             device, dims, contexts, precision=precision, batch_size=5000, **settings
         )
-        objective = flow._objective(flow._fitted, get_device(device))
-        results.append(step_gradient(objective, flow._fitted.weights))
+        objective = program_of(flow)
+        results.append(step_gradient(objective, flow.fitted.model.weights))
     (loss, gradient), (expected_loss, expected) = results
     assert loss == pytest.approx(expected_loss, rel=2e-3)
     # A few rows cross a knot, as above.
@@ -188,8 +197,9 @@ def test_extreme_splines_round_trip_beside_their_knots(device, size):
 
     for seed in range(20):
         flow, *_ = shaken_flow(device, 1, strength=0, layers=1)
-        _, biases = flow._fitted.structure.layout.split(flow._fitted.weights)[-1]
-        biases[:-2] = np.random.default_rng(seed).normal(0, size, len(biases) - 2)
+        with changed_weights(flow.fitted.model) as weights:
+            _, biases = flow.fitted.model.layout.split(weights)[-1]
+            biases[:-2] = np.random.default_rng(seed).normal(0, size, len(biases) - 2)
         knots = (np.r_[0, np.cumsum(sizes(biases[None, 10:20].astype(float)))] - BOUND).astype("f4")
         z = np.r_[np.nextafter(knots, -9), knots, np.nextafter(knots, 9)][:, None]
         x = flow.from_latent(z)

@@ -277,9 +277,9 @@ def test_an_interrupt_inside_the_target_leaves_a_model_that_goes_on():
             raise KeyboardInterrupt
         return bump(x)
 
-    with pytest.warns(tl.TrainingWarning, match="Interrupted"):
-        stopped = fit(slow, SQUARE)
-    assert_close(stopped.train(progress=False).integrate(9000, seed=0), BUMP)
+    with pytest.raises(KeyboardInterrupt):
+        fit(slow, SQUARE)
+    assert_close(tl.last_model().train(progress=False).integrate(9000, seed=0), BUMP)
 
 
 def test_a_dask_cluster_evaluates_the_target(dask_executor):

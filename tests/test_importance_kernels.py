@@ -6,7 +6,14 @@ from reference import flow as reference
 from reference.network import indices_in_every_layer, partials
 from reference.random import random_words
 from scipy import stats
-from support import relative_error, skip_repeat, step_gradient, tolerance
+from support import (
+    changed_weights,
+    program_of,
+    relative_error,
+    skip_repeat,
+    step_gradient,
+    tolerance,
+)
 
 import tsnn_lab as tl
 from tsnn_lab.metrics._pareto import pareto_shape, tail_length
@@ -24,11 +31,12 @@ def wavy(x):
 
 def shaken(device, domain, strength=0.3, **settings):
     sampler = tl.ImportanceSampler(steps=0, layers=2, defensive=0.25, device=device, **settings)
-    fitted, rng = sampler.fit(wavy, **domain)._fitted, np.random.default_rng(1)
-    for matrix, biases in fitted.structure.layout.split(fitted.weights):
-        if not biases.any():
-            matrix[:] = rng.normal(0, strength / np.sqrt(matrix.shape[1] + 1), matrix.shape)
-            biases[:] = rng.normal(0, strength / 2, biases.shape)
+    fitted, rng = sampler.fit(wavy, **domain).fitted, np.random.default_rng(1)
+    with changed_weights(fitted.model) as weights:
+        for matrix, biases in fitted.model.layout.split(weights):
+            if not biases.any():
+                matrix[:] = rng.normal(0, strength / np.sqrt(matrix.shape[1] + 1), matrix.shape)
+                biases[:] = rng.normal(0, strength / 2, biases.shape)
     return sampler
 
 
@@ -36,9 +44,9 @@ def shaken(device, domain, strength=0.3, **settings):
 def test_the_mixture_matches_float64(device, precision):
     skip_repeat(device, precision == "half")
     sampler = shaken(device, {"bounds": BOX}, precision=precision)
-    fitted, limit = sampler._fitted, tolerance(device, precision == "half")
+    fitted, limit = sampler.fitted, tolerance(device, precision == "half")
     x, log_probs = sampler.sample_and_log_prob(500, seed=0)
-    flow = reference.log_prob(fitted.structure, fitted.weights.astype(float), x, None)
+    flow = reference.log_prob(fitted.model, fitted.model.weights.astype(float), x, None)
     expected = np.log(0.75 * np.exp(flow) + 0.25 / 4)
     assert relative_error(log_probs, expected) < limit
     assert relative_error(sampler.log_prob(x), expected) < limit
@@ -86,12 +94,11 @@ def test_each_replicate_is_a_scrambled_sobol_net(device):
 @pytest.mark.parametrize("loss", ["kl", "chi2"])
 def test_the_gradient_matches_finite_differences(device, loss):
     sampler = shaken(device, {"bounds": BOX}, 0.1, loss=loss, evals=256, batch_size=50)
-    fitted, target = sampler._fitted, get_device(device)
-    structure, exact = fitted.structure, fitted.weights.astype(float)
-    fitted.state.begin_schedule(1, fitted.weights)
+    fitted = sampler.fitted
+    structure, exact = fitted.model, fitted.model.weights.astype(float)
     structure.evals = 256
-    objective = sampler.set_params(precision="float32")._objective(fitted, target)
-    _, gradient = step_gradient(objective, fitted.weights)
+    objective = program_of(sampler.set_params(precision="float32"))
+    _, gradient = step_gradient(objective, fitted.model.weights)
 
     stored = fitted.data.replay.stored()
     weights = np.exp(stored.log_weights) / np.exp(stored.log_weights).mean()

@@ -33,7 +33,7 @@ def test_one_output_follows_training_and_changes_nothing(recipe, device, outputs
         assert not np.array_equal(without_curve(first), without_curve(second))
         assert not np.array_equal(first[:, -300:], pictures[-1][:, -300:])
     if device == "cpu":
-        assert np.array_equal(watched._fitted.weights, plain._fitted.weights)
+        assert np.array_equal(watched.fitted.model.weights, plain.fitted.model.weights)
         assert np.array_equal(watched.history.loss, plain.history.loss)
         assert watched.history.best_step == plain.history.best_step
 

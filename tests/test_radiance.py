@@ -106,7 +106,7 @@ def test_a_users_noisy_records_give_their_mean(device, online):
 def test_queries_match_float64(device, precision):
     skip_repeat(device, precision == "half")
     cache = fit(tl.Scene.indirect_room(), steps=20, device=device, precision=precision)
-    structure, rng = cache._fitted.structure, np.random.default_rng(0)
+    structure, rng = cache.fitted.model, np.random.default_rng(0)
     position, (diffuse, specular) = rng.uniform(0, 2, (99, 3)), rng.uniform(0.05, 0.5, (2, 99, 3))
     view, normal = (
         v / np.linalg.norm(v, axis=1, keepdims=True) for v in rng.normal(size=(2, 99, 3))
@@ -118,7 +118,7 @@ def test_queries_match_float64(device, precision):
     place = (position - structure.cube[:3]) / structure.cube[3]
     directions = 0.5 + 0.5 * np.hstack([2 * cosine * normal - view, np.sign(cosine) * normal])
     x = np.hstack([place, directions, np.full((99, 1), 0.3), diffuse, specular])
-    outputs = reference.predict(structure.shape, cache._fitted.weights.astype(float), x)
+    outputs = reference.predict(structure.shape, cache.fitted.model.weights.astype(float), x)
     expected = np.maximum(outputs, 0) * structure.unit * (diffuse + specular)
     assert relative_error(found, expected) < tolerance(device, precision == "half")
 

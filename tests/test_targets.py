@@ -43,13 +43,13 @@ def every_kernel():
     flows = [shaken_flow("cpu", dims, contexts, **settings), shaken_flow("cpu", 2, hidden=(16,))]
     entries = ("train", "logProb", "draw", "gradient")
     for (flow, *_), count in zip(flows, (4, 3), strict=True):
-        yield from (flow._fitted.structure.shape.kernel(entry, True) for entry in entries[:count])
-    for shape in (flow._fitted.structure.shape for flow, *_ in flows):
+        yield from (flow.fitted.model.shape.kernel(entry, True) for entry in entries[:count])
+    for shape in (flow.fitted.model.shape for flow, *_ in flows):
         yield shape.for_training(shape.kernel("train", True), 1)
     shape = shaken_field("cpu", "composite")[1]
     yield from (shape.kernel(entry, True) for entry in ("train", "predict", "measure", "gradient"))
     sampler = tl.ImportanceSampler(steps=0, hidden=(16,), bins=4, device="cpu")
-    structure = sampler.fit(np.sum, sphere=True, context=[[0.0], [1.0]])._fitted.structure
+    structure = sampler.fit(np.sum, sphere=True, context=[[0.0], [1.0]]).fitted.model
     yield from (structure.kernel(entry, True) for entry in ("train", "logProb", "draw"))
     target = tl.Slang("float target(float x[3], float c[1]) { return x[0] * c[0]; }")
     yield from (structure.target_kernel(e, True, target) for e in ("drawAndEvaluate", "evaluate"))
@@ -62,7 +62,7 @@ def every_kernel():
     yield optimizer_kernel(nn.Adam(), True, "publish")
     yield from (shaken_field("cpu", case)[1].kernel("train", True) for case in OWN_CASES)
     dims, contexts, settings = FLOWS["own coupling and encoding"]
-    shape = shaken_flow("cpu", dims, contexts, **settings)[0]._fitted.structure.shape
+    shape = shaken_flow("cpu", dims, contexts, **settings)[0].fitted.model.shape
     yield from (shape.kernel(entry, True) for entry in ("train", "draw"))
     yield from (call_kernel(ANGLE.source, ANGLE._signature, backward) for backward in (False, True))
 
@@ -82,7 +82,7 @@ def test_default_models_train_in_float32_within_the_local_memory_of_nvidias_vulk
     rows = np.random.default_rng(0).normal(size=(100_000, 8))
     flow = tl.SplineFlow(steps=0, device="cpu").fit(rows, progress=False)
     field = tl.NeuralField(steps=0, device="cpu").fit(rows[:, :2], rows[:, 2:], progress=False)
-    shapes = [cache_shape(None, None, None), *(m._fitted.structure.shape for m in (flow, field))]
+    shapes = [cache_shape(None, None, None), *(m.fitted.model.shape for m in (flow, field))]
     specs = [shape.kernel("train", False).for_backend(PORTABLE, True)[0] for shape in shapes]
     for entry, _ in build([kernel_job(spec, Toolchain("spirv", "", {})) for spec in specs]):
         assert 1000 < local_bytes(entry.binary.read_bytes()) < 16_000

@@ -132,7 +132,7 @@ def test_a_folder_in_order_without_its_stray_files(folder):
     with pytest.warns(tl.DataWarning, match="Wall.png"):
         texture = fit(folder, steps=0)
     assert list(texture.maps.items()) == [("Wall_Color", 3), ("Wall_Height", 1), ("Wall_Rough", 1)]
-    assert np.abs(texture._fitted.data["Wall_Height"] - WALL["height"]).max() < 1e-5
+    assert np.abs(texture.fitted.data["Wall_Height"] - WALL["height"]).max() < 1e-5
 
 
 def test_mistakes_are_named(folder, wall):

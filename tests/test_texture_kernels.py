@@ -10,15 +10,15 @@ from reference import texture as reference
 from reference.network import indices_in_every_layer, partials
 from reference.random import random_words
 from scipy.ndimage import map_coordinates
-from support import relative_error, skip_repeat, tolerance
+from support import changed_weights, program_of, relative_error, skip_repeat, tolerance
 
 import tsnn_lab as tl
 from tsnn_lab.recipes.texture import _packing
-from tsnn_lab.recipes.texture._objective import TextureObjective, chains
+from tsnn_lab.recipes.texture._objective import TextureProgram, chains
 from tsnn_lab.recipes.texture._shape import GAIN, TextureShape
 from tsnn_lab.recipes.texture._structure import TextureStructure
 from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.train._state import Pace
+from tsnn_lab.train._state import Pace, TrainingState
 from tsnn_lab.train._stepper import Stepper
 
 SHAPE = TextureShape(37, 22, 5, True, False, (24,), (2, 3, 5), (5, 10, 37))
@@ -29,11 +29,11 @@ def shaken_texture(device, wrap=False, **settings):
     rng = np.random.default_rng(0)
     maps = {"color": rng.random((22, 37, 3)), "light": rng.lognormal(0, 2, (22, 37, 2))}
     texture = tl.NeuralTexture(steps=0, bits_per_texel=50, device=device, **settings).fit(maps)
-    fitted, shape = texture._fitted, replace(SHAPE, wrap=wrap)
-    fitted.structure = TextureStructure(shape, fitted.structure.maps, fitted.structure.channels)
+    fitted, shape = texture.fitted, replace(SHAPE, wrap=wrap)
+    fitted.model = TextureStructure(shape, fitted.model.maps, fitted.model.channels)
     weights = shape.initial_weights(rng)
     weights[shape.layout.networks.count :] *= 18
-    fitted.weights = fitted.structure.settled(weights)
+    fitted.model.weights = fitted.model.settled(weights)
     return texture, fitted
 
 
@@ -44,7 +44,7 @@ def test_every_mip_matches_float64(device, wrap, precision):
     texture, fitted = shaken_texture(device, wrap, precision=precision)
     assert texture.mip_sizes == [(37, 22), (18, 11), (9, 5), (4, 2), (2, 1), (1, 1)]
     for mip in range(6):
-        expected = reference.decode(fitted.structure, fitted.weights.astype(float), mip)
+        expected = reference.decode(fitted.model, fitted.model.weights.astype(float), mip)
         assert relative_error(texture.decode(mip), expected) < tolerance(
             device, precision == "half"
         )
@@ -88,14 +88,16 @@ def test_the_gradient_matches_finite_differences(device, precision, monkeypatch)
     texture, fitted = shaken_texture(
         device, precision=precision, batch_size=300, channel_weights={"light": 3}
     )
-    structure, shape = fitted.structure, fitted.structure.shape
-    fitted.weights[shape.layout.networks.count :] *= 0.9  # away from the clamp
-    monkeypatch.setattr(TextureObjective, "prepare_step", lambda *_: None)  # no noise, no rounding
-    objective = texture._objective(fitted, get_device(device))
+    structure, shape = fitted.model, fitted.model.shape
+    with changed_weights(structure) as weights:
+        weights[shape.layout.networks.count :] *= 0.9  # away from the clamp
+    monkeypatch.setattr(TextureProgram, "prepare_step", lambda *_: None)  # no noise, no rounding
+    objective = program_of(texture)
     optimizer = tl.nn.SGD(8.0, schedule=tl.nn.Constant())
-    stepper = Stepper(objective, optimizer, {"values": fitted.weights})
-    [found] = stepper.run(0, 1, Pace(0, 1))
-    exact = fitted.weights.astype(float)
+    stepper = Stepper(objective, optimizer, {"values": fitted.model.weights})
+    stepper.run(TrainingState(), 1, Pace(0, 1))
+    [[found]] = stepper.losses
+    exact = fitted.model.weights.astype(float)
     gradient = (exact - shape.layout.unpad(stepper.master_values(1).read())) / 8
 
     within, words = np.arange(300) % 32, random_words(objective.key, np.arange(300) // 32, 0)

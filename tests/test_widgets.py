@@ -15,7 +15,7 @@ from recipes import Cache, Field, Flow, Sampler, bump
 from support import banana
 
 import tsnn_lab as tl
-from tsnn_lab.train._loop import Run
+from tsnn_lab.train._run import Run
 from tsnn_lab.widgets._budget import Budget
 from tsnn_lab.widgets._controls import Slider
 
@@ -317,7 +317,7 @@ def test_a_lamp_moves_while_the_cache_trains(device, training):
     panel, model = training(Cache(), device)
     panel.set("lamp x", 0.5)
     wait_for_more_steps(panel, model)
-    assert model._fitted.data.meshes["light"].vertices[:, 0].mean() == pytest.approx(0.5)
+    assert model.fitted.data.meshes["light"].vertices[:, 0].mean() == pytest.approx(0.5)
 
 
 def test_the_widgets_drive_the_panel_and_a_still_picture_follows(device, notebook):

@@ -6,7 +6,8 @@ The public API is what `__all__` lists here and in the modules that it names.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tsnn_lab import nn
+from tsnn_lab import nn, train
+from tsnn_lab.base import VERSION
 from tsnn_lab.base._errors import (
     DataWarning,
     DeviceError,
@@ -21,7 +22,7 @@ from tsnn_lab.data._columns import read_table
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._image import read_image, tone_map, write_image
 from tsnn_lab.recipes._precompile import precompile
-from tsnn_lab.recipes._recipe import load
+from tsnn_lab.recipes._recipe import Recipe, Task, last_model, load
 from tsnn_lab.recipes.field._model import NeuralField
 from tsnn_lab.recipes.flow._model import SplineFlow
 from tsnn_lab.recipes.importance._integral import Integral
@@ -37,12 +38,13 @@ from tsnn_lab.runtime._selection import DeviceInfo, devices
 from tsnn_lab.slang import _magic
 from tsnn_lab.slang._debug import debug
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._history import History
+from tsnn_lab.train._fit import Fit, Plan
+from tsnn_lab.train._state import History
 
 if TYPE_CHECKING:
     from tsnn_lab import datasets, metrics, plot, widgets
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "Camera",
@@ -52,6 +54,7 @@ __all__ = [
     "DeviceInfo",
     "DeviceWarning",
     "EnvironmentMap",
+    "Fit",
     "History",
     "ImportanceSampler",
     "InputError",
@@ -61,18 +64,22 @@ __all__ = [
     "Mesh",
     "NeuralField",
     "NeuralTexture",
+    "Plan",
     "RadianceCache",
+    "Recipe",
     "Report",
     "Scene",
     "ShaderError",
     "Slang",
     "SplineFlow",
+    "Task",
     "TrainingWarning",
     "compress_textures",
     "datasets",
     "debug",
     "devices",
     "kernel_stats",
+    "last_model",
     "load",
     "metrics",
     "nn",
@@ -83,6 +90,7 @@ __all__ = [
     "shader_path",
     "to_device",
     "tone_map",
+    "train",
     "widgets",
     "write_image",
 ]

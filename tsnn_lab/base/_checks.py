@@ -72,6 +72,13 @@ def generator(seed: Seed) -> np.random.Generator:
     return np.random.default_rng(check_int("seed", seed, 0))
 
 
+def seed_number(seed: Seed) -> int:
+    """None and a Generator give a new number each time."""
+    if seed is None or isinstance(seed, np.random.Generator):
+        return int(np.random.default_rng(seed).integers(2**53))
+    return check_int("seed", seed, 0)
+
+
 def draw_key(rng: np.random.Generator) -> tuple[int, int]:
     """The key of a kernel's counter-based random numbers."""
     first, second = rng.integers(2**32, size=2)

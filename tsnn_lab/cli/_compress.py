@@ -85,8 +85,8 @@ def run(options: argparse.Namespace) -> int:
     if options.report:
         print(texture.evaluate())
     else:
-        fitted = texture._require_fit()
-        print(_describe(output, texture.nbytes, psnr(texture, fitted.structure, fitted.data)))
+        fitted = texture.fitted
+        print(_describe(output, texture.nbytes, psnr(texture, fitted.model, fitted.data)))
     return 0
 
 

@@ -104,7 +104,7 @@ def _decode(texture: NeuralTexture, options: argparse.Namespace) -> Any:
 
 
 def _render(field: NeuralField, options: argparse.Namespace, foreign: bool) -> Pixels:
-    structure = field._require_fit().structure
+    structure = field.fitted.model
     if structure.shape.inputs == 2 and not (options.size or structure.columns.image_size):
         raise InputError(f"{options.file} has no size of its own. Give one, such as --size 512.")
     pixels: Pixels = field.predict_image(options.size)

@@ -74,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 class _Stopped(BaseException):
-    """Training would catch a KeyboardInterrupt, and its half-trained model would then be saved."""
+    """Carries the signal's number to the exit status."""
 
 
 @contextlib.contextmanager

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tsnn_lab.base._files import as_path
-from tsnn_lab.recipes._fitted import MAX_STEPS
 from tsnn_lab.runtime._selection import KINDS
+from tsnn_lab.train._state import MAX_STEPS
 
 
 def path(text: str) -> Path:

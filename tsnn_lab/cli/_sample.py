@@ -75,7 +75,7 @@ def run(options: argparse.Namespace) -> None:
         raise InputError(
             f"{options.model} holds a {type(model).__name__}, which has no samples to draw."
         )
-    structure = model._require_fit().structure
+    structure = model.fitted.model
     schema = structure.schema
     contexts, features = _read_contexts(schema.context, options)
     each = options.count or (1 if options.context_table else _DEFAULT_ROWS)

@@ -1,9 +1,11 @@
 """The model file: a JSON header and raw arrays under one checksum. See docs/file-format.md."""
 
+import contextlib
 import json
 import math
 import struct
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import FileKind, PathLike, as_path
+from tsnn_lab.base._files import FileKind, PathLike, as_path, save_file
 
 MAGIC = b"TSNNLAB\n"
 MODEL_FILE = FileKind("tsnn-lab model", MAGIC)
-VERSION = 1
+VERSION = 2
 _PREAMBLE = struct.Struct("<8sIIQI")  # magic, version, header bytes, array bytes, CRC-32 of both
 _MAX_HEADER_BYTES = 1 << 24
 _DTYPES = ("|u1", "<u2", "<u4", "<i8", "<f2", "<f4", "<f8")
 
 Arrays = dict[str, NDArray[Any]]
+Record = dict[str, Any]
+"""JSON values by name."""
 
 
-def encode(record: dict[str, Any], arrays: Arrays, deflate_header: bool = False) -> bytes:
+def encode(record: Record, arrays: Arrays, deflate_header: bool = False) -> bytes:
     stored = {name: np.asarray(a, a.dtype.newbyteorder("<")) for name, a in arrays.items()}
     index = [[name, array.dtype.str, array.shape] for name, array in stored.items()]
     header = json.dumps({"model": record, "arrays": index}, separators=(",", ":")).encode()
@@ -31,6 +35,28 @@ def encode(record: dict[str, Any], arrays: Arrays, deflate_header: bool = False)
     payload = b"".join(array.tobytes() for array in stored.values())
     checksum = zlib.crc32(payload, zlib.crc32(header))
     return _PREAMBLE.pack(MAGIC, VERSION, len(header), len(payload), checksum) + header + payload
+
+
+def as_stored(record: Record) -> Record:
+    """What a file would give back for it."""
+    return dict(json.loads(json.dumps(record)))
+
+
+def write(path: PathLike, encoded: bytes, overwrite: bool = False) -> None:
+    save_file(path, [encoded], MODEL_FILE, overwrite)
+
+
+@contextlib.contextmanager
+def checked(path: PathLike) -> Iterator[None]:
+    """Around the use of a file's contents: whatever is wrong with them becomes an `InputError`."""
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(
+            f"{path} is damaged or from a newer tsnn-lab: {error} is missing or unknown."
+        ) from error
+    except (ValueError, TypeError, IndexError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path} cannot be loaded. {error}") from error
 
 
 def is_model_file(path: Path) -> bool:
@@ -51,7 +77,7 @@ def read(path: PathLike) -> bytes:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from error
 
 
-def decode(data: bytes, source: str) -> tuple[dict[str, Any], Arrays]:
+def decode(data: bytes, source: str) -> tuple[Record, Arrays]:
     header_size, checksum = _check_preamble(data[: _PREAMBLE.size], len(data), source)
     body = memoryview(data)[_PREAMBLE.size :]
     if zlib.crc32(body) != checksum:

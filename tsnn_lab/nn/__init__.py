@@ -22,7 +22,9 @@ from tsnn_lab.nn._losses import (
     Variance,
 )
 from tsnn_lab.nn._mlp import MLP
+from tsnn_lab.nn._model import Model
 from tsnn_lab.nn._optimizers import SGD, Adam, AdamW, Lion
+from tsnn_lab.nn._part import Part
 from tsnn_lab.nn._schedules import Constant, Cosine, ExponentialDecay
 
 __all__ = [
@@ -45,7 +47,9 @@ __all__ = [
     "HashGrid",
     "Identity",
     "Lion",
+    "Model",
     "OneBlob",
+    "Part",
     "RelativeL1",
     "RelativeL2",
     "RelativeL2Luminance",

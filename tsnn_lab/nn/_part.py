@@ -8,17 +8,21 @@ import numpy as np
 
 from tsnn_lab.base._checks import suggestion
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._registry import Registry
 from tsnn_lab.slang._function import Slang
 
-_PARTS: dict[str, type["Part"]] = {}
+_PARTS: Registry["Part"] = Registry("part")
 
 
 class Part:
-    """A frozen dataclass that checks its fields when it is made."""
+    """A frozen dataclass that checks its fields when it is made.
+
+    Subclasses register themselves, so that model files can name them.
+    """
 
     def __init_subclass__(cls) -> None:
-        if cls.__module__.startswith("tsnn_lab."):
-            _PARTS[cls.__name__] = cls
+        super().__init_subclass__()
+        _PARTS.add(cls)
 
     def __new__(cls, *_: Any, **fields: Any) -> Self:
         reject_unknown(cls.__name__, fields, list(inspect.signature(cls.__init__).parameters)[1:])
@@ -43,7 +47,7 @@ def to_json(value: Any) -> Any:
     if isinstance(value, Part):
         assert dataclasses.is_dataclass(value)
         fields = {f.name: to_json(getattr(value, f.name)) for f in dataclasses.fields(value)}
-        return {"part": type(value).__name__, "fields": fields}
+        return {"part": _PARTS.name_of(type(value)), "fields": fields}
     if isinstance(value, Slang):
         return {"slang": value.source, "name": value.name}
     if isinstance(value, np.ndarray | np.generic):
@@ -60,7 +64,7 @@ def to_json(value: Any) -> Any:
 
 
 def from_json(value: Any) -> Any:
-    """The inverse of `to_json`. It makes only this package's parts, which check their fields."""
+    """The inverse of `to_json`. It makes only registered parts, which check their fields."""
     if isinstance(value, list):
         return [from_json(item) for item in value]
     if not isinstance(value, dict):
@@ -72,7 +76,7 @@ def from_json(value: Any) -> Any:
     if "items" in value:
         return dict(from_json(value["items"]))
     fields = {name: from_json(item) for name, item in value["fields"].items()}
-    return _PARTS[value["part"]](**fields)
+    return _PARTS.find(value["part"])(**fields)
 
 
 def holds_code(value: Any) -> bool:

@@ -1,67 +1,131 @@
 """The contract that every recipe keeps: settings, training, files, pickling and display."""
 
+import contextlib
 import inspect
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import fields, replace
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    NamedTuple,
+    Self,
+    TypeVar,
+    dataclass_transform,
+)
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import Seed, check_choice, check_flag, check_int
+from tsnn_lab.base._checks import Seed, check_flag, check_int, seed_number
 from tsnn_lab.base._display import html_table, text_table
-from tsnn_lab.base._errors import InputError, TrainingWarning, warn
-from tsnn_lab.base._files import PathLike, save_file
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._files import PathLike
+from tsnn_lab.base._interrupts import deferred, immediate
+from tsnn_lab.base._registry import Registry
 from tsnn_lab.files import _model_file
-from tsnn_lab.files._model_file import Arrays
+from tsnn_lab.files._export import write_slang
+from tsnn_lab.files._model_file import Arrays, Record
+from tsnn_lab.nn._model import MODELS, Model, check_precision
 from tsnn_lab.nn._optimizers import Optimizer, resolve_optimizer
 from tsnn_lab.nn._part import from_json, holds_code, reject_unknown, to_json
 from tsnn_lab.nn._schedules import Constant
-from tsnn_lab.nn._weights import Weights
-from tsnn_lab.recipes._fitted import MAX_STEPS, Fitted, Plan, Structure, StructureT
-from tsnn_lab.runtime._device import Arguments, Device
 from tsnn_lab.runtime._selection import get_device, requested_kind
-from tsnn_lab.train import _loop
-from tsnn_lab.train._history import History
-from tsnn_lab.train._objective import Objective
-from tsnn_lab.train._state import TrainingState
-from tsnn_lab.train._watcher import Watcher
+from tsnn_lab.train._batches import Batches
+from tsnn_lab.train._callbacks import EarlyStopping, Progress, Validation
+from tsnn_lab.train._fit import Fit, Plan
+from tsnn_lab.train._program import Objective
+from tsnn_lab.train._run import Callback
+from tsnn_lab.train._state import MAX_STEPS, History, TrainingState
+from tsnn_lab.train._trainer import Trainer
 
 if TYPE_CHECKING:
-    from tsnn_lab.widgets import Panel
+    from tsnn_lab.widgets import Panel, View
 
-PRECISIONS = ("auto", "float32", "half")
-_RECIPES: dict[str, type["Recipe[Any]"]] = {}
+ModelT = TypeVar("ModelT", bound=Model)
+_RECIPES: Registry["Recipe[Any]"] = Registry("recipe")
 
 
-class Recipe(ABC, Generic[StructureT]):
-    steps: int | None
-    batch_size: int | None
-    lr: float | None
-    optimizer: Optimizer | None
-    early_stopping: bool | None
-    seed: Seed
-    precision: str | None
-    device: str | None
+class Task(NamedTuple):
+    """What a recipe gives the `Trainer`."""
 
-    _saved_name: ClassVar[str]
-    _fitted: Fitted[StructureT] | None = None
-    _pause: Callable[[], None] | None = None
+    objective: Objective
+    batches: Batches
+    callbacks: Sequence[Callback] = ()
+    """With a `Validation` among them, the recipe's `early_stopping` applies."""
+
+
+@dataclass_transform(eq_default=False)
+class _Settings:
+    """Makes each subclass a dataclass whose fields are its settings."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "__init__" not in vars(cls) and inspect.get_annotations(cls):
+            dataclass(eq=False, repr=False)(cls)
+
+    def __new__(cls, *_: Any, **settings: Any) -> Self:
+        parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
+        if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+            reject_unknown(cls.__name__, settings, [p.name for p in parameters])
+        return super().__new__(cls)
+
+
+class Recipe(_Settings, ABC, Generic[ModelT]):
+    """A preset over the public parts: it chooses a model from the data, trains it, and reports.
+
+    To write one, list its settings as annotated attributes, as in a dataclass. Its `fit` builds a
+    model and ends in `start`, and its `task` names the objective and the batches. It can then
+    `train`, `save`, be loaded, `explore` and export. Add a `view` to give it a picture.
+
+    Args:
+        steps: The length of the training schedule.
+        batch_size: The rows in a step.
+        lr: The peak learning rate.
+        optimizer: A part of `tsnn_lab.nn`.
+        seed: Fixes the initial weights and the batches.
+        precision: "auto", "float32" or "half".
+        device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
+    """
+
+    _: KW_ONLY
+    steps: int | None = None
+    batch_size: int | None = None
+    lr: float | None = None
+    optimizer: Optimizer | None = None
+    seed: Seed = 0
+    precision: str | None = None
+    device: str | None = None
+
+    version_1_kind: ClassVar[type[Model]]
+    """What reads the model in a file of format version 1, which does not name its class."""
+    _fit: Fit[ModelT] | None = field(default=None, init=False)
+    _holds_back: bool = field(default=False, init=False)
+    _pause: Callable[[], None] | None = field(default=None, init=False)
     """Stops the panel that last started to train the model."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if "_saved_name" in vars(cls):
-            _RECIPES[cls._saved_name] = cls
+        _RECIPES.add(cls)
 
-    @classmethod
-    @abstractmethod
-    def _load_structure(cls, record: dict[str, Any], arrays: Arrays) -> StructureT: ...
+    # What a subclass provides
 
     @abstractmethod
-    def _objective(self, fitted: Fitted[StructureT], device: Device) -> Objective: ...
+    def task(self, fit: Fit[ModelT]) -> Task:
+        """How to train `fit.model` on `fit.data`."""
+
+    def view(self) -> "View":
+        """What `live=True` and `explore` show beside the training curve."""
+        from tsnn_lab.widgets import View
+
+        return View(self)
+
+    def training_data(self, data: Any) -> Any:
+        """The `data` of `train`, as `fit` would have passed it to `start`."""
+        return data
 
     # Settings
 
@@ -80,93 +144,192 @@ class Recipe(ABC, Generic[StructureT]):
         vars(self).update(settings)
         return self
 
-    def _precision(self) -> str:
-        return check_choice("precision", self.precision or "auto", PRECISIONS)
-
-    def _uses_half(self) -> bool:
-        """Whether training may use half operands."""
-        return self._precision() != "float32"
-
-    def _seed(self) -> int:
-        """The training seed as a number. None and a Generator give a new one at each fit."""
-        if self.seed is None or isinstance(self.seed, np.random.Generator):
-            return int(np.random.default_rng(self.seed).integers(2**53))
-        return check_int("seed", self.seed, 0)
-
-    def _plan(self, seed: int, steps: int, batch_size: int, optimizer: Optimizer) -> Plan:
-        """The training settings, with the given values for those left out."""
-        self._precision()
+    def plan(self, steps: int, batch_size: int, optimizer: Optimizer) -> Plan:
+        """The training settings, with the given values for those that the user left out."""
+        check_precision(self.precision)
         requested_kind(self.device)
+        stops = getattr(self, "early_stopping", False)
         return Plan(
             steps=steps if self.steps is None else self.steps,
             batch_size=batch_size if self.batch_size is None else self.batch_size,
             optimizer=resolve_optimizer(self.optimizer, self.lr, optimizer),
-            seed=seed,
-            early_stopping=self.steps is None
-            if self.early_stopping is None
-            else self.early_stopping,
+            seed=seed_number(self.seed),
+            early_stopping=self.steps is None if stops is None else stops,
         )
 
     # What a fit leaves
 
-    def _require_fit(self) -> Fitted[StructureT]:
-        if self._fitted is None:
+    @property
+    def fitted(self) -> Fit[ModelT]:
+        """The model beneath the recipe, with its plan, its data and its training state."""
+        if self._fit is None:
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted. Call fit first, or load a saved model."
             )
-        return self._fitted
+        return self._placed(self._fit)
 
-    def _current_fit(self) -> Fitted[StructureT]:
-        """The fit, with its weights and state up to date on the host."""
-        fitted = self._require_fit()
-        if fitted.online is not None:
-            fitted.online.write_back()
-        return fitted
+    @fitted.setter
+    def fitted(self, fit: Fit[ModelT]) -> None:
+        self._fit = fit
+
+    def _placed(self, fit: Fit[ModelT]) -> Fit[ModelT]:
+        fit.model.device, fit.model.precision = self.device, self.precision
+        return fit
+
+    @property
+    def is_fitted(self) -> bool:
+        return self._fit is not None
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._fitted is not None
+        return self.is_fitted
+
+    def with_fit(self, fit: Fit[ModelT]) -> Self:
+        """Another recipe with these settings, which answers from `fit`."""
+        twin = type(self)(**self.get_params())
+        twin.fitted = fit
+        return twin
 
     @property
     def config(self) -> dict[str, Any]:
         """The settings that the fit used, with those that it chose from the data."""
-        fitted, device = self._require_fit(), get_device(self.device)
+        fit, device = self.fitted, get_device(self.device)
         return {
-            **fitted.structure.config(),
-            **_fields_of(fitted.plan),
-            "lr": fitted.plan.optimizer.lr,
-            "precision": self._precision(),
+            **fit.model.config(),
+            **vars(fit.plan),
+            "lr": fit.plan.optimizer.lr,
+            "precision": check_precision(self.precision),
             "device": device.kind,
-            "backend": device.backend(self._uses_half()).name,
+            "backend": device.backend(fit.model.uses_half).name,
         }
 
     @property
     def history(self) -> History:
         """The training curves, and how training ended."""
-        fitted = self._require_fit()
-        if fitted.online is not None:
-            fitted.online.record_history()
-        return fitted.state.history
-
-    def _weight_arguments(self, half: bool) -> tuple[Device, Arguments]:
-        """The newest weights, for a kernel of this precision."""
-        online, device = self._require_fit().online, get_device(self.device)
-        if online is not None and online.device is device and online.half >= half:
-            return device, online.weights(half)
-        return device, self._device_weights()[1].arguments
-
-    def _online_optimizer(self, fitted: Fitted[StructureT]) -> Optimizer:
-        """The rate is constant, unless the user's optimiser names a schedule."""
-        scheduled = self.optimizer is not None and self.optimizer.schedule is not None
-        optimizer = fitted.plan.optimizer
-        return optimizer if scheduled else replace(optimizer, schedule=Constant())
-
-    def _device_weights(self) -> tuple[Device, Weights]:
-        fitted, device = self._current_fit(), get_device(self.device)
-        if fitted.uploaded is None or fitted.uploaded[0] is not device:
-            fitted.uploaded = device, Weights(device, fitted.structure.layout, fitted.weights)
-        return fitted.uploaded
+        return self.fitted.history
 
     # Training
+
+    def start(
+        self, model: ModelT, plan: Plan, data: Any, *, progress: bool = True, live: bool = False
+    ) -> Self:
+        """The end of a `fit`: train this new model. A failure leaves the recipe as it was."""
+        get_device(self.device)
+        model.weights = model.weights if plan.steps else model.settled(model.weights)
+        fit = Fit(model, plan, data, TrainingState.before(plan.steps, model))
+        return self._advance(fit, 0 if self._holds_back else plan.steps, progress, live)
+
+    def prepare(self, data: Any, **options: Any) -> Self:
+        """`fit`, up to the first step. `train` or a panel then takes the steps."""
+        self._holds_back = True
+        try:
+            self._fit_to(data, options)
+        finally:
+            self._holds_back = False
+        return self
+
+    def _fit_to(self, data: Any, options: dict[str, Any]) -> None:
+        """Call `fit` with `data` in the form that `train` takes."""
+        call_with_options(self.fit, (data,), options)  # type: ignore[attr-defined]
+
+    def train(
+        self,
+        steps: int | None = None,
+        data: Any = None,
+        *,
+        progress: bool = True,
+        live: bool = False,
+    ) -> Self:
+        """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
+
+        Without `steps`, an interrupted schedule is finished and a new one is a tenth of the first.
+        `data` is as for `fit`, and a loaded model needs it.
+        """
+        return self.resume(
+            steps, data if data is None else self.training_data(data), progress, live
+        )
+
+    def resume(self, steps: int | None, data: Any, progress: bool, live: bool) -> Self:
+        """The end of a `train`. With None for `data`, it keeps that of the fit."""
+        self.pause_panel()
+        old = self.fitted
+        if steps is None:
+            steps = old.state.remaining or max(old.plan.steps // 10, 1)
+        steps = check_int("steps", steps, 0, MAX_STEPS)
+        if data is None and old.data is None:
+            raise InputError(
+                "This model does not hold its data. Pass it again: train(steps, data)."
+            )
+        fit = Fit(old.model, old.plan, old.data if data is None else data, old.state)
+        return self._advance(fit, steps, progress, live)
+
+    def trainer(self, fit: Fit[ModelT], callbacks: Sequence[Callback] = ()) -> Trainer:
+        """One that goes on with `fit` as its plan says. Give `fit` its state afterwards."""
+        task, state = self.task(self._placed(fit)), fit.state
+        validates = any(isinstance(callback, Validation) for callback in task.callbacks)
+        is_first = state.start == 0 if state.remaining else state.step == 0
+        stops = [EarlyStopping()] * (validates and is_first and fit.plan.early_stopping)
+        return fit.make_trainer(task.objective, task.batches, [*task.callbacks, *stops, *callbacks])
+
+    def online(self, fit: Fit[ModelT], objective: Objective, batches: Batches | None) -> Trainer:
+        """A trainer for single steps, which `fit` keeps. The rate is constant unless the user's
+        optimiser names a schedule."""
+        trainer = self._placed(fit).make_trainer(objective, batches)
+        if self.optimizer is None or self.optimizer.schedule is None:
+            trainer.optimizer = replace(trainer.optimizer, schedule=Constant())
+        fit.online = trainer
+        return trainer
+
+    def _advance(self, fit: Fit[ModelT], steps: int, progress: bool, live: bool) -> Self:
+        callbacks: list[Callback] = [Progress(type(self).__name__)] * bool(progress)
+        display = None
+        if check_flag("live", live):
+            from tsnn_lab.widgets._live import Live
+
+            callbacks.append(display := Live(self, fit))
+        self.pause_panel()
+        if not steps:
+            self._fit = fit
+            if display is not None:
+                display.show_last(fit)
+            return self
+        trainer, first = self.trainer(fit, callbacks), fit.state.step
+        try:
+            with deferred():
+                self._train(fit, trainer, steps)
+        except KeyboardInterrupt:
+            _LAST.keep(self)
+            raise KeyboardInterrupt(self._after_interrupt(fit.state.step > first)) from None
+        return self
+
+    def _train(self, fit: Fit[ModelT], trainer: Trainer, steps: int) -> None:
+        first, failure = fit.state.step, None
+        try:
+            with immediate():
+                trainer.run(steps)
+        except Exception as error:
+            failure = None if isinstance(error, Warning) else error
+            raise
+        finally:
+            fit.state = trainer.state
+            has_learnt = fit.state.step > first
+            is_in_place = self._fit is not None and self._fit.model is fit.model
+            if failure is None or is_in_place:
+                self.pause_panel()  # its button may have been pressed meanwhile
+                self._fit = fit if has_learnt or self._fit is None else self._fit
+                _LAST.notice(self)
+            elif has_learnt:
+                _LAST.keep(self.with_fit(fit))
+                failure.add_note("tsnn_lab.last_model() returns what this fit had learnt.")
+
+    def _after_interrupt(self, has_learnt: bool) -> str:
+        state, name = self.fitted.state, type(self).__name__
+        if not has_learnt and state.step:
+            return f"Training had not begun, so the {name} is as it was."
+        more = f" Its train() takes the {state.remaining:,} that are left." * bool(state.remaining)
+        return (
+            f"Training stopped after {state.step:,} steps. The {name} is usable, and "
+            f"tsnn_lab.last_model() returns it.{more}"
+        )
 
     def explore(self, data: Any = None, **options: Any) -> "Panel":
         """Open a panel that trains the model in the background, with controls for its picture.
@@ -175,82 +338,27 @@ class Recipe(ABC, Generic[StructureT]):
         them. For an unfitted one they are those of `fit`, and the panel opens before the first
         step. A field's `data` is `(x, y)` or an image.
         """
-        from tsnn_lab.widgets._panel import explore
+        from tsnn_lab.widgets import Panel
 
-        return explore(self, data, options)
+        self.pause_panel()
+        if self._fit is None and data is None:
+            raise InputError(
+                f"This {type(self).__name__} is not fitted. Call fit, or pass explore the data."
+            )
+        if self._fit is None:
+            self.prepare(data, **options)
+        elif data is not None or options:
+            call_with_options(self.train, (0, data), options)
+        elif self._fit.data is None:
+            with contextlib.suppress(InputError):  # a sampler may hold its target's Slang source
+                self.train(0)
+        return Panel(self)
 
-    def _pause_panel(self) -> None:
+    def pause_panel(self) -> None:
         """Whatever changes the weights calls this before it reads them."""
         if (pause := self._pause) is not None:
             pause()
             self._pause = None
-
-    def _watcher(self, progress: bool, live: bool | Watcher) -> Watcher:
-        """What `fit` and `train` begin with."""
-        self._pause_panel()
-        if isinstance(live, Watcher):
-            return live
-        if not check_flag("live", live):
-            return Watcher(progress)
-        from tsnn_lab.widgets._live import LiveWatcher
-
-        return LiveWatcher(self, progress)
-
-    def _start(
-        self,
-        structure: StructureT,
-        plan: Plan,
-        weights: NDArray[np.float32],
-        data: Any,
-        watcher: Watcher,
-    ) -> Self:
-        """Train from scratch. A failure leaves the model as it was."""
-        state = TrainingState(history=History(status="finished"))
-        if not watcher.trains:
-            state = TrainingState.before(plan.steps, weights)
-        fitted = Fitted(structure, plan, weights, state, data)
-        get_device(self.device)
-        if self._fitted is not None:
-            self._fitted.uploaded = None  # frees device memory
-        self._advance(fitted, plan.steps * watcher.trains, watcher)
-        return self
-
-    def _resume(self, steps: int | None, data: Any, watcher: Watcher) -> Self:
-        old = self._current_fit()
-        if steps is None:
-            steps = old.state.remaining or max(old.plan.steps // 10, 1)
-        steps = check_int("steps", steps, 0, MAX_STEPS)
-        if data is None and old.data is None:
-            raise InputError(
-                "This model does not hold its data. Pass it again: train(steps, data)."
-            )
-        state = TrainingState(**_fields_of(old.state))
-        data = old.data if data is None else data
-        self._advance(Fitted(old.structure, old.plan, old.weights, state, data), steps, watcher)
-        return self
-
-    def _advance(self, fitted: Fitted[StructureT], steps: int, watcher: Watcher) -> None:
-        weights, warnings = None, list[str]()
-        watcher.begin(fitted)
-        if steps:
-            if not fitted.state.remaining:
-                fitted.state.begin_schedule(steps, fitted.weights)
-            weights, warnings = _loop.train(
-                self._objective(fitted, get_device(self.device)),
-                fitted.plan.optimizer,
-                fitted.state,
-                steps,
-                early_stopping=fitted.stops_early,
-                label=type(self).__name__,
-                watcher=watcher,
-            )
-        fitted.weights = fitted.structure.settled(fitted.weights if weights is None else weights)
-        self._pause_panel()  # its button may have been pressed meanwhile
-        self._fitted = fitted
-        watcher.finish()
-        # Last, so that a filter that turns warnings into errors loses no training.
-        if warnings:
-            warn(" ".join(warnings), TrainingWarning)
 
     # Files
 
@@ -262,82 +370,53 @@ class Recipe(ABC, Generic[StructureT]):
         `training_state=True` adds the optimiser's state and the history. An earlier model file
         is replaced, and any other file only with `overwrite=True`.
         """
-        save_file(path, [self._encode(training_state)], _model_file.MODEL_FILE, overwrite)
+        _model_file.write(path, self._encode(training_state), overwrite)
 
     def export_slang(self, folder: PathLike, *, name: str | None = None) -> Path:
         """Write the weights and a Slang module, `name`, that runs the model in your own shader.
 
         Returns the module's path.
         """
-        from tsnn_lab.export import export_slang
-
-        return export_slang(self, folder, name)
+        return write_slang(self.fitted.model.export(), type(self).__name__, folder, name)
 
     def _encode(self, training_state: bool) -> bytes:
-        fitted = self._current_fit()
-        record, arrays = self._describe(fitted.structure, fitted.plan, fitted.state.step)
-        if fitted.structure.code:
-            record["code"] = fitted.structure.code
-        arrays = {**arrays, **fitted.structure.weights_to_saved(fitted.weights)}
-        if training_state:
-            record["training"], more = fitted.state.to_saved()
-            arrays |= {f"training.{name}": array for name, array in more.items()}
-        return _model_file.encode(record, arrays, fitted.structure.deflates_header)
+        fit = self.fitted
+        record, arrays = fit.pack(training_state)
+        return _model_file.encode(
+            self._describe(fit.plan) | record, arrays, fit.model.deflates_header
+        )
 
-    def _describe(
-        self, structure: Structure, plan: Plan, step: int
-    ) -> tuple[dict[str, Any], Arrays]:
-        """What a file holds beside the weights."""
+    def _describe(self, plan: Plan) -> Record:
         settings = {name: value for name, value in self.get_params().items() if name != "device"}
         if isinstance(self.seed, np.random.Generator):
             settings["seed"] = plan.seed
-        saved, arrays = structure.to_saved()
-        record = {
-            "recipe": self._saved_name,
+        return {
+            "recipe": _RECIPES.name_of(type(self)),
             "settings": {name: to_json(value) for name, value in settings.items()},
-            "plan": {name: to_json(value) for name, value in _fields_of(plan).items()},
-            "structure": saved,
-            "step": step,
         }
-        return record, arrays
 
-    @classmethod
-    def _decode_fit(cls, record: dict[str, Any], arrays: Arrays) -> Fitted[StructureT]:
-        structure = cls._load_structure(record["structure"], arrays)
-        structure.code = {str(name): str(text) for name, text in record.get("code", {}).items()}
-        count, weights = structure.layout.count, structure.weights_from_saved(arrays)
-        if (
-            weights.shape != (count,)
-            or weights.dtype != np.float32
-            or not np.isfinite(weights).all()
-        ):
-            raise ValueError(f"the model needs {count:,} finite float32 weights.")
-        plan = Plan(**{name: from_json(value) for name, value in record["plan"].items()})
-        if "training" in record:
-            saved = {
-                name.partition(".")[2]: array
-                for name, array in arrays.items()
-                if name.startswith("training.")
-            }
-            state = TrainingState.from_saved(record["training"], saved, structure.layout)
-        else:
-            step = check_int("step", record["step"], 0, 2**31)
-            state = TrainingState(step=step, start=step, end=step)
-        return Fitted(structure, plan, weights, state)
+    def _unpack(self, record: Record, arrays: Arrays) -> None:
+        if "kind" not in record:
+            record = {**record, "kind": MODELS.name_of(self.version_1_kind)}
+        self._fit = Fit.unpack(record, arrays)
 
     def __getstate__(self) -> dict[str, Any]:
-        settings = {name: value for name, value in vars(self).items() if name != "_pause"}
-        return {**settings, "_fitted": self._fitted and self._encode(training_state=True)}
+        state = {
+            name: value for name, value in vars(self).items() if name not in ("_pause", "_fit")
+        }
+        if self._fit is not None:  # the model's class travels too, so that a worker registers it
+            state["_fitted"] = _model_file.encode(*self._fit.pack(training_state=True))
+            state["_kind"] = type(self._fit.model)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        encoded = state["_fitted"]
-        vars(self).update({**self._defaults(), **state})
-        if encoded is not None:
-            self._fitted = self._decode_fit(*_model_file.decode(encoded, "The pickled model"))
+        vars(self).update({name: state[name] for name in state.keys() - {"_fitted", "_kind"}})
+        if state.get("_fitted") is not None:
+            self._unpack(*_model_file.decode(state["_fitted"], "The pickled model"))
 
     # Display
 
-    def _call_text(self) -> str:
+    def __repr__(self) -> str:
         given = [
             f"{name}={value!r}"
             for name, default in self._defaults().items()
@@ -345,11 +424,12 @@ class Recipe(ABC, Generic[StructureT]):
         ]
         return f"{type(self).__name__}({', '.join(given)})"
 
-    def _summary(self) -> list[tuple[str, str]]:
-        if self._fitted is None:
+    def summary(self) -> list[tuple[str, str]]:
+        """The rows of the table that a notebook shows."""
+        if self._fit is None:
             return [("state", "not fitted")]
-        history = self.history
-        rows = [*self._fitted.structure.summary(), ("weights", f"{len(self._fitted.weights):,}")]
+        history, model = self.history, self._fit.model
+        rows = [*model.summary(), ("weights", f"{model.layout.count:,}")]
         if history.steps:
             outcome = f"{history.steps:,} steps in {history.seconds:.1f} s, {history.status}"
             rows.append(("training", f"{outcome}; weights from step {history.best_step:,}"))
@@ -357,26 +437,55 @@ class Recipe(ABC, Generic[StructureT]):
             rows.append(("best validation loss", f"{history.validation_loss.min():.5g}"))
         return rows
 
-    def __repr__(self) -> str:
-        return self._call_text()
-
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(text_table(self._call_text(), self._summary()))
+        printer.text(text_table(repr(self), self.summary()))
 
     def _repr_html_(self) -> str:
-        return html_table(self._call_text(), self._summary())
+        return html_table(repr(self), self.summary())
 
 
 class NotFittedError(InputError, AttributeError):
     """Also an AttributeError, so that `hasattr` and tab completion work on an unfitted model."""
 
 
-def _fields_of(instance: Any) -> dict[str, Any]:
-    return {field.name: getattr(instance, field.name) for field in fields(instance)}
+def call_with_options(
+    method: Callable[..., object], arguments: tuple[Any, ...], options: dict[str, Any]
+) -> None:
+    """For `explore`, whose options are those of `fit` or of `train`."""
+    names = list(inspect.signature(method).parameters)[1:]
+    known = [name for name in names if name not in ("y", "data", "progress", "live")]
+    reject_unknown(f"explore goes on as {method.__name__} does, which", options, known)
+    method(*arguments, **options)
+
+
+class _LastModel:
+    """A recipe whose training was cut short is kept alive. Others are left to their users."""
+
+    def __init__(self) -> None:
+        self.get: Callable[[], Recipe[Any] | None] = lambda: None
+
+    def keep(self, recipe: Recipe[Any]) -> None:
+        self.get = lambda: recipe
+
+    def notice(self, recipe: Recipe[Any]) -> None:
+        self.get = weakref.ref(recipe)
+
+
+_LAST = _LastModel()
+
+
+def last_model() -> Any:
+    """The recipe that trained last. After an interrupt it has the weights learnt until then.
+
+    Use it when an interrupt of `flow = SplineFlow().fit(x)` has left `flow` without a value.
+    """
+    if (recipe := _LAST.get()) is None:
+        raise InputError("No fit has been interrupted, and no fitted model is left.")
+    return recipe
 
 
 def load(path: PathLike, *, device: str | None = None, trust_code: bool = False) -> Any:
-    """Read a model that `save` wrote.
+    """Read a recipe or a model that `save` wrote.
 
     Args:
         path: The file.
@@ -390,15 +499,13 @@ def load(path: PathLike, *, device: str | None = None, trust_code: bool = False)
             f"{path} holds Slang source, which can do anything that a program can. If you trust "
             "where the file came from, pass trust_code=True."
         )
-    try:
-        recipe = _RECIPES[record["recipe"]]
+    with _model_file.checked(path):
+        if "recipe" not in record:
+            model = Model.unpack(record, arrays)
+            model.device, model.precision = device, record["precision"]
+            return model
         settings = {name: from_json(value) for name, value in record["settings"].items()}
-        model = recipe(**settings).set_params(device=device)
-        model._fitted = recipe._decode_fit(record, arrays)
-    except KeyError as error:
-        raise InputError(
-            f"{path} is damaged or from a newer tsnn-lab: {error} is missing or unknown."
-        ) from error
-    except (ValueError, TypeError, IndexError, AttributeError, RecursionError) as error:
-        raise InputError(f"{path} does not hold a valid model: {error}") from error
-    return model
+        recipe = _RECIPES.find(record["recipe"])(**settings)
+        recipe.device = device
+        recipe._unpack(record, arrays)
+        return recipe

@@ -1,19 +1,60 @@
-"""All that training needs to go on exactly where it stopped."""
+"""The record of a training, and all that it needs to go on exactly where it stopped."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_int
-from tsnn_lab.nn._layout import CELL_WORDS, Layout
-from tsnn_lab.train._history import History
-from tsnn_lab.train._objective import OWN_STATE
+from tsnn_lab.files._model_file import Arrays, Record
+from tsnn_lab.nn._layout import CELL_WORDS
+from tsnn_lab.nn._model import Model
 
+OWN_STATE = "objective."
+"""What the names of a program's own arrays begin with."""
+MAX_STEPS = 10**9
 _LATER_LR_FACTOR = 0.3
 """A schedule after the first starts from trained weights, which a full rate would shake."""
 _COUNTERS = ("step", "start", "end", "best_step")
+
+
+def middle(losses: NDArray[np.float64]) -> float:
+    """The upper median. `np.median` takes as long as a GPU's step, or several."""
+    return float(np.partition(losses, len(losses) // 2)[len(losses) // 2])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class History:
+    """The curves of all the training since a model was new."""
+
+    loss: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    """The mean loss of each step's batch. A skipped step has NaN."""
+    validation_steps: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    """How many steps had been taken at each validation."""
+    validation_loss: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    best_step: int = 0
+    """The step whose weights the model has."""
+    status: str = "not recorded"
+    """How the last run ended: "finished", "stopped early", "interrupted", "diverged" or "out of
+    data". After single steps it is "online"."""
+    seconds: float = 0.0
+    """Time spent training, without compiling."""
+
+    @property
+    def steps(self) -> int:
+        return len(self.loss)
+
+    @property
+    def skipped_steps(self) -> int:
+        """Steps that left the weights alone because their loss or gradient was not finite."""
+        return int(np.isnan(self.loss).sum())
+
+    def __repr__(self) -> str:
+        return (
+            f"History(status={self.status!r}, steps={self.steps}, best_step={self.best_step}, "
+            f"skipped_steps={self.skipped_steps}, seconds={self.seconds:.2f})"
+        )
 
 
 class Pace(NamedTuple):
@@ -35,11 +76,23 @@ class TrainingState:
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
     """The optimiser's state and the best weights, while a schedule or online training is open."""
     history: History = field(default_factory=History)
+    revision: object = None
+    """That of the model's weights which `arrays` belong to."""
 
     @classmethod
-    def before(cls, steps: int, weights: NDArray[np.float32]) -> "TrainingState":
-        """That of a fit which stopped before its first step."""
-        return cls(end=steps, arrays={"values": weights}, history=History(status="interrupted"))
+    def before(cls, steps: int, model: Model) -> "TrainingState":
+        """That of a schedule which has not taken its first step."""
+        history = History(status="interrupted" if steps else "finished")
+        state = cls(history=history, revision=model.revision)
+        if steps:
+            state.begin_schedule(steps, model.weights)
+        return state
+
+    def for_model(self, model: Model) -> "TrainingState":
+        """Itself, but without its open schedule if other hands have changed the weights."""
+        if self.revision is model.revision:
+            return self
+        return replace(self, end=self.step, arrays={}, revision=model.revision)
 
     @property
     def remaining(self) -> int:
@@ -57,17 +110,23 @@ class TrainingState:
     def end_schedule(self) -> None:
         self.end, self.arrays = self.step, {}
 
-    def to_saved(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    def pack(self) -> tuple[Record, Arrays]:
+        """Its part of a model file."""
         numbers = {name: getattr(self, name) for name in _COUNTERS}
         record = {f.name: getattr(self.history, f.name) for f in fields(self.history)}
         curves = {name: value for name, value in record.items() if isinstance(value, np.ndarray)}
         numbers["history"] = {name: value for name, value in record.items() if name not in curves}
-        return numbers, {**self.arrays, **curves}
+        arrays = {**self.arrays, **curves}
+        return {"training": numbers}, {f"training.{name}": a for name, a in arrays.items()}
 
     @classmethod
-    def from_saved(
-        cls, numbers: dict[str, Any], arrays: dict[str, NDArray[Any]], layout: Layout
-    ) -> "TrainingState":
+    def unpack(cls, record: Record, saved: Arrays, model: Model) -> "TrainingState":
+        numbers, layout = record["training"], model.layout
+        arrays = {
+            name.removeprefix("training."): array
+            for name, array in saved.items()
+            if name.startswith("training.")
+        }
         start = check_int("start", numbers["start"], 0)
         step = check_int("step", numbers["step"], start)
         curves: dict[str, Any] = {
@@ -79,6 +138,7 @@ class TrainingState:
             end=check_int("end", numbers["end"], step, 2**32 - 1),
             best_step=check_int("best_step", numbers["best_step"], 0, step),
             history=History(**curves, **numbers["history"]),
+            revision=model.revision,
         )
         sizes = {
             **dict.fromkeys(("values", "average", "best"), layout.count),

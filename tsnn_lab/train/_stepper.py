@@ -12,8 +12,8 @@ from tsnn_lab.nn._weights import Weights
 from tsnn_lab.runtime._accumulator import Accumulator
 from tsnn_lab.runtime._device import Arguments, Buffer, KernelSpec
 from tsnn_lab.train._cells import CellState
-from tsnn_lab.train._objective import Objective
-from tsnn_lab.train._state import Pace
+from tsnn_lab.train._program import Program
+from tsnn_lab.train._state import Pace, TrainingState
 
 MAX_CHUNK = 1024
 """The most steps between two readings of the losses."""
@@ -27,18 +27,20 @@ class Stepper:
     """`arrays` is what `snapshot` gave, or only the weights as "values" for a fresh start."""
 
     def __init__(
-        self, objective: Objective, optimizer: Optimizer, arrays: Mapping[str, NDArray[Any]]
+        self, program: Program, optimizer: Optimizer, arrays: Mapping[str, NDArray[Any]]
     ) -> None:
-        device, layout, batch = objective.device, objective.layout, objective.batch_size
-        self._objective = objective
+        device, layout, batch = program.device, program.layout, program.batch_size
+        self.program = program
         self.optimizer = optimizer
         """It may be replaced by one that differs only in `lr`."""
-        self._half = objective.kernels[0].half
+        self.losses: list[NDArray[np.float64]] = []
+        """Each step's, a piece for each call of `run`. A skipped step has NaN."""
+        self._half = program.kernels[0].half
         later = [optimizer_kernel(optimizer, self._half, "publish")] * bool(
             layout.cells and (optimizer.ema or device.backend(self._half).half)
         )
         optimize, train, *_ = device.kernels(
-            optimizer_kernel(optimizer, self._half), *objective.kernels, *later
+            optimizer_kernel(optimizer, self._half), *program.kernels, *later
         )
 
         values = arrays["values"]
@@ -60,8 +62,8 @@ class Stepper:
         gradients = Accumulator(device, network.size, batch).arguments
         self._averaging = {"rate": -math.log(optimizer.ema) if optimizer.ema else 0.0}
 
-        step = {"gradients": gradients, "losses": self._losses.arguments, "key": objective.key}
-        arguments = objective.arguments(self._weights.arguments, self._cells.gradients)
+        step = {"gradients": gradients, "losses": self._losses.arguments, "key": program.key}
+        arguments = program.arguments(self._weights.arguments, self._cells.gradients)
         self.train = train.bind({**arguments, "step": step})
         settings = {
             "rule": optimizer._rule_settings(),
@@ -89,40 +91,45 @@ class Stepper:
         )
         self.optimize.uneven = bool(layout.cells)
 
-    def run(self, first: int, count: int, pace: Pace) -> NDArray[np.float64]:
-        """Take `count` steps from step `first`, and return their losses."""
-        objective, optimizer = self._objective, self.optimizer
-        train, optimize, batch = self.train, self.optimize, objective.batch_size
+    def run(self, state: TrainingState, count: int, pace: Pace) -> None:
+        """Take `count` steps. If a launch fails, `state.step` and `losses` count those taken."""
+        program, optimizer = self.program, self.optimizer
+        train, optimize, batch = self.train, self.optimize, program.batch_size
         assert optimizer.lr is not None and optimizer.schedule is not None
         decay = "settings.decoupledDecay" if optimizer._decoupled else "settings.coupledDecay"
         train.set("step.batchSize", batch)
-        optimize.set("settings.gradientScale", 1 / (batch * objective.loss_scale))
-        threads = objective.layout.networks.size + self._cells.size_for(batch, train, optimize)
-        for slot, step in enumerate(range(first, first + count)):
-            taken = step - pace.start
-            objective.prepare_step(step, train)
-            train.set("step.index", step)
-            train.set("step.lossSlot", slot)
-            train.run(batch)
-            rate = optimizer.lr * pace.lr_factor * optimizer.schedule.factor(taken, pace.length)
-            optimize.set("lossSlot", slot)
-            optimize.set("step", taken + 1)
-            optimize.set("settings.rule.learningRate", rate)
-            optimize.set(decay, optimizer._decay_at(min(taken / pace.length, 1)))
-            optimize.run(threads)
-        sums = self._losses.take()[:count].astype(np.float64)
-        return np.where(np.isfinite(sums), sums / batch + objective.loss_offset, np.nan)
+        optimize.set("settings.gradientScale", 1 / (batch * program.loss_scale))
+        threads = program.layout.networks.size + self._cells.size_for(batch, train, optimize)
+        first = state.step
+        try:
+            for slot, step in enumerate(range(first, first + count)):
+                taken = step - pace.start
+                program.prepare_step(step, train)
+                train.set("step.index", step)
+                train.set("step.lossSlot", slot)
+                train.run(batch)
+                rate = optimizer.lr * pace.lr_factor * optimizer.schedule.factor(taken, pace.length)
+                optimize.set("lossSlot", slot)
+                optimize.set("step", taken + 1)
+                optimize.set("settings.rule.learningRate", rate)
+                optimize.set(decay, optimizer._decay_at(min(taken / pace.length, 1)))
+                optimize.run(threads)
+                state.step += 1
+        finally:
+            self.losses.append(np.full(state.step - first, np.nan))
+            sums = self._losses.take()[: state.step - first].astype(np.float64)
+            np.putmask(self.losses[-1], np.isfinite(sums), sums / batch + program.loss_offset)
 
     def master_values(self, taken: int) -> Buffer:
         """The model's float32 weights after `taken` steps."""
-        if self.optimizer.ema and not self._objective.layout.cells:
+        if self.optimizer.ema and not self.program.layout.cells:
             return self._average
         values: Buffer = self.weights(taken, half=False)["values"]
         return values
 
     def weights(self, taken: int, half: bool) -> Arguments:
         """The model's weights after `taken` steps, for a kernel of this precision."""
-        device, layout = self._objective.device, self._objective.layout
+        device, layout = self.program.device, self.program.layout
         if self.optimizer.ema:
             self._published = self._published or Weights(device, layout)
             self._publish(taken, self._published.arguments)
@@ -133,7 +140,7 @@ class Stepper:
         return self._weights.arguments
 
     def _publish(self, taken: int, target: Arguments) -> None:
-        device, layout = self._objective.device, self._objective.layout
+        device, layout = self.program.device, self.program.layout
         [kernel] = device.kernels(optimizer_kernel(self.optimizer, self._half, "publish"))
         pairs = layout.size // 2
         launch = kernel.bind(
@@ -156,7 +163,7 @@ class Stepper:
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         """Call `master_values` first."""
-        layout = self._objective.layout
+        layout = self.program.layout
         arrays = {
             name: layout.networks.unpad(buffer.read()) for name, buffer in self._dense.items()
         }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tsnn_lab.train._history import History
+from tsnn_lab.train._state import History
 from tsnn_lab.widgets._tiles import BLUE, ORANGE, Floats, Mark, Tile
 
 _POINTS = 128

@@ -1,8 +1,6 @@
 """Panel."""
 
-import contextlib
 import importlib.util
-import inspect
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
@@ -10,9 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import check_float, suggestion
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.train._watcher import Watcher
+from tsnn_lab.base._checks import check_float
 from tsnn_lab.widgets._session import TRAINING, Session
 from tsnn_lab.widgets._still import CellPicture, FigurePicture, notebook_shell
 
@@ -140,39 +136,3 @@ class Panel:
 
     def __repr__(self) -> str:
         return f"<Panel: {type(self._session.model).__name__}. {self._session.message}>"
-
-
-def explore(model: Any, data: Any, options: dict[str, Any]) -> Panel:
-    model._pause_panel()
-    if model._fitted is None:
-        _prepare(model, data, options)
-    elif data is not None or options:
-        _check_options(model.train, options, "This model is fitted, so explore goes on as train")
-        model.train(0, data, progress=False, **options)
-    elif model._fitted.data is None:
-        with contextlib.suppress(InputError):  # a sampler may hold its target's Slang source
-            model.train(0, progress=False)
-    return Panel(model)
-
-
-def _prepare(model: Any, data: Any, options: dict[str, Any]) -> None:
-    """Fit, up to the first step."""
-    if data is None:
-        raise InputError(
-            f"This {type(model).__name__} is not fitted. Call fit first, or pass explore the data."
-        )
-    if getattr(model, "target_psnr", None) is not None:
-        raise InputError("target_psnr takes a search over several fits, so call fit first.")
-    fit, arguments = model.fit, (data,)
-    if hasattr(model, "fit_image"):
-        is_pair = isinstance(data, tuple) and len(data) == 2
-        fit, arguments = (fit, data) if is_pair else (model.fit_image, arguments)
-    _check_options(fit, options, "This model is not fitted, so explore begins as fit")
-    fit(*arguments, **options, live=Watcher(progress=False, trains=False))
-
-
-def _check_options(method: Callable[..., Any], options: dict[str, Any], reason: str) -> None:
-    names = list(inspect.signature(method).parameters)[1:]
-    known = [name for name in names if name not in ("y", "data", "progress", "live")]
-    for name in options.keys() - known:
-        raise InputError(f"{reason} does, which takes no {name}=.{suggestion(name, known)}")

@@ -12,17 +12,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from PIL.Image import Image
 
 from tsnn_lab.base._checks import check_choice
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.recipes._fitted import Fitted
-from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.train._loop import Run, outcome_warnings
+from tsnn_lab.train._fit import Fit
+from tsnn_lab.train._run import Run
 from tsnn_lab.train._state import TrainingState
 from tsnn_lab.widgets._budget import Budget
 from tsnn_lab.widgets._controls import Control, Slider
-from tsnn_lab.widgets._frames import draw_frame, view_of
 
 RATE = "learning rate"
 TRAINING, PAUSED, READY, FAILED = "training", "paused", "ready", "failed"
@@ -53,15 +52,15 @@ class Session:
 
     @property
     def has_data(self) -> bool:
-        return self._fitted.data is not None
+        return self._fit.data is not None
 
     def require_data(self) -> None:
-        if not self.has_data and self.model._fitted.data is None:
+        if not self.has_data and self.model.fitted.data is None:
             raise InputError(self._missing_data())
 
     def start(self) -> Future[None]:
         if self.model._pause != self._pause_and_wait:
-            self.model._pause_panel()
+            self.model.pause_panel()
         self.model._pause = self._pause_and_wait
         return self._submit(self._start)
 
@@ -117,29 +116,25 @@ class Session:
         self.error, self.message = error, f"{type(error).__name__}: {error}"
 
     def _model_is_unchanged(self) -> bool:
-        fitted = self.model._fitted
-        return fitted is self._models_fit and fitted.state.step == self._models_step
+        fit = self.model.fitted
+        return fit is self._models_fit and fit.model.revision is self._models_revision
 
     def _follow_model(self) -> None:
         if not self._model_is_unchanged():
             self._adopt(self._models_fit)
             self._draw()
 
-    def _adopt(self, former: Fitted[Any] | None) -> None:
+    def _adopt(self, former: Fit[Any] | None) -> None:
         """Take up the model's fit."""
-        fitted = self._models_fit = self.model._current_fit()
-        self._models_step = fitted.state.step
-        self._rest_at(
-            Fitted(
-                fitted.structure, fitted.plan, fitted.weights, replace(fitted.state), fitted.data
-            )
-        )
+        fitted = self._models_fit = self.model.fitted
+        self._models_revision = fitted.model.revision
+        self._rest_at(fitted.copy())
         if (
             former is None
-            or former.structure is not fitted.structure
+            or former.model.layout is not fitted.model.layout
             or former.data is not fitted.data
         ):
-            self._view, lr = view_of(self.model, self._fitted), fitted.plan.optimizer.lr
+            self._view, lr = self.model.with_fit(self._shown).view(), fitted.plan.optimizer.lr
             rate = Slider(RATE, lr, lr / _RATE_REACH, lr * _RATE_REACH, log=True)
             controls: list[Control] = [rate, *self._view.controls]
             self.values = {control.name: control.default for control in controls}
@@ -149,12 +144,12 @@ class Session:
         self.status, self.error = READY, None
         self.message = self._prospect() if self.has_data else self._missing_data()
 
-    def _rest_at(self, fitted: Fitted[Any]) -> None:
-        self._fitted = fitted
-        self._shown, self._history = replace(fitted), fitted.state.history
+    def _rest_at(self, fitted: Fit[Any]) -> None:
+        self._fit = fitted
+        self._shown = fitted.copy()
 
     def _prospect(self) -> str:
-        state, steps = self._fitted.state, self._fitted.plan.steps
+        state, steps = self._fit.state, self._fit.plan.steps
         if state.remaining:
             return f"There are {state.remaining:,} steps to go."
         gently = f", at {replace(state, start=1).pace.lr_factor} of the rate" * bool(state.step)
@@ -170,33 +165,25 @@ class Session:
         if self._run is not None:
             return
         self.require_data()
-        if not (self._fitted.state.remaining or self._fitted.plan.steps):
+        if not (self._fit.state.remaining or self._fit.plan.steps):
             raise InputError("This model was fitted with steps=0. Set steps, and fit it again.")
         self.status, self.message, self.error = TRAINING, "Training.", None
         self._changed()
         self._budget = Budget(_SHARE)
-        self._skipped = self._fitted.state.history.skipped_steps
         self._begin_run()
 
     def _begin_run(self) -> None:
-        old, data = self._fitted, self._view.training_data(self._applied)
-        fitted = self._fitted = replace(old, state=replace(old.state), data=data)
-        state, device = fitted.state, get_device(self.model.device)
-        if not state.remaining:
-            state.begin_schedule(fitted.plan.steps, fitted.weights)
-        try:
-            objective = self.model._objective(fitted, device)
-            run = Run(objective, fitted.plan.optimizer, state, state.remaining, fitted.stops_early)
-        except Exception:
-            self._fitted = old
-            raise
-        self._run = run
+        fit = self._fit.copy()
+        fit.data = self._view.training_data(self._applied)
+        run = self.model.trainer(fit).begin()
+        run.start()
+        self._fit, self._run = fit, run
         self._set_rate(run)
         self._submit(lambda: self._advance(run))
 
     def _set_rate(self, run: Run) -> None:
-        plan, lr = self._fitted.plan, self._applied[RATE]
-        self._fitted.plan = replace(plan, optimizer=replace(plan.optimizer, lr=lr))
+        plan, lr = self._fit.plan, self._applied[RATE]
+        self._fit.plan = replace(plan, optimizer=replace(plan.optimizer, lr=lr))
         run.set_learning_rate(lr)
 
     def _advance(self, run: Run) -> None:
@@ -208,20 +195,19 @@ class Session:
             return
         if self._budget.allows_frame():
             with run.untimed(), self._budget.frame():
-                self._history = self._publish(run).state.history
-                state = replace(self._fitted.state)
-                self._shown = replace(self._fitted, weights=run.weights(), state=state)
+                self._publish(run)
+                self._shown = self._fit.during(run)
                 self._draw()
         time.sleep(_BREATH)
         self._submit(lambda: self._advance(run))
 
-    def _publish(self, run: Run) -> Fitted[Any]:
+    def _publish(self, run: Run) -> Fit[Any]:
         """Give the model what the run has so far, unless something else has changed it."""
-        weights, state = run.checkpoint()
-        fitted = replace(self._fitted, weights=self._fitted.structure.settled(weights), state=state)
+        model, state = run.checkpoint()
+        fitted = Fit(model, self._fit.plan, self._fit.data, state)
         if self._model_is_unchanged():
-            self._models_fit, self._models_step = replace(fitted, state=replace(state)), state.step
-            self.model._fitted = self._models_fit
+            self.model.fitted = self._models_fit = fitted.copy()
+            self._models_revision = self._models_fit.model.revision
         return fitted
 
     def _end_run(self, run: Run) -> None:
@@ -235,13 +221,12 @@ class Session:
     def _stop(self) -> None:
         if (run := self._run) is None:
             return
-        present, paused = run.weights(), run.active
+        present, paused, notes = self._fit.during(run), run.active, run.notes()
         self._end_run(run)
-        state = self._fitted.state
+        state = self._fit.state
         self.status = PAUSED if paused else state.history.status
-        notes = outcome_warnings(state, False, state.history.skipped_steps - self._skipped)
         if paused:
-            self._shown.weights = present
+            self._shown = present
         if state.history.best_step != state.step and not notes:
             notes = [f"The model has the weights of step {state.history.best_step:,}, the best."]
         self.message = " ".join([f"{self.status.capitalize()}.", *notes, self._prospect()])
@@ -250,13 +235,12 @@ class Session:
     def _reset(self) -> None:
         self.require_data()
         self._stop()
-        old = self._fitted
-        weights = (
-            self._view.initial_weights(old.plan.seed) if self._initial is None else self._initial
-        )
-        self._rest_at(
-            replace(old, weights=weights, state=TrainingState.before(old.plan.steps, weights))
-        )
+        old = self._fit
+        weights = self._initial
+        if weights is None:
+            weights = old.model.initial_weights(np.random.default_rng([old.plan.seed, 0]))
+        model = old.model.with_weights(weights)
+        self._rest_at(Fit(model, old.plan, old.data, TrainingState.before(old.plan.steps, model)))
         self.status, self.error = READY, None
         self.message = f"Reset. The model keeps its weights until you start. {self._prospect()}"
         self._draw()
@@ -265,7 +249,7 @@ class Session:
         former, self._applied = self._applied, dict(self.values)
         if (run := self._run) is not None:
             self._set_rate(run)
-            if self._view.training_data(self._applied) is not self._fitted.data:
+            if self._view.training_data(self._applied) is not self._fit.data:
                 self._end_run(run)
                 self._begin_run()
         if {**former, RATE: 0} != {**self._applied, RATE: 0}:
@@ -274,9 +258,7 @@ class Session:
     def _draw(self) -> None:
         fine = self._run is None
         try:
-            self.frame = draw_frame(
-                self.model, self._view, self._shown, self._history, self._applied, fine
-            )
+            self.frame = self._view.frame(self.model.with_fit(self._shown), self._applied, fine)
         except Exception as error:  # training goes on without its picture
             self._report(error)
         else:

@@ -1,27 +1,24 @@
 """NeuralField."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import Seed, check_flag, check_int, check_size
+from tsnn_lab.base._checks import check_flag, check_int, check_size
 from tsnn_lab.base._errors import DeviceWarning, InputError, warn
 from tsnn_lab.base._files import PathLike
 from tsnn_lab.base._report import Report
 from tsnn_lab.data._image import as_image
 from tsnn_lab.data._table import Table
-from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._encodings import Encoding, Identity
 from tsnn_lab.nn._losses import L2, Loss
 from tsnn_lab.nn._mlp import MLP, Network
-from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.recipes._fitted import Fitted, Plan
-from tsnn_lab.recipes._recipe import Recipe
+from tsnn_lab.recipes._recipe import Recipe, Task, call_with_options
 from tsnn_lab.recipes.field import _defaults, _inputs, _minidxnn, _scaling, _tcnn
-from tsnn_lab.recipes.field._objective import TableObjective
-from tsnn_lab.recipes.field._online import BatchTraining
+from tsnn_lab.recipes.field._objective import BatchLoss, table_task
 from tsnn_lab.recipes.field._queries import Queries
 from tsnn_lab.recipes.field._scaling import ColumnScaling
 from tsnn_lab.recipes.field._structure import (
@@ -36,8 +33,8 @@ from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.runtime._streams import Stream
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._objective import Objective
-from tsnn_lab.train._state import TrainingState
+from tsnn_lab.train._batches import Rows
+from tsnn_lab.train._fit import Fit, Plan
 
 _FAST_WIDTH = 128
 """A GPU keeps the activations of layers up to this wide in registers."""
@@ -69,40 +66,15 @@ class NeuralField(Recipe[FieldStructure]):
         device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
     """
 
-    _saved_name = "NeuralField"
+    encoding: Encoding | Slang | None = None
+    network: Network | None = None
+    _: KW_ONLY
+    loss: Loss | Slang | None = None
+    bounds: Any = None
+    scale_targets: bool = True
+    early_stopping: bool | None = None
 
-    def __init__(
-        self,
-        encoding: Encoding | Slang | None = None,
-        network: Network | None = None,
-        *,
-        loss: Loss | Slang | None = None,
-        optimizer: Optimizer | None = None,
-        bounds: Any = None,
-        scale_targets: bool = True,
-        steps: int | None = None,
-        batch_size: int | None = None,
-        lr: float | None = None,
-        early_stopping: bool | None = None,
-        seed: Seed = 0,
-        precision: str | None = None,
-        device: str | None = None,
-        **misspelt: Any,
-    ) -> None:
-        self.encoding = encoding
-        self.network = network
-        self.loss = loss
-        self.optimizer = optimizer
-        self.bounds = bounds
-        self.scale_targets = scale_targets
-        self.steps = steps
-        self.batch_size = batch_size
-        self.lr = lr
-        self.early_stopping = early_stopping
-        self.seed = seed
-        self.precision = precision
-        self.device = device
-        self.set_params(**misspelt)
+    version_1_kind = FieldStructure
 
     # Other tools' files
 
@@ -115,7 +87,7 @@ class NeuralField(Recipe[FieldStructure]):
         x = Table(np.empty((0, check_int("inputs", inputs, 1, MAX_INPUTS))))
         y = np.empty((0, check_int("outputs", outputs, 1, MAX_OUTPUTS)))
         field = cls(**{**_tcnn.settings_from_config(config, x.values.shape[1]), **settings})
-        field._fitted = Fitted(*field._prepare(x, y, Columns(), _ONLINE_ROWS), TrainingState())
+        field.fitted = Fit(*field._prepare(x, y, Columns(), _ONLINE_ROWS))
         return field
 
     @classmethod
@@ -124,13 +96,13 @@ class NeuralField(Recipe[FieldStructure]):
         network, outputs, weights = _minidxnn.read(path)
         field = cls(Identity(), network, **{"bounds": (0, 1), "precision": "float32", **settings})
         x, y = Table(np.empty((0, 2))), np.empty((0, outputs))
-        structure, plan, _ = field._prepare(x, y, Columns(corner_aligned=True), _ONLINE_ROWS)
-        field._fitted = Fitted(structure, plan, weights, TrainingState())
+        structure, plan = field._prepare(x, y, Columns(corner_aligned=True), _ONLINE_ROWS)
+        field.fitted = Fit(structure.with_weights(weights), plan)
         return field
 
     def to_minidxnn(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a MiniDXNN network file, which needs 2 unencoded inputs and a sigmoid output."""
-        structure = self._require_fit().structure
+        structure = self.fitted.model
         shape, size = structure.shape, structure.columns.image_size
         if shape.inputs != 2 or shape.encoding != Identity():
             raise InputError(
@@ -156,30 +128,33 @@ class NeuralField(Recipe[FieldStructure]):
         `validation` is a share of the rows to hold back, to choose the best weights by. `live`
         shows the picture and the training curve as they change.
         """
-        watcher = self._watcher(progress, live)
+        self.pause_panel()
         inputs, targets = _inputs.read_pairs(x, y)
         columns = Columns(inputs.names, targets.names, flat_targets=np.ndim(y) == 1)
-        structure, plan, weights = self._prepare(
-            inputs, targets.values, columns, len(targets.values)
-        )
+        structure, plan = self._prepare(inputs, targets.values, columns, len(targets.values))
         data = _inputs.table_data(structure, inputs, targets, validation, plan.seed)
-        return self._start(structure, plan, weights, data, watcher)
+        return self.start(structure, plan, data, progress=progress, live=live)
 
     def fit_image(self, image: Any, *, progress: bool = True, live: bool = False) -> Self:
         """Learn an image, an array or a file, from (u, v) at its pixels' centres, v downwards."""
-        watcher = self._watcher(progress, live)
+        self.pause_panel()
         pixels = as_image(image, "image")
         height, width, channels = pixels.shape
         columns = Columns(flat_targets=np.ndim(image) == 2, image_size=(width, height))
         targets = pixels.reshape(-1, channels)
-        structure, plan, weights = self._prepare(
-            Table(np.empty((0, 2))), targets, columns, len(targets)
-        )
-        return self._start(structure, plan, weights, _inputs.image_data(structure, pixels), watcher)
+        structure, plan = self._prepare(Table(np.empty((0, 2))), targets, columns, len(targets))
+        data = _inputs.image_data(structure, pixels)
+        return self.start(structure, plan, data, progress=progress, live=live)
+
+    def _fit_to(self, data: Any, options: dict[str, Any]) -> None:
+        if isinstance(data, tuple) and len(data) == 2:
+            call_with_options(self.fit, data, options)
+        else:
+            call_with_options(self.fit_image, (data,), options)
 
     def _prepare(
         self, x: Table, y: NDArray[Any], columns: Columns, rows: int
-    ) -> tuple[FieldStructure, Plan, NDArray[np.float32]]:
+    ) -> tuple[FieldStructure, Plan]:
         inputs, side = x.values.shape[1], columns.image_size and max(columns.image_size)
         shape = FieldShape(
             inputs,
@@ -190,13 +165,14 @@ class NeuralField(Recipe[FieldStructure]):
             MLP() if self.network is None else self.network,
             L2() if self.loss is None else self.loss,
         )
-        plan = self._plan(self._seed(), *_defaults.default_training(rows, shape))
+        plan = self.plan(*_defaults.default_training(rows, shape))
         rescale = check_flag("scale_targets", self.scale_targets)
         targets = _scaling.scale_targets(y, shape.target_freedom if rescale else "fixed")
         structure = FieldStructure(
             shape, _scaling.scale_inputs(x, self.bounds, shape.plan), targets, columns
         )
-        return structure, plan, shape.initial_weights(np.random.default_rng([plan.seed, 0]))
+        structure.weights = shape.initial_weights(np.random.default_rng([plan.seed, 0]))
+        return structure, plan
 
     def train(
         self,
@@ -211,16 +187,14 @@ class NeuralField(Recipe[FieldStructure]):
 
         `data` is `(x, y)` or an image, and a loaded model needs it.
         """
-        watcher = self._watcher(progress, live)
-        fitted = self._current_fit()
+        self.pause_panel()
+        fitted = self.fitted
         if isinstance(data, tuple) and len(data) == 2:
-            pairs = _inputs.read_pairs(*data, fitted.structure)
-            data = _inputs.table_data(fitted.structure, *pairs, validation, fitted.plan.seed)
+            pairs = _inputs.read_pairs(*data, fitted.model)
+            data = _inputs.table_data(fitted.model, *pairs, validation, fitted.plan.seed)
         elif data is not None:
-            data = _inputs.image_data(
-                fitted.structure, as_image(data, "data, unless it is (x, y),")
-            )
-        return self._resume(steps, data, watcher)
+            data = _inputs.image_data(fitted.model, as_image(data, "data, unless it is (x, y),"))
+        return self.resume(steps, data, progress, live)
 
     def train_step(self, x: Any, y: Any) -> float:
         """Take one step on exactly this batch, and return its loss before the step.
@@ -229,27 +203,27 @@ class NeuralField(Recipe[FieldStructure]):
         shape and any bounds not given from the first batch. The learning rate is constant unless
         the optimiser names a schedule.
         """
-        self._pause_panel()
-        fitted = self._fitted or self._untrained(x, y)
-        structure = fitted.structure
+        self.pause_panel()
+        fitted = self.fitted if self.is_fitted else self._untrained(x, y)
+        structure = fitted.model
         rows, points = _inputs.read_stream(x, "x", structure.columns.inputs, structure.inputs)
         target_rows, values = _inputs.read_stream(
             y, "y", structure.columns.outputs, structure.targets
         )
         _inputs.check_same_rows(rows, target_rows)
         _inputs.warn_if_off_grid(structure, points.array)
-        device, optimizer = get_device(self.device), self._online_optimizer(fitted)
-        if fitted.online is None:
-            self._warn_if_slow(structure, device)
-        online = BatchTraining.of(device, fitted, rows, self._uses_half(), optimizer)
-        self._fitted = fitted
-        return online.step(rows, points, values)
+        trainer = fitted.online
+        if trainer is None:
+            self._warn_if_slow(structure, get_device(self.device))
+            trainer = self.online(fitted, BatchLoss(), None)
+        self.fitted = fitted
+        return trainer.step(Rows(range(rows), (points, values)))
 
-    def _untrained(self, x: Any, y: Any) -> Fitted[FieldStructure]:
+    def _untrained(self, x: Any, y: Any) -> Fit[FieldStructure]:
         inputs, targets = _inputs.read_pairs(x, y)
         columns = Columns(inputs.names, targets.names, flat_targets=np.ndim(y) == 1)
         prepared = self._prepare(inputs, targets.values, columns, _ONLINE_ROWS)
-        return Fitted(*prepared, TrainingState())
+        return Fit(*prepared)
 
     # Using the field
 
@@ -259,7 +233,7 @@ class NeuralField(Recipe[FieldStructure]):
 
     def predict_image(self, size: Any = None, *, out: Any = None) -> Any:
         """The field over its bounds, as (height, width, outputs). `size` is (width, height)."""
-        structure = self._require_fit().structure
+        structure = self.fitted.model
         if structure.shape.inputs != 2:
             raise InputError(
                 f"An image needs a field with 2 inputs, and this one has {structure.shape.inputs}."
@@ -273,9 +247,9 @@ class NeuralField(Recipe[FieldStructure]):
     def _repeatable(self, x: Any, out: Any, size: Any, predict: Callable[[Queries], Any]) -> Any:
         """Binding a launch takes longer than a GPU needs for an image, so it is done only once."""
         on_device = isinstance(x, DeviceArray) and isinstance(out, DeviceArray)
-        if not on_device or self._require_fit().online is not None:
+        if not on_device or self.fitted.model.is_lent:
             return predict(self._queries())
-        repeats, call = self._device_weights()[1].repeats, (size, self._uses_half())
+        repeats, call = self.fitted.model.uploaded().repeats, (size, self.fitted.model.uses_half)
         if not repeats.run(x, out, call):
             queries = self._queries()
             predict(queries)
@@ -289,9 +263,9 @@ class NeuralField(Recipe[FieldStructure]):
         targets were 1-D. With it, it is the gradient of `sum(predict(x) * output_gradient)`,
         (n, inputs), in one launch.
         """
-        structure = self._require_fit().structure
+        structure = self.fitted.model
         outputs = structure.shape.outputs
-        queries, (rows, points) = self._queries(self._precision() == "half"), self._points(x)
+        queries, (rows, points) = self._queries(self.precision == "half"), self._points(x)
         if output_gradient is not None:
             count, weights = _inputs.read_stream(
                 output_gradient, "output_gradient", None, ColumnScaling.identity(outputs)
@@ -314,18 +288,18 @@ class NeuralField(Recipe[FieldStructure]):
 
     def layer_weights(self) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
         """Each layer's matrix, (outputs, inputs), and biases, which are zeros if it has none."""
-        fitted = self._current_fit()
+        fitted = self.fitted
         return [
             (matrix.copy(), biases.copy() if len(biases) else np.zeros(len(matrix), np.float32))
-            for matrix, biases in fitted.structure.layout.split(fitted.weights)
+            for matrix, biases in fitted.model.layout.split(fitted.model.weights)
         ]
 
     def grid_weights(self) -> list[NDArray[np.float32]]:
         """Each grid level's table, (vertices, features). docs/fields.md gives their order."""
-        fitted = self._current_fit()
+        fitted = self.fitted
         plan, cells = (
-            fitted.structure.shape.plan,
-            fitted.weights[fitted.structure.layout.networks.count :],
+            fitted.model.shape.plan,
+            fitted.model.weights[fitted.model.layout.networks.count :],
         )
         return [
             cells[2 * level.table.first :][: 2 * level.table.cells]
@@ -338,7 +312,7 @@ class NeuralField(Recipe[FieldStructure]):
         """The errors against targets `y` at `x`, or against an image given alone."""
         from tsnn_lab.recipes.field._views import report
 
-        structure = self._require_fit().structure
+        structure = self.fitted.model
         if y is None:
             image = as_image(x, "x, without y,")
             size = _inputs.image_data(structure, image).image_size
@@ -357,8 +331,8 @@ class NeuralField(Recipe[FieldStructure]):
         """
         from tsnn_lab.recipes.field._views import draw
 
-        fitted = self._require_fit()
-        structure, data = fitted.structure, fitted.data
+        fitted = self.fitted
+        structure, data = fitted.model, fitted.data
         if output is not None:
             output = check_int("output", output, 0, structure.shape.outputs - 1)
         if x is not None or y is not None:
@@ -366,16 +340,21 @@ class NeuralField(Recipe[FieldStructure]):
         return draw(self, structure, data, output, ax)
 
     def _points(self, x: Any) -> tuple[int, Stream]:
-        structure = self._require_fit().structure
+        structure = self.fitted.model
         return _inputs.read_stream(x, "x", structure.columns.inputs, structure.inputs)
 
     def _queries(self, half: bool | None = None) -> Queries:
-        half = self._uses_half() if half is None else half
-        return Queries(*self._weight_arguments(half), self._require_fit().structure, half)
+        half = self.fitted.model.uses_half if half is None else half
+        return Queries(*self.fitted.model.on_device(half), self.fitted.model, half)
 
-    def _objective(self, fitted: Fitted[FieldStructure], device: Device) -> Objective:
-        self._warn_if_slow(fitted.structure, device)
-        return TableObjective(device, fitted.structure, fitted.plan, fitted.data, self._uses_half())
+    def view(self) -> Any:
+        from tsnn_lab.widgets._views._field import field_view
+
+        return field_view(self)
+
+    def task(self, fit: Fit[FieldStructure]) -> Task:
+        self._warn_if_slow(fit.model, get_device(self.device))
+        return Task(*table_task(fit.data))
 
     def _warn_if_slow(self, structure: FieldStructure, device: Device) -> None:
         widest = max(layer.inputs for layer in structure.layout.layers)
@@ -385,7 +364,3 @@ class NeuralField(Recipe[FieldStructure]):
                 f"slower path than those with up to {_FAST_WIDTH}.",
                 DeviceWarning,
             )
-
-    @classmethod
-    def _load_structure(cls, record: dict[str, Any], arrays: Arrays) -> FieldStructure:
-        return FieldStructure.from_saved(record, arrays)

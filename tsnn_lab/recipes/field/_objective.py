@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import draw_key
-from tsnn_lab.recipes._fitted import Plan
 from tsnn_lab.recipes.field._queries import Queries
+from tsnn_lab.recipes.field._scaling import ColumnScaling
 from tsnn_lab.recipes.field._structure import FieldStructure
-from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch
+from tsnn_lab.runtime._array import DeviceArray, buffer_on
+from tsnn_lab.runtime._device import Arguments, Buffer, Launch
 from tsnn_lab.runtime._streams import Stream
-from tsnn_lab.train._objective import Objective
-from tsnn_lab.train._rows import RowWindow, rows_arguments
+from tsnn_lab.train._batches import GIVEN, Feed, Given, Rows, rows_arguments
+from tsnn_lab.train._callbacks import Validation
+from tsnn_lab.train._program import Measure, Objective, Program, Setup
 
 
 @dataclass(frozen=True)
@@ -26,18 +27,38 @@ class FieldData:
     image_size: tuple[int, int] | None = None
 
 
-class FieldObjective(Objective):
-    """What `fit` and `train_step` share."""
+def table_task(data: FieldData) -> tuple[Objective, Rows, list[Validation]]:
+    held = data.held_back
+    if data.x is None:
+        return TableLoss(data.image_size), Rows(data.y, data.y), []
+    checks = [Validation(data.x[:held], data.y[:held])] if held else []
+    return TableLoss(), Rows(data.x[held:], data.y[held:]), checks
 
+
+@dataclass
+class TableLoss(Objective):
+    """Of scaled rows, or of an image's pixels."""
+
+    image_size: tuple[int, int] | None = None
+
+    def bind(self, setup: Setup) -> Program:
+        return TableProgram(setup, setup.model_as(FieldStructure, self), self.image_size)
+
+
+class BatchLoss(Objective):
+    """Of a given batch whose `y` is a pair of streams: the inputs and the targets."""
+
+    def bind(self, setup: Setup) -> Program:
+        return BatchProgram(setup, setup.model_as(FieldStructure, self))
+
+
+class FieldProgram(Program):
     loss_scale = 16.0
     loss_noise = 0.05
 
-    def __init__(self, device: Device, structure: FieldStructure, plan: Plan, half: bool) -> None:
-        self.device = device
-        self.layout = structure.layout
-        self.batch_size = plan.batch_size
-        self.key = draw_key(np.random.default_rng([plan.seed, 1]))
-        self.kernels = [structure.shape.kernel("train", half)]
+    def __init__(self, setup: Setup, structure: FieldStructure) -> None:
+        super().__init__(setup)
+        self.kernels = [structure.shape.kernel("train", setup.half)]
         self.structure = structure
         self.data_arguments: Arguments = {}
 
@@ -50,24 +71,18 @@ class FieldObjective(Objective):
             **self.data_arguments,
         }
 
-    def is_clearly_worse(self, loss: float, best: float) -> bool:
-        return loss > best + 0.03 * abs(best)
 
-
-class TableObjective(FieldObjective):
+class TableProgram(FieldProgram):
     def __init__(
-        self, device: Device, structure: FieldStructure, plan: Plan, data: FieldData, half: bool
+        self, setup: Setup, structure: FieldStructure, size: tuple[int, int] | None
     ) -> None:
-        super().__init__(device, structure, plan, half)
-        shape, held = structure.shape, data.held_back
-        self.validation_rows = held
-        self.kernels += [shape.kernel("measure", half=False)] * bool(held)
-        self._data = data
-        arrays = {"targets": data.y[held:]}
-        if data.x is not None:
-            arrays["points.rows"] = data.x[held:]
-        self._window = RowWindow(device, arrays, plan.steps, whole=data.x is None)
-        size = data.image_size
+        super().__init__(setup, structure)
+        shape, device = structure.shape, self.device
+        if size and isinstance(setup.batches, Rows):  # a pixel's place is its row number
+            self.feed = Feed(setup)
+            self.feed.hold({"targets": setup.batches.y})
+        else:
+            self.feed = setup.batches.open(setup, lambda r: {"points.rows": r.x, "targets": r.y})
         self.data_arguments = {
             "points": {
                 "rows": rows_arguments(device.placeholder(written=False), 0),
@@ -77,18 +92,42 @@ class TableObjective(FieldObjective):
                 ),
             },
             "targetsToUnit": structure.maps(device, shape.outputs),
-            **self._window.arguments,
         }
 
-    def prepare_step(self, step: int, launch: Launch) -> None:
-        self._window.move_to(step, launch)
+    def measure(self, rows: Rows) -> Measure:
+        x, y = (Stream(values, values.shape[1]) for values in (rows.x, rows.y))
 
-    def validation_loss(self, values: Buffer) -> float:
-        assert self._data.x is not None
-        x, y = (
-            Stream(rows[: self.validation_rows], rows.shape[1])
-            for rows in (self._data.x, self._data.y)
-        )
-        return float(
-            Queries(self.device, {"values": values}, self.structure, half=False).losses(x, y).mean()
+        def loss_of(values: Buffer) -> float:
+            queries = Queries(self.device, {"values": values}, self.structure, half=False)
+            return float(queries.losses(x, y).mean())
+
+        return loss_of
+
+
+class BatchProgram(FieldProgram):
+    def __init__(self, setup: Setup, structure: FieldStructure) -> None:
+        super().__init__(setup, structure)
+        assert isinstance(setup.batches, Given)
+        self._given, self._staging = setup.batches, Feed(setup)
+
+    def prepare_step(self, step: int, launch: Launch) -> None:
+        structure, device, (x, y) = self.structure, self.device, self._given.rows.y
+
+        def place(stream: Stream, scaling: ColumnScaling, name: str) -> tuple[Arguments, Arguments]:
+            if isinstance(stream.array, DeviceArray):
+                buffer, maps = buffer_on(device, stream.array, name), scaling.scaling_maps()
+                return rows_arguments(buffer, stream.columns), structure.maps(device, maps)
+            buffer = self._staging.write(name, stream.convert(stream.array))
+            return rows_arguments(buffer, stream.columns), structure.maps(device, stream.columns)
+
+        points, to_unit = place(x, structure.inputs, "x")
+        targets, targets_to_unit = place(y, structure.targets, "y")
+        table = {"order": GIVEN, "thresholds": device.placeholder(written=False)}
+        launch.update(
+            {
+                "points": {"rows": points, "imageWidth": 0, "toUnit": to_unit},
+                "targets": targets,
+                "targetsToUnit": targets_to_unit,
+                "table": {**table, "count": self.batch_size},
+            }
         )

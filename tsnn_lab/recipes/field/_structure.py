@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.data._table import Names
+from tsnn_lab.files._export import Export, warn_unless_float32
 from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn import _custom
 from tsnn_lab.nn._encodings import Encoding, EncodingPlan
 from tsnn_lab.nn._layout import Layout
 from tsnn_lab.nn._losses import Loss
 from tsnn_lab.nn._mlp import MLP, Network, activation_type
+from tsnn_lab.nn._model import Model
 from tsnn_lab.nn._part import from_json, to_json
-from tsnn_lab.recipes._fitted import Structure
 from tsnn_lab.recipes.field._scaling import ColumnScaling
 from tsnn_lab.runtime._backend import Work
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
@@ -125,7 +126,7 @@ class Columns:
     """Whether an image's first and last pixels are at 0 and 1, as in MiniDXNN."""
 
 
-class FieldStructure(Structure):
+class FieldStructure(Model):
     def __init__(
         self, shape: FieldShape, inputs: ColumnScaling, targets: ColumnScaling, columns: Columns
     ) -> None:
@@ -202,4 +203,29 @@ class FieldStructure(Structure):
             ColumnScaling(*arrays["input_scaling"].reshape(2, shape.inputs)),
             ColumnScaling(*arrays["target_scaling"].reshape(2, shape.outputs)),
             Columns(**{name: from_json(value) for name, value in record["columns"].items()}),
+        )
+
+    def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
+        return self.shape.initial_weights(rng)
+
+    def export_buffers(self) -> Arrays:
+        networks, weights = self.layout.networks, self.weights
+        return {
+            "weights": networks.pad(weights[: networks.count]),
+            "cells": weights[networks.count :],
+            "levels": self.shape.level_table,
+        }
+
+    def export(self) -> Export:
+        inputs, targets, columns = self.inputs, self.targets, self.columns
+        warn_unless_float32(inputs.fits_float32 and targets.fits_float32)
+        origin, unit = np.hstack([inputs.to_array(), targets.to_array()])
+        with np.errstate(over="ignore"):
+            head = origin.astype(np.float32)
+            scaling = np.column_stack([head, origin - head, unit, 1 / unit]).astype(np.float32)
+        return Export(
+            "field",
+            self.shape.kernel("predict", half=False),
+            {**self.export_buffers(), "scaling": scaling},
+            {"inputs": columns.inputs, "outputs": columns.outputs},
         )

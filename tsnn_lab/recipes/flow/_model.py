@@ -1,5 +1,6 @@
 """SplineFlow."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -9,22 +10,20 @@ from tsnn_lab.base._checks import Seed, check_choice, check_flag
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._report import Report
 from tsnn_lab.data._columns import open_table
-from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._encodings import ScalarEncoding
-from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.recipes._fitted import Fitted
-from tsnn_lab.recipes._recipe import Recipe
+from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.flow import _data, _defaults, _samples, _split
 from tsnn_lab.recipes.flow._marginals import Domain
-from tsnn_lab.recipes.flow._objective import LikelihoodObjective
+from tsnn_lab.recipes.flow._objective import MaximumLikelihood
 from tsnn_lab.recipes.flow._queries import Queries
 from tsnn_lab.recipes.flow._samples import Schema
 from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.recipes.flow._support import Support
-from tsnn_lab.runtime._device import Device
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._objective import Objective
+from tsnn_lab.train._batches import Rows
+from tsnn_lab.train._callbacks import Validation
+from tsnn_lab.train._fit import Fit
 
 
 class SplineFlow(Recipe[FlowStructure]):
@@ -58,50 +57,20 @@ class SplineFlow(Recipe[FlowStructure]):
         device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
     """
 
-    _saved_name = "SplineFlow"
+    _: KW_ONLY
+    bounds: Any = None
+    periodic: Any = None
+    layers: int | None = None
+    bins: int | None = None
+    hidden: tuple[int, ...] | None = None
+    coupling: str | Slang = "rational_quadratic"
+    mixing: str | None = None
+    prior: str = "normal"
+    encoding: ScalarEncoding | Slang | None = None
+    dequantize: bool = True
+    early_stopping: bool | None = None
 
-    def __init__(
-        self,
-        *,
-        bounds: Any = None,
-        periodic: Any = None,
-        layers: int | None = None,
-        bins: int | None = None,
-        hidden: tuple[int, ...] | None = None,
-        coupling: str | Slang = "rational_quadratic",
-        mixing: str | None = None,
-        prior: str = "normal",
-        encoding: ScalarEncoding | Slang | None = None,
-        dequantize: bool = True,
-        steps: int | None = None,
-        batch_size: int | None = None,
-        lr: float | None = None,
-        optimizer: Optimizer | None = None,
-        early_stopping: bool | None = None,
-        seed: Seed = 0,
-        precision: str | None = None,
-        device: str | None = None,
-        **misspelt: Any,
-    ) -> None:
-        self.bounds = bounds
-        self.periodic = periodic
-        self.layers = layers
-        self.bins = bins
-        self.hidden = hidden
-        self.coupling = coupling
-        self.mixing = mixing
-        self.prior = prior
-        self.encoding = encoding
-        self.dequantize = dequantize
-        self.steps = steps
-        self.batch_size = batch_size
-        self.lr = lr
-        self.optimizer = optimizer
-        self.early_stopping = early_stopping
-        self.seed = seed
-        self.precision = precision
-        self.device = device
-        self.set_params(**misspelt)
+    version_1_kind = FlowStructure
 
     def fit(
         self,
@@ -133,7 +102,7 @@ class SplineFlow(Recipe[FlowStructure]):
             progress: Whether to show a progress bar.
             live: Whether to show the picture and the training curve as they change.
         """
-        watcher = self._watcher(progress, live)
+        self.pause_panel()
         choice = None if _samples.is_separate(validation) else validation
         schema, samples = _samples.read_for_fit(x, columns, context, weights, choice, missing)
         _data.check_fit(samples)
@@ -141,7 +110,7 @@ class SplineFlow(Recipe[FlowStructure]):
         uniform = check_choice("prior", self.prior, ("normal", "uniform")) == "uniform"
         rows = _data.effective_rows(samples)
         shape = self._shape(schema, support, uniform, rows)
-        plan = self._plan(self._seed(), *_defaults.default_training(rows, shape))
+        plan = self.plan(*_defaults.default_training(rows, shape))
         rng = np.random.default_rng([plan.seed, 0])
         dequantize = check_flag("dequantize", self.dequantize)
         marginals = _data.fit_marginals(schema, samples, support, uniform, dequantize, rng)
@@ -149,9 +118,8 @@ class SplineFlow(Recipe[FlowStructure]):
         share = float(validation) if _split.is_share(validation) else _split.DEFAULT_SHARE
         structure = FlowStructure(shape, shape.initial_order(rng), schema, *marginals, share)
         data = _data.prepare(structure, samples, validation, missing, plan.seed)
-        return self._start(
-            structure, plan, shape.initial_weights(structure.layout, rng), data, watcher
-        )
+        structure.weights = structure.initial_weights(rng)
+        return self.start(structure, plan, data, progress=progress, live=live)
 
     def _shape(self, schema: Schema, support: Support, uniform: bool, rows: float) -> FlowShape:
         circles = int(support.periodic.sum())
@@ -188,9 +156,9 @@ class SplineFlow(Recipe[FlowStructure]):
         Without `steps`, an interrupted schedule is finished and a new one is a tenth of the first.
         `data` and the arguments that go with it are as for `fit`; a loaded model needs them.
         """
-        watcher = self._watcher(progress, live)
-        fitted = self._require_fit()
-        structure = fitted.structure
+        self.pause_panel()
+        fitted = self.fitted
+        structure = fitted.model
         if data is not None:
             validation = structure.validation_share if validation is None else validation
             choice = None if _samples.is_separate(validation) else validation
@@ -202,7 +170,7 @@ class SplineFlow(Recipe[FlowStructure]):
             data = _data.prepare(structure, samples, validation, missing, fitted.plan.seed)
         elif any(given is not None for given in (context, weights, validation)):
             raise InputError("context=, weights= and validation= describe data=, so pass that too.")
-        return self._resume(steps, data, watcher)
+        return self.resume(steps, data, progress, live)
 
     def log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
         """The log density of each row, of shape (n,), in the units of the data.
@@ -238,7 +206,7 @@ class SplineFlow(Recipe[FlowStructure]):
 
     def trace(self, z: Any, context: Any = None) -> NDArray[np.float64]:
         """Latent points, then after each layer, then in the data's units: (layers + 2, n, d)."""
-        stages = [*range(self._require_fit().structure.shape.layers + 1), None]
+        stages = [*range(self.fitted.model.shape.layers + 1), None]
         return np.stack(
             [self._queries().from_latent(z, context, None, layers) for layers in stages]
         )
@@ -277,13 +245,13 @@ class SplineFlow(Recipe[FlowStructure]):
         """
         from tsnn_lab.recipes.flow._evaluate import evaluate
 
-        fitted = self._require_fit()
-        schema = fitted.structure.schema
+        fitted = self.fitted
+        schema = fitted.model.schema
         samples = _samples.read(schema, test, "test", context, weights, None, missing)
         seen = None if fitted.data is None else fitted.data.shown
         if train is not None:
             seen = _samples.read_tuple(schema, train, "train", missing)
-        return evaluate(self._queries(), fitted.structure, samples, seen, true_log_prob, seed)
+        return evaluate(self._queries(), fitted.model, samples, seen, true_log_prob, seed)
 
     def plot(self, data: Any = None, *, context: Any = None, ax: Any = None, **options: Any) -> Any:
         """The density over the data: a curve in 1-D, a heat map in 2-D, and a corner plot beyond.
@@ -295,8 +263,8 @@ class SplineFlow(Recipe[FlowStructure]):
         from tsnn_lab.recipes.flow._evaluate import FlowDensity
         from tsnn_lab.recipes.flow._picture import draw
 
-        fitted = self._require_fit()
-        schema = fitted.structure.schema
+        fitted = self.fitted
+        schema = fitted.model.schema
         seen = None if fitted.data is None or context is not None else fitted.data.shown
         averaged = bool(schema.context.features) and context is None
         if averaged and (seen is None or (data is not None and schema.context.names)):
@@ -312,22 +280,22 @@ class SplineFlow(Recipe[FlowStructure]):
     @property
     def columns(self) -> tuple[str, ...] | None:
         """The names of the modelled columns, if the data had any."""
-        return self._require_fit().structure.schema.names
+        return self.fitted.model.schema.names
 
     @property
     def context_columns(self) -> tuple[str, ...] | None:
-        return self._require_fit().structure.schema.context.names
+        return self.fitted.model.schema.context.names
 
     @property
     def support(self) -> NDArray[np.float64]:
         """The bounds as an array of shape (d, 2), with infinities for open sides."""
-        support = self._require_fit().structure.support
+        support = self.fitted.model.support
         return np.stack([support.lower, support.upper], axis=1)
 
     @property
     def latent_support(self) -> NDArray[np.float64]:
         """The same for the latent space."""
-        normal = self._require_fit().structure.marginals.domain == Domain.LINE
+        normal = self.fitted.model.marginals.domain == Domain.LINE
         return np.where(normal[:, None], [-np.inf, np.inf], [0.0, 1.0])
 
     def __sklearn_tags__(self) -> Any:
@@ -336,14 +304,17 @@ class SplineFlow(Recipe[FlowStructure]):
         return Tags(estimator_type="density_estimator", target_tags=TargetTags(required=False))
 
     def _queries(self) -> Queries:
-        structure = self._require_fit().structure
-        device, weights = self._device_weights()
-        return Queries(device, weights.arguments, structure, self._precision() == "half")
+        model, half = self.fitted.model, self.precision == "half"
+        return Queries(*model.on_device(half), model, half)
 
-    def _objective(self, fitted: Fitted[FlowStructure], device: Device) -> Objective:
-        half = self._uses_half()
-        return LikelihoodObjective(device, fitted.structure, fitted.plan, fitted.data, half)
+    def view(self) -> Any:
+        from tsnn_lab.widgets._views._flow import FlowView
 
-    @classmethod
-    def _load_structure(cls, record: dict[str, Any], arrays: Arrays) -> FlowStructure:
-        return FlowStructure.from_saved(record, arrays)
+        return FlowView(self)
+
+    def task(self, fit: Fit[FlowStructure]) -> Task:
+        training, held = fit.data.training, fit.data.validation
+        count = len(held.values)
+        weights = None if held.weights is None else held.weights[:count]
+        checks = [Validation(held.values, weights=weights)] if count else []
+        return Task(MaximumLikelihood(), Rows(training.values, weights=training.weights), checks)

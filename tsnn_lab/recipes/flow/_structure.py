@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tsnn_lab.files._export import Export, warn_unless_float32
 from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._layout import round_up
+from tsnn_lab.nn._model import Model
 from tsnn_lab.nn._part import from_json, to_json
-from tsnn_lab.recipes._fitted import Structure
 from tsnn_lab.recipes.flow._context import ContextColumns
 from tsnn_lab.recipes.flow._marginals import Domain, Marginals
 from tsnn_lab.recipes.flow._samples import Schema
@@ -21,7 +22,7 @@ from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
 _PLAIN, _COSINE, _SINE, _UNUSED = (view << 8 for view in range(4))
 
 
-class FlowStructure(Structure):
+class FlowStructure(Model):
     def __init__(
         self,
         shape: FlowShape,
@@ -147,3 +148,33 @@ class FlowStructure(Structure):
         ):
             raise ValueError("its layers do not match its columns.")
         return cls(shape, order, schema, marginals, context_marginals, record["validation_share"])
+
+    def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
+        return self.shape.initial_weights(self.layout, rng)
+
+    def export(self) -> Export:
+        return self.export_as("flow", [self.log_constant])
+
+    def export_as(self, template: str, constants: list[float]) -> Export:
+        shape, context = self.shape, self.schema.context
+        maps = (self.marginals, self.context_marginals)
+        warn_unless_float32(all(marginals.fits_float32() for marginals in maps))
+        buffers = {
+            "weights": self.layout.pad(self.weights),
+            "wires": self.wires(),
+            "marginals": np.concatenate([marginals.for_kernel(scaled=False) for marginals in maps]),
+            "constants": np.array(constants, np.float32),
+        }
+        features = [
+            context.label(i) if value is None else {context.label(i): value}
+            for i, values in enumerate(context.categories)
+            for value in values or [None]
+        ]
+        macros = {
+            "EXPORT_DIMS": shape.dims,
+            "EXPORT_CONTEXT": shape.context,
+            "EXPORT_SLOTS": shape.slots,
+            "EXPORT_LAYERS": shape.layers,
+        }
+        labels = {"columns": self.schema.names, "context": features}
+        return Export(template, self.kernel("logProb", half=False), buffers, labels, macros)

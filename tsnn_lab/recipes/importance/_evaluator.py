@@ -13,7 +13,7 @@ from tsnn_lab.recipes.importance._targets import Target, logs_and_signs, not_fin
 from tsnn_lab.runtime._device import Buffer, Device
 from tsnn_lab.runtime._streams import Stream, run_over_rows
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._rows import rows_arguments
+from tsnn_lab.train._batches import rows_arguments
 
 
 class Draws(NamedTuple):

@@ -1,6 +1,7 @@
 """ImportanceSampler."""
 
 import math
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +11,8 @@ from tsnn_lab.base._checks import Seed, check_choice, check_flag, check_int, gen
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.base._report import Report
 from tsnn_lab.data._environment import EnvironmentMap
-from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._encodings import ScalarEncoding
-from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.recipes._fitted import Fitted
-from tsnn_lab.recipes._recipe import Recipe
+from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.flow._context import ContextColumns
 from tsnn_lab.recipes.flow._marginals import Marginals
 from tsnn_lab.recipes.flow._samples import Schema
@@ -24,15 +22,15 @@ from tsnn_lab.recipes.importance import _defaults, _setup
 from tsnn_lab.recipes.importance._blocks import Floats
 from tsnn_lab.recipes.importance._evaluator import Evaluator, logs_at
 from tsnn_lab.recipes.importance._integral import Integral
-from tsnn_lab.recipes.importance._objective import DivergenceObjective, Problem
+from tsnn_lab.recipes.importance._objective import Divergence, Problem
 from tsnn_lab.recipes.importance._queries import ProposalQueries
 from tsnn_lab.recipes.importance._resample import resample
 from tsnn_lab.recipes.importance._structure import BLOCK, SamplerStructure
 from tsnn_lab.recipes.importance._targets import Target
-from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._objective import Objective
+from tsnn_lab.train._batches import Draws
+from tsnn_lab.train._fit import Fit
 
 _SEARCH_SHARE = 2
 """The search for an unbounded target's mass may use one in this many of the evaluations."""
@@ -62,43 +60,16 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
     """
 
-    _saved_name = "ImportanceSampler"
-    early_stopping = False
+    _: KW_ONLY
+    evals: int | None = None
+    loss: str | None = None
+    defensive: float = _defaults.DEFENSIVE
+    layers: int | None = None
+    bins: int | None = None
+    hidden: tuple[int, ...] | None = None
+    encoding: ScalarEncoding | Slang | None = None
 
-    def __init__(
-        self,
-        *,
-        evals: int | None = None,
-        loss: str | None = None,
-        defensive: float = _defaults.DEFENSIVE,
-        layers: int | None = None,
-        bins: int | None = None,
-        hidden: tuple[int, ...] | None = None,
-        encoding: ScalarEncoding | Slang | None = None,
-        steps: int | None = None,
-        batch_size: int | None = None,
-        lr: float | None = None,
-        optimizer: Optimizer | None = None,
-        seed: Seed = 0,
-        precision: str | None = None,
-        device: str | None = None,
-        **misspelt: Any,
-    ) -> None:
-        self.evals = evals
-        self.loss = loss
-        self.defensive = defensive
-        self.layers = layers
-        self.bins = bins
-        self.hidden = hidden
-        self.encoding = encoding
-        self.steps = steps
-        self.batch_size = batch_size
-        self.lr = lr
-        self.optimizer = optimizer
-        self.seed = seed
-        self.precision = precision
-        self.device = device
-        self.set_params(**misspelt)
+    version_1_kind = SamplerStructure
 
     # Training
 
@@ -133,7 +104,7 @@ class ImportanceSampler(Recipe[SamplerStructure]):
             progress: Whether to show a progress bar.
             live: Whether to show the picture and the training curve as they change.
         """
-        watcher = self._watcher(progress, live)
+        self.pause_panel()
         goal = Target.of(
             target, sphere if sphere is None else check_flag("sphere", sphere), executor
         )
@@ -143,7 +114,7 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         columns = ContextColumns.of(context)
         contexts = _setup.read_contexts(columns, context)
         evals = check_int("evals", _defaults.EVALS if self.evals is None else self.evals, 2 * BLOCK)
-        plan = self._plan(self._seed(), *_defaults.default_training(evals, columns.features))
+        plan = self.plan(*_defaults.default_training(evals, columns.features))
         if self.evals is None and self.steps is not None:
             evals = max(min(evals, 2 * plan.steps * plan.batch_size), 2 * BLOCK)
         rng = np.random.default_rng([plan.seed, 0])
@@ -179,13 +150,13 @@ class ImportanceSampler(Recipe[SamplerStructure]):
             structure.evals_used = used
         if isinstance(goal.function, Slang):
             structure.code = {"source": goal.function.source, "target": goal.function.name}
-        weights = structure.shape.initial_weights(structure.layout, rng)
-        self._start(structure, plan, weights, Problem(goal, contexts, start), watcher)
+        structure.weights = structure.initial_weights(rng)
+        self.start(structure, plan, Problem(goal, contexts, start), progress=progress, live=live)
         self._warn_of_zeros()
         return self
 
     def _warn_of_zeros(self) -> None:
-        replay = self._require_fit().data.replay
+        replay = self.fitted.data.replay
         if replay is not None and replay.rounds_of_zeros:
             never = replay.rounds_of_zeros == replay.rounds
             outcome = "the proposal has learnt nothing" if never else "parts of it may be missing"
@@ -211,34 +182,35 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         A new schedule makes as many evaluations a step as `fit` did. `data` is the target, which a
         loaded model needs, with `context` if it has one.
         """
-        watcher = self._watcher(progress, live)
-        fitted = self._require_fit()
+        self.pause_panel()
+        fitted = self.fitted
         if context is None and fitted.data is not None:
             contexts = fitted.data.contexts
         else:
-            contexts = _setup.read_contexts(fitted.structure.schema.context, context)
+            contexts = _setup.read_contexts(fitted.model.schema.context, context)
         start = None if fitted.data is None else fitted.data.start
-        return self._resume(steps, Problem(self._target(data, executor), contexts, start), watcher)
+        problem = Problem(self._target(data, executor), contexts, start)
+        return self.resume(steps, problem, progress, live)
 
     def _target(self, given: Any, executor: Any) -> Target:
-        fitted = self._require_fit()
+        fitted = self.fitted
         if given is None and fitted.data is not None:
             given = fitted.data.target.function
             executor = executor or fitted.data.target.executor
-        elif given is None and fitted.structure.code:
-            code = fitted.structure.code
+        elif given is None and fitted.model.code:
+            code = fitted.model.code
             given = Slang(code.get("source", ""), code.get("target", ""))
         elif given is None:
             raise InputError(
                 "This sampler does not hold its target. Pass it again: integrate(n, target=f), or "
                 "train(steps, f)."
             )
-        return Target.of(given, fitted.structure.sphere, executor)
+        return Target.of(given, fitted.model.sphere, executor)
 
     @property
     def evals_used(self) -> int:
         """Every evaluation of the target since `fit` began, by any method."""
-        return self._require_fit().structure.evals_used
+        return self.fitted.model.evals_used
 
     # Using the proposal
 
@@ -350,21 +322,22 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         """
         from tsnn_lab.recipes.importance._picture import draw
 
-        return draw(self._queries(), self._require_fit().data, columns, fig)
+        return draw(self._queries(), self.fitted.data, columns, fig)
 
     def _one_context(self, context: Any) -> Floats:
-        contexts = _setup.read_contexts(self._require_fit().structure.schema.context, context)
+        contexts = _setup.read_contexts(self.fitted.model.schema.context, context)
         if len(contexts) != 1:
             raise InputError(f"context must be one context here, but has {len(contexts):,} rows.")
         return contexts
 
     def _queries(self) -> ProposalQueries:
-        structure, (device, weights) = self._require_fit().structure, self._device_weights()
-        return ProposalQueries(device, weights.arguments, structure, self._precision() == "half")
+        model, half = self.fitted.model, self.precision == "half"
+        return ProposalQueries(*model.on_device(half), model, half)
 
-    def _objective(self, fitted: Fitted[SamplerStructure], device: Device) -> Objective:
-        return DivergenceObjective(device, fitted, self._uses_half())
+    def view(self) -> Any:
+        from tsnn_lab.widgets._views._sampler import SamplerView
 
-    @classmethod
-    def _load_structure(cls, record: dict[str, Any], arrays: Arrays) -> SamplerStructure:
-        return SamplerStructure.from_saved(record, arrays)
+        return SamplerView(self)
+
+    def task(self, fit: Fit[SamplerStructure]) -> Task:
+        return Task(Divergence(fit.data, fit.plan.steps), Draws())

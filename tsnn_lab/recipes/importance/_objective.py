@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import draw_key
-from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.importance._blocks import SUMMARIZE, Floats
 from tsnn_lab.recipes.importance._evaluator import Encoding, Evaluator
 from tsnn_lab.recipes.importance._queries import ProposalQueries
@@ -16,9 +15,10 @@ from tsnn_lab.recipes.importance._replay import Replay
 from tsnn_lab.recipes.importance._sobol import Design
 from tsnn_lab.recipes.importance._structure import BLOCK, SamplerStructure
 from tsnn_lab.recipes.importance._targets import Target
-from tsnn_lab.runtime._device import Arguments, Device
+from tsnn_lab.runtime._device import Arguments
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._objective import OWN_STATE, Objective
+from tsnn_lab.train._program import Objective, Program, Setup
+from tsnn_lab.train._state import OWN_STATE
 
 _MAX_ROUND_ROWS = 1 << 16
 _STARTED = OWN_STATE + "started"
@@ -39,28 +39,36 @@ class Problem:
     """The latest evaluations, for plots. A new schedule leaves them until it has its own."""
 
 
-class DivergenceObjective(Objective):
+@dataclass
+class Divergence(Objective):
+    problem: Problem
+    steps: int
+    """Those that the model's `evals` are spread over."""
+
+    def bind(self, setup: Setup) -> Program:
+        return DivergenceProgram(setup, setup.model_as(SamplerStructure, self), self)
+
+
+class DivergenceProgram(Program):
     loss_noise = 10.0
 
-    def __init__(self, device: Device, fitted: Fitted[SamplerStructure], half: bool) -> None:
-        structure, plan, state = fitted.structure, fitted.plan, fitted.state
-        problem: Problem = fitted.data
-        self.device, self.layout, self.batch_size = device, structure.layout, plan.batch_size
-        self.key = draw_key(np.random.default_rng([plan.seed, 1]))
+    def __init__(self, setup: Setup, structure: SamplerStructure, objective: Divergence) -> None:
+        super().__init__(setup)
+        device, half, state, problem = setup.device, setup.half, setup.state, objective.problem
         function = problem.target.function
         fused = isinstance(function, Slang)
         draw = structure.kernel("draw", half)
         if isinstance(function, Slang):
             draw = structure.target_kernel("drawAndEvaluate", half, function)
         train = structure.kernel("train", half)
-        train = structure.shape.for_training(train, plan.batch_size)
+        train = structure.shape.for_training(train, setup.batch_size)
         self.kernels = [train, draw, SUMMARIZE]
         self._structure, self._problem, self._half = structure, problem, half
-        self._seed = [plan.seed, 3, state.start]
+        self._seed = [setup.seed, 3, state.start]
         self._explores = state.start == 0
 
         length = state.end - state.start
-        evals = max(structure.evals * length // max(plan.steps, 1), BLOCK)
+        evals = max(structure.evals * length // max(objective.steps, 1), BLOCK)
         resumed = any(name.startswith(OWN_STATE) for name in state.arrays)
         self._started = problem.start is not None and state.step == 0
         if resumed:

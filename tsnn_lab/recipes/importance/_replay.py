@@ -12,8 +12,8 @@ from tsnn_lab.recipes.importance._evaluator import Draws, Encoding, Evaluator
 from tsnn_lab.recipes.importance._sobol import Design
 from tsnn_lab.recipes.importance._structure import BLOCK, SamplerStructure
 from tsnn_lab.runtime._device import Arguments, Device
-from tsnn_lab.train._objective import OWN_STATE
-from tsnn_lab.train._rows import WEIGHTED, rows_arguments
+from tsnn_lab.train._batches import WEIGHTED, rows_arguments
+from tsnn_lab.train._state import OWN_STATE
 
 _SLOTS = 32
 """The rounds that are kept. One more slot holds rough samples of the target."""

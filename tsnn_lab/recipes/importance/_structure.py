@@ -3,6 +3,7 @@
 from typing import Any
 
 from tsnn_lab.base._checks import check_choice, check_flag, check_float, check_int
+from tsnn_lab.files._export import Export
 from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.recipes.flow._structure import FlowStructure
@@ -46,9 +47,18 @@ class SamplerStructure(FlowStructure):
         self.loss = check_choice("loss", loss, LOSSES)
         self.evals = check_int("evals", evals, 0)
         """The evaluations of the first schedule."""
-        self.evals_used = 0
+        self.evaluations = [0]
+        """Their number so far, which copies of the model share."""
         if sphere and self.shape.dims != 2:
             raise ValueError("a sphere has two coordinates.")
+
+    @property
+    def evals_used(self) -> int:
+        return self.evaluations[0]
+
+    @evals_used.setter
+    def evals_used(self, count: int) -> None:
+        self.evaluations[0] = count
 
     @property
     def columns(self) -> int:
@@ -104,3 +114,6 @@ class SamplerStructure(FlowStructure):
         structure = cls(FlowStructure.from_saved(record, arrays), **record["sampler"])
         structure.evals_used = check_int("evals_used", record["evals_used"], 0)
         return structure
+
+    def export(self) -> Export:
+        return self.export_as("sampler", [self.log_constant, self.defensive])

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._interrupts import immediate
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._image import as_image, luminance
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._console import immediate_interrupt
 
 Floats = NDArray[np.float64]
 _TASKS = 64
@@ -63,7 +63,7 @@ class Target:
         assert not isinstance(self.function, Slang)
         # The function gets copies, which it may overwrite.
         arguments = (x.copy(), contexts.copy()) if contexts.size else (x.copy(),)
-        with immediate_interrupt():
+        with immediate():
             if self.executor is None:
                 return one_value_a_row(self.function(*arguments), len(x), "The target")
             pieces = [np.array_split(array, min(_TASKS, len(x))) for array in arguments]

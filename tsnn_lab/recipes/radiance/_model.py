@@ -1,6 +1,7 @@
 """RadianceCache."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,27 +11,21 @@ from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._report import Report
 from tsnn_lab.data._bounds import resolve_bounds
 from tsnn_lab.data._table import Table
-from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._losses import Loss
 from tsnn_lab.nn._mlp import Network
-from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.recipes._fitted import Fitted, Plan
-from tsnn_lab.recipes._online import OnlineTraining
-from tsnn_lab.recipes._recipe import Recipe
-from tsnn_lab.recipes.field._objective import FieldData, TableObjective
-from tsnn_lab.recipes.field._online import BatchTraining
+from tsnn_lab.recipes._recipe import Recipe, Task
+from tsnn_lab.recipes.field._objective import BatchLoss, FieldData, table_task
 from tsnn_lab.recipes.radiance import _structure
-from tsnn_lab.recipes.radiance._objective import FRAME_STEPS, PathObjective
+from tsnn_lab.recipes.radiance._objective import FRAME_STEPS, PathLoss
 from tsnn_lab.recipes.radiance._paths import TRACE_PIXELS, TRACE_RECORDS, PixelPaths, typical_target
 from tsnn_lab.recipes.radiance._records import Records
 from tsnn_lab.recipes.radiance._structure import INPUTS, CacheStructure
 from tsnn_lab.render._scene import Scene
-from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.runtime._streams import Stream, output_array
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._objective import Objective
-from tsnn_lab.train._state import TrainingState
+from tsnn_lab.train._batches import Draws, Rows
+from tsnn_lab.train._fit import Fit, Plan
 
 if TYPE_CHECKING:
     from tsnn_lab.recipes.radiance._comparison import Comparison
@@ -58,41 +53,15 @@ class RadianceCache(Recipe[CacheStructure]):
         device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
     """
 
-    _saved_name = "RadianceCache"
-    early_stopping = False
+    encoding: Any = None
+    network: Network | None = None
+    _: KW_ONLY
+    loss: Loss | Slang | None = None
+    spread: float = 0.01
+    unbiased: float = 1 / 16
+    bounds: Any = None
 
-    def __init__(
-        self,
-        encoding: Any = None,
-        network: Network | None = None,
-        *,
-        loss: Loss | Slang | None = None,
-        spread: float = 0.01,
-        unbiased: float = 1 / 16,
-        bounds: Any = None,
-        steps: int | None = None,
-        batch_size: int | None = None,
-        lr: float | None = None,
-        optimizer: Optimizer | None = None,
-        seed: Seed = 0,
-        precision: str | None = None,
-        device: str | None = None,
-        **misspelt: Any,
-    ) -> None:
-        self.encoding = encoding
-        self.network = network
-        self.loss = loss
-        self.spread = spread
-        self.unbiased = unbiased
-        self.bounds = bounds
-        self.steps = steps
-        self.batch_size = batch_size
-        self.lr = lr
-        self.optimizer = optimizer
-        self.seed = seed
-        self.precision = precision
-        self.device = device
-        self.set_params(**misspelt)
+    version_1_kind = CacheStructure
 
     # Training
 
@@ -102,31 +71,29 @@ class RadianceCache(Recipe[CacheStructure]):
         Records also need "radiance", (n, 3): estimates of the scattered light, which may be noisy.
         `live` shows the picture and the training curve as they change.
         """
-        watcher = self._watcher(progress, live)
+        self.pause_panel()
         source = _read(data)
-        structure, plan, weights = self._prepare(source)
-        return self._start(
-            structure, plan, weights, self._training_data(structure, source), watcher
-        )
+        structure, plan = self._prepare(source)
+        data = self._training_data(structure, source)
+        return self.start(structure, plan, data, progress=progress, live=live)
 
-    def _prepare(self, source: Scene | Records) -> tuple[CacheStructure, Plan, Any]:
+    def _prepare(self, source: Scene | Records) -> tuple[CacheStructure, Plan]:
         shape = _structure.cache_shape(self.encoding, self.network, self.loss)
         device = get_device(self.device)
         rows = source.rows if isinstance(source, Records) else None
-        plan = self._plan(self._seed(), *_structure.default_training(device.kind == "cpu", rows))
+        plan = self.plan(*_structure.default_training(device.kind == "cpu", rows))
         self._path_settings()
         limits = resolve_bounds(self.bounds, Table(np.empty((0, 3))))
         cube = _structure.cube_around(np.where(np.isfinite(limits), limits, source.bounds))
         if isinstance(source, Scene):
-            asks = shape.kernel("closePaths", self._uses_half(), "recipes/radiance.slang")
-            device.kernels(
-                TRACE_RECORDS, TRACE_PIXELS, asks, shape.kernel("train", self._uses_half())
-            )
+            half = self.precision != "float32"
+            asks = shape.kernel("closePaths", half, "recipes/radiance.slang")
+            device.kernels(TRACE_RECORDS, TRACE_PIXELS, asks, shape.kernel("train", half))
             unit = typical_target(device, source, cube)
         else:
             unit = float(np.abs(source.encode(device, cube, on_device=False)[1]).mean(dtype=float))
         weights = shape.initial_weights(np.random.default_rng([plan.seed, 0]))
-        return CacheStructure(shape, cube, unit or 1.0), plan, weights
+        return CacheStructure(shape, cube, unit or 1.0).with_weights(weights), plan
 
     def _training_data(self, structure: CacheStructure, source: Scene | Records) -> Any:
         if isinstance(source, Scene):
@@ -135,22 +102,8 @@ class RadianceCache(Recipe[CacheStructure]):
         order = np.random.default_rng(0).permutation(len(x))
         return FieldData(x[order], structure.targets.scale(y)[order])
 
-    def train(
-        self,
-        steps: int | None = None,
-        data: Any = None,
-        *,
-        progress: bool = True,
-        live: bool = False,
-    ) -> Self:
-        """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
-
-        `data` is as for `fit`, and a loaded model needs it.
-        """
-        watcher = self._watcher(progress, live)
-        structure = self._require_fit().structure
-        given = None if data is None else self._training_data(structure, _read(data))
-        return self._resume(steps, given, watcher)
+    def training_data(self, data: Any) -> Any:
+        return self._training_data(self.fitted.model, _read(data))
 
     def step(
         self,
@@ -168,23 +121,15 @@ class RadianceCache(Recipe[CacheStructure]):
         unless the optimiser names a schedule.
         """
         size, scene = check_size(size), self._scene(scene)
-        self._pause_panel()
-        fitted = self._fitted or Fitted(*self._prepare(scene), TrainingState())
-        device, online = get_device(self.device), fitted.online
-        fitted.data = scene
-        if not (
-            online is not None
-            and isinstance(online.objective, PathObjective)
-            and (online.device, online.half) == (device, self._uses_half())
-        ):
-            fitted.end_online()
-            objective = self._objective(fitted, device)
-            fitted.online = online = OnlineTraining(
-                objective, self._online_optimizer(fitted), fitted
-            )
-        self._fitted = fitted
-        online.objective.scene, online.objective.size = scene, size
-        online.advance(FRAME_STEPS)
+        self.pause_panel()
+        fitted = self.fitted if self.is_fitted else Fit(*self._prepare(scene))
+        trainer = fitted.online
+        if trainer is None or not isinstance(trainer.objective, PathLoss):
+            trainer = self.online(fitted, PathLoss(scene, *self._path_settings()), Draws())
+        assert isinstance(trainer.objective, PathLoss)
+        self.fitted, fitted.data = fitted, scene
+        trainer.objective.scene, trainer.objective.size = scene, size
+        trainer.step(count=FRAME_STEPS)
         return self.render(size, spp, mode=mode, seed=seed, out=out)
 
     def train_step(self, records: Mapping[str, Any]) -> float:
@@ -192,13 +137,14 @@ class RadianceCache(Recipe[CacheStructure]):
         source = _read(records)
         if not isinstance(source, Records):
             raise InputError("train_step takes records. For a scene, call step.")
-        self._pause_panel()
-        fitted = self._fitted or Fitted(*self._prepare(source), TrainingState())
-        device, optimizer = get_device(self.device), self._online_optimizer(fitted)
-        x, y = source.encode(device, fitted.structure.cube, on_device=True)
-        online = BatchTraining.of(device, fitted, source.rows, self._uses_half(), optimizer)
-        self._fitted = fitted
-        return online.step(source.rows, Stream(x, INPUTS), Stream(y, 3))
+        self.pause_panel()
+        fitted = self.fitted if self.is_fitted else Fit(*self._prepare(source))
+        x, y = source.encode(get_device(self.device), fitted.model.cube, on_device=True)
+        trainer = fitted.online
+        if trainer is None or not isinstance(trainer.objective, BatchLoss):
+            trainer = self.online(fitted, BatchLoss(), None)
+        self.fitted = fitted
+        return trainer.step(Rows(range(source.rows), (Stream(x, INPUTS), Stream(y, 3))))
 
     # Using the cache
 
@@ -218,11 +164,11 @@ class RadianceCache(Recipe[CacheStructure]):
         `direction` points away from the surface, towards the viewer. The others describe the
         surface, as for `Material`. Each has a row for each position, or one for all.
         """
-        structure, half = self._require_fit().structure, self._uses_half()
+        structure, half = self.fitted.model, self.fitted.model.uses_half
         geometry = {"position": position, "direction": direction, "normal": normal}
         material = {"diffuse": diffuse, "specular": specular, "roughness": roughness}
         records = Records({**geometry, **material, "radiance": 0})
-        device, weights = self._weight_arguments(half)
+        device, weights = self.fitted.model.on_device(half)
         [kernel] = device.kernels(structure.kernel("query", half))
         result = Stream(output_array(out, (records.rows, 3), np.float32), 3)
         records.run(
@@ -245,16 +191,16 @@ class RadianceCache(Recipe[CacheStructure]):
         `mode` is "spread" for the spread rule, or "first_hit" to see the cache itself. A loaded
         model needs `scene`.
         """
-        fitted, half, size = self._require_fit(), self._uses_half(), check_size(size)
+        fitted, half, size = self.fitted, self.fitted.model.uses_half, check_size(size)
         by_spread = check_choice("mode", mode, ("spread", "first_hit")) == "spread"
-        device, weights = self._weight_arguments(half)
-        paths = fitted.scratch
+        device, weights = self.fitted.model.on_device(half)
+        paths = fitted.model.pixel_paths
         if paths is None or (paths.device, paths.size) != (device, size):
-            paths = fitted.scratch = PixelPaths(device, size)
+            paths = fitted.model.pixel_paths = PixelPaths(device, size)
         return paths.render(
             self._scene(scene)._frame(device, size, draw_key(generator(seed))),
-            fitted.structure.kernel("closePaths", half),
-            fitted.structure.cache_arguments(device, weights),
+            fitted.model.kernel("closePaths", half),
+            fitted.model.cache_arguments(device, weights),
             self._path_settings()[0] * by_spread,
             spp,
             out,
@@ -293,11 +239,12 @@ class RadianceCache(Recipe[CacheStructure]):
     def _comparison(self, scene: Scene | None, size: Any, spp: int, seed: Seed) -> "Comparison":
         from tsnn_lab.recipes.radiance._comparison import Comparison
 
-        self._require_fit()
-        return Comparison(self, self._scene(scene), check_size(size), spp, generator(seed))
+        return Comparison(
+            self.with_fit(self.fitted), self._scene(scene), check_size(size), spp, generator(seed)
+        )
 
     def _scene(self, given: Any) -> Scene:
-        scene = self._fitted.data if given is None and self._fitted is not None else given
+        scene = self.fitted.data if given is None and self.is_fitted else given
         if not isinstance(scene, Scene):
             raise InputError("This cache does not hold a scene. Pass a Scene as scene=.")
         return scene
@@ -306,14 +253,15 @@ class RadianceCache(Recipe[CacheStructure]):
         spread = check_float("spread", self.spread, zero_allowed=True, below=1e30)
         return spread, check_float("unbiased", self.unbiased, zero_allowed=True, below=1.000001)
 
-    def _objective(self, fitted: Fitted[CacheStructure], device: Device) -> Objective:
-        if isinstance(fitted.data, Scene):
-            return PathObjective(device, fitted, self._uses_half(), *self._path_settings())
-        return TableObjective(device, fitted.structure, fitted.plan, fitted.data, self._uses_half())
+    def view(self) -> Any:
+        from tsnn_lab.widgets._views._radiance import cache_view
 
-    @classmethod
-    def _load_structure(cls, record: dict[str, Any], arrays: Arrays) -> CacheStructure:
-        return CacheStructure.from_saved(record, arrays)
+        return cache_view(self)
+
+    def task(self, fit: Fit[CacheStructure]) -> Task:
+        if isinstance(fit.data, Scene):
+            return Task(PathLoss(fit.data, *self._path_settings()), Draws())
+        return Task(*table_task(fit.data))
 
 
 def _read(data: Any) -> Scene | Records:

@@ -1,45 +1,48 @@
 """A cache's loss on paths through a scene, whose ends ask the cache itself."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.recipes._fitted import Fitted
-from tsnn_lab.recipes.field._objective import FieldObjective
+from tsnn_lab.recipes.field._objective import FieldProgram
 from tsnn_lab.recipes.radiance._paths import TRACE_RECORDS, TrainingPaths
 from tsnn_lab.recipes.radiance._structure import INPUTS, CacheStructure
 from tsnn_lab.render._scene import Scene
-from tsnn_lab.runtime._device import Arguments, Device, Launch
-from tsnn_lab.train._objective import OWN_STATE
-from tsnn_lab.train._rows import GIVEN, rows_arguments
+from tsnn_lab.runtime._device import Arguments, Launch
+from tsnn_lab.train._batches import GIVEN, rows_arguments
+from tsnn_lab.train._program import Objective, Program, Setup
+from tsnn_lab.train._state import OWN_STATE
 
 FRAME_STEPS = 4
 """The steps that one set of traced records feeds."""
 _ASPECT = (3, 2)
 
 
-class PathObjective(FieldObjective):
+@dataclass
+class PathLoss(Objective):
+    scene: Scene
+    spread: float
+    unbiased: float
+    size: tuple[int, int] = _ASPECT
+    """Of the image whose view the paths start in."""
+
+    def bind(self, setup: Setup) -> Program:
+        return PathProgram(setup, setup.model_as(CacheStructure, self), self)
+
+
+class PathProgram(FieldProgram):
     loss_noise = 1000.0
     """The loss is mostly the paths' own noise, which fireflies can raise a lot."""
 
-    def __init__(
-        self,
-        device: Device,
-        fitted: Fitted[CacheStructure],
-        half: bool,
-        spread: float,
-        unbiased: float,
-    ) -> None:
-        structure = self._cache = fitted.structure
-        super().__init__(device, structure, fitted.plan, half)
-        self.kernels += [structure.kernel("closePaths", half), TRACE_RECORDS]
-        self.scene: Scene = fitted.data
-        self.size = _ASPECT
-        """Of the image whose view the paths start in."""
+    def __init__(self, setup: Setup, structure: CacheStructure, loss: PathLoss) -> None:
+        super().__init__(setup, structure)
+        self._cache, self._loss, device = structure, loss, self.device
+        self.kernels += [structure.kernel("closePaths", setup.half), TRACE_RECORDS]
         self._paths = TrainingPaths(
-            device, structure.cube, FRAME_STEPS * self.batch_size, spread, unbiased
+            device, structure.cube, FRAME_STEPS * self.batch_size, loss.spread, loss.unbiased
         )
         self._targets = device.allocate(12 * self._paths.rows)
         self._tables = {
@@ -48,8 +51,8 @@ class PathObjective(FieldObjective):
         }
         self._filled_at = -FRAME_STEPS
         self._view: Any = None
-        saved = fitted.state.arrays
-        if fitted.state.remaining and OWN_STATE + "filled_at" in saved:
+        saved = setup.state.arrays
+        if setup.state.remaining and OWN_STATE + "filled_at" in saved:
             for name, buffer in self._tables.items():
                 if name not in saved or saved[name].nbytes != buffer.nbytes:
                     raise InputError("The saved training state is damaged: its records do not fit.")
@@ -92,9 +95,9 @@ class PathObjective(FieldObjective):
         launch.set("targets.first", first)
 
     def _follow_scene(self) -> None:
-        view = self.scene._tables, self.scene.camera, self.size
+        view = self._loss.scene._tables, self._loss.scene.camera, self._loss.size
         if self._view is None or view[0] is not self._view[0] or view[1:] != self._view[1:]:
-            frame = self.scene._frame(self.device, self.size, self.key)
+            frame = self._loss.scene._frame(self.device, self._loss.size, self.key)
             self._paths.launch.update({"frame": frame})
             self._close.update({"scene": frame["scene"]})
             self._view = view

@@ -10,7 +10,7 @@ from tsnn_lab.recipes.radiance._structure import INPUTS, box_arguments
 from tsnn_lab.render._film import chunk_pixels, expose
 from tsnn_lab.render._scene import Scene
 from tsnn_lab.runtime._device import Arguments, Device, KernelSpec
-from tsnn_lab.train._rows import rows_arguments
+from tsnn_lab.train._batches import rows_arguments
 
 TRACE_PIXELS = KernelSpec("recipes/radiance_paths.slang", "tracePixels")
 TRACE_RECORDS = KernelSpec("recipes/radiance_paths.slang", "traceRecords")

@@ -1,12 +1,13 @@
 """All of a radiance cache but its weights: a neural field, and the cube that it covers."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice, check_float
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.files._export import Export
 from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._encodings import Composite, Encoding, Identity, SphericalHarmonics, TriangleWave
 from tsnn_lab.nn._grids import HashGrid
@@ -65,6 +66,14 @@ def box_arguments(cube: NDArray[np.float64]) -> Arguments:
 
 
 class CacheStructure(FieldStructure):
+    pixel_paths: Any = None
+    """Device memory that `render` keeps between calls. A copy has its own."""
+
+    def with_weights(self, weights: NDArray[Any]) -> Self:
+        twin = super().with_weights(weights)
+        twin.pixel_paths = None
+        return twin
+
     def __init__(self, shape: FieldShape, cube: NDArray[np.float64], unit: float) -> None:
         """`unit` is the radiance over reflectance that an output of 1 stands for."""
         targets = ColumnScaling(np.zeros(3), np.full(3, check_float("The unit", unit)))
@@ -104,3 +113,8 @@ class CacheStructure(FieldStructure):
     def from_saved(cls, record: dict[str, Any], arrays: Arrays) -> "CacheStructure":
         field = FieldStructure.from_saved(record, arrays)
         return cls(field.shape, arrays["cube"].astype(np.float64), float(field.targets.unit[0]))
+
+    def export(self) -> Export:
+        constants = np.array([*box_arguments(self.cube)["cube"], self.unit], np.float32)
+        buffers = {**self.export_buffers(), "constants": constants}
+        return Export("radiance", self.kernel("query", half=False), buffers, {})

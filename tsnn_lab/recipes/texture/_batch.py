@@ -14,7 +14,7 @@ from tsnn_lab.nn._part import to_json
 from tsnn_lab.recipes._recipe import load
 from tsnn_lab.recipes.texture._model import NeuralTexture
 from tsnn_lab.recipes.texture._quality import psnr
-from tsnn_lab.train._console import progress_bar
+from tsnn_lab.train._callbacks import progress_bar
 
 _COLUMNS = ["status", "path", "bytes", "psnr", "error"]
 Outcome = tuple[bytes, float] | str
@@ -141,12 +141,10 @@ def _compress(source: Any, settings: dict[str, Any]) -> Outcome:
         model = NeuralTexture(**settings).fit(source, progress=False)
     except Exception as error:
         return str(error) or repr(error)
-    if model.history.status == "interrupted":
-        raise KeyboardInterrupt
     if model.history.status == "diverged":
         return "Training diverged. Lower the learning rate."
-    fitted = model._require_fit()
-    return model._encode(training_state=False), psnr(model, fitted.structure, fitted.data)
+    fitted = model.fitted
+    return model._encode(training_state=False), psnr(model, fitted.model, fitted.data)
 
 
 def _record(path: Path, outcome: Outcome, overwrite: bool) -> dict[str, Any]:

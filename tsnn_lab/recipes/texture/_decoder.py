@@ -13,7 +13,7 @@ from tsnn_lab.recipes.texture._structure import TextureStructure
 from tsnn_lab.runtime._array import DeviceArray, buffer_on
 from tsnn_lab.runtime._device import Device, Launch
 from tsnn_lab.runtime._streams import NOTHING, Stream, device_rows, output_array, run_over_rows
-from tsnn_lab.train._rows import rows_arguments
+from tsnn_lab.train._batches import rows_arguments
 
 
 class Decoder:

@@ -1,10 +1,11 @@
 """NeuralTexture."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 
-from tsnn_lab.base._checks import Seed, check_float
+from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike, as_path
 from tsnn_lab.base._report import Report
@@ -12,18 +13,16 @@ from tsnn_lab.data._columns import as_list
 from tsnn_lab.data._image import Pixels
 from tsnn_lab.data._material import read_material
 from tsnn_lab.files import _model_file
-from tsnn_lab.files._model_file import Arrays
-from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.recipes._fitted import MAX_STEPS, Fitted, Plan
-from tsnn_lab.recipes._recipe import Recipe
+from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.texture import _budget, _quality, _search
 from tsnn_lab.recipes.texture._decoder import Decoder
 from tsnn_lab.recipes.texture._mips import looks_like_colour
-from tsnn_lab.recipes.texture._objective import TextureObjective, channel_weights
+from tsnn_lab.recipes.texture._objective import TextureLoss, channel_weights
 from tsnn_lab.recipes.texture._structure import Channels, Map, TextureStructure
-from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.train._objective import Objective
+from tsnn_lab.train._batches import Draws
+from tsnn_lab.train._fit import Fit, Plan
+from tsnn_lab.train._state import MAX_STEPS
 
 _HEADER_MARGIN = 44
 """Bytes for the digits of the rate, the shape and the sizes, which the header will gain."""
@@ -54,43 +53,16 @@ class NeuralTexture(Recipe[TextureStructure]):
         device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
     """
 
-    _saved_name = "NeuralTexture"
-    early_stopping = False
+    _: KW_ONLY
+    bits_per_texel: float | None = None
+    target_psnr: float | None = None
+    mips: bool = False
+    wrap: bool = False
+    channel_weights: Any = None
+    srgb: Any = None
+    hidden: tuple[int, ...] | None = None
 
-    def __init__(
-        self,
-        *,
-        bits_per_texel: float | None = None,
-        target_psnr: float | None = None,
-        mips: bool = False,
-        wrap: bool = False,
-        channel_weights: Any = None,
-        srgb: Any = None,
-        hidden: tuple[int, ...] | None = None,
-        steps: int | None = None,
-        batch_size: int | None = None,
-        lr: float | None = None,
-        optimizer: Optimizer | None = None,
-        seed: Seed = 0,
-        precision: str | None = None,
-        device: str | None = None,
-        **misspelt: Any,
-    ) -> None:
-        self.bits_per_texel = bits_per_texel
-        self.target_psnr = target_psnr
-        self.mips = mips
-        self.wrap = wrap
-        self.channel_weights = channel_weights
-        self.srgb = srgb
-        self.hidden = hidden
-        self.steps = steps
-        self.batch_size = batch_size
-        self.lr = lr
-        self.optimizer = optimizer
-        self.seed = seed
-        self.precision = precision
-        self.device = device
-        self.set_params(**misspelt)
+    version_1_kind = TextureStructure
 
     # Training
 
@@ -100,7 +72,7 @@ class NeuralTexture(Recipe[TextureStructure]):
         A folder's maps are in the order of their file names, and named without the extension.
         `live` shows the picture and the training curve as they change.
         """
-        watcher = self._watcher(progress, live)
+        self.pause_panel()
         if self.bits_per_texel is not None and self.target_psnr is not None:
             raise InputError("Give bits_per_texel or target_psnr, not both.")
         target = None if self.target_psnr is None else check_float("target_psnr", self.target_psnr)
@@ -110,13 +82,14 @@ class NeuralTexture(Recipe[TextureStructure]):
         height, width, _ = next(iter(pixels.values())).shape
         maps, channels = self._describe_maps(pixels), Channels.of(pixels)
         on_cpu = get_device(self.device).kind == "cpu"
-        plan = self._plan(self._seed(), *_budget.default_training(width * height, on_cpu))
+        plan = self.plan(*_budget.default_training(width * height, on_cpu))
         least = _budget.smallest_shape(
             width, height, len(channels.mean), self.mips, self.wrap, self.hidden
         )
         sketch = TextureStructure(least, maps, channels)
         channel_weights(sketch, self.channel_weights)
-        record, arrays = self._describe(sketch, plan, MAX_STEPS)
+        record, arrays = sketch.pack(with_weights=False)
+        record |= {**self._describe(plan), "plan": plan.to_saved(), "step": MAX_STEPS}
         record["settings"]["bits_per_texel"] = None  # so that the smallest rate is one number
         arrays |= {"network": np.empty(0, np.float16), "features": np.empty(0, np.uint8)}
         header = len(_model_file.encode(record, arrays, deflate_header=True)) + _HEADER_MARGIN
@@ -125,13 +98,16 @@ class NeuralTexture(Recipe[TextureStructure]):
         def fit_at(rate: float, plan: Plan) -> None:
             shape = budget.shape_for(rate)
             weights = shape.initial_weights(np.random.default_rng([plan.seed, 0]))
-            self._start(TextureStructure(shape, maps, channels), plan, weights, pixels, watcher)
+            model = TextureStructure(shape, maps, channels).with_weights(weights)
+            self.start(model, plan, pixels, progress=progress, live=live)
 
+        if target is not None and self._holds_back:
+            raise InputError("target_psnr takes a search over several fits, so call fit first.")
         if target is None:
             fit_at(rate, plan)
         else:
             _search.search(self, fit_at, plan, budget.limits(), target)
-            watcher.finish()  # the fit that the search keeps need not be its last
+            self.train(0, progress=False, live=live)  # the fit that it keeps need not be its last
         return self
 
     def _describe_maps(self, pixels: dict[str, Pixels]) -> list[Map]:
@@ -145,29 +121,17 @@ class NeuralTexture(Recipe[TextureStructure]):
             srgb = as_list(self.srgb)
         return [Map(name, p.shape[2], name in srgb) for name, p in pixels.items()]
 
-    def train(
-        self,
-        steps: int | None = None,
-        data: Any = None,
-        *,
-        progress: bool = True,
-        live: bool = False,
-    ) -> Self:
-        """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
-
-        `data` is the texture, which a loaded model needs.
-        """
-        watcher = self._watcher(progress, live)
-        return self._resume(steps, None if data is None else self._original(data), watcher)
+    def training_data(self, data: Any) -> dict[str, Pixels]:
+        return self._original(data)
 
     def _original(self, source: Any) -> dict[str, Pixels]:
         """The texture that was compressed, as this model's maps."""
-        fitted = self._require_fit()
+        fitted = self.fitted
         if source is None and fitted.data is None:
             raise InputError("This model does not hold the original texture. Pass it again.")
         if source is None:
             return dict(fitted.data)
-        structure, maps = fitted.structure, read_material(source)
+        structure, maps = fitted.model, read_material(source)
         if set(maps) == set(structure.parts):
             maps = {name: maps[name] for name in structure.parts}
         shape, whole = structure.shape, np.dstack(list(maps.values()))
@@ -183,12 +147,12 @@ class NeuralTexture(Recipe[TextureStructure]):
     @property
     def maps(self) -> dict[str, int]:
         """The number of channels of each map, in the order that `decode` gives them."""
-        return {part.name: part.channels for part in self._require_fit().structure.maps}
+        return {part.name: part.channels for part in self.fitted.model.maps}
 
     @property
     def mip_sizes(self) -> list[tuple[int, int]]:
         """The (width, height) of each mip."""
-        return self._require_fit().structure.shape.mip_sizes
+        return self.fitted.model.shape.mip_sizes
 
     @property
     def nbytes(self) -> int:
@@ -197,8 +161,8 @@ class NeuralTexture(Recipe[TextureStructure]):
 
     def decode(self, mip: int = 0, map: str | None = None, *, out: Any = None) -> Any:
         """All the channels, or one map's, as (height, width, channels) float32."""
-        part = self._require_fit().structure.part(map)
-        return self._decoder().decode(mip, part, out, self._uses_half())
+        part = self.fitted.model.part(map)
+        return self._decoder().decode(mip, part, out, self.fitted.model.uses_half)
 
     def sample(
         self,
@@ -214,8 +178,8 @@ class NeuralTexture(Recipe[TextureStructure]):
         `lod` is the mip, or one for each place; fractions blend two. `filter` is "linear" or
         "nearest".
         """
-        part = self._require_fit().structure.part(map)
-        return self._decoder().sample(uv, lod, filter, part, out, self._uses_half())
+        part = self.fitted.model.part(map)
+        return self._decoder().sample(uv, lod, filter, part, out, self.fitted.model.uses_half)
 
     def write_maps(
         self, folder: PathLike, *, mip: int = 0, bits: int = 8, overwrite: bool = False
@@ -227,16 +191,14 @@ class NeuralTexture(Recipe[TextureStructure]):
         """
         from tsnn_lab.recipes.texture._export import write_maps
 
-        return write_maps(
-            self._require_fit().structure, self.decode(mip), as_path(folder), bits, overwrite
-        )
+        return write_maps(self.fitted.model, self.decode(mip), as_path(folder), bits, overwrite)
 
     def evaluate(self, original: Any = None) -> Report:
         """PSNR, SSIM and FLIP for each map and mip, and the file's true size.
 
         FLIP needs `flip-evaluator`. A loaded model needs the `original`.
         """
-        return _quality.report(self, self._require_fit().structure, self._original(original))
+        return _quality.report(self, self.fitted.model, self._original(original))
 
     def plot(
         self, original: Any = None, *, map: str | None = None, mip: int = 0, fig: Any = None
@@ -247,27 +209,25 @@ class NeuralTexture(Recipe[TextureStructure]):
         """
         from tsnn_lab.recipes.texture._picture import draw
 
-        fitted = self._require_fit()
+        fitted = self.fitted
         maps = None if original is None and fitted.data is None else self._original(original)
-        return draw(self, fitted.structure, maps, map, mip, fig)
+        return draw(self, fitted.model, maps, map, mip, fig)
 
-    def _summary(self) -> list[tuple[str, str]]:
-        rows = super()._summary()
-        if self._fitted is not None:
+    def summary(self) -> list[tuple[str, str]]:
+        rows = super().summary()
+        if self.is_fitted:
             size, (width, height) = self.nbytes, self.mip_sizes[0]
             rows.append(("file", f"{size:,} bytes, {8 * size / (width * height):.3f} bits a texel"))
         return rows
 
     def _decoder(self) -> Decoder:
-        fitted, device = self._require_fit(), get_device(self.device)
-        if fitted.uploaded is None or fitted.uploaded[0] is not device:
-            fitted.uploaded = device, Decoder(device, fitted.structure, fitted.weights)
-        decoder: Decoder = fitted.uploaded[1]
-        return decoder
+        model = self.fitted.model
+        return model.derived("decoder", lambda device: Decoder(device, model, model.weights))
 
-    def _objective(self, fitted: Fitted[TextureStructure], device: Device) -> Objective:
-        return TextureObjective(device, fitted, self.channel_weights, self._uses_half())
+    def view(self) -> Any:
+        from tsnn_lab.widgets._views._texture import TextureView
 
-    @classmethod
-    def _load_structure(cls, record: dict[str, Any], arrays: Arrays) -> TextureStructure:
-        return TextureStructure.from_saved(record, arrays)
+        return TextureView(self)
+
+    def task(self, fit: Fit[TextureStructure]) -> Task:
+        return Task(TextureLoss(fit.data, self.channel_weights), Draws())

@@ -1,20 +1,19 @@
 """The squared error of a texture's blocks, while its features are brought to their codes."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import draw_key
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.data._image import Pixels
-from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.texture._mips import mip_chain
 from tsnn_lab.recipes.texture._shape import GAIN
 from tsnn_lab.recipes.texture._structure import TextureStructure
-from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch
-from tsnn_lab.train._objective import Objective
+from tsnn_lab.runtime._device import Arguments, Buffer, Launch
+from tsnn_lab.train._program import Objective, Program, Setup
 
 _MIP_SHARE = 0.3
 """How often a mip is drawn, against the one before. At 0.25 every texel would count alike."""
@@ -49,23 +48,28 @@ def chains(structure: TextureStructure, maps: Mapping[str, Pixels]) -> Iterator[
     return zip(*(mip_chain(maps[m.name], sizes, m.srgb) for m in structure.maps), strict=True)
 
 
-class TextureObjective(Objective):
+@dataclass
+class TextureLoss(Objective):
+    maps: Mapping[str, Pixels]
+    channel_weights: Any
+
+    def bind(self, setup: Setup) -> Program:
+        return TextureProgram(setup, setup.model_as(TextureStructure, self), self)
+
+
+class TextureProgram(Program):
     loss_scale = 64.0
     loss_noise = 0.5
 
-    def __init__(
-        self, device: Device, fitted: Fitted[TextureStructure], weights: Any, half: bool
-    ) -> None:
-        structure, state = fitted.structure, fitted.state
-        self.device, self.layout = device, structure.layout
-        self.batch_size = fitted.plan.batch_size
-        self.key = draw_key(np.random.default_rng([fitted.plan.seed, 1]))
+    def __init__(self, setup: Setup, structure: TextureStructure, loss: TextureLoss) -> None:
+        super().__init__(setup)
+        half, state = setup.half, setup.state
         self.kernels = [
             structure.shape.kernel("train", half),
             structure.shape.kernel("decode", half),
         ]
-        self._structure, self._maps = structure, fitted.data
-        self._weights = channel_weights(structure, weights)
+        self._structure, self._maps = structure, loss.maps
+        self._weights = channel_weights(structure, loss.channel_weights)
         self._start, self._length = state.start, state.end - state.start
 
     def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tsnn_lab.base._errors import TrainingWarning, warn
-from tsnn_lab.recipes._fitted import Plan
 from tsnn_lab.recipes.texture._quality import psnr
+from tsnn_lab.train._fit import Plan
 
 _PROBES = 5
 _WHOLE_FITS = 4
@@ -50,27 +50,25 @@ def search(
 ) -> None:
     """Short fits find the neighbourhood, and whole ones decide. `model` keeps the best."""
 
-    def surplus_at(rate: float, plan: Plan) -> float | None:
+    def surplus_at(rate: float, plan: Plan) -> float:
         fit_at(rate, plan)
-        fitted = model._fitted
-        interrupted = fitted.state.remaining
-        return None if interrupted else min(psnr(model, fitted.structure, fitted.data) - target, 99)
+        fitted = model.fitted
+        return min(psnr(model, fitted.model, fitted.data) - target, 99)
 
     bracket = _Bracket(*limits, min(limits[0] + 3, limits[1]))
     probe = replace(plan, steps=max(plan.steps // _PROBE_SHARE, min(plan.steps, _LEAST_STEPS)))
     for _ in range(_PROBES):
         surplus = surplus_at(bracket.rate, probe)
-        if surplus is None:
-            return
         if not bracket.narrow(surplus + _CLOSE):  # a whole schedule will add to it
             break
     bracket, best, fits = _Bracket(*limits, bracket.rate), None, 0
-    while (surplus := surplus_at(rate := bracket.rate, plan)) is not None:
-        best, fits = model._fitted if surplus >= 0 else best, fits + 1
+    while True:
+        surplus = surplus_at(rate := bracket.rate, plan)
+        best, fits = model.fitted if surplus >= 0 else best, fits + 1
         if surplus < 0 and rate >= limits[1]:
             reached = f"{target + surplus:.1f} dB"
             warn(f"The largest file reaches only {reached}, not {target:g}.", TrainingWarning)
             break
         if not bracket.narrow(surplus) or (best is not None and fits >= _WHOLE_FITS):
             break
-    model._fitted = best or model._fitted
+    model.fitted = best or model.fitted

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from tsnn_lab.base._checks import check_flag, check_int, suggestion
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.data._image import Pixels
+from tsnn_lab.files._export import Export
 from tsnn_lab.files._model_file import Arrays
-from tsnn_lab.recipes._fitted import Structure
+from tsnn_lab.nn._model import Model
 from tsnn_lab.recipes.texture import _packing
 from tsnn_lab.recipes.texture._shape import TextureShape
 
@@ -62,7 +63,7 @@ def companded(values: NDArray[Any], knee: float) -> NDArray[Any]:
     return np.arcsinh(values / knee) if knee else values
 
 
-class TextureStructure(Structure):
+class TextureStructure(Model):
     deflates_header = True
 
     def __init__(self, shape: TextureShape, maps: list[Map], channels: Channels) -> None:
@@ -131,3 +132,26 @@ class TextureStructure(Structure):
             *arrays["channels"].astype(np.float32).reshape(len(Channels._fields), -1)
         )
         return cls(TextureShape(**record["shape"]), maps, channels)
+
+    def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
+        return self.shape.initial_weights(rng)
+
+    def export(self) -> Export:
+        shape, stored = self.shape, self.weights_to_saved(self.weights)
+        packed = stored["features"]
+        buffers = {
+            "weights": shape.layout.networks.pad(stored["network"]),
+            "grids": np.array(shape.grids, np.uint32),
+            "features": np.pad(packed, (0, -len(packed) % 4 + 4)),  # whole words, and a spare one
+            "channels": np.column_stack(self.channels),
+        }
+        maps = [{**part._asdict(), "first": self.parts[part.name].start} for part in self.maps]
+        macros = {
+            "EXPORT_WIDTH": shape.width,
+            "EXPORT_HEIGHT": shape.height,
+            "EXPORT_MIPS": len(shape.mip_sizes),
+            "EXPORT_WRAPS": str(shape.wrap).lower(),
+        }
+        return Export(
+            "texture", shape.kernel("filter", half=False), buffers, {"maps": maps}, macros
+        )

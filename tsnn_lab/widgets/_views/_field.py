@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.widgets._controls import Slider, Values
 from tsnn_lab.widgets._tiles import BLUE, GREY, SIDE, Floats, Mark, Tile, bulk, centres, coloured
 from tsnn_lab.widgets._views import _images
@@ -16,16 +15,16 @@ SHOWN_ROWS = 2000
 _ANY_SIZE = (512, 512)
 
 
-def field_view(model: Any, fitted: Fitted[Any]) -> View:
-    columns = fitted.structure.columns
-    return (ImageView if columns.image_size or columns.corner_aligned else SliceView)(model, fitted)
+def field_view(model: Any) -> View:
+    columns = model.fitted.model.columns
+    return (ImageView if columns.image_size or columns.corner_aligned else SliceView)(model)
 
 
 class ImageView(View):
     data_argument = "image"
 
-    def __init__(self, model: Any, fitted: Fitted[Any]) -> None:
-        super().__init__(model, fitted)
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
         structure, size = self.structure, getattr(self.data, "image_size", None)
         self._size = size or structure.columns.image_size or _ANY_SIZE
         self._original = self.data.y.reshape(*size[::-1], -1) if size else None
@@ -58,8 +57,8 @@ class ImageView(View):
 class SliceView(View):
     data_argument = "(x, y)"
 
-    def __init__(self, model: Any, fitted: Fitted[Any]) -> None:
-        super().__init__(model, fitted)
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
         structure, data = self.structure, self.data
         self._inputs = column_names(structure.columns.inputs, structure.shape.inputs, "input ")
         self._outputs = column_names(structure.columns.outputs, structure.shape.outputs, "output ")

@@ -3,9 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.flow._context import Encoded
 from tsnn_lab.widgets._controls import Slider, Values
 from tsnn_lab.widgets._tiles import BLUE, GREY, ORANGE, Floats, Mark, Tile, bulk, centres
@@ -21,8 +19,8 @@ _NORMAL_REACH = 2.5
 
 
 class FlowView(View):
-    def __init__(self, model: Any, fitted: Fitted[Any]) -> None:
-        super().__init__(model, fitted)
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
         self._rows = None if self.data is None else self.data.shown
         self._names = column_names(self.structure.schema.names, self.structure.shape.dims, "x")
         context = self.structure.schema.context
@@ -31,11 +29,6 @@ class FlowView(View):
         self._offer_columns(self._names)
         self._offer(_LAYER, [*range(self.structure.shape.layers + 1), _DENSITY], -1, ordered=True)
         self._limits = None if self._rows is None else bulk(self._rows.x.values, model.support)
-
-    def initial_weights(self, seed: int) -> NDArray[np.float32]:
-        structure, rng = self.structure, np.random.default_rng([seed, 0])
-        weights: NDArray[np.float32] = structure.shape.initial_weights(structure.layout, rng)
-        return weights
 
     def _offer_context(self) -> None:
         columns, maps = self.structure.schema.context, self.structure.context_marginals

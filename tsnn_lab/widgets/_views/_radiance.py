@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from tsnn_lab.data._image import Pixels, tone_map
-from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.field._queries import Queries
 from tsnn_lab.recipes.radiance._exposure import exposure_of
 from tsnn_lab.recipes.radiance._structure import INPUTS
@@ -21,13 +20,13 @@ _MODES = {"first hit": "first_hit", "spread rule": "spread"}
 _MODE = "paths end at"
 
 
-def cache_view(model: Any, fitted: Fitted[Any]) -> View:
-    return (SceneView if isinstance(fitted.data, Scene) else RecordsView)(model, fitted)
+def cache_view(model: Any) -> View:
+    return (SceneView if isinstance(model.fitted.data, Scene) else RecordsView)(model)
 
 
 class SceneView(View):
-    def __init__(self, model: Any, fitted: Fitted[Any]) -> None:
-        super().__init__(model, fitted)
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
         self._stage = Stage(self.data)
         self._offer(_MODE, list(_MODES))
         self.controls += self._stage.controls
@@ -60,8 +59,12 @@ class RecordsView(View):
     def tiles(self, model: Any, values: Values, fine: bool) -> list[Tile]:
         if self.data is None:
             return [Tile("cache", note="Its picture needs a scene.")]
-        x, y, half = self.data.x[:SHOWN_ROWS], self.data.y[:SHOWN_ROWS], model._uses_half()
-        device, weights = model._weight_arguments(half)
+        x, y, half = (
+            self.data.x[:SHOWN_ROWS],
+            self.data.y[:SHOWN_ROWS],
+            model.fitted.model.uses_half,
+        )
+        device, weights = model.fitted.model.on_device(half)
         queries = Queries(device, weights, self.structure, half)
         predicted = queries.predict(len(x), Stream(x, INPUTS), None).mean(axis=1)
         targets = self.structure.targets.unscale(y).mean(axis=1)

@@ -3,9 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.flow._context import Encoded
 from tsnn_lab.recipes.importance._evaluator import Draws
 from tsnn_lab.recipes.importance._places import SPHERE_LABELS, directions_at, limits_of, places_of
@@ -35,8 +33,8 @@ _NO_TARGET = "The target shows once training has found where it is not zero."
 
 
 class SamplerView(View):
-    def __init__(self, model: Any, fitted: Fitted[Any]) -> None:
-        super().__init__(model, fitted)
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
         structure = self.structure
         names = SPHERE_LABELS if structure.sphere else structure.schema.names
         self._names = column_names(names, structure.shape.dims, "x")
@@ -48,11 +46,6 @@ class SamplerView(View):
         self._rounds = 0
         self._limits: Floats | None = None
         self._targets: dict[tuple[int, ...], Floats] = {}
-
-    def initial_weights(self, seed: int) -> NDArray[np.float32]:
-        structure, rng = self.structure, np.random.default_rng([seed, 0])
-        weights: NDArray[np.float32] = structure.shape.initial_weights(structure.layout, rng)
-        return weights
 
     def tiles(self, model: Any, values: Values, fine: bool) -> list[Tile]:
         structure, dims = self.structure, len(self._names)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from tsnn_lab.data._image import Pixels
-from tsnn_lab.recipes._fitted import Fitted
 from tsnn_lab.recipes.texture._mips import mip_chain
 from tsnn_lab.recipes.texture._quality import comparable
 from tsnn_lab.widgets._controls import Values
@@ -15,8 +14,8 @@ from tsnn_lab.widgets._views._view import View
 class TextureView(View):
     data_argument = "original"
 
-    def __init__(self, model: Any, fitted: Fitted[Any]) -> None:
-        super().__init__(model, fitted)
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
         self._srgb = {part.name: part.srgb for part in self.structure.maps}
         self._sizes = self.structure.shape.mip_sizes
         names = list(self._srgb)

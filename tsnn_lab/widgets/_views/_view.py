@@ -1,37 +1,36 @@
 """What a recipe shows while it trains."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from PIL.Image import Image
 
-from tsnn_lab.recipes._fitted import Fitted
+from tsnn_lab.widgets._canvas import paint
 from tsnn_lab.widgets._controls import Choice, Control, Values
+from tsnn_lab.widgets._curve import curve_tile
 from tsnn_lab.widgets._tiles import Tile
 
 ACROSS, UP = "across", "up"
 
 
-class View(ABC):
+class View:
     """It serves one structure and its data, whatever the weights."""
 
     data_argument = "data"
     """What `explore` needs for a loaded model, as the user would write it."""
 
-    def __init__(self, model: Any, fitted: Fitted[Any]) -> None:
-        self.structure, self.data = fitted.structure, fitted.data
+    def __init__(self, model: Any) -> None:
+        self.structure, self.data = model.fitted.model, model.fitted.data
         self.controls: list[Control] = []
 
-    @abstractmethod
     def tiles(self, model: Any, values: Values, fine: bool) -> list[Tile]:
         """One or two. A frame that will soon be replaced need not be `fine`."""
+        return [Tile(type(model).__name__, note="It has no picture.")]
 
-    def initial_weights(self, seed: int) -> NDArray[np.float32]:
-        rng = np.random.default_rng([seed, 0])
-        weights: NDArray[np.float32] = self.structure.shape.initial_weights(rng)
-        return weights
+    def frame(self, model: Any, values: Values, fine: bool) -> Image:
+        state = model.fitted.state
+        curve = curve_tile(state.history, state.step, state.end)
+        return paint(self.tiles(model, values, fine), curve)
 
     def training_data(self, values: Values) -> Any:
         """The same object, until a control changes what there is to learn."""
