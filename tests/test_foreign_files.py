@@ -1,5 +1,6 @@
 """tiny-cuda-nn's configurations and MiniDXNN's networks."""
 
+import json
 import struct
 
 import numpy as np
@@ -46,6 +47,45 @@ def test_an_empty_configuration_has_tcnns_defaults():
     assert config["network"] == nn.MLP((128,) * 5, bias=False)
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"otype": "DenseGrid", "n_levels": 3}, nn.DenseGrid(3, scale=4)),
+        ({"otype": "Grid", "type": "Dense", "n_levels": 1}, nn.DenseGrid(1, scale=1)),
+        ({"otype": "Grid", "n_features": 6, "fixed_point_pos": False}, nn.HashGrid(3, scale=2)),
+    ],
+)
+def test_a_grid_has_tcnns_defaults(given, expected):
+    assert tl.NeuralField.from_tcnn({"encoding": given}, 2, 1).config["encoding"] == expected
+
+
+def test_instant_ngps_scale_is_derived_and_its_parents_are_merged(tmp_path):
+    grid = {"n_levels": 8, "n_features_per_level": 2, "log2_hashmap_size": 8, "base_resolution": 16}
+    decay = {"otype": "ExponentialDecay", "decay_base": 0.33, "nested": {"learning_rate": 0.5}}
+    base = {"encoding": {"otype": "HashGrid", **grid}, "optimizer": decay}
+    files = {
+        "base": base,
+        "fewer": {"parent": "base.json", "encoding": {"n_levels": 2}},
+        "blob": {"parent": "fewer.json", "encoding": {"otype": "OneBlob"}, "optimizer": None},
+        "loop": {"parent": "loop.json"},
+    }
+    (folder := tmp_path / "sdf").mkdir()
+    for name, config in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(config))
+
+    def read(source, **options):
+        return tl.NeuralField.from_tcnn(source, 3, 1, **options).config
+
+    assert read(folder / "base.json")["encoding"].scale == pytest.approx(2)
+    fewer, blob = read(folder / "fewer.json"), read(folder / "blob.json")
+    assert (fewer["encoding"].scale, fewer["lr"]) == (2048 / 16, 0.5)
+    assert (blob["encoding"], blob["lr"]) == (nn.OneBlob(16), 1e-3)
+    assert 16 * read(base, finest_resolution=300)["encoding"].scale ** 7 == pytest.approx(300)
+    for source, message in ((base, "Pass finest_resolution="), (folder / "loop.json", "ancestor")):
+        with pytest.raises(tl.InputError, match=message):
+            read(source)
+
+
 def test_a_field_from_tcnn_trains_online():
     field, x = tl.NeuralField.from_tcnn(CONFIG, 3, 3), np.random.default_rng(0).random((500, 3))
     losses = [field.train_step(x, x**2) for _ in range(40)]
@@ -60,9 +100,17 @@ def test_a_field_from_tcnn_trains_online():
         ({"encoding": {"otype": "Grid", "stochastic_interpolation": True}}, "stochastic_interp"),
         ({"network": {"n_neuron": 64}}, "n_neuron"),
         ({"network": {"n_neurons": 512}}, "256"),
+        ({"encoding": {"otype": "Grid", "fixed_point_pos": True}}, "fixed_point_pos"),
+        ({"encoding": {"otype": "Grid", "n_features": 8, "n_levels": 2}}, "not both"),
+        ({"optimizer": {"otype": "EMA", "nested": {"otype": "EMA"}}}, "nested.otype"),
+        ({"rgb_network": {}, "loss": {"otype": "Huber"}}, "NeRF"),
+        ({"parent": "base.json"}, "path of its file"),
+        ('{"loss": {}, "loss": {}}', "Duplicate key"),
+        ("{" + " " * 40_000 + "}", "too large"),
         ({"loss": "L2"}, "config.loss"),
         ('{"loss": {\n"otype" "L2"}}', "line 2"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_an_option_that_is_lacking_is_refused_by_name(config, named):
     with pytest.raises(tl.InputError, match=named):
@@ -90,7 +138,11 @@ def test_a_minidxnn_file_renders_and_is_written_back(tmp_path, outputs):
     layers = minidxnn_file(tmp_path / "in.bin", outputs)
     field = tl.NeuralField.from_minidxnn(tmp_path / "in.bin")
     assert np.allclose(field.predict_image((9, 5)), minidxnn_image(layers, 9, 5), atol=1e-4)
-    field.to_minidxnn(tmp_path / "out.bin")
+    if outputs > 2:
+        with pytest.raises(tl.InputError, match="4 outputs, which a reader that expects 2"):
+            field.to_minidxnn(tmp_path / "out.bin")
+        assert not (tmp_path / "out.bin").exists()
+    field.to_minidxnn(tmp_path / "out.bin", outputs=outputs)
     assert (tmp_path / "out.bin").read_bytes() == (tmp_path / "in.bin").read_bytes()
 
 

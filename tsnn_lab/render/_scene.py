@@ -1,6 +1,6 @@
-"""Scene."""
+"""A scene, and the exposure of its image in chunks of pixels (see recipes/film.slang)."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Self
@@ -8,18 +8,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import Seed, check_choice, check_size, draw_key, generator
+from tsnn_lab.base._checks import Seed, check_choice, check_int, check_size, draw_key, generator
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import PathLike
+from tsnn_lab.base._files import PathLike, as_path
 from tsnn_lab.data._environment import EnvironmentMap
-from tsnn_lab.render import _built_in, _film, _tables
+from tsnn_lab.render import _built_in, _tables
 from tsnn_lab.render._obj import read_obj
 from tsnn_lab.render._parts import Camera, Material, Mesh, triple
-from tsnn_lab.runtime._array import DeviceArray
+from tsnn_lab.runtime._array import DeviceArray, buffer_on
 from tsnn_lab.runtime._device import Arguments, Device, KernelSpec
 from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.runtime._streams import output_array
 
 RENDER = KernelSpec("recipes/render.slang", "render")
+_MAX_CHUNK = 1 << 22
 
 
 class Scene:
@@ -29,6 +31,10 @@ class Scene:
         meshes: A dict of `Mesh` by name. Those whose material emits are the lamps.
         camera: By default it looks at the whole scene from +z.
         environment: An `EnvironmentMap`, an image or its path, or one colour for all directions.
+
+    >>> scene = Scene.cornell_box().move("light", (0.3, 0, 0))
+    >>> scene.render(size=(32, 24), spp=4, seed=0).shape
+    (24, 32, 3)
     """
 
     def __init__(
@@ -60,14 +66,21 @@ class Scene:
 
     @classmethod
     def from_obj(
-        cls, path: PathLike, camera: Camera | None = None, environment: Any = None
+        cls,
+        path: PathLike,
+        camera: Camera | None = None,
+        environment: Any = None,
+        *,
+        materials: Mapping[str, Material] | None = None,
     ) -> Self:
-        """A Wavefront OBJ file with its MTL files. Each material gives a mesh of its name."""
-        meshes = {
-            name: Mesh(corners, np.arange(len(corners)).reshape(-1, 3), Material(**fields), normals)
-            for name, (corners, normals, fields) in read_obj(path).items()
-        }
-        return cls(meshes, camera, environment)
+        """A Wavefront OBJ file with its MTL files. Each material gives a mesh of its name.
+
+        A material that the renderer cannot show, such as glass, is refused. `materials` replaces
+        those of the file by name.
+        """
+        if not isinstance(materials, Mapping | None):
+            raise InputError(f"materials must be a dict of Material by name, got {materials!r}.")
+        return cls(read_obj(as_path(path), materials or {}), camera, environment)
 
     @classmethod
     def cornell_box(cls) -> Self:
@@ -142,7 +155,7 @@ class Scene:
             launch.update({"film": film, "frame": {"index": film["samples"]}})
             launch.run(film["range"]["count"])
 
-        return _film.expose(target, size, spp, out, add_sample)
+        return expose(target, size, spp, out, add_sample)
 
     def _frame(self, device: Device, size: tuple[int, int], key: tuple[int, int]) -> Arguments:
         """`Frame` of rendering/path.slang."""
@@ -156,3 +169,37 @@ class Scene:
 
     def __repr__(self) -> str:
         return f"Scene({self._tables['triangleCount']:,} triangles in {list(self._meshes)})"
+
+
+def chunk_pixels(device: Device, size: tuple[int, int]) -> int:
+    return min(size[0] * size[1], device.launch_samples, _MAX_CHUNK)
+
+
+def expose(
+    device: Device,
+    size: tuple[int, int],
+    spp: int,
+    out: Any,
+    add_sample: Callable[[Arguments], None],
+) -> Any:
+    """`add_sample` gets the fields of `Film`, and launches what adds one sample to those pixels."""
+    spp = check_int("spp", spp, 1, 1 << 24)
+    image = output_array(out, (size[1], size[0], 3), np.float32)
+    total, chunk = size[0] * size[1], chunk_pixels(device, size)
+    on_device = isinstance(image, DeviceArray)
+    buffer = (
+        buffer_on(device, image, "out")
+        if isinstance(image, DeviceArray)
+        else device.allocate(12 * chunk)
+    )
+    for first in range(0, total, chunk):
+        count = min(chunk, total - first)
+        pixels = {"values": buffer, "first": first * on_device, "columns": 3}
+        for sample in range(spp):
+            with device.lock:
+                add_sample(
+                    {"pixels": pixels, "range": {"first": first, "count": count}, "samples": sample}
+                )
+        if isinstance(image, np.ndarray):
+            image.reshape(-1)[3 * first :][: 3 * count] = buffer.read(np.float32, 3 * count)
+    return image

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import FileKind, PathLike, as_path, save_file
 from tsnn_lab.nn._mlp import MAX_DEPTH, MAX_WIDTH, MLP
 
 _HEADER = struct.Struct("<3i")
 _ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu", "leaky_relu")
+_KIND = FileKind("MiniDXNN network")
 _INPUTS = 2
 _MAX_OUTPUTS = 4
 
@@ -63,27 +65,30 @@ def write(
     path: PathLike,
     network: MLP,
     layers: Sequence[tuple[NDArray[np.float32], NDArray[np.float32]]],
+    outputs: int,
     overwrite: bool,
 ) -> None:
-    """`layers` take u and v as MiniDXNN defines them. A lone output gets an unused second."""
-    outputs = len(layers[-1][1])
+    """`layers` take u and v as MiniDXNN defines them. Unused outputs are added up to `outputs`."""
+    *hidden, (matrix, biases) = layers
+    unused = check_int("outputs", outputs, 1, _MAX_OUTPUTS) - len(biases)
     needs = {
-        "hidden layers of one width": len(set(network.hidden)) <= 1,
+        "one or more hidden layers of one width": len(set(network.hidden)) == 1,
         f"one of the activations {_ACTIVATIONS}": network.activation in _ACTIVATIONS,
         'output_activation="sigmoid"': network.output_activation == "sigmoid",
-        f"at most {_MAX_OUTPUTS} outputs": outputs <= _MAX_OUTPUTS,
     }
     if lacking := [need for need, met in needs.items() if not met]:
         raise InputError(
             f"A MiniDXNN file needs {' and '.join(lacking)}; this field has {network!r}."
         )
-    *hidden, (matrix, biases) = layers
-    if outputs == 1:
-        matrix, biases = np.pad(matrix, [(0, 1), (0, 0)]), np.pad(biases, (0, 1))
-    header = _HEADER.pack(
-        len(hidden), max(network.hidden, default=0), _ACTIVATIONS.index(network.activation)
-    )
-    arrays = [
-        array.astype("<f4").tobytes() for layer in (*hidden, (matrix, biases)) for array in layer
-    ]
-    save_file(path, [header, *arrays], FileKind("MiniDXNN network"), overwrite)
+    if unused < 0:
+        raise InputError(
+            f"This field has {len(biases)} outputs, which a reader that expects {outputs} would "
+            "misread. MiniDXNN's own reads 2 and shows the first as grey, so fit one channel. For "
+            f"a reader of your own, pass outputs= (up to {_MAX_OUTPUTS})."
+        )
+    last = np.pad(matrix, [(0, unused), (0, 0)]), np.pad(biases, (0, unused))
+    arrays = [array.astype("<f4") for layer in (*hidden, last) for array in layer]
+    if max(np.abs(array).max() for array in arrays) > np.finfo(np.float16).max:
+        raise InputError("This field has weights too large for MiniDXNN's half precision.")
+    header = _HEADER.pack(len(hidden), network.hidden[0], _ACTIVATIONS.index(network.activation))
+    save_file(path, [header, *(array.tobytes() for array in arrays)], _KIND, overwrite)

@@ -79,14 +79,23 @@ class NeuralField(Recipe[FieldStructure]):
     # Other tools' files
 
     @classmethod
-    def from_tcnn(cls, config: Any, inputs: int, outputs: int, **settings: Any) -> Self:
+    def from_tcnn(
+        cls,
+        config: Any,
+        inputs: int,
+        outputs: int,
+        *,
+        finest_resolution: float | None = None,
+        **settings: Any,
+    ) -> Self:
         """An untrained field from tiny-cuda-nn's configuration: a dict, JSON text or a file's path.
 
         It is ready for `train_step`, `predict` and `fit`. `settings` override the configuration.
+        A grid without a `per_level_scale` grows to `finest_resolution`, as in instant-ngp.
         """
         x = Table(np.empty((0, check_int("inputs", inputs, 1, MAX_INPUTS))))
         y = np.empty((0, check_int("outputs", outputs, 1, MAX_OUTPUTS)))
-        field = cls(**{**_tcnn.settings_from_config(config, x.values.shape[1]), **settings})
+        field = cls(**_tcnn.settings_from_config(config, inputs, finest_resolution) | settings)
         field.fitted = Fit(*field._prepare(x, y, Columns(), _ONLINE_ROWS))
         return field
 
@@ -100,8 +109,11 @@ class NeuralField(Recipe[FieldStructure]):
         field.fitted = Fit(structure.with_weights(weights), plan)
         return field
 
-    def to_minidxnn(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write a MiniDXNN network file, which needs 2 unencoded inputs and a sigmoid output."""
+    def to_minidxnn(self, path: PathLike, *, outputs: int = 2, overwrite: bool = False) -> None:
+        """Write a MiniDXNN network file, which needs 2 unencoded inputs and a sigmoid output.
+
+        `outputs` is the number that the file's reader expects, up to 4. MiniDXNN's own expects 2.
+        """
         structure = self.fitted.model
         shape, size = structure.shape, structure.columns.image_size
         if shape.inputs != 2 or shape.encoding != Identity():
@@ -116,7 +128,7 @@ class NeuralField(Recipe[FieldStructure]):
             # MiniDXNN's u is 0 and 1 at the first and last pixel, where ours is half a pixel in.
             half_pixel = 0.5 / np.array(size, np.float32)
             matrix, biases = matrix * (1 - 2 * half_pixel), biases + matrix @ half_pixel
-        _minidxnn.write(path, shape.network, [(matrix, biases), *rest], overwrite)
+        _minidxnn.write(path, shape.network, [(matrix, biases), *rest], outputs, overwrite)
 
     # Training
 

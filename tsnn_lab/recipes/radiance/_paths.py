@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab.nn._layout import round_up
 from tsnn_lab.recipes.radiance._structure import INPUTS, box_arguments
-from tsnn_lab.render._film import chunk_pixels, expose
-from tsnn_lab.render._scene import Scene
+from tsnn_lab.render._scene import Scene, chunk_pixels, expose
 from tsnn_lab.runtime._device import Arguments, Device, KernelSpec
 from tsnn_lab.train._batches import rows_arguments
 
