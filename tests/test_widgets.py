@@ -34,7 +34,7 @@ def pause_at(monkeypatch):
 
     def advance_then_pause(run):
         advance(run)
-        if wanted and run._state.step >= wanted["step"]:
+        if wanted and run.step >= wanted["step"]:
             wanted["panel"]._session.pause()
             wanted.clear()
 
@@ -380,7 +380,7 @@ def test_mistakes_are_named(device):
         lambda: panel.wait(-1): "timeout",
         lambda: model.explore(banana(50), columns=[0]): "goes on as train.*no columns=",
         lambda: model.explore(np.zeros((50, 3))): "2 columns",
-        lambda: tl.SplineFlow().explore(): "Call fit first, or pass explore the data",
+        lambda: tl.SplineFlow().explore(): "Call fit, or pass explore the data",
         lambda: tl.SplineFlow().explore(banana(50), colums=[0]): "Did you mean 'columns'",
         lambda: tl.NeuralTexture(target_psnr=30).explore(np.zeros((8, 8))): "call fit first",
     }.items():

@@ -20,7 +20,7 @@ from typing import (
 
 import numpy as np
 
-from tsnn_lab.base._checks import Seed, check_flag, check_int, seed_number
+from tsnn_lab.base._checks import Seed, check_flag, check_int, seed_number, suggestion
 from tsnn_lab.base._display import html_table, text_table
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike
@@ -454,7 +454,11 @@ def call_with_options(
     """For `explore`, whose options are those of `fit` or of `train`."""
     names = list(inspect.signature(method).parameters)[1:]
     known = [name for name in names if name not in ("y", "data", "progress", "live")]
-    reject_unknown(f"explore goes on as {method.__name__} does, which", options, known)
+    for name in options.keys() - known:
+        raise InputError(
+            f"Here explore goes on as {method.__name__} does, which takes no {name}=."
+            f"{suggestion(name, known)}"
+        )
     method(*arguments, **options)
 
 
