@@ -83,14 +83,13 @@ def write_material(folder):
 def test_help_lists_the_commands_and_their_examples_parse(cli):
     assert "decompress" in cli("", 2).err and tl.__version__ in cli("--version").out
     manual = (ROOT / "docs/command-line.md").read_text()
-    for module in _main._COMMANDS:
-        name = module.__name__.rpartition("._")[2]
-        text = cli(f"{name} --help").out
+    for command in _main._COMMANDS:
+        text = cli(f"{command.name} --help").out
         flags = set(re.findall(r"--[a-z-]+", text))
         assert not [flag for flag in flags - {"--help"} if flag not in manual]
-        for example in module.EXAMPLES:
+        for example in command.examples:
             words = shlex.split(example.replace("\\\n", "").partition("|")[0])
-            assert _main.build_parser().parse_args(words).run is module.run
+            assert _main.build_parser().parse_args(words).run is command.run
 
 
 def test_fit_and_sample_give_what_python_gives(cli, table):

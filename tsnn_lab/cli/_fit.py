@@ -152,3 +152,6 @@ def _hold_back(table: Any, roles: dict[str, Any], seed: int) -> tuple[Any, Any]:
             "of them."
         )
     return table[~held], table[held]
+
+
+COMMAND = _options.Command("fit", __doc__, run, add_arguments, EXAMPLES)

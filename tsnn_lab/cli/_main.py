@@ -11,11 +11,18 @@ from collections.abc import Iterator, Sequence
 
 from tsnn_lab import __version__
 from tsnn_lab.base._errors import DeviceError, InputError, ShaderError
-from tsnn_lab.cli import _cache, _compress, _decompress, _devices, _fit, _notebooks, _sample
+from tsnn_lab.cli import _fit, _sample, _setup, _textures
 from tsnn_lab.cli._messages import PROGRAM, plain_warnings, show_error
 
-_COMMANDS = (_fit, _sample, _compress, _decompress, _devices, _cache, _notebooks)
-"""Each has a summary as its docstring, `EXAMPLES`, `add_arguments` and `run`."""
+_COMMANDS = (
+    _fit.COMMAND,
+    _sample.COMMAND,
+    _textures.COMPRESS,
+    _textures.DECOMPRESS,
+    _setup.DEVICES,
+    _setup.CACHE,
+    _setup.NOTEBOOKS,
+)
 _CLOSED_PIPE = 141
 
 
@@ -29,18 +36,18 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for module in _COMMANDS:
-        examples = "".join(f"\n  {PROGRAM} {example}" for example in module.EXAMPLES)
-        command = commands.add_parser(
-            module.__name__.rpartition("._")[2],
-            help=module.__doc__,
-            description=module.__doc__,
+    for command in _COMMANDS:
+        examples = "".join(f"\n  {PROGRAM} {example}" for example in command.examples)
+        options = commands.add_parser(
+            command.name,
+            help=command.summary,
+            description=command.summary,
             epilog=examples and f"examples:{examples}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        command.add_arguments(options)
+        options.set_defaults(run=command.run)
     return parser
 
 

@@ -17,6 +17,7 @@ _PHRASES = {
     r"pass it as context= instead\.$": "pass it as --context instead.",
     r"pass trust_code=True\.$": "pass --trust-code.",
     r"with overwrite=True\.$": "with --force.",
+    r"so give size=\(width, height\)\.$": "so give a size, such as --size 512.",
     r"Fit it with mips=True\.$": "Compress it with --mips.",
     r"tsnn_lab\.devices\(\) lists the others\.$": f"'{PROGRAM} devices' lists the others.",
     r" Pass a dict of sources by name\.$": " Rename one, or compress them one at a time.",

@@ -1,13 +1,22 @@
-"""The flags that several commands share, and the types of their values."""
+"""What a command is, the flags that several share, and the types of their values."""
 
 import argparse
 import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from tsnn_lab.base._files import as_path
 from tsnn_lab.runtime._selection import KINDS
 from tsnn_lab.train._state import MAX_STEPS
+
+
+class Command(NamedTuple):
+    name: str
+    summary: str
+    run: Callable[[argparse.Namespace], int | None]
+    add_arguments: Callable[[argparse.ArgumentParser], None] = lambda parser: None
+    examples: tuple[str, ...] = ()
 
 
 def path(text: str) -> Path:
@@ -56,7 +65,9 @@ def add_training(parser: argparse.ArgumentParser) -> None:
         "--seed", type=whole_number(0), default=0, metavar="N", help="fixes training (default: 0)"
     )
     add_device(parser)
-    add_quiet(parser)
+    parser.add_argument(
+        "-q", "--quiet", action="store_true", help="show only results, warnings and errors"
+    )
     add_force(parser)
 
 
@@ -73,12 +84,6 @@ def add_device(parser: argparse.ArgumentParser) -> None:
         default="auto",
         metavar="KIND",
         help=f"{', '.join(KINDS)}, or auto for the fastest that works (default)",
-    )
-
-
-def add_quiet(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-q", "--quiet", action="store_true", help="show only results, warnings and errors"
     )
 
 

@@ -169,3 +169,6 @@ def _as_npy(chunks: Chunks, shape: tuple[int, int]) -> Iterator[bytes]:
     np.lib.format.write_array_header_1_0(header, description)
     yield header.getvalue()
     yield from (rows.astype("<f8").tobytes() for _, rows in chunks)
+
+
+COMMAND = _options.Command("sample", __doc__, run, add_arguments, EXAMPLES)

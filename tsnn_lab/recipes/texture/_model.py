@@ -193,6 +193,10 @@ class NeuralTexture(Recipe[TextureStructure]):
 
         return write_maps(self.fitted.model, self.decode(mip), as_path(folder), bits, overwrite)
 
+    def psnr(self, original: Any = None) -> float:
+        """Of all the maps at mip 0, in dB. It is quicker than `evaluate`."""
+        return _quality.psnr(self, self.fitted.model, self._original(original))
+
     def evaluate(self, original: Any = None) -> Report:
         """PSNR, SSIM and FLIP for each map and mip, and the file's true size.
 

@@ -1,4 +1,4 @@
-"""Copy the tutorial notebooks to a folder, and open them in JupyterLab."""
+"""The commands that look after an installation: its devices, its kernel cache and its course."""
 
 import argparse
 import importlib.util
@@ -12,11 +12,53 @@ from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import FileKind, make_folder, save_file
 from tsnn_lab.base._resources import resource_folder
 from tsnn_lab.cli import _options
+from tsnn_lab.runtime._cache import cache_folder, own_files
+from tsnn_lab.runtime._selection import devices
 
-EXAMPLES = ("notebooks", "notebooks ~/course --no-open")
+
+def _devices(options: argparse.Namespace) -> int:
+    found = devices()
+    print(found)
+    return 0 if any(info.available for info in found) else 1
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+DEVICES = _options.Command(
+    "devices", "List the devices that work, and why the others do not.", _devices
+)
+
+
+def _cache_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "action",
+        nargs="?",
+        choices=("show", "clear"),
+        default="show",
+        help="show its folder and size (default), or remove its own files and no others",
+    )
+
+
+def _cache(options: argparse.Namespace) -> None:
+    files = own_files()
+    kernels = sum(path.suffix == ".json" for path in files)
+    megabytes = sum(path.stat().st_size for path in files) / 1e6
+    content = f"{kernels:,} kernel{'s' * (kernels != 1)}, {megabytes:.1f} MB"
+    if options.action == "clear":
+        for path in files:
+            path.unlink(missing_ok=True)
+        content = f"removed {content}"
+    print(f"{cache_folder()}: {content}")
+
+
+CACHE = _options.Command(
+    "cache",
+    "Show or clear the cache of compiled kernels.",
+    _cache,
+    _cache_arguments,
+    ("cache", "cache clear"),
+)
+
+
+def _notebooks_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder",
         nargs="?",
@@ -28,7 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-open", action="store_true", help="only copy them")
 
 
-def run(options: argparse.Namespace) -> None:
+def _notebooks(options: argparse.Namespace) -> None:
     _copy(options.folder)
     if options.no_open:
         return
@@ -58,3 +100,12 @@ def _copy(folder: Path) -> None:
     print(f"Copied {copied} file{'s' * (copied != 1)} to {folder}.", flush=True)
     if kept:
         print(f"Kept your own {', '.join(kept)}. Rename one to get a fresh copy.", flush=True)
+
+
+NOTEBOOKS = _options.Command(
+    "notebooks",
+    "Copy the tutorial notebooks to a folder, and open them in JupyterLab.",
+    _notebooks,
+    _notebooks_arguments,
+    ("notebooks", "notebooks ~/course --no-open"),
+)
