@@ -9,10 +9,10 @@ from cells import pretend_notebook, without_curve
 from recipes import Flow, Sampler, Texture, bump
 
 import tsnn_lab as tl
+from tsnn_lab.recipes.flow._view import FlowView
+from tsnn_lab.train._state import TrainingState
 from tsnn_lab.widgets import _canvas, _live
-from tsnn_lab.widgets._budget import Budget
-from tsnn_lab.widgets._curve import curve_tile
-from tsnn_lab.widgets._views._flow import FlowView
+from tsnn_lab.widgets._live import Budget
 
 
 @pytest.fixture
@@ -118,8 +118,8 @@ def test_frames_are_spaced_by_their_cost(cost, growth):
     "loss", [[], [1.0], [np.nan] * 5, [0, 0, 0], [1e30, np.nan, 1e-30], [-3, -4], [1e9, 1e9 + 1]]
 )
 def test_any_curve_can_be_painted(loss):
-    tile = curve_tile(tl.History(loss=np.array(loss, float)), len(loss), 10)
-    frame = np.asarray(_canvas.paint([tile], tile))
+    state = TrainingState(step=len(loss), end=10, history=tl.History(loss=np.array(loss, float)))
+    frame = np.asarray(_canvas.paint([], state))
     has_blue = (frame[..., 2].astype(int) - frame[..., 0] > 100).any()
     assert has_blue == np.isfinite(loss).any()
 

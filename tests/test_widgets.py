@@ -16,8 +16,8 @@ from support import banana
 
 import tsnn_lab as tl
 from tsnn_lab.train._run import Run
-from tsnn_lab.widgets._budget import Budget
-from tsnn_lab.widgets._controls import Slider
+from tsnn_lab.widgets._live import Budget
+from tsnn_lab.widgets._view import Slider
 
 RATE = "learning rate"
 

@@ -117,11 +117,11 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
     def task(self, fit: Fit[ModelT]) -> Task:
         """How to train `fit.model` on `fit.data`."""
 
-    def view(self) -> "View":
+    def view(self) -> "View[Self]":
         """What `live=True` and `explore` show beside the training curve."""
         from tsnn_lab.widgets import View
 
-        return View(self)
+        return View()
 
     def training_data(self, data: Any) -> Any:
         """The `data` of `train`, as `fit` would have passed it to `start`."""
@@ -283,14 +283,14 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         callbacks: list[Callback] = [Progress(type(self).__name__)] * bool(progress)
         display = None
         if check_flag("live", live):
-            from tsnn_lab.widgets._live import Live
+            from tsnn_lab.widgets._live import RecipeLive
 
-            callbacks.append(display := Live(self, fit))
+            callbacks.append(display := RecipeLive(self, fit))
         self.pause_panel()
         if not steps:
             self._fit = fit
             if display is not None:
-                display.show_last(fit)
+                display.show_last(fit.model, fit.state)
             return self
         trainer, first = self.trainer(fit, callbacks), fit.state.step
         try:
@@ -354,11 +354,14 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
                 self.train(0)
         return Panel(self)
 
-    def pause_panel(self) -> None:
-        """Whatever changes the weights calls this before it reads them."""
-        if (pause := self._pause) is not None:
+    def pause_panel(self, successor: Callable[[], None] | None = None) -> None:
+        """Whatever changes the weights calls this before it reads them.
+
+        A panel that starts to train passes the function that pauses it.
+        """
+        if (pause := self._pause) is not None and pause != successor:
             pause()
-            self._pause = None
+        self._pause = successor
 
     # Files
 

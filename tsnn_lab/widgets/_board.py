@@ -7,8 +7,8 @@ from typing import Any
 import ipywidgets
 
 from tsnn_lab.widgets._canvas import encode
-from tsnn_lab.widgets._controls import Control, Slider
 from tsnn_lab.widgets._session import TRAINING, Session
+from tsnn_lab.widgets._view import Control, Slider
 
 _CLASS = "tsnn-panel"
 _STYLE = f"""<style>

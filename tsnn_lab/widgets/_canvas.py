@@ -14,23 +14,33 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from tsnn_lab.widgets._tiles import GREY, SIDE, Floats, Mark, Tile
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.train._state import History, TrainingState
+from tsnn_lab.widgets._tiles import BLUE, GREY, ORANGE, SIDE, Floats, Mark, Tile
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 12, 28, 44
 _SLOT = _LEFT + SIDE + _RIGHT
-_SLOTS = 3
 _INK, _RULE = "#222222", "#BBBBBB"
 _SMOOTHING = 2
 """Lines are drawn this many times too large, and scaled down."""
+_POINTS = 128
+_LOG_SPAN = 100
+"""A positive loss that falls by this factor gets a logarithmic axis."""
 
 
-def paint(pictures: Sequence[Tile], curve: Tile) -> Image.Image:
-    """One wide picture or two square ones, then the curve."""
-    canvas = Image.new("RGB", (_SLOTS * _SLOT + _RIGHT, _TOP + SIDE + _BOTTOM), "white")
+def paint(tiles: Tile | Sequence[Tile], state: TrainingState) -> Image.Image:
+    """One wide picture or two square ones, then the training curve."""
+    pictures = tiles if isinstance(tiles, Sequence) else [tiles]
+    if len(pictures) > 2 or not all(isinstance(tile, Tile) for tile in pictures):
+        raise InputError(
+            "A picture must be one or two tiles from tsnn_lab.widgets: image, heat_map or points."
+        )
+    canvas = Image.new("RGB", (3 * _SLOT + _RIGHT, _TOP + SIDE + _BOTTOM), "white")
     width = SIDE if len(pictures) > 1 else SIDE + _SLOT
     for slot, tile in enumerate(pictures):
         _paint_tile(canvas, tile, slot * _SLOT + _LEFT, width)
-    _paint_tile(canvas, curve, (_SLOTS - 1) * _SLOT + _LEFT, SIDE)
+    curve, left = curve_tile(state.history, state.step, state.end), 2 * _SLOT * bool(pictures)
+    _paint_tile(canvas, curve, left + _LEFT, SIDE + 2 * _SLOT - left)
     return canvas
 
 
@@ -39,6 +49,48 @@ def encode(frame: Image.Image, kind: str) -> bytes:
     file = io.BytesIO()
     frame.save(file, kind, compress_level=1, quality=90, subsampling=0)
     return file.getvalue()
+
+
+def curve_tile(history: History, step: int, end: int) -> Tile:
+    """At `step` of a schedule that runs to `end`."""
+    title = f"step {step:,}" + f" of {end:,}" * (end > step)
+    title += f", {history.status}" * (history.status in ("stopped early", "diverged"))
+    # A model that was saved without its history has a record of only its latest steps.
+    first = step - history.steps
+    training = _averaged(history.loss) + np.array([first, 0])
+    if not len(training):
+        return Tile(title, note="The training curve will be here.")
+    validation = np.column_stack([history.validation_steps, history.validation_loss])
+    validation = validation[np.isfinite(validation[:, 1])]
+    curves = [("training", BLUE, training), ("validation", ORANGE, validation)]
+    labels = [f"{name} {points[-1, 1]:.4g}" if len(points) else "" for name, _, points in curves]
+    # Validation begins before the first step, where the loss dwarfs all that follows.
+    values = np.concatenate([training[:, 1], validation[1:, 1]])
+    log = bool(values.min() > 0 and values.max() > _LOG_SPAN * values.min())
+    if log:
+        values = np.log10(values)
+        for _, _, points in curves:
+            points[:, 1] = np.log10(np.maximum(points[:, 1], 1e-300))
+    low, high = values.min(), values.max() if log else np.quantile(values, 0.97)
+    span = high - low or max(abs(high), 1.0)
+    # The axis grows in jumps, so that the start of a long schedule is not a sliver.
+    last = min(max(end, step), first + 2 ** history.steps.bit_length())
+    limits = np.array([(first, last), (low - 0.05 * span, high + 0.25 * span)])
+    marks = [
+        Mark(points, colour, 1.5 * (len(points) > 1), label=label)
+        for (_, colour, points), label in zip(curves, labels, strict=True)
+        if len(points)
+    ]
+    return Tile(title, limits=limits, labels=("step", "loss"), marks=marks, log_y=log)
+
+
+def _averaged(loss: Floats) -> Floats:
+    """(step, mean loss) over equal runs of steps, without those that were skipped."""
+    steps = np.flatnonzero(np.isfinite(loss))
+    runs = steps * _POINTS // max(len(loss), 1)
+    counts = np.bincount(runs)
+    sums = np.column_stack([np.bincount(runs, steps + 1), np.bincount(runs, loss[steps])])
+    return np.asarray(sums[counts > 0] / counts[counts > 0, None], np.float64)
 
 
 def _paint_tile(canvas: Image.Image, tile: Tile, left: int, width: int) -> None:

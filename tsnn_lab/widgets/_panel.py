@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_float
+from tsnn_lab.widgets._live import CellPicture, FigurePicture, notebook_shell
 from tsnn_lab.widgets._session import TRAINING, Session
-from tsnn_lab.widgets._still import CellPicture, FigurePicture, notebook_shell
+from tsnn_lab.widgets._view import Explorable
 
 if TYPE_CHECKING:
     from tsnn_lab.widgets._board import Board
@@ -25,7 +26,7 @@ class Panel:
     picture raise any error that the panel shows.
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Explorable) -> None:
         self._shell = notebook_shell()
         self._session = Session(model, self._changed)
         self._board: Board | None = None
@@ -121,7 +122,7 @@ class Panel:
             return
         from IPython.display import display
 
-        self._shown_in, name = shell.execution_count, type(self._session.model).__name__
+        self._shown_in = shell.execution_count
         if self._board is None:
             if not self._session.has_data:
                 print(self._session.message)
@@ -130,7 +131,7 @@ class Panel:
         else:
             view = self._board.box._repr_mimebundle_()
             display({**view, "text/plain": "Run this cell for the panel's controls."}, raw=True)
-        still = CellPicture(f"<{name} and its training curve>")
+        still = CellPicture()
         still.show(frame)
         self._stills.append(still)
 

@@ -20,8 +20,9 @@ from tsnn_lab.base._errors import InputError
 from tsnn_lab.train._fit import Fit
 from tsnn_lab.train._run import Run
 from tsnn_lab.train._state import TrainingState
-from tsnn_lab.widgets._budget import Budget
-from tsnn_lab.widgets._controls import Control, Slider
+from tsnn_lab.widgets._canvas import paint
+from tsnn_lab.widgets._live import Budget
+from tsnn_lab.widgets._view import Control, Explorable, Slider
 
 RATE = "learning rate"
 TRAINING, PAUSED, READY, FAILED = "training", "paused", "ready", "failed"
@@ -37,7 +38,7 @@ class Session:
     It calls `changed` when `status`, `message`, `frame` or `controls` have.
     """
 
-    def __init__(self, model: Any, changed: Callable[[], None]) -> None:
+    def __init__(self, model: Explorable, changed: Callable[[], None]) -> None:
         self.model = model
         self.status, self.message = READY, ""
         self.error: Exception | None = None
@@ -59,9 +60,7 @@ class Session:
             raise InputError(self._missing_data())
 
     def start(self) -> Future[None]:
-        if self.model._pause != self._pause_and_wait:
-            self.model.pause_panel()
-        self.model._pause = self._pause_and_wait
+        self.model.pause_panel(self._pause_and_wait)
         return self._submit(self._start)
 
     def pause(self) -> Future[None]:
@@ -174,7 +173,7 @@ class Session:
 
     def _begin_run(self) -> None:
         fit = self._fit.copy()
-        fit.data = self._view.training_data(self._applied)
+        fit.data = self._view.training_data(self._applied, fit.data)
         run = self.model.trainer(fit).begin()
         run.start()
         self._fit, self._run = fit, run
@@ -249,7 +248,7 @@ class Session:
         former, self._applied = self._applied, dict(self.values)
         if (run := self._run) is not None:
             self._set_rate(run)
-            if self._view.training_data(self._applied) is not self._fit.data:
+            if self._view.training_data(self._applied, self._fit.data) is not self._fit.data:
                 self._end_run(run)
                 self._begin_run()
         if {**former, RATE: 0} != {**self._applied, RATE: 0}:
@@ -258,7 +257,8 @@ class Session:
     def _draw(self) -> None:
         fine = self._run is None
         try:
-            self.frame = self._view.frame(self.model.with_fit(self._shown), self._applied, fine)
+            tiles = self._view.tiles(self.model.with_fit(self._shown), self._applied, fine)
+            self.frame = paint(tiles, self._shown.state)
         except Exception as error:  # training goes on without its picture
             self._report(error)
         else:

@@ -360,7 +360,7 @@ class NeuralField(Recipe[FieldStructure]):
         return Queries(*self.fitted.model.on_device(half), self.fitted.model, half)
 
     def view(self) -> Any:
-        from tsnn_lab.widgets._views._field import field_view
+        from tsnn_lab.recipes.field._view import field_view
 
         return field_view(self)
 

@@ -308,7 +308,7 @@ class SplineFlow(Recipe[FlowStructure]):
         return Queries(*model.on_device(half), model, half)
 
     def view(self) -> Any:
-        from tsnn_lab.widgets._views._flow import FlowView
+        from tsnn_lab.recipes.flow._view import FlowView
 
         return FlowView(self)
 

@@ -335,7 +335,7 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         return ProposalQueries(*model.on_device(half), model, half)
 
     def view(self) -> Any:
-        from tsnn_lab.widgets._views._sampler import SamplerView
+        from tsnn_lab.recipes.importance._view import SamplerView
 
         return SamplerView(self)
 

@@ -254,7 +254,7 @@ class RadianceCache(Recipe[CacheStructure]):
         return spread, check_float("unbiased", self.unbiased, zero_allowed=True, below=1.000001)
 
     def view(self) -> Any:
-        from tsnn_lab.widgets._views._radiance import cache_view
+        from tsnn_lab.recipes.radiance._view import cache_view
 
         return cache_view(self)
 

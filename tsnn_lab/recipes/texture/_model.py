@@ -229,7 +229,7 @@ class NeuralTexture(Recipe[TextureStructure]):
         return model.derived("decoder", lambda device: Decoder(device, model, model.weights))
 
     def view(self) -> Any:
-        from tsnn_lab.widgets._views._texture import TextureView
+        from tsnn_lab.recipes.texture._view import TextureView
 
         return TextureView(self)
 

@@ -5,41 +5,42 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.widgets._controls import Slider, Values
+from tsnn_lab.recipes.field._model import NeuralField
+from tsnn_lab.widgets import _pictures
+from tsnn_lab.widgets._pictures import SHOWN_ROWS, parity_tile
 from tsnn_lab.widgets._tiles import BLUE, GREY, SIDE, Floats, Mark, Tile, bulk, centres, coloured
-from tsnn_lab.widgets._views import _images
-from tsnn_lab.widgets._views._view import View, chosen_columns, column_names
+from tsnn_lab.widgets._view import Slider, Values, View, chosen_columns, column_names
 
 _OUTPUT, _COLOUR, _OTHERS = "output", "colour", "other inputs"
-SHOWN_ROWS = 2000
 _ANY_SIZE = (512, 512)
 
 
-def field_view(model: Any) -> View:
+def field_view(model: NeuralField) -> View[NeuralField]:
     columns = model.fitted.model.columns
     return (ImageView if columns.image_size or columns.corner_aligned else SliceView)(model)
 
 
-class ImageView(View):
+class ImageView(View[NeuralField]):
     data_argument = "image"
 
-    def __init__(self, model: Any) -> None:
-        super().__init__(model)
+    def __init__(self, model: NeuralField) -> None:
+        super().__init__()
+        self.structure, self.data = model.fitted.model, model.fitted.data
         structure, size = self.structure, getattr(self.data, "image_size", None)
         self._size = size or structure.columns.image_size or _ANY_SIZE
         self._original = self.data.y.reshape(*size[::-1], -1) if size else None
         outputs = structure.shape.outputs
-        self._offer(_OUTPUT, [_COLOUR] * (outputs in (3, 4)) + list(range(outputs)))
-        self.controls += _images.image_controls(self._size, bool(size))
+        self.offer(_OUTPUT, [_COLOUR] * (outputs in (3, 4)) + list(range(outputs)))
+        self.controls += _pictures.image_controls(self._size, bool(size))
         self._range = 0.0, 1.0
         if self._original is not None:
             some = structure.targets.unscale(self.data.y[:: len(self.data.y) // 10_000 + 1])
             if some.min() < -0.01 or some.max() > 1.01:
                 self._range = float(some.min()), float(np.ptp(some)) or 1.0
 
-    def tiles(self, model: Any, values: Values, fine: bool) -> list[Tile]:
+    def tiles(self, model: NeuralField, values: Values, fine: bool) -> list[Tile]:
         structure, output = self.structure, values.get(_OUTPUT, 0)
-        rows, columns = window = _images.window(self._size, values, SIDE if fine else SIDE // 2)
+        rows, columns = window = _pictures.window(self._size, values, SIDE if fine else SIDE // 2)
         pixels = np.stack(np.broadcast_arrays(columns, rows), axis=-1)
         scale, shift = structure.pixel_maps(self._size).T
         points = structure.inputs.unscale(pixels.reshape(-1, 2) * scale + shift)
@@ -51,20 +52,21 @@ class ImageView(View):
         predicted, original = model.predict(points).reshape(*pixels.shape[:2], -1), None
         if self._original is not None:
             original = shown(structure.targets.unscale(self._original[window]))
-        return _images.comparison(original, shown(predicted), "field", values)
+        return _pictures.comparison(original, shown(predicted), "field", values)
 
 
-class SliceView(View):
+class SliceView(View[NeuralField]):
     data_argument = "(x, y)"
 
-    def __init__(self, model: Any) -> None:
-        super().__init__(model)
+    def __init__(self, model: NeuralField) -> None:
+        super().__init__()
+        self.structure, self.data = model.fitted.model, model.fitted.data
         structure, data = self.structure, self.data
         self._inputs = column_names(structure.columns.inputs, structure.shape.inputs, "input ")
         self._outputs = column_names(structure.columns.outputs, structure.shape.outputs, "output ")
         self._bounds = np.array(structure.config()["bounds"])
-        self._offer(_OUTPUT, self._outputs)
-        self._offer_columns(self._inputs)
+        self.offer(_OUTPUT, self._outputs)
+        self.offer_columns(self._inputs)
         if len(self._inputs) > 1:
             self.controls.append(Slider(_OTHERS, 0.5, 0, 1))
         self._rows = None
@@ -72,7 +74,7 @@ class SliceView(View):
             x, y = data.x[:SHOWN_ROWS], data.y[:SHOWN_ROWS]
             self._rows = structure.inputs.unscale(x), structure.targets.unscale(y)
 
-    def tiles(self, model: Any, values: Values, fine: bool) -> list[Tile]:
+    def tiles(self, model: NeuralField, values: Values, fine: bool) -> list[Tile]:
         name = values.get(_OUTPUT, self._outputs[0])
         output, at = self._outputs.index(name), chosen_columns(self._inputs, values)
         limits, names = self._bounds[at], [self._inputs[i] for i in at]
@@ -99,10 +101,3 @@ class SliceView(View):
         if self._rows is None:
             return [first, Tile("predictions", note="They need the data to be compared with.")]
         return [first, parity_tile(name, seen, predict(self._rows[0]))]
-
-
-def parity_tile(name: str, targets: NDArray[Any], predictions: NDArray[Any]) -> Tile:
-    limits = bulk(targets[:, None]).repeat(2, axis=0)
-    points = np.column_stack([targets, predictions])
-    marks = [Mark(limits.T, GREY, 1), Mark(points, BLUE, opacity=0.45)]
-    return Tile(name, None, limits, ("target", "predicted"), marks)

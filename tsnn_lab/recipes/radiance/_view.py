@@ -1,23 +1,86 @@
-"""Controls that move a scene's camera and lights, in a copy of it."""
+"""A scene as the path tracer and as the cache render it."""
 
 import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tsnn_lab.data._environment import EnvironmentMap
+from tsnn_lab.data._image import Pixels, tone_map
+from tsnn_lab.recipes.field._queries import Queries
+from tsnn_lab.recipes.radiance._exposure import exposure_of
+from tsnn_lab.recipes.radiance._model import RadianceCache
+from tsnn_lab.recipes.radiance._structure import INPUTS
 from tsnn_lab.render._parts import Camera, Mesh
 from tsnn_lab.render._scene import Scene
-from tsnn_lab.widgets._controls import Control, Slider, Values
-from tsnn_lab.widgets._tiles import Floats
+from tsnn_lab.runtime._streams import Stream
+from tsnn_lab.widgets._pictures import SHOWN_ROWS, parity_tile
+from tsnn_lab.widgets._tiles import Floats, Tile, as_rgb
+from tsnn_lab.widgets._view import Control, Slider, Values, View
 
+_MODES = {"first hit": "first_hit", "spread rule": "spread"}
+_MODE = "paths end at"
 _ORBIT, _TILT, _DISTANCE = _CAMERA = "camera orbit", "camera tilt", "camera distance"
 _BRIGHTNESS, _SKY = "brightness", "sky turn"
 _OFFSETS = ("lamp x", "lamp y", "lamp z")
 _STEEPEST = np.radians(88)
 
 
+def cache_view(model: RadianceCache) -> View[RadianceCache]:
+    return SceneView(model) if isinstance(model.fitted.data, Scene) else RecordsView()
+
+
+class SceneView(View[RadianceCache]):
+    def __init__(self, model: RadianceCache) -> None:
+        super().__init__()
+        self._stage = Stage(model.fitted.data)
+        self.offer(_MODE, list(_MODES))
+        self.controls += self._stage.controls
+        self._exposure: float | None = None
+        self._traced: tuple[Any, Pixels] | None = None
+
+    def training_data(self, values: Values, data: object) -> Scene:
+        return self._stage.scene(values)
+
+    def tiles(self, model: RadianceCache, values: Values, fine: bool) -> list[Tile]:
+        scene, side = self._stage.scene(values), 160 if fine else 96
+        key = dict(scene.meshes), scene.camera, scene, side
+        if self._traced is None or self._traced[0] != key:
+            self._traced = key, scene.render(side, 1, seed=0, device=model.device)
+        # It stays fixed, so that a brighter lamp gives a brighter picture.
+        self._exposure = self._exposure or exposure_of(self._traced[1])
+        cached = model.render(side, 1, mode=_MODES[values[_MODE]], scene=scene, seed=0)
+        pictures = {"path traced, 1 spp": self._traced[1], f"cache, {values[_MODE]}, 1 spp": cached}
+        return [
+            Tile(title, as_rgb(tone_map(np.nan_to_num(picture), self._exposure)))
+            for title, picture in pictures.items()
+        ]
+
+
+class RecordsView(View[RadianceCache]):
+    """Without a scene there is nothing to render."""
+
+    data_argument = "scene"
+
+    def tiles(self, model: RadianceCache, values: Values, fine: bool) -> list[Tile]:
+        if (data := model.fitted.data) is None:
+            return [Tile("cache", note="Its picture needs a scene.")]
+        x, y, half = (
+            data.x[:SHOWN_ROWS],
+            data.y[:SHOWN_ROWS],
+            model.fitted.model.uses_half,
+        )
+        device, weights = model.fitted.model.on_device(half)
+        queries = Queries(device, weights, model.fitted.model, half)
+        predicted = queries.predict(len(x), Stream(x, INPUTS), None).mean(axis=1)
+        targets = model.fitted.model.targets.unscale(y).mean(axis=1)
+        return [parity_tile("radiance over reflectance", targets, predicted)]
+
+
 class Stage:
+    """Controls that move a scene's camera and lights, in a copy of it."""
+
     def __init__(self, scene: Scene) -> None:
         self._base = scene
         self._lamps = [name for name, mesh in scene.meshes.items() if any(mesh.material.emission)]

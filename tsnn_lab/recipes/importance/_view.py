@@ -1,13 +1,12 @@
 """A sampler's target beside its proposal. The target is never called for a picture."""
 
-from typing import Any
-
 import numpy as np
 
 from tsnn_lab.recipes.flow._context import Encoded
 from tsnn_lab.recipes.importance._evaluator import Draws
+from tsnn_lab.recipes.importance._model import ImportanceSampler
 from tsnn_lab.recipes.importance._places import SPHERE_LABELS, directions_at, limits_of, places_of
-from tsnn_lab.widgets._controls import Values
+from tsnn_lab.widgets import _pictures
 from tsnn_lab.widgets._tiles import (
     BLUE,
     ORANGE,
@@ -17,10 +16,8 @@ from tsnn_lab.widgets._tiles import (
     Tile,
     centres,
     coloured,
-    histogram,
 )
-from tsnn_lab.widgets._views import _densities
-from tsnn_lab.widgets._views._view import View, chosen_columns, column_names
+from tsnn_lab.widgets._view import Values, View, chosen_columns, column_names
 
 _SHOW = "show"
 _PROPOSAL, _RATIO, _DRAWS = "proposal", "target / proposal", "draws"
@@ -32,22 +29,23 @@ _FAINTEST = 1e-6
 _NO_TARGET = "The target shows once training has found where it is not zero."
 
 
-class SamplerView(View):
-    def __init__(self, model: Any) -> None:
-        super().__init__(model)
+class SamplerView(View[ImportanceSampler]):
+    def __init__(self, model: ImportanceSampler) -> None:
+        super().__init__()
+        self.structure, self.data = model.fitted.model, model.fitted.data
         structure = self.structure
         names = SPHERE_LABELS if structure.sphere else structure.schema.names
         self._names = column_names(names, structure.shape.dims, "x")
-        self._offer(_SHOW, (_PROPOSAL, _RATIO, _DRAWS))
+        self.offer(_SHOW, (_PROPOSAL, _RATIO, _DRAWS))
         if len(self._names) > 2:
-            self._offer_columns(self._names)
+            self.offer_columns(self._names)
         self._evaluations: Draws | None = None
         self.data_argument = "target" + ", context=..." * bool(structure.shape.context)
         self._rounds = 0
         self._limits: Floats | None = None
         self._targets: dict[tuple[int, ...], Floats] = {}
 
-    def tiles(self, model: Any, values: Values, fine: bool) -> list[Tile]:
+    def tiles(self, model: ImportanceSampler, values: Values, fine: bool) -> list[Tile]:
         structure, dims = self.structure, len(self._names)
         self._take_evaluations(fine)
         at = chosen_columns(self._names, values) if dims > 2 else list(range(dims))
@@ -66,7 +64,7 @@ class SamplerView(View):
             proposal = np.exp(np.minimum(logs, 690)).reshape((cells,) * dims)
         else:
             draws = self._draws(model, 24_000 if fine else 6000)[:, at]
-            proposal = _densities.of_draws(draws, limits, cells)
+            proposal = _pictures.of_draws(draws, limits, cells)
         if values[_SHOW] == _DRAWS:
             draws = self._draws(model, 3000)[:, at]
             spread = np.random.default_rng(0).random((len(draws), 2 - len(at)))
@@ -82,7 +80,7 @@ class SamplerView(View):
             second = _ratio_tile(ratio, limits, names)
         elif len(at) == 2:
             scale = proposal if target is None else target
-            second = Tile(_PROPOSAL, _densities.heat(proposal, scale), limits, names)
+            second = Tile(_PROPOSAL, _pictures.heat(proposal, scale), limits, names)
         else:
             return [_curves_tile(target, proposal, limits, names[0])]
         if len(at) == 1:
@@ -92,9 +90,9 @@ class SamplerView(View):
                 Tile("target", note=_NO_TARGET if self.data else "It needs the target."),
                 second,
             ]
-        return [Tile("target", _densities.heat(target, target), limits, names), second]
+        return [Tile("target", _pictures.heat(target, target), limits, names), second]
 
-    def _draws(self, model: Any, count: int) -> Floats:
+    def _draws(self, model: ImportanceSampler, count: int) -> Floats:
         """Averaged over the contexts of training; without those, at a typical one."""
         if not self.structure.shape.context:
             return places_of(model.sample(count, seed=0), self.structure.sphere)
@@ -135,7 +133,7 @@ class SamplerView(View):
                 group = np.unique(kept.contexts, axis=0, return_inverse=True)[1].ravel()
                 sums = np.maximum(np.bincount(group, weights), 1e-300)
                 weights *= (np.bincount(group) / sums)[group]
-            target = _densities.of_draws(places, limits, cells, weights)
+            target = _pictures.of_draws(places, limits, cells, weights)
         self._targets[key] = target
         return target
 
@@ -145,7 +143,9 @@ class SamplerView(View):
         densities = np.exp(np.minimum(kept.log_densities + self.structure.log_constant, 600))
         return np.asarray(weights / weights.mean() * densities)
 
-    def _weights_now(self, model: Any, kept: Draws, limits: Floats, cells: int) -> Floats:
+    def _weights_now(
+        self, model: ImportanceSampler, kept: Draws, limits: Floats, cells: int
+    ) -> Floats:
         """Target over proposal at the same points, so that the cells' size cannot distort it."""
         proposal = np.exp(np.clip(model.log_prob(kept.points), -600, 600))
         places = places_of(kept.points, self.structure.sphere)
@@ -158,7 +158,9 @@ def _cell_means(places: Floats, values: Floats, limits: Floats, cells: int) -> F
     Points crowd where values are high, so a plain mean would make the gaps glow.
     """
     logs = np.log(np.maximum(values, _FAINTEST * values.mean() + 1e-300))
-    sums, log_sums, counts = (histogram(places, limits, cells, w) for w in (values, logs, None))
+    sums, log_sums, counts = (
+        _pictures.histogram(places, limits, cells, w) for w in (values, logs, None)
+    )
     return np.where(counts, sums / np.maximum(counts, 1), np.exp(_filled(log_sums, counts)))
 
 
@@ -173,9 +175,9 @@ def _filled(sums: Floats, counts: Floats) -> Floats:
 
 
 def _curves_tile(target: Floats | None, proposal: Floats, limits: Floats, name: str) -> Tile:
-    marks = [] if target is None else [_densities.curve(target, limits, ORANGE, "target")]
-    marks.append(_densities.curve(proposal, limits, BLUE, _PROPOSAL))
-    return _densities.curves_tile("target and proposal", marks, limits, (name, "density"))
+    marks = [] if target is None else [_pictures.curve(target, limits, ORANGE, "target")]
+    marks.append(_pictures.curve(proposal, limits, BLUE, _PROPOSAL))
+    return _pictures.curves_tile("target and proposal", marks, limits, (name, "density"))
 
 
 def _quotient(target: Floats, proposal: Floats) -> Floats:
@@ -190,5 +192,5 @@ def _ratio_tile(ratio: Floats | None, limits: Floats, names: list[str]) -> Tile:
     colours = np.log2(np.maximum(ratio, _FAINTEST)) / 4 + 0.5
     if len(names) == 2:
         return Tile(f"{_RATIO}: blue ¼, red 4", coloured(colours, RATIOS), limits, names)
-    marks = [_densities.curve(ratio, limits, BLUE)]
+    marks = [_pictures.curve(ratio, limits, BLUE)]
     return Tile(_RATIO, None, np.array([limits[0], (0, 3)]), (names[0], "ratio"), marks)

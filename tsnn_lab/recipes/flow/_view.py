@@ -1,14 +1,12 @@
 """A flow's data beside its density, or beside its latent grid after a layer."""
 
-from typing import Any
-
 import numpy as np
 
 from tsnn_lab.recipes.flow._context import Encoded
-from tsnn_lab.widgets._controls import Slider, Values
-from tsnn_lab.widgets._tiles import BLUE, GREY, ORANGE, Floats, Mark, Tile, bulk, centres
-from tsnn_lab.widgets._views import _densities
-from tsnn_lab.widgets._views._view import View, chosen_columns, column_names
+from tsnn_lab.recipes.flow._model import SplineFlow
+from tsnn_lab.widgets import _pictures
+from tsnn_lab.widgets._tiles import BLUE, GREY, ORANGE, Floats, Mark, Tile, bulk, centres, points
+from tsnn_lab.widgets._view import Slider, Values, View, chosen_columns, column_names
 
 _LAYER, _DENSITY = "layer", "density"
 _NEAR_SHARE, _LEAST_NEAR = 0.05, 40
@@ -18,16 +16,17 @@ _GRID_LINES, _LINE_POINTS = 13, 120
 _NORMAL_REACH = 2.5
 
 
-class FlowView(View):
-    def __init__(self, model: Any) -> None:
-        super().__init__(model)
+class FlowView(View[SplineFlow]):
+    def __init__(self, model: SplineFlow) -> None:
+        super().__init__()
+        self.structure, self.data = model.fitted.model, model.fitted.data
         self._rows = None if self.data is None else self.data.shown
         self._names = column_names(self.structure.schema.names, self.structure.shape.dims, "x")
         context = self.structure.schema.context
         self.data_argument += ", context=..." * bool(context.features and not context.names)
         self._offer_context()
-        self._offer_columns(self._names)
-        self._offer(_LAYER, [*range(self.structure.shape.layers + 1), _DENSITY], -1, ordered=True)
+        self.offer_columns(self._names)
+        self.offer(_LAYER, [*range(self.structure.shape.layers + 1), _DENSITY], -1, ordered=True)
         self._limits = None if self._rows is None else bulk(self._rows.x.values, model.support)
 
     def _offer_context(self) -> None:
@@ -44,7 +43,7 @@ class FlowView(View):
             block = seen[:, first : first + len(options or [0])]
             first += block.shape[1]
             if options:
-                self._offer(name, options, int(block.sum(axis=0).argmax()))
+                self.offer(name, options, int(block.sum(axis=0).argmax()))
             else:
                 low, middle, high = np.quantile(block, [0, 0.5, 1]).tolist()
                 self.controls.append(Slider(name, middle, low, high if high > low else low + 1))
@@ -71,7 +70,7 @@ class FlowView(View):
         count = min(max(int(_NEAR_SHARE * len(x)), _LEAST_NEAR), len(distances))
         return np.asarray(x[same][distances <= np.sort(distances)[count - 1]])
 
-    def tiles(self, model: Any, values: Values, fine: bool) -> list[Tile]:
+    def tiles(self, model: SplineFlow, values: Values, fine: bool) -> list[Tile]:
         features, at = self._features(values), chosen_columns(self._names, values)
         context = Encoded(features) if features.size else None
         names, rows = [self._names[i] for i in at], self._near(features)
@@ -83,31 +82,27 @@ class FlowView(View):
         limits, title = box[at], "data" + ", near this context" * bool(features.size)
         if rows is None:
             rows, title = draws(_DOTS), "the model's samples"
-        dots = Tile(title, None, limits, names, [_dots(rows[:_DOTS, at], BLUE)])
+        dots = [points(rows[:_DOTS, at], limits, title, names)] if len(at) == 2 else []
         if values[_LAYER] != _DENSITY:
             stage = _stage(model, context, values[_LAYER], at)
-            return [dots, stage] if len(at) == 2 else [stage]
+            return [*dots, stage]
         if len(at) < len(self._names):
-            density = _densities.of_draws(draws(24_000 if fine else 6000)[:, at], limits, 64)
+            density = _pictures.of_draws(draws(24_000 if fine else 6000)[:, at], limits, 64)
         else:
             cells = 400 if len(at) == 1 else 128 if fine else 64
             logs = model.log_prob(centres(limits, cells)[:, np.argsort(at)], context)
             density = np.nan_to_num(np.exp(np.minimum(logs, 690))).reshape((cells,) * len(at))
         if len(at) == 2:
-            return [dots, Tile("density", _densities.heat(density, density), limits, names)]
-        seen = _densities.of_draws(rows[:, at], limits, int(np.clip(len(rows) ** 0.5, 24, 100)))
+            return [*dots, Tile("density", _pictures.heat(density, density), limits, names)]
+        seen = _pictures.of_draws(rows[:, at], limits, int(np.clip(len(rows) ** 0.5, 24, 100)))
         marks = [
-            _densities.curve(seen, limits, ORANGE, title),
-            _densities.curve(density, limits, BLUE, "model"),
+            _pictures.curve(seen, limits, ORANGE, title),
+            _pictures.curve(density, limits, BLUE, "model"),
         ]
-        return [_densities.curves_tile("density", marks, limits, (names[0], "density"))]
+        return [_pictures.curves_tile("density", marks, limits, (names[0], "density"))]
 
 
-def _dots(points: Floats, colour: str) -> Mark:
-    return Mark(points, colour, opacity=float(np.clip(20 / max(len(points), 1) ** 0.5, 0.3, 0.9)))
-
-
-def _stage(model: Any, context: Encoded | None, layers: int, at: list[int]) -> Tile:
+def _stage(model: SplineFlow, context: Encoded | None, layers: int, at: list[int]) -> Tile:
     """Latent points and a latent grid, after some layers."""
 
     def moved(z: Floats) -> Floats:
@@ -119,8 +114,8 @@ def _stage(model: Any, context: Encoded | None, layers: int, at: list[int]) -> T
     limits, names = bulk(dots), [f"z{i}" for i in at]
     title = f"after layer {layers}" if layers else "latent"
     if len(at) == 1:
-        marks = [_densities.curve(_densities.of_draws(dots, limits, 80), limits, BLUE)]
-        return _densities.curves_tile(title, marks, limits, (names[0], "density"))
+        marks = [_pictures.curve(_pictures.of_draws(dots, limits, 80), limits, BLUE)]
+        return _pictures.curves_tile(title, marks, limits, (names[0], "density"))
     # The grid keeps off a bound, which may map to infinity.
     box = np.where(normal[:, None], [-_NORMAL_REACH, _NORMAL_REACH], [0.002, 0.998])
     marks = [Mark(dots, GREY, opacity=0.15)]

@@ -1,1 +1,0 @@
-"""Each recipe's picture and controls."""
