@@ -189,6 +189,7 @@ def _decompress(options: argparse.Namespace) -> None:
     if has_image_suffix(file):
         raise InputError(f"{file} is an image already. Give a .tsnn or MiniDXNN network file.")
     foreign = file.suffix.lower() != _outputs.MODEL_SUFFIX and not is_model_file(file)
+    model: Any
     if foreign:
         model = NeuralField.from_minidxnn(file, device=options.device)
     else:

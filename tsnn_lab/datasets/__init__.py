@@ -66,6 +66,9 @@ def load(
         n: how many points to draw from a toy density; 10,000 by default.
         size: a test pattern's (width, height), or one number for a square; 512 by default.
         seed: for toy densities, noise and materials. They repeat unless it is None.
+
+    >>> load("moons", n=500).shape, load("penguins").shape
+    ((500, 2), (333, 7))
     """
     check_choice("name", name, names())
     given = {"n": n is not None, "size": size is not None, "seed": seed is not _DEFAULT_SEED}
@@ -102,6 +105,9 @@ def from_image(
         image: a path, a PIL image, or an array (h, w) or (h, w, channels).
         seed: the draws repeat by default; None gives fresh ones.
         invert: follow darkness instead, as for ink on paper.
+
+    >>> from_image(load("astronaut"), 500).shape
+    (500, 2)
     """
     n, rng = check_int("n", n, 0), generator(seed)
     return draw_from_image(as_image(image, "image"), check_flag("invert", invert), n, rng)

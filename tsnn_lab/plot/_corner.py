@@ -57,6 +57,9 @@ def corner(
         columns: the names or indices of the columns to show; by default the first `max_columns`.
         limits: (low, high) for each shown column, or a dict that gives them for some by name.
         levels: the share of the samples inside each contour.
+
+    >>> len(corner(np.random.default_rng(0).normal(size=(200, 2)), names=["mass", "spin"]).axes)
+    3
     """
     shares = _marks.as_levels(levels)
     max_columns = check_int("max_columns", max_columns, 1)

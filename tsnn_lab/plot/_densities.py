@@ -39,6 +39,8 @@ def curve(
         names: the label of the x axis.
         weights: of the samples.
         resolution: how many points the curve has.
+
+    >>> ax = curve(lambda x: -0.5 * x[:, 0] ** 2, limits=(-4, 4))
     """
     source = Density(density, context)
     view = make_view([source], 1, limits, names, resolution, samples, weights)
@@ -85,6 +87,8 @@ def heatmap(
         resolution: the cells along each side.
         log: whether the colours are logarithmic; by default, if the density is sharply peaked.
         levels: the probabilities of credible contours to add.
+
+    >>> ax = heatmap(lambda x: -0.5 * (x**2).sum(axis=1), limits=(-4, 4))
     """
     source = Density(density, context)
     shares = _marks.as_levels(() if levels is None else levels)
@@ -171,6 +175,8 @@ def contours(
         names: the labels of the axes.
         weights: of the samples.
         resolution: the cells along each side.
+
+    >>> ax = contours(lambda x: -0.5 * (x**2).sum(axis=1), limits=(-4, 4), levels=(0.68, 0.95))
     """
     source = Density(density, context)
     shares = _marks.as_levels(levels)
@@ -216,6 +222,8 @@ def slices(
         log: whether the density's scale is logarithmic; by default, for sharply peaked heat maps.
         ax: for a 1-D density.
         fig: for a 2-D density.
+
+    >>> ax = slices(lambda x, context: -((x[:, 0] - context) ** 2), [0, 2], limits=(-3, 5))
     """
     listed = _listed(contexts)
     log = None if log is None else check_flag("log", log)

@@ -96,7 +96,7 @@ def _set_text(artist: Text, text: str, width: float, lines: int = 4) -> None:
 
 def _room(owner: Axes | AnyFigure) -> tuple[float, float]:
     """Its width and height in points, with part of the gap to its neighbours."""
-    width, height = owner.bbox.size * 72 / owner.figure.dpi
+    width, height = (float(side) * 72 / owner.figure.dpi for side in owner.bbox.size)
     return width + min(0.15 * width, 14), height + min(0.15 * height, 14)
 
 
@@ -108,7 +108,7 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
 
 
 def set_title(ax: Axes, title: str, size: str | None = None) -> None:
-    _set_text(ax.set_title("", **{"fontsize": size} if size else {}), str(title), _room(ax)[0])
+    _set_text(ax.set_title("", {"fontsize": size} if size else None), str(title), _room(ax)[0])
 
 
 def legend(
