@@ -1,12 +1,19 @@
-"""The API reference is current, and the links between pages lead somewhere."""
+"""The site builds, its examples run, and the links between pages lead somewhere."""
 
+import doctest
+import importlib
 import json
 import re
-import runpy
+import subprocess
+import sys
+import types
 from urllib.parse import unquote
 
+import numpy as np
 import pytest
 from support import ROOT
+
+import tsnn_lab as tl
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/*.md"), *ROOT.glob("notebooks/*.ipynb")])
 
@@ -35,12 +42,51 @@ def anchors(path):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_the_api_reference_is_current():
-    current = runpy.run_path(ROOT / "docs/make_api.py")["page"]()
-    is_current = (ROOT / "docs/api.md").read_text(encoding="utf-8") == current
-    assert is_current, "Run: python docs/make_api.py"
-    for expected in ("#### SplineFlow.log_prob", "#### save", "### tl.plot.corner", "- `bins`: "):
-        assert expected in current
+def python_blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+def modules_with_examples():
+    for path in sorted((ROOT / "tsnn_lab").rglob("*.py")):
+        if ">>> " in path.read_text(encoding="utf-8"):
+            yield ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings(
+    "ignore::tsnn_lab.TrainingWarning"
+)  # a short fit may lose to a baseline
+@pytest.mark.filterwarnings("ignore::tsnn_lab.DataWarning")
+@pytest.mark.parametrize("page", [p for p in PAGES if python_blocks(p)], ids=lambda p: p.name)
+def test_the_python_on_a_page_runs(page, tmp_path, monkeypatch):
+    """In order and in one namespace, as a reader would paste it into a notebook."""
+    monkeypatch.chdir(tmp_path)
+    session = types.ModuleType("reader")
+    monkeypatch.setitem(sys.modules, "reader", session)
+    for number, block in enumerate(python_blocks(page), 1):
+        exec(compile(block, f"<{page.name}, block {number}>", "exec"), vars(session))
+    assert "tsnn_lab" in "".join(python_blocks(page)), "the first block must import the package"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", modules_with_examples())
+def test_the_examples_in_docstrings_give_what_they_show(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    result = doctest.testmod(
+        importlib.import_module(name), extraglobs={"tl": tl, "np": np}, optionflags=flags
+    )
+    assert result.attempted and not result.failed
+
+
+@pytest.mark.slow
+def test_the_site_builds_with_its_reference(tmp_path):
+    pytest.importorskip("mkdocs")
+    command = [sys.executable, "-m", "mkdocs", "build", "--quiet", "--site-dir", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True)
+    reference = (tmp_path / "docs/reference/tsnn_lab.html").read_text(encoding="utf-8")
+    for expected in ("tsnn_lab.SplineFlow.log_prob", "tsnn_lab.SplineFlow.save", "tsnn_lab.load"):
+        assert f'id="{expected}"' in reference
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())

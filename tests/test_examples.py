@@ -1,4 +1,4 @@
-"""The course is in order and stored with its outputs. It and the README's examples run."""
+"""The course is in order and stored with its outputs. It and the demo run."""
 
 import json
 import os
@@ -55,14 +55,6 @@ def test_a_notebook_runs_and_draws_what_is_stored(path, tmp_path, monkeypatch):
     notebook = nbformat.read(path, as_version=4)
     nbclient.execute(notebook, cwd=tmp_path, timeout=900)
     assert count_pictures(notebook.cells) == count_pictures(read_cells(path))
-
-
-@pytest.mark.slow
-def test_the_python_in_the_readme_runs(tmp_path, monkeypatch):
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    exec("".join(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)), {})
-    assert tl.load("penguins.tsnn").columns == ("bill_length_mm", "bill_depth_mm")
 
 
 @pytest.mark.slow

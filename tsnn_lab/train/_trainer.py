@@ -43,7 +43,7 @@ class Trainer:
 
     >>> import tsnn_lab as tl
     >>> from tsnn_lab import flows, train
-    >>> x = tl.datasets.load("two_moons")
+    >>> x = tl.datasets.load("moons")
     >>> layer = flows.Coupling(flows.Spline(bins=8), tl.nn.MLP((64, 64)))
     >>> flow = flows.Flow(flows.Stack(layer, layers=4), flows.Normal(), dim=2)
     >>> train.Trainer(flow, train.MaximumLikelihood(), train.Rows(x)).run(100).status
