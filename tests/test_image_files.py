@@ -1,8 +1,10 @@
+import io
 import struct
 import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageOps
 
 import tsnn_lab as tl
@@ -126,6 +128,90 @@ def test_exif_orientation_is_applied_once(read, tmp_path, name, orientation):
         assert_close(as_image(opened, "x"), expected)
 
 
+def tiff(*pages, **options):
+    with tifffile.TiffWriter(file := io.BytesIO(), byteorder=options.pop("order", "<")) as writer:
+        for page in pages:
+            writer.write(page, **{"photometric": "minisblack", **options})
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("compression", [None, "lzw", "zlib", "packbits", "zstd"])
+@pytest.mark.parametrize("layout", [{}, {"order": ">", "tile": (16, 16)}, {"planarconfig": 2}])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32, np.int16, np.float32])
+def test_tiff_keeps_its_depth_in_every_layout(read, compression, layout, dtype):
+    if dtype == np.float32:
+        values, white = (noise(20, 35, 3) - 20.5).astype(dtype), 1
+    else:
+        values, white = noise(20, 35, 3, dtype=dtype), np.iinfo(dtype).max
+    stored = np.moveaxis(values, 2, 0) if "planarconfig" in layout else values
+    found = read(tiff(stored, photometric="rgb", compression=compression, **layout))
+    assert_close(found, values / white, atol=2e-7)
+
+
+def test_the_scale_of_a_tiff_does_not_depend_on_its_values(read):
+    a, b = (read(tiff(np.array([[first, 1000]], np.int16)))[0, :, 0] for first in (5, -5))
+    assert a[1] == b[1] == np.float32(1000 / 32767) and a[0] == -b[0]
+
+
+def test_tiff_keeps_every_band_and_page_but_not_thumbnails(read):
+    values = noise(6, 8, 6)
+    four = tiff(values[..., :4], photometric="rgb", extrasamples=["unspecified"])
+    assert_close(read(four), values[..., :4] / 255)
+    assert_close(read(tiff(values, planarconfig="contig")), values / 255)
+    assert_close(read(tiff(*np.moveaxis(values, 2, 0))), values / 255)
+    with tifffile.TiffWriter(file := io.BytesIO()) as writer:
+        writer.write(values[..., 0])
+        writer.write(values[::2, ::2, 0], subfiletype=1)
+    assert_close(read(file.getvalue()), values[..., :1] / 255)
+    with pytest.raises(tl.InputError, match="pages of different sizes: 8x6, 8x3"):
+        read(tiff(values[..., 0], values[:3, :, 0]))
+
+
+@pytest.mark.parametrize(
+    ("mode", "compression"),
+    [("1", "group4"), ("P", "tiff_lzw"), ("CMYK", None), ("RGB", "jpeg"), ("YCbCr", "jpeg")],
+)
+def test_tiff_colours_are_those_that_pillow_shows(read, tmp_path, mode, compression):
+    photo = Image.fromarray((255 * tl.datasets.load("astronaut")[:48, :64]).astype(np.uint8))
+    found = read(photo.convert(mode), "a.tif", compression=compression)
+    with Image.open(tmp_path / "a.tif") as image:
+        shown = np.atleast_3d(image.convert("L" if mode == "1" else "RGB")) / 255
+    assert_close(found, shown, atol=0.02 if compression == "jpeg" else 1e-6)
+
+
+def test_inverted_and_premultiplied_tiffs(read):
+    assert read(tiff(np.uint8([[0, 255]]), photometric="miniswhite")).tolist() == [[[1], [0]]]
+    faint = tiff(np.uint8([[[51, 0, 0, 51]]]), photometric="rgb", extrasamples=["assocalpha"])
+    assert_close(read(faint), [[[1, 0, 0, 0.2]]])
+
+
+def dds(width, height, number, body, layers=1):
+    head = struct.pack("<4s7I44x", b"DDS ", 124, 0x1007, height, width, 0, 0, 1)
+    head += struct.pack("<2I4s20xI16x", 32, 4, b"DX10", 0x1000)
+    return head + struct.pack("<5I", number, 3, 0, layers, 0) + body
+
+
+def test_dds(read):
+    assert_close(read(Image.fromarray(noise(3, 5, 4)), "a.dds"), noise(3, 5, 4) / 255)
+    heights, light = noise(3, 5, 1, dtype=np.uint16), noise(3, 5, 4).astype("<f2")
+    assert_close(read(dds(5, 3, 56, heights.tobytes())), heights / 65535)
+    assert_close(read(dds(5, 3, 10, light.tobytes())), light)
+    red = struct.pack("<2HI", 0xF800, 0, 0)
+    assert read(dds(3, 2, 71, red)).tolist() == [[[1, 0, 0]] * 3] * 2
+    # BC6H with one pair of 10-bit ends, of which every texel takes the first.
+    bright = (3 | 700 << 5 | 600 << 15 | 500 << 25).to_bytes(16, "little")
+    halves = (np.array([700, 600, 500]) * 64 + 32) * 31 // 64
+    assert_close(read(dds(3, 2, 95, bright)), np.tile(halves.astype("u2").view("f2"), (2, 3, 1)))
+    with pytest.raises(tl.InputError, match="an array"):
+        read(dds(3, 2, 71, 2 * red, layers=2))
+
+
+def test_further_frames_are_not_dropped(read):
+    first, second = (Image.new("L", (4, 4), value) for value in (0, 255))
+    with pytest.raises(tl.InputError, match="animation"):
+        read(first, "a.gif", save_all=True, append_images=[second])
+
+
 def test_hdr_keeps_its_range(read):
     image = read(hdr(1, 2, bytes([128, 64, 32, 139, 128, 128, 128, 128])))
     assert_close(image, [[[1024, 512, 256]], [[0.5, 0.5, 0.5]]])
@@ -144,9 +230,10 @@ def test_exr_keeps_its_values_in_rgb_order(read, names):
         png(10_000, 10_000, 16, 3, []),
         png(60_000, 60_000, 8, 3, []),
         hdr(30_000, 30_000, b""),
+        dds(30_000, 30_000, 56, b""),
         exr({"Y": np.zeros((1, 1))}, size=(30_000, 30_000)),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_huge_images_are_refused_from_the_header_alone(read, content):
     with pytest.raises(tl.InputError, match="the limit is 8192x8192"):
@@ -164,8 +251,13 @@ def test_huge_images_are_refused_from_the_header_alone(read, content):
         hdr(8, 64, (b"\2\2\0\x08" + b"\x88\x80" * 4) * 64),
         hdr(64, 1, b"\2\2\0\x40" + (b"\x40" + b"\x80" * 64) * 4),
         exr({"Y": np.ones((32, 32))}),
+        tiff(noise(64, 64)),
+        tiff(noise(64, 64), compression="lzw"),
+        dds(32, 32, 56, bytes(2048)),
+        dds(32, 32, 71, bytes(512)),
+        dds(32, 32, 95, bytes(1024)),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_truncated_files_are_refused(read, content):
     assert read(content).size > 0

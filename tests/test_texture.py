@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import tsnn_lab as tl
-from tsnn_lab.recipes.texture._mips import mip_chain
+from tsnn_lab.recipes.texture._decoder import Decoder
 
 PHOTO = tl.datasets.load("astronaut")[80:144, 200:264]
 WALL = tl.datasets.load("brick_wall", size=(96, 64))
@@ -37,7 +37,11 @@ def test_the_saved_bits_are_what_is_measured(device, tmp_path):
     "shape", [(300, 451, 3), (64, 64, 16), (512, 512, 1), (1, 900, 2)], ids=str
 )
 @pytest.mark.parametrize("mips", [False, True])
-def test_every_rate_from_the_smallest_bounds_the_file(shape, mips):
+def test_every_rate_from_the_smallest_bounds_the_file(shape, mips, monkeypatch):
+    def blank(decoder, mip, part, *_):  # spares a kernel for each rate
+        return np.zeros((*decoder._shape.mip_sizes[mip][::-1], part.stop - part.start), "f4")
+
+    monkeypatch.setattr(Decoder, "decode", blank)
     image = np.random.default_rng(0).random(shape)
     with pytest.raises(tl.InputError, match="smallest rate") as refusal:
         fit(image, bits_per_texel=0.001, mips=mips, steps=0)
@@ -75,12 +79,6 @@ def test_mips_are_learnt_and_reported_for_each_map(wall):
     assert wall.config["srgb"] == ["color"] and len(report) == 5 * 7
     assert all(row["PSNR, dB"] > 22 for row in report.values())
     assert wall.plot(map="normal", mip=2).axes[0].get_title() == "normal, original"
-
-
-def test_colour_is_filtered_in_linear_light_and_alpha_is_not():
-    board = np.indices((4, 4)).sum(axis=0)[..., None].repeat(4, axis=2).astype("f4") % 2
-    *_, last = mip_chain(board, [(4, 4), (2, 2), (1, 1)], srgb=True)
-    assert np.allclose(last, [0.7354, 0.7354, 0.7354, 0.5], atol=1e-4)
 
 
 def test_channel_weights_move_quality():
@@ -171,14 +169,23 @@ def test_many_textures_skip_what_is_done_and_pass_a_bad_one(tmp_path):
 
     assert statuses() == "cfc" and statuses() == "sfs"
     assert tl.load(tmp_path / "out/a.tsnn").decode().shape == PHOTO.shape
-    (tmp_path / "out/c.tsnn").write_bytes(b"cut short")
+    (tmp_path / "out/c.tsnn").write_bytes(b"TSNNLAB\ncut short")
     assert statuses() == "sfc"
-    os.utime(tmp_path / "out/a.tsnn", (0, 0))
+    os.utime(tmp_path / "out/c.tsnn", (0, 0))
+    tl.write_image(tmp_path / "a.png", PHOTO[::-1], overwrite=True)
+    os.utime(tmp_path / "a.png", (0, 0))
     assert statuses() == "cfs"
     with ThreadPoolExecutor(2) as pool:
         assert statuses(steps=21, executor=pool) == "cfc"
     with pytest.raises(tl.InputError, match="name of its own"):
         tl.compress_textures(["x/a.png", "y/A.jpg"], tmp_path)
+
+
+def test_another_array_of_the_same_name_is_not_skipped(tmp_path):
+    settings = {"bits_per_texel": 8, "steps": 0, "progress": False}
+    images = PHOTO, PHOTO.copy(), PHOTO[::-1]
+    found = [tl.compress_textures({"a": x}, tmp_path, **settings).status["a"] for x in images]
+    assert found == ["compressed", "skipped", "compressed"]
 
 
 def test_a_dask_cluster_compresses(dask_executor, tmp_path):

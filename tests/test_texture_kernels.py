@@ -13,8 +13,7 @@ from scipy.ndimage import map_coordinates
 from support import changed_weights, program_of, relative_error, skip_repeat, tolerance
 
 import tsnn_lab as tl
-from tsnn_lab.recipes.texture import _packing
-from tsnn_lab.recipes.texture._objective import TextureProgram, chains
+from tsnn_lab.recipes.texture._objective import TextureProgram
 from tsnn_lab.recipes.texture._shape import GAIN, TextureShape
 from tsnn_lab.recipes.texture._structure import TextureStructure
 from tsnn_lab.runtime._selection import get_device
@@ -114,7 +113,7 @@ def test_the_gradient_matches_finite_differences(device, precision, monkeypatch)
             - channels.mean
         )
         / channels.spread
-        for maps in chains(structure, fitted.data)
+        for maps in structure.chains(fitted.data)
     ]
 
     def loss(weights):
@@ -144,10 +143,10 @@ def test_packing_keeps_each_feature_within_half_a_step(width, height, mips, bits
     weights = (
         np.random.default_rng(seed).uniform(-1 / GAIN, 1 / GAIN, shape.layout.count).astype("f4")
     )
-    arrays = _packing.pack(shape, weights)
-    back = _packing.unpack(shape, arrays)
+    arrays = shape.pack(weights)
+    back = shape.unpack(arrays)
     assert sum(array.nbytes for array in arrays.values()) == shape.stored_bytes
-    assert np.array_equal(_packing.pack(shape, back)["features"], arrays["features"])
+    assert np.array_equal(shape.pack(back)["features"], arrays["features"])
     for grid in shape.grids:
         for feature, count in enumerate(grid.feature_bits):
             error = GAIN * np.abs(shape.feature_view(back - weights, grid, feature)).max()

@@ -21,9 +21,10 @@ public struct EXPORT_TYPE
     /// One texel, by its column and its row from the top. It runs the network once.
     public float[kChannels] load(int2 texel, uint mip = 0)
     {
+        mip = min(mip, kMips - 1);
         let place = inside(texel, mip);
         float values[kChannels] = {};
-        addTexel(values, decodeBlock(place / 2, mip), place, 1);
+        addTexel(values, decodeBlock(place / 2, mip), mip, place, 1);
         return values;
     }
 
@@ -61,17 +62,15 @@ public struct EXPORT_TYPE
     /// Targets disagree about the remainder of a negative number.
     internal static uint wrapped(int index, uint size) { return index < 0 ? size - 1 - uint(~index) % size : uint(index) % size; }
 
-    internal Batch<kOutputs> decodeBlock(uint2 block, uint mip)
-    {
-        Decoder decoder = { floatWeights(weights), grids, { features } };
-        return decoder.decode({ { min(mip, kMips - 1) }, { block.x }, { block.y } });
-    }
+    internal Decoder decoder() { return { floatWeights(weights), grids, { features }, channels }; }
 
-    internal void addTexel(inout float sums[kChannels], Batch<kOutputs> block, uint2 texel, float weight)
+    internal Batch<kOutputs> decodeBlock(uint2 block, uint mip) { return decoder().decode({ { mip }, { block.x }, { block.y } }); }
+
+    internal void addTexel(inout float sums[kChannels], Batch<kOutputs> block, uint mip, uint2 texel, float weight)
     {
         let first = (texel.y % 2 * 2 + texel.x % 2) * kChannels;
         for (int i = 0; i < kChannels; i++)
-            sums[i] += weight * channels[i].decoded(block.at[first + i][0]);
+            sums[i] += weight * decoder().value(block.at[first + i][0], i, mip, mipSize(mip), texel);
     }
 
     internal void addBilinear(inout float sums[kChannels], float2 uv, uint mip, float weight)
@@ -95,7 +94,7 @@ public struct EXPORT_TYPE
                 decoded = decodeBlock(block, mip);
             }
             let shares = lerp(1 - frac(position), frac(position), float2(corner));
-            addTexel(sums, decoded, texel, weight * shares.x * shares.y);
+            addTexel(sums, decoded, mip, texel, weight * shares.x * shares.y);
         }
     }
 }

@@ -6,7 +6,6 @@ import tsnn.rows;
 struct Query
 {
     Decoder decoder;
-    StructuredBuffer<ChannelMap> channels;
     /// The first channel wanted. `result` says how many.
     uint firstChannel;
     RowRange range;
@@ -53,7 +52,10 @@ void decode(uint3 thread: SV_DispatchThreadID, uniform DecodeArguments args)
             [unroll]
             for (int i = 0; i < kChannels; i++)
                 if (x < args.size.x && y < args.size.y)
-                    query.store((y - args.firstRow) * args.size.x + x, i, query.channels[i].decoded(outputs.at[texel * kChannels + i][lane]));
+                {
+                    let value = query.decoder.value(outputs.at[texel * kChannels + i][lane], i, args.mip, args.size, uint2(x, y));
+                    query.store((y - args.firstRow) * args.size.x + x, i, value);
+                }
         }
     }
 }
@@ -68,6 +70,8 @@ struct FilterArguments
     uint wraps;
     /// 1 for the nearest texel, 4 for bilinear filtering, 8 for trilinear.
     uint taps;
+
+    uint2 mipSize(uint mip) { return max(size >> mip, 1); }
 
     /// The texel of one tap along an axis, and its weight.
     uint along(float coordinate, uint side, uint upper, inout float weight)
@@ -95,7 +99,7 @@ void filter(uint3 thread: SV_DispatchThreadID, uniform FilterArguments args)
     for (uint tap = 0; tap < args.taps; tap++)
     {
         Blocks blocks;
-        uint texels[kLanes];
+        uint2 texels[kLanes];
         float weights[kLanes];
         for (int lane = 0; lane < kLanes; lane++)
         {
@@ -103,12 +107,12 @@ void filter(uint3 thread: SV_DispatchThreadID, uniform FilterArguments args)
             let lod = given > 0 ? min(given, float(args.mips - 1)) : 0;
             let mip = min(args.taps == 8 ? uint(lod) + tap / 4 : uint(lod + 0.5), args.mips - 1);
             float weight = args.taps < 8 ? 1 : tap < 4 ? 1 - frac(lod) : frac(lod);
-            let x = args.along(query.uv.get(rows[lane], 0), max(args.size.x >> mip, 1), tap % 2, weight);
-            let y = args.along(query.uv.get(rows[lane], 1), max(args.size.y >> mip, 1), tap / 2 % 2, weight);
+            let x = args.along(query.uv.get(rows[lane], 0), args.mipSize(mip).x, tap % 2, weight);
+            let y = args.along(query.uv.get(rows[lane], 1), args.mipSize(mip).y, tap / 2 % 2, weight);
             blocks.mips[lane] = mip;
             blocks.columns[lane] = x / 2;
             blocks.rows[lane] = y / 2;
-            texels[lane] = y % 2 * 2 + x % 2;
+            texels[lane] = uint2(x, y);
             weights[lane] = weight;
         }
         let outputs = query.decoder.decode(blocks);
@@ -119,8 +123,9 @@ void filter(uint3 thread: SV_DispatchThreadID, uniform FilterArguments args)
                 float output = 0;
                 [unroll]
                 for (int texel = 0; texel < 4; texel++)
-                    output = select(texels[lane] == texel, outputs.at[texel * kChannels + i][lane], output);
-                sums.at[i][lane] += weights[lane] * query.channels[i].decoded(output);
+                    output = select(texels[lane].y % 2 * 2 + texels[lane].x % 2 == texel, outputs.at[texel * kChannels + i][lane], output);
+                let mip = blocks.mips[lane];
+                sums.at[i][lane] += weights[lane] * query.decoder.value(output, i, mip, args.mipSize(mip), texels[lane]);
             }
     }
     for (int lane = 0; lane < kLanes && first + lane < query.range.count; lane++)

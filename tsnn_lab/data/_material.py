@@ -1,23 +1,52 @@
-"""The maps of a material: from an image file, a folder, an array or a dict of those."""
+"""The maps of a material: what their names mean, and reading and writing them."""
 
 import os
 import re
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import as_path
-from tsnn_lab.data._image import MAX_SIDE, Pixels, as_image
+import numpy as np
 
-MAX_CHANNELS = 16
+from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.base._files import DECODED_MAP, as_path, make_folder, save_files
+from tsnn_lab.data._image import Pixels, as_image, encode_image
+from tsnn_lab.data._image_formats import MAX_CHANNELS, MAX_SIDE
+
 LONE_MAP = "image"
 """The name of an array given alone."""
-_SUFFIXES = {
-    *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".tga", ".webp", ".gif"),
-    *(".ppm", ".pgm", ".hdr", ".exr"),
+_READ = r"png|jpe?g|jfif|tiff?|tx|bmp|tga|webp|gif|p[pgnb]m|dds|hdr|exr"
+_UNREAD = (
+    r"ps[db]|xcf|kra|svg|ktx2?|basis|astc|pvr|pkm|vtf|avif|hei[cf]|jxl|jp2|qoi|pfm|pcx|dpx|dng"
+)
+_PREVIEW = re.compile(r"preview|thumb(nail|s)?(?![a-z])", re.IGNORECASE)
+# The words of Poly Haven, ambientCG and Substance. The short ones, after the bar, are also words
+# in the names of materials, so they count only at the end of a name.
+_KINDS = {
+    "colour": ("colou?r|albedo|diffuse|emissi(on|ve)", "diff|dif|coll?|base|srgb|emit|translucent"),
+    "opacity": ("opacity|transparency", "alpha"),
+    "specular": ("specular", "spec"),
+    "data": (
+        "normals?(gl|dx)?|roughness|metal(lic|ness)|height|displacement|occlusion|"
+        "(gloss|smooth|thick)i?ness|anisotropy|curvature",
+        "no?rm?|norm|rough|rgh|metal|met|disp|bump|gloss|ao|arm|orm|rma|mask|ior|level|id|cavity",
+    ),
 }
-_PREVIEW = re.compile(r"preview|thumb", re.IGNORECASE)
+_FILLER = re.compile(r"\d*|k|gl|dx|open(gl)?|direct|x|map|tex(ture)?|bits?|png|jpe?g|tiff?|exr|dds")
+
+
+def map_kind(name: str, channels: int) -> str | None:
+    """ "colour", "opacity" or "data", by the last word of the name that tells; or None."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    for place, word in enumerate(w for w in reversed(words) if not _FILLER.fullmatch(w)):
+        for kind, (long, short) in _KINDS.items():
+            if re.search(f"({long})(map)?$", word) or (not place and re.fullmatch(short, word)):
+                if kind == "specular":
+                    return "colour" if channels > 2 else "data"
+                if kind != "opacity" or channels == 1:  # AlbedoTransparency is a colour
+                    return kind
+    return None
 
 
 def read_material(source: Any) -> dict[str, Pixels]:
@@ -39,8 +68,37 @@ def read_material(source: Any) -> dict[str, Pixels]:
     return maps
 
 
+def write_material(
+    maps: Mapping[str, Pixels], folder: Path, bits: int, overwrite: bool
+) -> list[Path]:
+    """A PNG for each map, or an EXR if it leaves 0-1."""
+    if bits not in (8, 16):
+        raise InputError(f"bits must be 8 or 16, got {bits!r}.")
+    make_folder(folder)
+    written: dict[Path, list[bytes]] = {}
+    for name, pixels in maps.items():
+        suffix = ".png" if pixels.min() >= 0 and pixels.max() <= 1 else ".exr"
+        # Anyone may have written the name, so it must not lead out of the folder.
+        stem = re.sub(r"[^\w .+-]|^\.", "_", name)[:200] or "_"
+        for first in range(0, pixels.shape[2], 4):
+            path = folder / (stem + f"_{first}" * (pixels.shape[2] > 4) + suffix)
+            while path.name.casefold() in (other.name.casefold() for other in written):
+                path = path.with_stem(path.stem + "_")
+            written[path] = [encode_image(path, pixels[..., first : first + 4], bits)]
+    save_files(written, DECODED_MAP, overwrite)
+    return list(written)
+
+
+def checksum(maps: Mapping[str, Pixels]) -> int:
+    """Of the maps' names, sizes and values."""
+    total = zlib.crc32(ascii([(name, pixels.shape) for name, pixels in maps.items()]).encode())
+    for pixels in maps.values():
+        total = zlib.crc32(np.ascontiguousarray(pixels).data, total)
+    return total
+
+
 def has_image_suffix(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES
+    return bool(re.fullmatch(f"{_READ}|{_UNREAD}", path.suffix.lower()[1:]))
 
 
 def is_image_file(path: Path) -> bool:
@@ -60,10 +118,14 @@ def _map_files(folder: Path) -> list[Path]:
         images = sorted(filter(is_image_file, folder.iterdir()))
     except OSError as error:
         raise InputError(f"Cannot read {folder}: {error.strerror}.") from error
-    maps = [file for file in images if not _is_preview(file, images)]
+    readable = [file for file in images if re.fullmatch(_READ, file.suffix.lower()[1:])]
+    maps = [file for file in readable if not _is_preview(file, readable)]
+    if unread := [file.name for file in images if file not in readable]:
+        message = f"Passed over {unread} in {folder}. To use them, save them as PNG, TIFF or EXR."
+        warn(message, DataWarning)
     if not maps:
         raise InputError(f"{folder} holds no maps. It needs image files, such as PNG or JPEG.")
-    if previews := [file.name for file in images if file not in maps]:
+    if previews := [file.name for file in readable if file not in maps]:
         warn(f"Passed over the previews {previews} in {folder}.", DataWarning)
     return maps
 

@@ -1,7 +1,7 @@
 // Decodes the 2x2 blocks of a compressed texture, each on its own.
 
 __exported import tsnn.nn.network;
-__exported import tsnn.textures.pyramid;
+__exported import tsnn.textures.corrections;
 
 /// The inputs that say which mip a block is in, and where it is in its parent.
 static const int kPlaceInputs = 4;
@@ -31,21 +31,23 @@ struct ChannelMap
     /// Zero, or what an HDR channel was divided by before it was coded as an asinh.
     float knee;
 
-    float decoded(float output)
-    {
-        let coded = clamp(mean + spread * output, lowest, highest);
-        return knee > 0 ? 0.5 * knee * (exp(coded) - exp(-coded)) : coded;
-    }
+    float coded(float output) { return clamp(mean + spread * output, lowest, highest); }
+
+    float expanded(float coded) { return knee > 0 ? 0.5 * knee * (exp(coded) - exp(-coded)) : coded; }
+
+    /// The start and the length of the range that corrections measure in.
+    property float2 range { get { return lowest >= 0 && highest <= 1 ? float2(0, 1) : float2(lowest, max(highest - lowest, 1e-30)); } }
 }
 
 /// The network sees `Fine` features at each corner, then `Coarse` of each of `Levels` coarser grids.
 /// It gives `Out` values: the channels of each of the block's texels, row by row.
 struct TextureDecoder<let Fine : int, let Coarse : int, let Levels : int, let In : int, let Out : int,
-                      Layers : ILayers<In, Out>>
+                      let Corrected : bool, Layers : ILayers<In, Out>>
 {
     Weights network;
     StructuredBuffer<FeatureGrid> grids;
     PackedFeatures features;
+    StructuredBuffer<ChannelMap> channels;
 
     static int fineInput(int feature, int corner) { return kPlaceInputs + 4 * feature + corner; }
     static int coarseInput(int coarser, int feature) { return fineInput(Fine, 0) + (coarser - 1) * Coarse + feature; }
@@ -74,5 +76,17 @@ struct TextureDecoder<let Fine : int, let Coarse : int, let Levels : int, let In
         }
         Layers layers;
         return layers.forward(network, 0, Tile<In>.fromBatch(inputs)).toBatch();
+    }
+
+    /// One channel of a texel, from the network's output for it. `size` is that of the mip.
+    float value(float output, uint channel, uint mip, uint2 size, uint2 texel)
+    {
+        let map = channels[channel];
+        let coded = map.coded(output);
+        if (!Corrected)
+            return map.expanded(coded);
+        let corrections = Corrections.after(features, grids[0]);
+        let share = corrections.apply((coded - map.range.x) / map.range.y, mip * (Out / 4) + channel, size, texel);
+        return map.expanded(clamp(map.range.x + map.range.y * share, map.lowest, map.highest));
     }
 }

@@ -52,13 +52,15 @@ struct PackedFeatures
     /// Lowest bits first, with a spare word at the end.
     StructuredBuffer<uint> words;
 
+    /// The 32 bits that start `bit` bits after the start of a word.
+    uint window(uint word, uint bit) { return words[word + bit / 32] >> bit % 32 | words[word + bit / 32 + 1] << 1 << 31 - bit % 32; }
+
     /// Zero for a feature that the grid lacks.
     float load(FeatureGrid grid, uint vertex, uint feature)
     {
         if (feature >= grid.features)
             return 0;
         let at = grid.firstBit + vertex * (grid.features * grid.bits + grid.wider) + feature * grid.bits + min(feature, grid.wider);
-        let window = words[at / 32] >> at % 32 | words[at / 32 + 1] << 1 << 31 - at % 32;
-        return float(window & grid.top(feature)) * (2 / float(grid.top(feature))) - 1;
+        return float(window(0, at) & grid.top(feature)) * (2 / float(grid.top(feature))) - 1;
     }
 }

@@ -8,17 +8,16 @@ from typing import Any
 
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.base._files import PathLike, as_path, check_output, make_folder, save_file
-from tsnn_lab.data._material import is_image_file
+from tsnn_lab.data._material import checksum, is_image_file, read_material
 from tsnn_lab.files._model_file import MODEL_FILE
 from tsnn_lab.nn._part import to_json
 from tsnn_lab.recipes._recipe import load
 from tsnn_lab.recipes.texture._model import NeuralTexture
-from tsnn_lab.recipes.texture._quality import psnr
 from tsnn_lab.train._callbacks import progress_bar
 
 _COLUMNS = ["status", "path", "bytes", "psnr", "error"]
-Outcome = tuple[bytes, float] | str
-"""A file and its PSNR, or what went wrong."""
+Outcome = tuple[bytes, float] | str | None
+"""A file and its PSNR, or what went wrong, or None if the file that exists is up to date."""
 
 
 def compress_textures(
@@ -32,8 +31,8 @@ def compress_textures(
 ) -> Any:
     """Compress each source to `folder/NAME.tsnn`, and return a DataFrame of what happened.
 
-    A source is skipped if its file loads, has these settings, and is no older than it. A source
-    that fails is reported, and does not stop the others.
+    A source is skipped if its file loads, and was made from the same pixels with these settings.
+    A source that fails is reported, and does not stop the others.
 
     Args:
         sources: Paths of images or of folders of maps; a folder that holds such; or a dict of
@@ -50,16 +49,13 @@ def compress_textures(
     named = _by_name(sources, target)
     make_folder(target)
     paths = {name: target / f"{name}.tsnn" for name in named}
-    rows: dict[str, dict[str, Any]] = {
-        name: {"status": "skipped", "path": path, "bytes": path.stat().st_size}
-        for name, path in paths.items()
-        if _is_done(path, named[name], model)
-    }
-    waiting = {name: source for name, source in named.items() if name not in rows}
-    for name in waiting:
-        check_output(paths[name], MODEL_FILE, overwrite)
-    with progress_bar("Textures", len(rows), len(named), progress, "texture") as bar:
-        for name, outcome in _outcomes(waiting, settings, executor):
+    jobs = {name: (named[name], settings, _source_of(paths[name], model)) for name in named}
+    for name, (*_, known) in jobs.items():
+        if known is None:
+            check_output(paths[name], MODEL_FILE, overwrite)
+    rows: dict[str, dict[str, Any]] = {}
+    with progress_bar("Textures", 0, len(named), progress, "texture") as bar:
+        for name, outcome in _outcomes(jobs, executor):
             rows[name] = _record(paths[name], outcome, overwrite)
             bar.update()
     if failed := [name for name in named if rows[name]["status"] == "failed"]:
@@ -101,31 +97,25 @@ def _by_name(sources: Any, target: Path) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _is_done(path: Path, source: Any, model: NeuralTexture) -> bool:
+def _source_of(path: Path, model: NeuralTexture) -> int | None:
+    """The checksum of what a file was made from, if it loads and has the model's settings."""
+
     def settings(texture: Any) -> Any:
         return to_json({**texture.get_params(), "device": None})
 
     try:
-        changed = 0.0
-        if isinstance(source, str | os.PathLike):
-            files = as_path(source).iterdir() if as_path(source).is_dir() else [as_path(source)]
-            changed = max(
-                (file.stat().st_mtime for file in files if is_image_file(file)), default=0
-            )
-        return bool(path.stat().st_mtime >= changed and settings(load(path)) == settings(model))
-    except (OSError, InputError):
-        return False
+        saved = load(path)
+    except InputError:
+        return None
+    same = isinstance(saved, NeuralTexture) and settings(saved) == settings(model)
+    return saved.fitted.model.source if same else None
 
 
-def _outcomes(
-    sources: dict[str, Any], settings: dict[str, Any], executor: Any
-) -> Iterator[tuple[str, Outcome]]:
+def _outcomes(jobs: dict[str, tuple[Any, ...]], executor: Any) -> Iterator[tuple[str, Outcome]]:
     if executor is None:
-        yield from ((name, _compress(source, settings)) for name, source in sources.items())
+        yield from ((name, _compress(*job)) for name, job in jobs.items())
         return
-    futures = {
-        executor.submit(_compress, source, settings): name for name, source in sources.items()
-    }
+    futures = {executor.submit(_compress, *job): name for name, job in jobs.items()}
     try:
         for future in as_completed(futures):
             error = future.exception()  # such as a worker that died
@@ -136,18 +126,22 @@ def _outcomes(
                 future.cancel()
 
 
-def _compress(source: Any, settings: dict[str, Any]) -> Outcome:
+def _compress(source: Any, settings: dict[str, Any], known: int | None) -> Outcome:
     try:
-        model = NeuralTexture(**settings).fit(source, progress=False)
+        maps = read_material(source)
+        if checksum(maps) == known:
+            return None
+        model = NeuralTexture(**settings).fit(maps, progress=False)
     except Exception as error:
         return str(error) or repr(error)
     if model.history.status == "diverged":
         return "Training diverged. Lower the learning rate."
-    fitted = model.fitted
-    return model._encode(training_state=False), psnr(model, fitted.model, fitted.data)
+    return model._encode(training_state=False), model.psnr()
 
 
 def _record(path: Path, outcome: Outcome, overwrite: bool) -> dict[str, Any]:
+    if outcome is None:
+        return {"status": "skipped", "path": path, "bytes": path.stat().st_size}
     if isinstance(outcome, str):
         return {"status": "failed", "error": outcome}
     try:

@@ -10,12 +10,24 @@ import numpy as np
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.nn._optimizers import Adam, Optimizer
 from tsnn_lab.nn._schedules import Cosine
-from tsnn_lab.recipes.texture._shape import MAX_BITS, MAX_CELLS, MAX_FEATURES, TextureShape
+from tsnn_lab.recipes.texture import _corrections
+from tsnn_lab.recipes.texture._corrections import LEAST_BITS
+from tsnn_lab.recipes.texture._shape import (
+    MAX_BITS,
+    MAX_CELLS,
+    MAX_FEATURES,
+    MAX_RESERVE,
+    TextureShape,
+)
 
 BITS_PER_TEXEL = 4.5
 _NETWORKS = ((64, 64), (48, 48), (32, 32), (32,), (16,), ())
 _NETWORK_SHARE = 0.13
 """The most of the bytes that the network takes, unless it is the smallest."""
+_MIP_RESERVE = 0.1
+"""The share of the bytes that is first set aside to correct the mips."""
+_NETWORK_RATE = (0.1, 1.0)
+"""Bits a texel, and more for each channel. Beyond them, corrections gain more than features."""
 _MOST_BITS = 110
 """Of a fine vertex. The packed bits must be addressable with 32."""
 
@@ -56,7 +68,13 @@ class Budget:
         most = self.shape_for(1e9)
         return self._rate(self.least), self._rate(most)
 
-    def shape_for(self, rate: float) -> TextureShape:
+    def spare(self, rate: float) -> int:
+        """The bytes left beside the smallest network."""
+        least = self.least
+        return int(rate * least.width * least.height / 8) - self.header - least.stored_bytes
+
+    def shape_for(self, rate: float, share: float = 0) -> TextureShape:
+        """At least `share` of the spare bytes go to corrections."""
         least = self.least
         if self._rate(least) > rate:
             reachable = math.ceil(self._rate(least) * 1000) / 1000
@@ -65,12 +83,21 @@ class Budget:
                 f"texture of {least.channels} channels, whose header and smallest network count "
                 f"too. The smallest rate is {reachable:.3f}."
             )
+        spare, texels = self.spare(rate), least.width * least.height
+        useful = (_NETWORK_RATE[0] + _NETWORK_RATE[1] * least.channels) * texels / 8
+        useful *= 1.25 if least.mips else 1
+        beyond = spare - useful if 8 * (spare - useful) >= LEAST_BITS * least.values else 0
+        reserve = max(beyond, spare * max(share, _MIP_RESERVE * least.mips))
+        rate_left = self._rate(least) + 8 * (spare - reserve) / texels
         for hidden in (least.hidden,) if self.fixed_network else _NETWORKS:
-            shape = self._fill(replace(least, hidden=hidden), rate)
+            shape = self._fill(replace(least, hidden=hidden), rate_left)
             if shape and 2 * shape.layout.networks.count <= _NETWORK_SHARE * shape.stored_bytes:
                 break
         assert shape is not None
-        return shape
+        if reserve < 4 * len(least.mip_sizes):
+            return shape
+        most = min(_corrections.most_bytes(least.mip_sizes, least.channels), MAX_RESERVE)
+        return replace(shape, reserve=min(spare + least.stored_bytes - shape.stored_bytes, most))
 
     def _fill(self, least: TextureShape, rate: float) -> TextureShape | None:
         """The most bits that fit: first in the usual proportions, then more in the coarse grids."""

@@ -3,36 +3,46 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import CHUNK_VALUES, check_choice, check_int
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.data._table import query_table, real_array, require_finite
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._weights import Weights
-from tsnn_lab.recipes.texture._structure import TextureStructure
+from tsnn_lab.recipes.texture._corrections import device_words
+from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.runtime._array import DeviceArray, buffer_on
 from tsnn_lab.runtime._device import Device, Launch
 from tsnn_lab.runtime._streams import NOTHING, Stream, device_rows, output_array, run_over_rows
 from tsnn_lab.train._batches import rows_arguments
 
 
+def packed_buffers(shape: TextureShape, stored: Arrays) -> Arrays:
+    """The `grids` and `features` that a kernel or an exported shader reads."""
+    packed = stored["features"]
+    words = [np.pad(packed, (0, -len(packed) % 4)).view(np.uint32)]
+    if shape.reserve:
+        words.append(device_words(stored["corrections"], shape.mip_sizes, shape.channels))
+    features = np.concatenate([*words, np.zeros(1, np.uint32)])
+    return {"grids": np.array(shape.grids, np.uint32), "features": features}
+
+
 class Decoder:
-    def __init__(self, device: Device, structure: TextureStructure, weights: NDArray[np.float32]):
-        self.device = device
-        self._shape = shape = structure.shape
-        stored = structure.weights_to_saved(weights)
-        self._query = {
-            "decoder": {
-                "network": Weights(device, shape.layout.networks, stored["network"]).arguments,
-                "grids": device.upload(np.array(shape.grids, np.uint32)),
-                "features": {"words": device.upload(np.pad(stored["features"], (0, 8)))},
-            },
-            "channels": device.upload(np.column_stack(structure.channels)),
+    def __init__(self, device: Device, shape: TextureShape, channels: Any, stored: Arrays) -> None:
+        self.device, self._shape = device, shape
+        arrays = packed_buffers(shape, stored)
+        self._decoder = {
+            "network": Weights(device, shape.layout.networks, stored["network"]).arguments,
+            "grids": device.upload(arrays["grids"]),
+            "features": {"words": device.upload(arrays["features"])},
+            "channels": device.upload(np.column_stack(channels)),
         }
 
     def _launch(self, entry: str, part: slice, half: bool) -> Launch:
+        # Corrections of a bit a value or more are finer than the error of half precision.
+        half = half and 8 * self._shape.reserve < self._shape.values
         [kernel] = self.device.kernels(self._shape.kernel(entry, half))
-        return kernel.bind({"query": {**self._query, "firstChannel": part.start}})
+        return kernel.bind({"query": {"decoder": self._decoder, "firstChannel": part.start}})
 
     def decode(self, mip: int, part: slice, out: Any, half: bool) -> Any:
         device, sizes, channels = self.device, self._shape.mip_sizes, part.stop - part.start

@@ -1,39 +1,100 @@
-"""Mip chains."""
+"""A material's mip chain: what its maps mean, and how each is filtered."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._columns import as_list
 from tsnn_lab.data._image import Pixels, linear_to_srgb, srgb_to_linear
+from tsnn_lab.data._material import map_kind
 
-_COLOUR = re.compile(r"colou?r|albedo|diff|emiss|(?<![a-z])(col|base|srgb)(?![a-z])", re.IGNORECASE)
-_DATA = re.compile(
-    r"norm|rough|metal|height|disp|occlusion|(?<![a-z])(nor|nrm|ao|orm|arm)(?![a-z])", re.IGNORECASE
-)
-
-
-def looks_like_colour(name: str, pixels: Pixels, alone: bool) -> bool:
-    """Whether a map is probably in sRGB: by its name, or if it is a lone colour image."""
-    if pixels.min() < 0 or pixels.max() > 1:
-        return False
-    return bool(
-        _COLOUR.search(name) or (alone and pixels.shape[2] in (3, 4) and not _DATA.search(name))
-    )
+ALPHA_MODES = ("test", "blend", "data")
+_CUTOFF = 0.5
+_CLEARANCE = 0.04
+"""How far an adjusted alpha stays from the cutoff, so that compression leaves it on its side."""
+_UNSEEN = 1e-4
+"""The weight of a transparent texel. It gives a wholly transparent area its plain mean."""
 
 
-def mip_chain(pixels: Pixels, sizes: list[tuple[int, int]], srgb: bool) -> Iterator[Pixels]:
-    """Each mip is the mean of the one before over its texels' areas; in linear light if `srgb`."""
-    yield pixels
-    colours = (1 if pixels.shape[2] < 3 else 3) * srgb
-    if len(sizes) > 1:
-        planes = [
-            Image.fromarray(srgb_to_linear(plane) if i < colours else plane)
-            for i, plane in enumerate(np.moveaxis(pixels, 2, 0))
-        ]
+class Map(NamedTuple):
+    name: str
+    channels: int
+    srgb: bool
+    opacity: bool = False
+    """Whether its last channel is one."""
+
+
+def describe_maps(pixels: Mapping[str, Pixels], srgb: Any, alpha: str) -> list[Map]:
+    """`srgb` and `alpha` are NeuralTexture's settings."""
+    named = [] if srgb is None else list(pixels) * srgb if isinstance(srgb, bool) else as_list(srgb)
+    if unknown := [name for name in named if name not in pixels]:
+        raise InputError(f"srgb names {unknown}, but the maps are {list(pixels)}.")
+    maps = []
+    for name, values in pixels.items():
+        channels = values.shape[2]
+        kind = map_kind(name, channels)
+        colour = kind == "colour" or (kind is None and len(pixels) == 1 and channels in (3, 4))
+        is_srgb = colour and _is_fraction(values) if srgb is None else name in named
+        has_alpha = (channels == 4 and kind != "data") or (channels in (2, 4) and is_srgb)
+        opacity = (has_alpha or kind == "opacity") and _is_fraction(values[..., -1])
+        maps.append(Map(name, channels, is_srgb, opacity and alpha != "data"))
+    return maps
+
+
+def _is_fraction(values: Pixels) -> bool:
+    return bool(values.min() >= 0 and values.max() <= 1)
+
+
+def mip_chain(
+    pixels: Mapping[str, Pixels],
+    maps: Sequence[Map],
+    name: str,
+    sizes: Sequence[tuple[int, int]],
+    alpha: str,
+) -> Iterator[Pixels]:
+    """The mips of one map. Each is the mean of the one before over its texels' areas.
+
+    Colour is averaged in linear light, and by how opaque it is.
+    """
+    values, [this] = pixels[name], [part for part in maps if part.name == name]
+    yield values
+    if len(sizes) == 1:
+        return
+    shown = this.channels - this.opacity
+    colours = min(1 if this.channels < 3 else 3, shown) * this.srgb
+    masks = [part for part in (this, *maps) if part.opacity and (part is this or this.srgb)]
+    weights = pixels[masks[0].name][..., -1] + np.float32(_UNSEEN) if masks else None
+    planes = [
+        srgb_to_linear(p) if i < colours else p for i, p in enumerate(values.transpose(2, 0, 1))
+    ]
+    if weights is not None:
+        planes = [p * weights if i < shown else p for i, p in enumerate(planes)] + [weights]
+    images = [Image.fromarray(plane) for plane in planes]
+    coverage = float((values[..., -1] >= _CUTOFF).mean()) if this.opacity else 0
     for size in sizes[1:]:
-        planes = [plane.resize(size, Image.Resampling.BOX) for plane in planes]
-        mip = np.dstack([np.asarray(plane) for plane in planes])
+        images = [image.resize(size, Image.Resampling.BOX) for image in images]
+        mip = np.dstack([np.asarray(image) for image in images[: this.channels]])
+        if weights is not None:
+            mip[..., :shown] /= np.asarray(images[-1])[..., None]
         mip[..., :colours] = linear_to_srgb(mip[..., :colours])
-        yield mip
+        if this.opacity and alpha == "test":
+            mip[..., -1] = _with_coverage(mip[..., -1], coverage)
+        yield np.clip(mip, values.min(), values.max()) if weights is not None else mip
+
+
+def _with_coverage(alpha: Pixels, coverage: float) -> Pixels:
+    """Scaled so that this share passes the alpha test (after Castaño, 2010)."""
+    wanted = round(coverage * alpha.size)
+    unsure = np.count_nonzero(np.abs(alpha - _CUTOFF) < 1e-3) * (0 < coverage < 1)
+    if abs(np.count_nonzero(alpha >= _CUTOFF) - wanted) + unsure <= 0.02 * wanted:
+        return alpha
+    # A fine pattern leaves many texels equal. An even dither decides which of them pass.
+    rows, columns = np.indices(alpha.shape, sparse=True)
+    ranked = alpha + 1e-5 * ((0.7548777 * columns + 0.5698403 * rows) % 1)
+    last = np.sort(ranked, axis=None)[-max(wanted, 1)]
+    scaled = alpha * np.float32(_CUTOFF / max(last, 1e-3) if wanted else 1)
+    passing = np.clip(scaled, _CUTOFF + _CLEARANCE, 1)
+    return np.where((ranked >= last) & (wanted > 0), passing, scaled.clip(0, _CUTOFF - _CLEARANCE))

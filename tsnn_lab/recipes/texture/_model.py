@@ -9,22 +9,21 @@ from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike, as_path
 from tsnn_lab.base._report import Report
-from tsnn_lab.data._columns import as_list
 from tsnn_lab.data._image import Pixels
-from tsnn_lab.data._material import read_material
+from tsnn_lab.data._material import checksum, read_material, write_material
 from tsnn_lab.files import _model_file
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.texture import _budget, _quality, _search
-from tsnn_lab.recipes.texture._decoder import Decoder
-from tsnn_lab.recipes.texture._mips import looks_like_colour
+from tsnn_lab.recipes.texture._mips import describe_maps
 from tsnn_lab.recipes.texture._objective import TextureLoss, channel_weights
-from tsnn_lab.recipes.texture._structure import Channels, Map, TextureStructure
+from tsnn_lab.recipes.texture._shape import TextureShape
+from tsnn_lab.recipes.texture._structure import Channels, Original, TextureStructure
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.train._batches import Draws
 from tsnn_lab.train._fit import Fit, Plan
 from tsnn_lab.train._state import MAX_STEPS
 
-_HEADER_MARGIN = 44
+_HEADER_MARGIN = 56
 """Bytes for the digits of the rate, the shape and the sizes, which the header will gain."""
 
 
@@ -43,6 +42,9 @@ class NeuralTexture(Recipe[TextureStructure]):
             by map.
         srgb: The names of the maps whose mips are filtered in linear light, or True or False for
             all. By default, those whose names suggest a colour, and a lone colour image.
+        alpha: What a colour's alpha and an opacity map are for. With "test" and "blend", mips leave
+            out the colour of transparent texels. With "test", the share of texels with an alpha of
+            0.5 or more also stays the same in every mip. With "data", it is a channel like others.
         hidden: The widths of the network's hidden layers.
         steps: The length of the training schedule. By default it is longer on a GPU.
         batch_size: The 2x2 blocks drawn for each step.
@@ -60,6 +62,7 @@ class NeuralTexture(Recipe[TextureStructure]):
     wrap: bool = False
     channel_weights: Any = None
     srgb: Any = None
+    alpha: str = "test"
     hidden: tuple[int, ...] | None = None
 
     version_1_kind = TextureStructure
@@ -80,46 +83,40 @@ class NeuralTexture(Recipe[TextureStructure]):
         rate = check_float("bits_per_texel", rate, below=1e12)
         pixels = read_material(source)
         height, width, _ = next(iter(pixels.values())).shape
-        maps, channels = self._describe_maps(pixels), Channels.of(pixels)
+        maps, channels = describe_maps(pixels, self.srgb, self.alpha), Channels.of(pixels)
         on_cpu = get_device(self.device).kind == "cpu"
         plan = self.plan(*_budget.default_training(width * height, on_cpu))
         least = _budget.smallest_shape(
             width, height, len(channels.mean), self.mips, self.wrap, self.hidden
         )
-        sketch = TextureStructure(least, maps, channels)
-        channel_weights(sketch, self.channel_weights)
+        described = maps, channels, self.alpha, checksum(pixels)
+        sketch = TextureStructure(least, *described)
+        original = Original(pixels, channel_weights(sketch, self.channel_weights))
         record, arrays = sketch.pack(with_weights=False)
         record |= {**self._describe(plan), "plan": plan.to_saved(), "step": MAX_STEPS}
         record["settings"]["bits_per_texel"] = None  # so that the smallest rate is one number
         arrays |= {"network": np.empty(0, np.float16), "features": np.empty(0, np.uint8)}
+        arrays["corrections"] = arrays["features"]
         header = len(_model_file.encode(record, arrays, deflate_header=True)) + _HEADER_MARGIN
         budget = _budget.Budget(least, header, fixed_network=self.hidden is not None)
 
-        def fit_at(rate: float, plan: Plan) -> None:
-            shape = budget.shape_for(rate)
-            weights = shape.initial_weights(np.random.default_rng([plan.seed, 0]))
-            model = TextureStructure(shape, maps, channels).with_weights(weights)
-            self.start(model, plan, pixels, progress=progress, live=live)
+        def fit_at(rate: float, plan: Plan) -> Fit[TextureStructure]:
+            def fit_shape(shape: TextureShape) -> Fit[TextureStructure]:
+                model = TextureStructure(shape, *described)
+                model.weights = model.initial_weights(np.random.default_rng([plan.seed, 0]))
+                model.original = original
+                return self.start(model, plan, pixels, progress=progress, live=live).fitted
+
+            return _search.fit_within(fit_shape, budget, rate)
 
         if target is not None and self._holds_back:
             raise InputError("target_psnr takes a search over several fits, so call fit first.")
         if target is None:
-            fit_at(rate, plan)
+            self.fitted = fit_at(rate, plan)
         else:
-            _search.search(self, fit_at, plan, budget.limits(), target)
+            self.fitted = _search.search(fit_at, plan, budget.limits(), target)
             self.train(0, progress=False, live=live)  # the fit that it keeps need not be its last
         return self
-
-    def _describe_maps(self, pixels: dict[str, Pixels]) -> list[Map]:
-        if self.srgb is None:
-            srgb = [n for n, p in pixels.items() if looks_like_colour(n, p, len(pixels) == 1)]
-        elif isinstance(self.srgb, bool):
-            srgb = list(pixels) * self.srgb
-        elif unknown := [name for name in as_list(self.srgb) if name not in pixels]:
-            raise InputError(f"srgb names {unknown}, but the maps are {list(pixels)}.")
-        else:
-            srgb = as_list(self.srgb)
-        return [Map(name, p.shape[2], name in srgb) for name, p in pixels.items()]
 
     def training_data(self, data: Any) -> dict[str, Pixels]:
         return self._original(data)
@@ -161,8 +158,7 @@ class NeuralTexture(Recipe[TextureStructure]):
 
     def decode(self, mip: int = 0, map: str | None = None, *, out: Any = None) -> Any:
         """All the channels, or one map's, as (height, width, channels) float32."""
-        part = self.fitted.model.part(map)
-        return self._decoder().decode(mip, part, out, self.fitted.model.uses_half)
+        return self.fitted.model.decode(mip, map, out)
 
     def sample(
         self,
@@ -178,8 +174,8 @@ class NeuralTexture(Recipe[TextureStructure]):
         `lod` is the mip, or one for each place; fractions blend two. `filter` is "linear" or
         "nearest".
         """
-        part = self.fitted.model.part(map)
-        return self._decoder().sample(uv, lod, filter, part, out, self.fitted.model.uses_half)
+        model = self.fitted.model
+        return model.decoder().sample(uv, lod, filter, model.part(map), out, model.uses_half)
 
     def write_maps(
         self, folder: PathLike, *, mip: int = 0, bits: int = 8, overwrite: bool = False
@@ -189,20 +185,20 @@ class NeuralTexture(Recipe[TextureStructure]):
         Returns the paths. Maps that it wrote earlier are replaced. If any other file is in the way,
         such as an original, nothing is written without `overwrite=True`.
         """
-        from tsnn_lab.recipes.texture._export import write_maps
-
-        return write_maps(self.fitted.model, self.decode(mip), as_path(folder), bits, overwrite)
+        decoded, parts = self.decode(mip), self.fitted.model.parts
+        maps = {name: decoded[..., part] for name, part in parts.items()}
+        return write_material(maps, as_path(folder), bits, overwrite)
 
     def psnr(self, original: Any = None) -> float:
         """Of all the maps at mip 0, in dB. It is quicker than `evaluate`."""
-        return _quality.psnr(self, self.fitted.model, self._original(original))
+        return _quality.psnr(self.fitted.model, self._original(original))
 
     def evaluate(self, original: Any = None) -> Report:
         """PSNR, SSIM and FLIP for each map and mip, and the file's true size.
 
         FLIP needs `flip-evaluator`. A loaded model needs the `original`.
         """
-        return _quality.report(self, self.fitted.model, self._original(original))
+        return _quality.report(self.fitted.model, self._original(original), self.nbytes)
 
     def plot(
         self, original: Any = None, *, map: str | None = None, mip: int = 0, fig: Any = None
@@ -211,11 +207,9 @@ class NeuralTexture(Recipe[TextureStructure]):
 
         `map` is by default the first colour map. Without an original, only the decoded one shows.
         """
-        from tsnn_lab.recipes.texture._picture import draw
-
         fitted = self.fitted
         maps = None if original is None and fitted.data is None else self._original(original)
-        return draw(self, fitted.model, maps, map, mip, fig)
+        return _quality.draw(fitted.model, maps, map, mip, fig)
 
     def summary(self) -> list[tuple[str, str]]:
         rows = super().summary()
@@ -223,10 +217,6 @@ class NeuralTexture(Recipe[TextureStructure]):
             size, (width, height) = self.nbytes, self.mip_sizes[0]
             rows.append(("file", f"{size:,} bytes, {8 * size / (width * height):.3f} bits a texel"))
         return rows
-
-    def _decoder(self) -> Decoder:
-        model = self.fitted.model
-        return model.derived("decoder", lambda device: Decoder(device, model, model.weights))
 
     def view(self) -> Any:
         from tsnn_lab.recipes.texture._view import TextureView

@@ -1,6 +1,6 @@
 """The squared error of a texture's blocks, while its features are brought to their codes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.data._image import Pixels
-from tsnn_lab.recipes.texture._mips import mip_chain
 from tsnn_lab.recipes.texture._shape import GAIN
-from tsnn_lab.recipes.texture._structure import TextureStructure
+from tsnn_lab.recipes.texture._structure import Original, TextureStructure
 from tsnn_lab.runtime._device import Arguments, Buffer, Launch
 from tsnn_lab.train._program import Objective, Program, Setup
 
@@ -42,34 +41,29 @@ def channel_weights(structure: TextureStructure, given: Any) -> NDArray[np.float
     return np.asarray(weights / weights.mean())
 
 
-def chains(structure: TextureStructure, maps: Mapping[str, Pixels]) -> Iterator[tuple[Pixels, ...]]:
-    """For each mip, its maps."""
-    sizes = structure.shape.mip_sizes
-    return zip(*(mip_chain(maps[m.name], sizes, m.srgb) for m in structure.maps), strict=True)
-
-
 @dataclass
 class TextureLoss(Objective):
     maps: Mapping[str, Pixels]
     channel_weights: Any
 
     def bind(self, setup: Setup) -> Program:
-        return TextureProgram(setup, setup.model_as(TextureStructure, self), self)
+        model = setup.model_as(TextureStructure, self)
+        model.original = Original(self.maps, channel_weights(model, self.channel_weights))
+        return TextureProgram(setup, model, model.original)
 
 
 class TextureProgram(Program):
     loss_scale = 64.0
     loss_noise = 0.5
 
-    def __init__(self, setup: Setup, structure: TextureStructure, loss: TextureLoss) -> None:
+    def __init__(self, setup: Setup, structure: TextureStructure, original: Original) -> None:
         super().__init__(setup)
         half, state = setup.half, setup.state
         self.kernels = [
             structure.shape.kernel("train", half),
             structure.shape.kernel("decode", half),
         ]
-        self._structure, self._maps = structure, loss.maps
-        self._weights = channel_weights(structure, loss.channel_weights)
+        self._structure, (self._maps, self._weights) = structure, original
         self._start, self._length = state.start, state.end - state.start
 
     def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
@@ -99,7 +93,7 @@ class TextureProgram(Program):
         padded = structure.shape.channels + structure.shape.channels % 2
         buffer, offset = self.device.allocate(2 * count * padded), 0
         spans = np.maximum(channels.highest - channels.lowest, 1e-30)
-        for maps in chains(structure, self._maps):
+        for maps in structure.chains(self._maps):
             for top in range(0, len(maps[0]), _ROWS):
                 codes = np.zeros((*maps[0][top : top + _ROWS].shape[:2], padded), np.uint16)
                 for pixels, part in zip(maps, structure.parts.values(), strict=True):

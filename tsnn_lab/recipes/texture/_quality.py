@@ -1,6 +1,7 @@
-"""How close a texture's stored bits come to the original."""
+"""How close a texture's stored bits come to the original, in figures and as a picture."""
 
 import importlib.util
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +10,6 @@ import numpy as np
 
 from tsnn_lab.base._report import Report
 from tsnn_lab.data._image import Pixels
-from tsnn_lab.recipes.texture._objective import chains
 from tsnn_lab.recipes.texture._structure import TextureStructure
 
 
@@ -27,24 +27,26 @@ def _decibels(squared_error: float) -> float:
     return -10 * math.log10(squared_error) if squared_error else math.inf
 
 
-def psnr(model: Any, structure: TextureStructure, maps: Mapping[str, Pixels]) -> float:
+def psnr(structure: TextureStructure, maps: Mapping[str, Pixels]) -> float:
     """Over all the channels of mip 0."""
     errors = [
-        _squared_error(*(comparable(structure, p, name) for p in (model.decode(map=name), pixels)))
+        _squared_error(
+            *(comparable(structure, p, name) for p in (structure.decode(0, name), pixels))
+        )
         for name, pixels in maps.items()
     ]
     return _decibels(float(np.average(errors, weights=[m.channels for m in structure.maps])))
 
 
-def report(model: Any, structure: TextureStructure, maps: Mapping[str, Pixels]) -> Report:
+def report(structure: TextureStructure, maps: Mapping[str, Pixels], size: int) -> Report:
     from tsnn_lab import metrics
 
     has_flip = importlib.util.find_spec("flip_evaluator") is not None
     counts, rows = [part.channels for part in structure.maps], {}
-    for mip, originals in enumerate(chains(structure, maps)):
+    for mip, originals in enumerate(structure.chains(maps)):
         suffix, errors, parts = f", mip {mip}" * bool(mip), [], {}
         for name, original in zip(structure.parts, originals, strict=True):
-            pair = [comparable(structure, p, name) for p in (original, model.decode(mip, name))]
+            pair = [comparable(structure, p, name) for p in (original, structure.decode(mip, name))]
             errors.append(_squared_error(*pair))
             figures = {"PSNR, dB": _decibels(errors[-1]), "SSIM": metrics.ssim(*pair)}
             if has_flip and original.shape[2] <= 4:
@@ -58,7 +60,7 @@ def report(model: Any, structure: TextureStructure, maps: Mapping[str, Pixels]) 
         rows["all" + suffix] = whole if len(parts) > 1 else figures
         if len(parts) > 1:
             rows |= {name + " (map)" * (name in rows): row for name, row in parts.items()}
-    shape, size = structure.shape, model.nbytes
+    shape = structure.shape
     rate = 8 * size / (shape.width * shape.height)
     rows["all"] |= {"bytes": size, "bits a texel": rate}
     notes = ["Every figure is from the saved bits. For FLIP, lower is better."]
@@ -71,3 +73,32 @@ def report(model: Any, structure: TextureStructure, maps: Mapping[str, Pixels]) 
     ):
         notes.append("Maps beyond 0-1 are measured against their range, HDR ones as an asinh.")
     return Report(f"NeuralTexture, {shape.width}x{shape.height}", rows, notes)
+
+
+def draw(
+    structure: TextureStructure,
+    maps: Mapping[str, Pixels] | None,
+    name: str | None,
+    mip: int,
+    fig: Any,
+) -> Any:
+    from tsnn_lab import metrics
+    from tsnn_lab.plot._fields import comparison, image
+    from tsnn_lab.plot._style import add_panel, figure
+
+    if name is None:
+        name = max(structure.maps, key=lambda part: part.srgb).name
+    decoded = comparable(structure, structure.decode(mip, name), name)
+    floor, shown = min(decoded.min(), 0), slice(3 if decoded.shape[2] > 2 else 1)
+    if maps is None:
+        fig = figure(fig, (5.0, 5.0))
+        image(decoded[..., shown] - floor, title=name, ax=add_panel(fig, 1, 1, 1))
+        return fig
+    original = next(itertools.islice(structure.chain(maps, name), mip, None))
+    original = comparable(structure, original, name)
+    title = f"decoded, {metrics.psnr(original, decoded):.1f} dB"
+    pictures = {
+        f"{name}, original": original[..., shown] - floor,
+        title: decoded[..., shown] - floor,
+    }
+    return comparison(pictures, np.abs(decoded - original).mean(axis=2), "mean absolute error", fig)

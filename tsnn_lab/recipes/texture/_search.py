@@ -1,16 +1,22 @@
-"""Finds about the smallest rate at which a texture reaches a PSNR."""
+"""Choices that take more than one fit: how to divide the bytes, and the rate for a PSNR."""
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from tsnn_lab.base._errors import TrainingWarning, warn
+from tsnn_lab.recipes.texture._budget import Budget
 from tsnn_lab.recipes.texture._quality import psnr
-from tsnn_lab.train._fit import Plan
+from tsnn_lab.recipes.texture._shape import TextureShape
+from tsnn_lab.recipes.texture._structure import TextureStructure
+from tsnn_lab.train._fit import Fit, Plan
 
+_DIVISIONS = 3
+_RESERVE_MARGIN = 1.1
+_MOST_FOR_MIPS = 0.6
+"""The share of the bytes that a larger reserve may take from the features."""
 _PROBES = 5
 _WHOLE_FITS = 4
 """More are made only while none has reached the target."""
@@ -20,6 +26,27 @@ _LEAST_STEPS = 1000
 _DECIBELS_A_DOUBLING = 5
 _CLOSE = 0.7
 """Decibels above the target that end the search."""
+
+
+def fit_within(
+    fit: Callable[[TextureShape], Fit[TextureStructure]], budget: Budget, rate: float
+) -> Fit[TextureStructure]:
+    """Fit once, and again only if another division of the bytes proves to be needed."""
+    shape, spare = budget.shape_for(rate), budget.spare(rate)
+    for _ in range(_DIVISIONS):
+        fitted = fit(shape)
+        if fitted.state.remaining or not fitted.state.step:
+            return fitted
+        needed = fitted.model.needed_reserve()
+        wanted = min(_RESERVE_MARGIN * needed, _MOST_FOR_MIPS * spare)
+        if min(needed, wanted) <= shape.reserve:
+            break
+        shape = budget.shape_for(rate, wanted / spare)
+    # Noise and masks gain nothing from a network, and are best just rounded.
+    bits = 8 * spare / shape.values
+    if bits < 1 or fitted.model.error() <= fitted.model.error_without_network(bits) + 1e-13:
+        return fitted
+    return min(fitted, fit(budget.shape_for(rate, 1)), key=lambda one: one.model.error())
 
 
 class _Bracket:
@@ -42,33 +69,30 @@ class _Bracket:
 
 
 def search(
-    model: Any,
-    fit_at: Callable[[float, Plan], None],
+    fit_at: Callable[[float, Plan], Fit[TextureStructure]],
     plan: Plan,
     limits: tuple[float, float],
     target: float,
-) -> None:
-    """Short fits find the neighbourhood, and whole ones decide. `model` keeps the best."""
+) -> Fit[TextureStructure]:
+    """Short fits find the neighbourhood, and whole ones decide."""
 
-    def surplus_at(rate: float, plan: Plan) -> float:
-        fit_at(rate, plan)
-        fitted = model.fitted
-        return min(psnr(model, fitted.model, fitted.data) - target, 99)
+    def surplus_of(fitted: Fit[TextureStructure]) -> float:
+        return min(psnr(fitted.model, fitted.data) - target, 99)
 
     bracket = _Bracket(*limits, min(limits[0] + 3, limits[1]))
     probe = replace(plan, steps=max(plan.steps // _PROBE_SHARE, min(plan.steps, _LEAST_STEPS)))
     for _ in range(_PROBES):
-        surplus = surplus_at(bracket.rate, probe)
+        surplus = surplus_of(fit_at(bracket.rate, probe))
         if not bracket.narrow(surplus + _CLOSE):  # a whole schedule will add to it
             break
     bracket, best, fits = _Bracket(*limits, bracket.rate), None, 0
     while True:
-        surplus = surplus_at(rate := bracket.rate, plan)
-        best, fits = model.fitted if surplus >= 0 else best, fits + 1
+        surplus = surplus_of(fitted := fit_at(rate := bracket.rate, plan))
+        best, fits = fitted if surplus >= 0 else best, fits + 1
         if surplus < 0 and rate >= limits[1]:
             reached = f"{target + surplus:.1f} dB"
             warn(f"The largest file reaches only {reached}, not {target:g}.", TrainingWarning)
             break
         if not bracket.narrow(surplus) or (best is not None and fits >= _WHOLE_FITS):
             break
-    model.fitted = best or model.fitted
+    return best or fitted

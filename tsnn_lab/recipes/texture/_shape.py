@@ -1,4 +1,4 @@
-"""The grids and the network of a texture. See shaders/tsnn/textures/."""
+"""The grids and the network of a texture, and their packed form. See shaders/tsnn/textures/."""
 
 import functools
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_flag, check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.data._image import MAX_SIDE
-from tsnn_lab.data._material import MAX_CHANNELS
+from tsnn_lab.data._image_formats import MAX_CHANNELS, MAX_SIDE
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._layout import CellTable, Layout, round_up
 from tsnn_lab.nn._mlp import MLP, check_widths
 from tsnn_lab.runtime._device import KernelSpec
@@ -19,9 +19,12 @@ MAX_FEATURES = 16
 MAX_BITS = 8
 MAX_CELLS = (1 << 27) - 1
 """The optimiser addresses 32 bytes for each with 32 bits."""
+MAX_RESERVE = 1 << 30
 PLACE_INPUTS = 4
 GAIN = 12.0
 """From a stored value to a feature's -1 to 1. It sets the features' learning rate."""
+_CHUNK = 1 << 18
+"""Vertices at a time. A multiple of 8, so that each chunk starts on a byte."""
 
 
 class Grid(NamedTuple):
@@ -60,6 +63,8 @@ class TextureShape:
     """Of a vertex in each grid that mip 0 reads, finest first. Further grids are like the last."""
     bits: tuple[int, ...]
     """Of all of a vertex's features together."""
+    reserve: int = 0
+    """The most bytes that corrections take."""
 
     def __post_init__(self) -> None:
         for name, value in {
@@ -69,6 +74,7 @@ class TextureShape:
             "mips": check_flag("mips", self.mips),
             "wrap": check_flag("wrap", self.wrap),
             "hidden": check_widths(self.hidden, 0, 8),
+            "reserve": check_int("reserve", self.reserve, 0, MAX_RESERVE),
             "features": tuple(check_int("features", n, 0, MAX_FEATURES) for n in self.features),
             "bits": tuple(
                 check_int("bits", bits, count, count * MAX_BITS)
@@ -139,7 +145,12 @@ class TextureShape:
 
     @property
     def stored_bytes(self) -> int:
-        return 2 * self.layout.networks.count + self.grids[0].end_bit // 8
+        return 2 * self.layout.networks.count + self.grids[0].end_bit // 8 + self.reserve
+
+    @property
+    def values(self) -> int:
+        """In all the channels of all the mips."""
+        return self.channels * sum(width * height for width, height in self.mip_sizes)
 
     def kernel(self, entry: str, half: bool) -> KernelSpec:
         macros = {
@@ -148,6 +159,7 @@ class TextureShape:
             "TEXTURE_COARSE": self.coarse,
             "TEXTURE_LEVELS": self.levels,
             "TEXTURE_INPUTS": self.inputs,
+            "TEXTURE_CORRECTED": str(self.reserve > 0 and entry != "train").lower(),
             "TEXTURE_LAYERS": self.network._slang_type(self.inputs, 4 * self.channels),
         }
         path = "recipes/texture_training.slang" if entry == "train" else "recipes/texture.slang"
@@ -165,3 +177,43 @@ class TextureShape:
         """One feature of every vertex of a grid."""
         cell = self.layout.tables[feature // 2].first + grid.first_vertex
         return weights[self.layout.networks.count + 2 * cell + feature % 2 :: 2][: grid.vertices]
+
+    def pack(self, weights: NDArray[np.float32]) -> Arrays:
+        """The network in float16, and the features' bits."""
+        parts = [np.empty(0, np.uint8)]
+        for grid in (grid for grid in reversed(self.grids) if grid.features):
+            for start in range(0, grid.vertices, _CHUNK):
+                planes = []
+                for feature, bits in enumerate(grid.feature_bits):
+                    values = self.feature_view(weights, grid, feature)[start : start + _CHUNK]
+                    top = 2**bits - 1
+                    codes = (np.clip((values * GAIN + 1) * (top / 2), 0, top) + 0.5).astype(
+                        np.uint8
+                    )
+                    planes.append(
+                        np.unpackbits(codes[:, None], axis=1, count=bits, bitorder="little")
+                    )
+                parts.append(np.packbits(np.hstack(planes), bitorder="little"))
+        network = weights[: self.layout.networks.count].astype(np.float16)
+        return {"network": network, "features": np.concatenate(parts)}
+
+    def unpack(self, arrays: Arrays) -> NDArray[np.float32]:
+        network, packed = arrays["network"], arrays["features"]
+        sizes = (self.layout.networks.count,), (self.grids[0].end_bit // 8,)
+        if (network.shape, packed.shape) != sizes or packed.dtype != np.uint8:
+            raise ValueError("its weights do not match its shape.")
+        weights = np.zeros(self.layout.count, np.float32)
+        weights[: len(network)] = network
+        for grid in (grid for grid in self.grids if grid.features):
+            ends = np.cumsum(grid.feature_bits).tolist()
+            for start in range(0, grid.vertices, _CHUNK):
+                count = min(_CHUNK, grid.vertices - start) * ends[-1]
+                chunk = packed[(grid.first_bit + start * ends[-1]) // 8 :][: count // 8 + 1]
+                planes = np.unpackbits(chunk, count=count, bitorder="little").reshape(-1, ends[-1])
+                for feature, (end, bits) in enumerate(zip(ends, grid.feature_bits, strict=True)):
+                    codes = np.packbits(planes[:, end - bits : end], axis=1, bitorder="little")[
+                        :, 0
+                    ]
+                    values = self.feature_view(weights, grid, feature)
+                    values[start : start + _CHUNK] = (codes * (2 / (2**bits - 1)) - 1) / GAIN
+        return weights

@@ -1,29 +1,29 @@
-"""All of a compressed texture but its weights."""
+"""A compressed texture as it is stored: its shape, its maps, and the scale of each channel."""
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import check_flag, check_int, suggestion
+from tsnn_lab.base._checks import check_choice, check_flag, check_int, suggestion
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.data._image import Pixels
 from tsnn_lab.files._export import Export
 from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._model import Model
-from tsnn_lab.recipes.texture import _packing
+from tsnn_lab.recipes.texture import _corrections
+from tsnn_lab.recipes.texture._corrections import Plane
+from tsnn_lab.recipes.texture._decoder import Decoder, packed_buffers
+from tsnn_lab.recipes.texture._mips import ALPHA_MODES, Map, mip_chain
 from tsnn_lab.recipes.texture._shape import TextureShape
+from tsnn_lab.runtime._device import Device
+from tsnn_lab.runtime._selection import get_device
 
 _HIGH_RANGE = 8
 """A map beyond 0-1 is HDR if its peak is this many times its typical value."""
-
-
-class Map(NamedTuple):
-    name: str
-    channels: int
-    srgb: bool
 
 
 class Channels(NamedTuple):
@@ -52,6 +52,13 @@ class Channels(NamedTuple):
     def coded(self, pixels: Pixels, part: slice) -> Pixels:
         return companded(pixels, float(self.knee[part][0]))
 
+    def fraction(self, coded: Pixels, channel: int) -> tuple[Pixels, float]:
+        """A channel as a share of `ChannelMap.range`, and the length of that range."""
+        low, high = self.lowest[channel], self.highest[channel]
+        if low >= 0 and high <= 1:
+            return coded, 1.0
+        return (coded - low) / max(high - low, 1e-30), float(high - low)
+
     def peak(self, part: slice) -> float:
         """The range of a map's coded values, which its errors are measured against."""
         low, high = float(self.lowest[part].min()), float(self.highest[part].max())
@@ -63,11 +70,34 @@ def companded(values: NDArray[Any], knee: float) -> NDArray[Any]:
     return np.arcsinh(values / knee) if knee else values
 
 
-class TextureStructure(Model):
-    deflates_header = True
+class Original(NamedTuple):
+    """What a texture is trained on, and its corrections are worked out from."""
 
-    def __init__(self, shape: TextureShape, maps: list[Map], channels: Channels) -> None:
+    maps: Mapping[str, Pixels]
+    weights: NDArray[np.float64]
+    """Of each channel's squared error."""
+
+
+class TextureStructure(Model):
+    """Its corrections follow from the weights and the original, when they are first needed."""
+
+    deflates_header = True
+    original: Original | None = None
+    _corrected: tuple[int, NDArray[np.uint8], int] | None = None
+    """A checksum of packed weights, their corrections, and the reserve that their mips need."""
+
+    def __init__(
+        self,
+        shape: TextureShape,
+        maps: list[Map],
+        channels: Channels,
+        alpha: str = "data",
+        source: int | None = None,
+    ) -> None:
         self.shape, self.maps, self.channels = shape, maps, channels
+        self.alpha = check_choice("alpha", alpha, ALPHA_MODES)
+        self.source = source
+        """The checksum of the material that was compressed."""
         self.layout = shape.layout
         ends = np.cumsum([part.channels for part in maps]).tolist()
         self.parts = {
@@ -87,23 +117,109 @@ class TextureStructure(Model):
             )
         return self.parts[name]
 
+    def chain(self, maps: Mapping[str, Pixels], name: str) -> Iterator[Pixels]:
+        """The mips of one map of the original."""
+        return mip_chain(maps, self.maps, name, self.shape.mip_sizes, self.alpha)
+
+    def chains(self, maps: Mapping[str, Pixels]) -> Iterator[tuple[Pixels, ...]]:
+        """For each mip of the original, its maps."""
+        return zip(*(self.chain(maps, name) for name in self.parts), strict=True)
+
+    # Stored bits
+
     def settled(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-        return self.weights_from_saved(self.weights_to_saved(weights))
+        return self.shape.unpack(self.shape.pack(weights))
 
     def weights_to_saved(self, weights: NDArray[np.float32]) -> Arrays:
-        return _packing.pack(self.shape, weights)
+        arrays = self.shape.pack(weights)
+        return arrays | {"corrections": self._correct(arrays)[0]} if self.shape.reserve else arrays
 
     def weights_from_saved(self, arrays: Arrays) -> NDArray[np.float32]:
-        return _packing.unpack(self.shape, arrays)
+        shape, weights = self.shape, self.shape.unpack(arrays)
+        if shape.reserve:
+            stored = arrays["corrections"].astype(np.uint8, casting="no").ravel()
+            _corrections.device_words(stored, shape.mip_sizes, shape.channels)  # checks them
+            self._corrected = _checksum(shape.pack(weights)), stored, 0
+        return weights
+
+    def decoder(self) -> Decoder:
+        def make(device: Device) -> Decoder:
+            return Decoder(device, self.shape, self.channels, self.weights_to_saved(self.weights))
+
+        return self.derived("decoder", make)
+
+    def decode(self, mip: int = 0, name: str | None = None, out: Any = None) -> Any:
+        return self.decoder().decode(mip, self.part(name), out, self.uses_half)
+
+    # Corrections
+
+    def needed_reserve(self) -> int:
+        """The bytes of corrections that would make every mip as good as it should be."""
+        shape = self.shape
+        return self._correct(shape.pack(self.weights))[1] if shape.mips and shape.reserve else 0
+
+    def error(self) -> float:
+        """The weighted squared error of a texel of mip 0."""
+        total = 0.0
+        for name, part in self.parts.items():
+            decoded = self.channels.coded(self.decode(0, name), part)
+            for wanted, found, weight in self._planes(part, self._original.maps[name], decoded):
+                total += weight * np.square(wanted - found).mean(dtype=float)
+        return total
+
+    def error_without_network(self, bits: float) -> float:
+        """The same with nothing but corrections of `bits` a value, from some of the texels."""
+        planes = []
+        for name, part in self.parts.items():
+            pixels = self._original.maps[name]
+            some = pixels[:: len(pixels) // 257 + 1, :: pixels.shape[1] // 257 + 1]
+            planes += self._planes(part, some, 0 * some + self.channels.mean[part])
+        return _corrections.least_error(planes, bits) / planes[0].target.size
+
+    @property
+    def _original(self) -> Original:
+        if self.original is None:
+            raise InputError("A texture's weights can change only in training on its original.")
+        return self.original
+
+    def _correct(self, arrays: Arrays) -> tuple[NDArray[np.uint8], int]:
+        shape, known, key = self.shape, self._corrected, _checksum(arrays)
+        if known is not None and known[0] == key:
+            return known[1:]
+        coded = self.channels._replace(knee=0 * self.channels.knee)
+        none = {"corrections": np.zeros(2 * len(shape.mip_sizes), np.uint8)}
+        decoder = Decoder(get_device(self.device), shape, coded, arrays | none)
+        mips, parts = list(self.chains(self._original.maps)), list(self.parts.values())
+
+        def planes(mip: int, number: int) -> list[Plane]:
+            predicted = decoder.decode(mip, parts[number], None, self.uses_half)
+            return self._planes(parts[number], mips[mip][number], predicted)
+
+        counts = [part.channels for part in self.maps]
+        found = _corrections.encode(planes, shape.mip_sizes, counts, shape.reserve)
+        self._corrected = key, *found
+        return found
+
+    def _planes(self, part: slice, pixels: Pixels, predicted: Pixels) -> list[Plane]:
+        """The channels of a map, each beside a prediction of its coded values."""
+        channels, target, planes = self.channels, self.channels.coded(pixels, part), []
+        for i, channel in enumerate(range(part.start, part.stop)):
+            wanted, length = channels.fraction(target[..., i], channel)
+            weight = self._original.weights[channel] * (length / channels.peak(part)) ** 2
+            planes.append(Plane(wanted, channels.fraction(predicted[..., i], channel)[0], weight))
+        return planes
+
+    # Description
 
     def config(self) -> dict[str, Any]:
         shape = self.shape
         return {
             **{
                 name: getattr(shape, name)
-                for name in ("mips", "wrap", "hidden", "features", "bits")
+                for name in ("mips", "wrap", "hidden", "features", "bits", "reserve")
             },
             "srgb": [part.name for part in self.maps if part.srgb],
+            "alpha": self.alpha,
         }
 
     def summary(self) -> list[tuple[str, str]]:
@@ -116,33 +232,38 @@ class TextureStructure(Model):
             ("maps", ", ".join(f"{part.name} ({part.channels})" for part in self.maps)),
             ("grids", f"{shape.features} features in {shape.bits} bits a vertex"),
             ("network", f"hidden {shape.hidden}"),
+            ("corrections", f"up to {shape.reserve:,} bytes"),
         ]
 
     def to_saved(self) -> tuple[dict[str, Any], Arrays]:
         shape = {field.name: getattr(self.shape, field.name) for field in fields(self.shape)}
-        return {"shape": shape, "maps": self.maps}, {"channels": np.array(self.channels)}
+        record = {"shape": shape, "maps": self.maps, "alpha": self.alpha, "source": self.source}
+        return record, {"channels": np.array(self.channels)}
 
     @classmethod
     def from_saved(cls, record: dict[str, Any], arrays: Arrays) -> "TextureStructure":
         maps = [
-            Map(str(name), check_int("A map's channels", count, 1), check_flag("srgb", srgb))
-            for name, count, srgb in record["maps"]
+            Map(
+                str(name),
+                check_int("A map's channels", count, 1),
+                *(check_flag("A map's flag", f) for f in flags),
+            )
+            for name, count, *flags in record["maps"]
         ]
         channels = Channels(
             *arrays["channels"].astype(np.float32).reshape(len(Channels._fields), -1)
         )
-        return cls(TextureShape(**record["shape"]), maps, channels)
+        more = {name: record[name] for name in ("alpha", "source") if name in record}
+        return cls(TextureShape(**record["shape"]), maps, channels, **more)
 
     def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
         return self.shape.initial_weights(rng)
 
     def export(self) -> Export:
         shape, stored = self.shape, self.weights_to_saved(self.weights)
-        packed = stored["features"]
         buffers = {
             "weights": shape.layout.networks.pad(stored["network"]),
-            "grids": np.array(shape.grids, np.uint32),
-            "features": np.pad(packed, (0, -len(packed) % 4 + 4)),  # whole words, and a spare one
+            **packed_buffers(shape, stored),
             "channels": np.column_stack(self.channels),
         }
         maps = [{**part._asdict(), "first": self.parts[part.name].start} for part in self.maps]
@@ -155,3 +276,7 @@ class TextureStructure(Model):
         return Export(
             "texture", shape.kernel("filter", half=False), buffers, {"maps": maps}, macros
         )
+
+
+def _checksum(arrays: Arrays) -> int:
+    return zlib.crc32(arrays["features"].data, zlib.crc32(arrays["network"].data))

@@ -1,7 +1,6 @@
 """One map and mip of a texture, as its saved bits would decode."""
 
 from tsnn_lab.data._image import Pixels
-from tsnn_lab.recipes.texture._mips import mip_chain
 from tsnn_lab.recipes.texture._model import NeuralTexture
 from tsnn_lab.recipes.texture._quality import comparable
 from tsnn_lab.widgets import _pictures
@@ -41,5 +40,5 @@ class TextureView(View[NeuralTexture]):
         if not mip:
             return pixels
         if self._chain is None or self._chain[0] != name:
-            self._chain = name, list(mip_chain(pixels, self._sizes, self._srgb[name]))
+            self._chain = name, list(self.structure.chain(self.data, name))
         return self._chain[1][mip]
