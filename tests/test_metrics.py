@@ -1,6 +1,7 @@
 """Each metric against SciPy or a closed form."""
 
 import dataclasses
+import functools
 import math
 import tracemalloc
 
@@ -15,6 +16,8 @@ from scipy.spatial.distance import cdist, pdist
 
 from tsnn_lab import InputError, metrics
 from tsnn_lab.metrics import Estimate
+
+c2st = functools.partial(metrics.c2st, quick=True)
 
 
 def samples(columns):
@@ -108,7 +111,7 @@ def test_an_outlier_does_not_hide_a_difference():
     clean = metrics.mmd(x, y)
     x[0, 0] = 1e12
     assert metrics.mmd(x, y) == pytest.approx(clean, rel=0.05)
-    assert metrics.c2st(x, y, seed=0).value > 0.75
+    assert c2st(x, y, seed=0).value > 0.75
 
 
 @given(samples(2), samples(2))
@@ -147,53 +150,64 @@ def test_data_frames_are_matched_by_name():
 
 
 def test_c2st_reaches_the_best_accuracy_for_shifted_normals():
-    assert_covers(metrics.c2st(normal(0, 2000), normal(1, 9000) + 1, seed=0), stats.norm.cdf(0.5))
+    assert_covers(c2st(normal(0, 2000), normal(1, 9000) + 1, seed=0), stats.norm.cdf(0.5))
 
 
 @pytest.mark.parametrize("columns", [1, 10])
 def test_c2st_is_a_half_for_one_density(columns):
     x, y = np.random.default_rng(0).standard_cauchy((2, 1500, columns))
-    estimate = metrics.c2st(x, y, seed=0)
+    estimate = c2st(x, y, seed=0)
     assert_covers(estimate, 0.5)
-    assert estimate.error == pytest.approx(0.5 / math.sqrt(1000), rel=0.05)
+    assert estimate.error == pytest.approx(0.5 / math.sqrt(3000), rel=0.05)
+
+
+def test_c2st_gives_the_figure_of_the_published_method():
+    from sklearn.model_selection import KFold, cross_val_score
+    from sklearn.neural_network import MLPClassifier
+
+    x, y = 5 + 3 * normal(0, 400, 1), 7 + 6 * normal(1, 400, 1)
+    points, labels = (np.vstack([x, y]) - x.mean()) / x.std(), np.repeat([0, 1], 400)
+    classifier = MLPClassifier((10, 10), max_iter=10_000, random_state=1)
+    scores = cross_val_score(classifier, points, labels, cv=KFold(shuffle=True, random_state=1))
+    assert metrics.c2st(x, y, seed=0).value == pytest.approx(scores.mean(), abs=0.02)
 
 
 def test_c2st_sees_many_small_modes():
     points = np.random.default_rng(0).uniform(0, 8, (6000, 2))
     black = np.floor(points).sum(axis=1) % 2 == 0
-    assert metrics.c2st(points[black], points[~black], seed=0).value > 0.88
+    assert c2st(points[black], points[~black], seed=0).value > 0.88
 
 
 def test_c2st_sees_wrong_correlations():
     covariance = 0.3 ** np.abs(np.subtract.outer(range(10), range(10)))
     x = normal(0, 3000, 10) @ np.linalg.cholesky(covariance).T
-    assert metrics.c2st(x, normal(1, 3000, 10), seed=0).value > 0.64
+    assert c2st(x, normal(1, 3000, 10), seed=0).value > 0.64
 
 
 def test_c2st_sees_dependence_without_correlation():
     x, y = normal(0, 2, 3000, 10)
     x[:, 2] = np.abs(x[:, 2]) * np.sign(x[:, 0] * x[:, 1])
-    assert metrics.c2st(x, y, seed=0).value > 0.66
+    assert c2st(x, y, seed=0).value > 0.66
 
 
 def test_c2st_does_not_recognise_repeated_rows():
     x, y = normal(0, 2, 300, 3)
-    estimate = metrics.c2st(np.repeat(x, 10, axis=0), np.repeat(y, 10, axis=0), seed=0)
+    estimate = c2st(np.repeat(x, 10, axis=0), np.repeat(y, 10, axis=0), seed=0)
     assert_covers(estimate, 0.5)
-    assert estimate.error == pytest.approx(0.5 / math.sqrt(200), rel=0.1)
-    assert metrics.c2st(x, x, seed=0).value == pytest.approx(0.5)
+    assert estimate.error == pytest.approx(0.5 / math.sqrt(600), rel=0.1)
+    assert c2st(x, x, seed=0).value == pytest.approx(0.5)
 
 
 def test_c2st_takes_few_rows_and_degenerate_columns():
     x = normal(0, 12, 1) * np.array([1, 1, 0])
-    assert metrics.c2st(x, x + np.array([50, 50, 0]), seed=0).value == 1
+    assert c2st(x, x + np.array([50, 50, 0]), seed=0).value == 1
 
 
 @pytest.mark.parametrize(
     ("metric", "options"),
     [
         (metrics.mmd, {"max_rows": 100}),
-        (metrics.c2st, {"max_rows": 100}),
+        (c2st, {"max_rows": 100}),
         (metrics.sliced_wasserstein, {}),
     ],
 )
@@ -203,9 +217,7 @@ def test_a_seed_repeats(metric, options):
     assert first == again != other
 
 
-@pytest.mark.parametrize(
-    "metric", [metrics.mmd, metrics.sliced_wasserstein, metrics.ks, metrics.c2st]
-)
+@pytest.mark.parametrize("metric", [metrics.mmd, metrics.sliced_wasserstein, metrics.ks, c2st])
 def test_memory_stays_far_below_a_matrix_of_pairs(metric):
     x, y = normal(0, 2, 4000, 2)
     tracemalloc.start()
@@ -246,8 +258,8 @@ X = normal(0, 20, 2)
         (lambda: metrics.mmd(X, X, bandwidth=0), "bandwidth"),
         (lambda: metrics.sliced_wasserstein(X, X, p=0.5), "at least 1, got 0.5"),
         (lambda: metrics.sliced_wasserstein(X, X, projections=0), "projections"),
-        (lambda: metrics.c2st(X, X[:5]), "at least 12 rows"),
-        (lambda: metrics.c2st(X, X > 0), "distinct rows of y, got 4"),
+        (lambda: c2st(X, X[:5]), "at least 12 rows"),
+        (lambda: c2st(X, X > 0), "distinct rows of y, got 4"),
         (lambda: metrics.psnr(X, X.T), r"\(20, 2\) and \(2, 20\)"),
         (lambda: metrics.psnr([0, np.nan], [0, 0]), r"got nan at \(1,\)"),
     ],

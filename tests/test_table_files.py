@@ -12,10 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from tsnn_lab import DataWarning, InputError
-from tsnn_lab.data import _text_table
-from tsnn_lab.data._columns import numeric_table
-from tsnn_lab.data._table_file import read_table
+from tsnn_lab import DataWarning, InputError, read_table
+from tsnn_lab.data._columns import numeric_table, open_table
 
 CLEAN = "a,b,c\n1.5,-2.25,3\n0.1,1234.5,7\n-7.75,0.001,9\n"
 BODY = CLEAN.partition("\n")[2]
@@ -26,10 +24,10 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="table.csv"):
+    def read(content, name="table.csv", **options):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path)
+        return read_table(path, **options)
 
     return read
 
@@ -44,7 +42,6 @@ def assert_clean(frame, labels=("a", "b", "c")):
     assert list(frame.columns) == list(labels)
     assert set(frame.dtypes) == {np.dtype(np.float64)}
     np.testing.assert_array_equal(frame.to_numpy(), VALUES)
-    assert frame.attrs["problems"] == {}
 
 
 NAMED = {
@@ -151,7 +148,13 @@ def test_numbers_come_back_exactly(tmp_path_factory, values, dialect):
         ("s,v\nfirst,\nNone,2\n", {"s": ["first", "None"], "v": [np.nan, 2]}),
         ("s\tv\nRoom 1\t1.5\nRoom 2\t2\n", {"s": ["Room 1", "Room 2"], "v": [1.5, 2]}),
         ('s,v\n"a, ""b""\nc",1\n5" pipe,2\n', {"s": ['a, "b" c', '5" pipe'], "v": [1, 2]}),
-        ("2024-01-02 10:00,True,1.5\n", {0: ["2024-01-02 10:00"], 1: ["True"], 2: [1.5]}),
+        ("1-2 10:00,True,1.5\n" * 2, {0: ["1-2 10:00"] * 2, 1: ["True"] * 2, 2: [1.5] * 2}),
+        ("t a\n2024-01-02 10:00 1.5\n", {"t": ["2024-01-02 10:00"], "a": [1.5]}),
+        ("d t a\n2024-01-02 10:00 1.5\n", {"d": ["2024-01-02"], "t": ["10:00"], "a": [1.5]}),
+        ('a,b\n(1.5),2\n"(1,200.5)",3\n4,5\n', {"a": [-1.5, -1200.5, 4], "b": [2, 3, 5]}),
+        ("s,v\nAnn,1\nBo,7\nMax,3\n", {"s": ["Ann", "Bo", "Max"], "v": [1, 7, 3]}),
+        ("x\n1,5\n2,5\n", {"x": [1.5, 2.5]}),
+        ("x,2020,2021\n1,2,7\n", {"x": [1], "2020": [2], "2021": [7]}),
         ("day;v\n01.02.2024;1,5\n", {"day": ["01.02.2024"], "v": [1.5]}),
         ("s,t\na,b\n", {"s": ["a"], "t": ["b"]}),
         ("v,s\n1.5 mm,a\n2 mm,b\n", {"v": ["1.5 mm", "2 mm"], "s": ["a", "b"]}),
@@ -160,7 +163,6 @@ def test_numbers_come_back_exactly(tmp_path_factory, values, dialect):
 def test_columns(read, content, columns):
     frame = read(content)
     np.testing.assert_equal(frame.to_dict("list"), columns)
-    assert frame.attrs["problems"] == {}
 
 
 @pytest.mark.parametrize(
@@ -181,43 +183,94 @@ def test_what_is_left_out_is_reported(read, content, message):
 @pytest.mark.parametrize(
     ("content", "message", "columns"),
     [
-        ("0,1\n0.5,1.5\n2.5,3.5\n", "names of the columns", {0: [0.5, 2.5], 1: [1.5, 3.5]}),
-        ("s,v,2\na,1,3\n", "names of the columns", {"s": ["a"], "v": [1], "2": [3]}),
-        ("x\n1,5\n2,5\n", "as one number", {"x": [1.5, 2.5]}),
+        ("0,1,2\n.5,.1,.2\n", "counts the columns", {0: [0.5], 1: [0.1], 2: [0.2]}),
         ("My last run\n0.5 1\n", "Skipped line 1", {0: [0.5], 1: [1]}),
+        ("a,b\n1,2\n#DIV/0!,3\n", "'#DIV/0!' on line 3", {"a": [1, np.nan], "b": [2, 3]}),
+        ("v,s\n#REF!,c\n2.5,a\n", "'#REF!' on line 2", {"v": [np.nan, 2.5], "s": ["c", "a"]}),
     ],
 )
-def test_a_guess_is_reported(read, content, message, columns):
+def test_what_is_not_read_as_it_stands_is_reported(read, content, message, columns):
     with pytest.warns(DataWarning, match=message):
-        assert read(content).to_dict("list") == columns
+        np.testing.assert_equal(read(content).to_dict("list"), columns)
 
 
 @pytest.mark.parametrize(
-    ("content", "label", "message"),
+    ("content", "message"),
     [
-        ("# note\na,b\n1,2\n\n<0.5,3\n4,5\n", "a", "'<0.5' on line 5"),
-        ("a,b\noops,2.5\n1,3\n4,5\n", "a", "'oops' on line 2"),
-        ("a,b\noops,2\n1,3\n4,5\n", "a", "'oops' on line 2"),
-        ("a,b\n<0.5,\n1,3\n4,5\n", "a", "'<0.5' on line 2"),
-        ("oops,2.5\n1,3\n4,5\n", 0, "'oops' on line 1"),
-        ("a,b\n1,2\n#DIV/0!,3\n4,5\n", "a", "'#DIV/0!' on line 3"),
-        ("a;b\n1,5;2\n2.5;3\n4;5\n", "a", "'2.5' on line 3 and '1,5' on line 2"),
-        ("a\tb\n12\t2\n1,234\t3\n4\t5\n", "a", "'1,234' on line 3 can mean 1234 or 1.234"),
-        ("a;b\n12;2\n1.234;3\n4;5\n", "a", "'1.234' on line 3 can mean"),
+        ("# note\na,b\n1,2\n\n<0.5,3\n4,5\n", "'<0.5' on line 5"),
+        ("a,b\noops,2.5\n1,3\n4,5\n", "'oops' on line 2"),
+        ("a,b\noops,2\n1,3\n4,5\n", "'oops' on line 2"),
+        ("a;b\n1,5;2\n2.5;3\n4;5\n", "'2.5' on line 3 and '1,5' on line 2"),
+        ("a\tb\n12\t2\n1,234\t3\n4\t5\n", "'1,234' on line 3 can mean 1234 or 1.234"),
+        ("a;b\n12;2\n1.234;3\n4;5\n", "'1.234' on line 3 can mean"),
+        ("a,b\n-1,2\n(2),3\n4,5\n", "on line 3 and '-1' on line 2"),
     ],
 )
-def test_a_faulty_column_stays_text_with_its_problem(read, content, label, message):
-    frame = read(content)
-    assert list(frame.attrs["problems"]) == [label]
-    assert message in frame.attrs["problems"][label]
-    assert [dtype.kind for dtype in frame.dtypes] == ["O", "f"]
-    assert len(frame) == 3
+def test_a_faulty_column_is_an_error_unless_it_is_not_wanted(read, tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+    assert [dtype.kind for dtype in read(content, text=["a"]).dtypes] == ["O", "f"]
+    opened = open_table(tmp_path / "table.csv")
+    assert numeric_table(opened, ["b"], "x", []).values.shape == (3, 1)
+    with pytest.raises(InputError, match=message):
+        numeric_table(opened, None, "x", [])
 
 
-@pytest.mark.parametrize("first", ["#DIV/0!,c", "about 1.5,a"])
-def test_a_faulty_first_row_is_not_taken_for_the_header(read, first):
-    frame = read(f"v,s\n{first}\n2.5,a\n3.5,b\n")
-    assert list(frame) == ["v", "s"] and "on line 2" in frame.attrs["problems"]["v"]
+MICE = "mouse,mass,age\nm1,20.5,31\nm2,22.25,35\nm3,27,48\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        MICE + "Mean,23.25,38\nSD,3.36,8.89\n",
+        MICE + ",,\nTotal:,69.75,114\nn,3,3\n\nWeighed on Monday\n",
+        (MICE + "Average,23.3,38.0\n").replace("m1", "1").replace("m2", "2").replace("m3", "3"),
+        (MICE + "mean,23.25,38\nstd,3.363406,8.888194\n").replace(",", ";").replace(".", ","),
+    ],
+    ids=range(4),
+)
+def test_summary_rows_are_left_out_if_their_numbers_prove_them(read, content):
+    with pytest.warns(DataWarning, match="Skipped line [56] .*summary"):
+        assert read(content)["mass"].tolist() == [20.5, 22.25, 27]
+
+
+@pytest.mark.parametrize("content", [MICE + "Mean,24,40\n", "s,v\na,2\nb,4\nc,3\nmean,3\n"])
+def test_a_row_that_may_be_a_summary_is_neither_dropped_nor_kept_on_a_guess(read, content):
+    with pytest.raises(InputError, match=r"Line 5 .*data or a summary"):
+        read(content)
+    assert [len(read(content, footer=count)) for count in (0, 1)] == [4, 3]
+
+
+def test_options_settle_what_is_ambiguous(read):
+    content = "0,1\n0.5,1.5\n2.5,3.5\n"
+    assert [len(read(content, header=line)) for line in (0, 1)] == [3, 2]
+    assert [read("a;b\n1.234;3\n", decimal=mark)["a"][0] for mark in ".,"] == [1.234, 1234]
+
+
+def test_row_labels_become_the_index(read):
+    frame = FRAME.set_axis(["2024-01-02", "2024-01-03", "2024-01-04"])
+    pd.testing.assert_frame_equal(read(frame.to_csv()), frame)
+
+
+def test_other_formats(read, tmp_path):
+    assert_clean(read(saved(FRAME.to_parquet), "t.parquet"))
+    assert_clean(read(saved(FRAME.to_feather), "t.arrow"))
+    assert_clean(read(saved(FRAME.to_excel, startrow=2, startcol=1), "t.XLSX"))
+    with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
+        (FRAME + 1).to_excel(book, sheet_name="old")
+        FRAME.to_excel(book, sheet_name="new")
+    with pytest.raises(InputError, match=r"sheets \['old', 'new'\]"):
+        read_table(tmp_path / "two.xlsx")
+    assert_clean(read_table(tmp_path / "two.xlsx", sheet="new"))
+
+
+def test_several_files_are_joined_by_name(tmp_path):
+    FRAME[:1].to_csv(tmp_path / "part_1.csv", index=False)
+    FRAME[1:].iloc[:, ::-1].to_csv(tmp_path / "part_2.csv", index=False)
+    assert_clean(read_table(tmp_path / "part_*.csv"))
+    FRAME[["a", "b"]].to_csv(tmp_path / "other.csv", index=False)
+    with pytest.raises(InputError, match=r"lacks \['c'\]"):
+        read_table([tmp_path / "part_1.csv", tmp_path / "other.csv"])
 
 
 def test_units_in_cells_and_names_in_another_case_are_pointed_out(read):
@@ -228,12 +281,9 @@ def test_units_in_cells_and_names_in_another_case_are_pointed_out(read):
         numeric_table(frame, ["mass"], "x", [])
 
 
-def test_a_stray_cell_in_a_late_block(read, monkeypatch):
-    monkeypatch.setattr(_text_table, "_BLOCK_CELLS", 200)
-    frame = read("a,b\n" + "".join(f"{i}.5,{i}\n" for i in range(999)) + "?,999\n")
-    assert "'?' on line 1001" in frame.attrs["problems"]["a"]
-    assert frame["a"][0] == "0.5"
-    assert frame["b"].tolist() == list(range(1000))
+def test_a_stray_cell_far_below_the_header(read):
+    with pytest.raises(InputError, match=r"'\?' on line 1001"):
+        read("a,b\n" + "".join(f"{i}.5,{i}\n" for i in range(999)) + "?,999\n")
 
 
 def test_arrays_of_several_kinds(read):
@@ -253,6 +303,12 @@ REFUSED = [
     ("", "t.csv", "is empty"),
     ("\n# nothing\n", "t.csv", "no rows"),
     ("a,b\n", "t.csv", "no rows"),
+    ("Delta 13 C\n", "t.csv", "no rows"),
+    ("Sample,Delta 13 C,Depth\n", "t.csv", "no rows"),
+    ("0,1\n0.5,1.5\n2.5,3.5\n", "t.csv", "Line 1 .*names or data"),
+    ("oops,2.5\n1,3\n4,5\n", "t.csv", "Line 1 .*names or faulty data"),
+    ("v,s\nabout 1.5,a\n2.5,a\n3.5,b\n", "t.csv", "Line 2 .*the header"),
+    ("a,b\n<0.5,\n1,3\n4,5\n", "t.csv", "'<0.5' on line 2"),
     (CLEAN + "1,2\n", "t.csv", "Line 5 .* 2 cells.* 3 columns"),
     (CLEAN + "1,2,3,4\n", "t.csv", "Line 5 .* 4 cells"),
     ("1.5,2\n" + BODY, "t.csv", "Line 1 .* 2 cells"),
@@ -265,9 +321,9 @@ REFUSED = [
     (bytes(range(256)), "t.csv", "binary"),
     (CLEAN + "1,2,3\x004\n", "t.csv", "binary"),
     (gzip.compress(CLEAN.encode())[:-12], "t.csv.gz", "cut short"),
-    (b"PK\x03\x04....", "t.xlsx", "read_excel"),
-    (b"PAR1\x15\x04", "t.parquet", "read_parquet"),
-    (CLEAN, "t.npy", "not saved by NumPy"),
+    (b"PK\x03\x04....", "t.xlsx", "not a spreadsheet"),
+    (b"PAR1\x15\x04", "t.parquet", "cut short"),
+    (CLEAN, "t.npy", "of another kind"),
     (HUGE, "t.npy", "claims the shape"),
     (saved(np.save, np.array([{}])), "t.npy", "pickled"),
     (saved(np.save, np.zeros((2, 3, 4))), "t.npy", r"got \(2, 3, 4\)"),

@@ -4,6 +4,7 @@ import difflib
 import math
 import numbers
 import os
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -83,6 +84,20 @@ def draw_key(rng: np.random.Generator) -> tuple[int, int]:
     """The key of a kernel's counter-based random numbers."""
     first, second = rng.integers(2**32, size=2)
     return int(first), int(second)
+
+
+def fill_masked(x: Any) -> Any:
+    """A masked array, or a list of them, with NaN where it is masked; anything else as it is."""
+    # numpy.ma is slow to import, and there is no masked array until someone has done so.
+    if "numpy.ma" not in sys.modules:
+        return x
+    if isinstance(x, list | tuple) and any(isinstance(item, np.ma.MaskedArray) for item in x):
+        return [fill_masked(item) for item in x]
+    if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
+        return np.where(
+            x.mask, np.nan, x.data if x.dtype.kind in "biufc" else x.data.astype(object)
+        )
+    return x
 
 
 def check_size(size: Any) -> tuple[int, int]:

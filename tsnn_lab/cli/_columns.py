@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tsnn_lab.base._files import keep_source
-from tsnn_lab.data._columns import position, read_table
+from tsnn_lab.data._columns import open_table, position
 from tsnn_lab.data._table import frame_names
 
 
@@ -13,10 +12,9 @@ def default_names(count: int, letter: str = "x") -> list[str]:
     return [f"{letter}{i}" for i in range(count)]
 
 
-def read_named_table(path: Path) -> Any:
+def read_named_table(paths: Sequence[Path]) -> Any:
     """The columns of a file that has no header are x0, x1 and so on."""
-    keep_source(path)
-    table = read_table(path)
+    table = open_table(paths)
     if frame_names(table) is None:
         table.columns = names = default_names(table.shape[1])
         problems = table.attrs.get("problems", {})

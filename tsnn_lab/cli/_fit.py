@@ -11,13 +11,15 @@ from tsnn_lab.base._errors import InputError, TrainingWarning
 from tsnn_lab.cli import _options, _outputs
 from tsnn_lab.cli._columns import find_column, find_columns, read_named_table
 from tsnn_lab.cli._messages import show_status, shows_progress
-from tsnn_lab.recipes.flow import _data, _samples, _split
+from tsnn_lab.data import _samples, _split
+from tsnn_lab.recipes.flow import _data
 from tsnn_lab.recipes.flow._model import SplineFlow
 from tsnn_lab.recipes.flow._support import Support
 from tsnn_lab.runtime._selection import get_device
 
 EXAMPLES = (
     "fit chain.csv -o posterior.tsnn --weights weight --report --plot corner.png",
+    "fit output_1.csv output_2.csv output_3.csv output_4.csv -o stan.tsnn",
     "fit weather.csv -o wind.tsnn --columns speed angle --context month \\\n"
     "      --bounds speed=0: angle=0:360 --periodic angle",
 )
@@ -27,8 +29,15 @@ _MIN_TEST_ROWS = 8
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, path = parser.add_argument, _options.path
-    parser.usage = "%(prog)s TABLE [-o MODEL] [--plot FILE] [--report] [options]"
-    add("table", type=path, metavar="TABLE", help="a CSV or other text table, .npy or .npz")
+    parser.usage = "%(prog)s TABLE... [-o MODEL] [--plot FILE] [--report] [options]"
+    add(
+        "tables",
+        nargs="+",
+        type=path,
+        metavar="TABLE",
+        help="CSV or other text, .xlsx, .parquet, .feather, .npy or .npz; several, such as the "
+        "chains of one posterior, are fitted together",
+    )
     add("-o", "--output", type=path, metavar="MODEL", help="save the model in this .tsnn file")
     add("--plot", type=path, metavar="FILE", help="draw it in this .png, .jpg, .svg or .pdf file")
     add(
@@ -80,10 +89,10 @@ def _bound(text: str) -> tuple[str, tuple[float, float]]:
 def run(options: argparse.Namespace) -> None:
     if not (options.output or options.plot or options.report or options.test):
         raise InputError("The fit would be lost. Give -o MODEL.tsnn, --plot FILE or --report.")
-    _outputs.check_model_and_plot(options, [options.table, options.test])
+    _outputs.check_model_and_plot(options, [*options.tables, options.test])
     device = get_device(options.device)
-    table = read_named_table(options.table)
-    test = read_named_table(options.test) if options.test else None
+    table = read_named_table(options.tables)
+    test = read_named_table([options.test]) if options.test else None
     settings, roles = _resolve(table, test, options)
     if options.report and test is None:
         table, test = _hold_back(table, roles, options.seed)

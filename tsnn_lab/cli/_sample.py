@@ -12,10 +12,10 @@ from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import FileKind, save_file
 from tsnn_lab.cli import _options, _outputs
 from tsnn_lab.cli._columns import default_names
-from tsnn_lab.data._columns import position, read_table, take
+from tsnn_lab.data._columns import open_table, position, raise_problems, take
+from tsnn_lab.data._context import ContextColumns, Encoded
 from tsnn_lab.data._table import frame_names, require_finite
 from tsnn_lab.recipes._recipe import load
-from tsnn_lab.recipes.flow._context import ContextColumns, Encoded
 from tsnn_lab.recipes.flow._model import SplineFlow
 from tsnn_lab.recipes.importance._model import ImportanceSampler
 
@@ -108,9 +108,10 @@ def _read_contexts(columns: ContextColumns, options: argparse.Namespace) -> tupl
             raise InputError(f"{options.model} was fitted without a context, so it takes none.")
         return pandas.DataFrame(index=[0]), np.empty((1, 0))
     if options.context_table:
-        contexts = read_table(options.context_table)
+        contexts = open_table(options.context_table)
         if columns.names and frame_names(contexts):
             contexts = take(contexts, names, "The model's context")
+        raise_problems(contexts)
     else:
         contexts = pandas.DataFrame([_parse_context(options.context or [], names, columns)])
     features, _ = columns.encode(contexts)

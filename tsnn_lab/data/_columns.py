@@ -1,42 +1,110 @@
-"""Chooses columns of a table by name or by number."""
+"""Opens what a user gives as a table, and chooses its columns by name or by number."""
 
+import glob
 import numbers
 import os
 import re
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from tsnn_lab.base._checks import suggestion
+from tsnn_lab.base._checks import check_choice, check_int, suggestion
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import PathLike, keep_source
-from tsnn_lab.data._table import Names, Table, as_table, frame_names, is_frame
+from tsnn_lab.base._files import PathLike, as_path, keep_source
+from tsnn_lab.data._table import (
+    Names,
+    Table,
+    as_pandas,
+    as_table,
+    frame_names,
+    is_frame,
+    unlabelled,
+)
 
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s.,]{1,6}|[$€£]\s?\d[\d.,]*")
+_SAMPLERS_OWN = re.compile(r"\w+__|\.(chain|iteration|draw)")
+"""Stan's diagnostics, and the counters of R's posterior package."""
 
 
-def read_table(path: PathLike) -> Any:
-    """A DataFrame from a text table or a .npy or .npz file, read as `SplineFlow.fit` reads it."""
-    from tsnn_lab.data import _table_file
+def read_table(
+    path: PathLike | Sequence[PathLike],
+    *,
+    header: int | None = None,
+    footer: int | None = None,
+    decimal: str | None = None,
+    text: Sequence[str | int] = (),
+    sheet: str | None = None,
+) -> Any:
+    """A pandas DataFrame from a text table, a spreadsheet, or a Parquet, Feather or NumPy file.
 
-    return _table_file.read_table(path)
+    The options are needed only where an error says that the file is ambiguous.
+
+    Args:
+        path: A file. A list of files, or a pattern such as "chain_*.csv", gives all their rows.
+        header: The line that holds the names, counted from 1, or 0 if none does.
+        footer: How many rows at the end are not data.
+        decimal: The decimal mark, "." or ",".
+        text: The columns that may mix words with numbers. They stay text.
+        sheet: The name of a spreadsheet's sheet.
+
+    >>> import pathlib, tsnn_lab as tl
+    >>> _ = pathlib.Path("run.csv").write_text("mass;speed\\n1,5;20\\n2,25;30\\n")
+    >>> tl.read_table("run.csv").to_dict("list")
+    {'mass': [1.5, 2.25], 'speed': [20.0, 30.0]}
+    """
+    frame = _read_files(
+        _files(path),
+        sheet=sheet,
+        header=header and check_int("header", header, 0),
+        footer=footer and check_int("footer", footer, 0),
+        decimal=decimal and check_choice("decimal", decimal, (".", ",")),
+    )
+    names, count = frame_names(frame), frame.shape[1]
+    allowed = [frame.columns[position(key, names, count, "text")] for key in as_list(text)]
+    for label, problem in frame.attrs.pop("problems", {}).items():
+        if label not in allowed:
+            raise InputError(f"{problem} To keep it as text, give read_table text=[{label!r}].")
+    return frame
+
+
+def _files(paths: Any) -> list[Path]:
+    files: list[Path] = []
+    for path in map(as_path, paths if is_paths(paths) else [paths]):
+        matches = [] if path.exists() else sorted(glob.glob(str(path)))
+        files += map(Path, matches or [path])
+    return files
+
+
+def _read_files(files: list[Path], **options: Any) -> Any:
+    """A faulty column is text, and `attrs["problems"]` has the error for whoever wants it."""
+    import pandas
+
+    from tsnn_lab.data._table_file import read_file
+
+    frames = [read_file(file, **options) for file in files]
+    for file, frame in zip(files, frames, strict=True):
+        if odd := sorted(map(str, set(frame.columns) ^ set(frames[0].columns))):
+            raise InputError(f"{files[0]} and {file} must have the same columns; one lacks {odd}.")
+    if len(frames) == 1:
+        return frames[0]
+    whole = pandas.concat(frames, ignore_index=True)
+    whole.attrs["problems"] = {k: v for f in frames for k, v in f.attrs.get("problems", {}).items()}
+    return whole
+
+
+def is_paths(x: Any) -> bool:
+    """Whether `x` is a list of files."""
+    listed = isinstance(x, list | tuple) and len(x) > 0
+    return listed and all(isinstance(item, str | os.PathLike) for item in x)
 
 
 def open_table(x: Any) -> Any:
-    """A DataFrame for a path, a dict of columns or a structured array; anything else as it is."""
-    if isinstance(x, str | os.PathLike):
-        keep_source(x)
-        return read_table(x)
-    if isinstance(x, dict) or (isinstance(x, np.ndarray) and x.dtype.names):
-        import pandas
-
-        try:
-            return pandas.DataFrame(x)
-        except ValueError:
-            if isinstance(x, dict) and not any(np.ndim(value) for value in x.values()):
-                return pandas.Series(x)
-            raise InputError("The columns of a table must be 1-D and equally long.") from None
-    return x
+    """`as_pandas`, which also reads a path or a list of them."""
+    if isinstance(x, str | os.PathLike) or is_paths(x):
+        for file in (files := _files(x)):
+            keep_source(file)
+        return unlabelled(_read_files(files))
+    return as_pandas(x)
 
 
 def as_list(keys: Any) -> list[Any]:
@@ -100,6 +168,12 @@ def numeric_table(x: Any, columns: Any, name: str, used: list[Any]) -> Table:
         return Table(table.values[:, at], table.names and tuple(table.names[i] for i in at))
     if columns is not None:
         return as_table(_named(take(x, columns, "columns"), x), name)
+    own = [
+        label for label in x.columns if label not in used and _SAMPLERS_OWN.fullmatch(str(label))
+    ]
+    if own and any(label in own for label in ("lp__", ".chain")):
+        warn(f"Left out the columns {own}, which are the sampler's own.", DataWarning)
+        used = [*used, *own]
     rest = x.loc[:, [label not in used for label in x.columns]].infer_objects()
     raise_problems(rest)
     numeric = [

@@ -1,14 +1,15 @@
-"""Arrays and DataFrames as tables of numbers."""
+"""Arrays and any library's data frames as tables of numbers."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import CHUNK_VALUES, check_shape
+from tsnn_lab.base._checks import CHUNK_VALUES, check_shape, fill_masked
 from tsnn_lab.base._errors import InputError
 
 Names = tuple[str, ...] | None
@@ -30,6 +31,89 @@ def is_frame(x: Any) -> bool:
     return pandas is not None and isinstance(x, pandas.DataFrame | pandas.Series)
 
 
+def as_pandas(x: Any) -> Any:
+    """Any table with named columns as a pandas DataFrame or Series; anything else as it is.
+
+    That is a dict of columns, a structured array, a frame of a library that narwhals knows, such
+    as polars or Arrow, or ArviZ's draws.
+    """
+    if isinstance(x, np.ndarray):
+        return as_pandas({name: x[name] for name in x.dtype.names}) if x.dtype.names else x
+    if is_frame(x):
+        return x
+    if isinstance(x, dict):
+        return _from_columns(x)
+    if hasattr(x, "posterior") or hasattr(x, "data_vars"):
+        return unlabelled(_from_draws(getattr(x, "posterior", x)))
+    if hasattr(x, "__arrow_c_stream__") or hasattr(x, "collect_schema"):
+        import narwhals
+
+        found = narwhals.from_native(x, pass_through=True, allow_series=True)
+        if found is x:
+            found = narwhals.from_arrow(x, backend="pyarrow")
+        converted = (found.collect() if hasattr(found, "collect") else found).to_pandas()
+        return unlabelled(
+            converted.rename(converted.name or None) if converted.ndim == 1 else converted
+        )
+    return x
+
+
+def _from_columns(columns: dict[Any, Any]) -> Any:
+    import pandas
+
+    if not any(np.ndim(value) for value in columns.values()):
+        return pandas.Series({name: fill_masked(value) for name, value in columns.items()})
+    check_aligned({f"the column {name!r}": value for name, value in columns.items()})
+    try:
+        frame = pandas.DataFrame({name: fill_masked(value) for name, value in columns.items()})
+    except ValueError:
+        raise InputError("The columns of a table must be 1-D and equally long.") from None
+    return frame if any(map(is_frame, columns.values())) else unlabelled(frame)
+
+
+def _from_draws(posterior: Any) -> Any:
+    """An xarray Dataset, chain after chain. Columns are named as in ArviZ, such as theta[0]."""
+    import pandas
+
+    columns = {}
+    for name, variable in posterior.data_vars.items():
+        rows = [dim for dim in ("chain", "draw", "sample") if dim in variable.dims]
+        if not rows:
+            raise InputError(f"{name!r} must have the dimensions chain and draw: {variable.dims}.")
+        variable = variable.transpose(*rows, ...)
+        places = list(product(*(variable[dim].values for dim in variable.dims[len(rows) :])))
+        for place, values in zip(places, variable.values.reshape(-1, len(places)).T, strict=True):
+            columns[f"{name}[{', '.join(map(str, place))}]" if place else str(name)] = values
+    if not columns:
+        raise InputError("The draws have no posterior group, or it is empty.")
+    return pandas.DataFrame(columns)
+
+
+def unlabelled(frame: Any) -> Any:
+    """Mark a frame whose index we made up, so that its rows are paired by position."""
+    frame.attrs["unlabelled"] = True
+    return frame
+
+
+def check_aligned(arguments: Mapping[str, Any]) -> None:
+    """Refuse pandas arguments whose rows would be paired although their labels differ.
+
+    Pairing them by label is no safer: a Series made from an array has labels that mean nothing.
+    """
+    labelled = [
+        (name, x.index)
+        for name, x in arguments.items()
+        if is_frame(x) and len(x) > 1 and "unlabelled" not in x.attrs
+    ]
+    for (first, a), (second, b) in combinations(labelled, 2):
+        if len(a) == len(b) and not a.equals(b):
+            raise InputError(
+                f"The indexes of {first} and {second} differ, so it is unclear which of their rows "
+                "belong together. To pair them by label, reorder one with .loc[other.index]. To "
+                "pair them by position, pass one as .to_numpy()."
+            )
+
+
 def row_chunks(rows: int, columns: int) -> Iterator[slice]:
     size = max(CHUNK_VALUES // max(columns, 1), 1)
     for start in range(0, rows, size):
@@ -37,12 +121,9 @@ def row_chunks(rows: int, columns: int) -> Iterator[slice]:
 
 
 def real_array(x: Any, name: str) -> NDArray[Any]:
-    """`x` as an array of real numbers, without a copy if it is one."""
-    # numpy.ma is slow to import, and there is no masked array until someone has done so.
-    if "numpy.ma" in sys.modules and np.ma.isMaskedArray(x):
-        x = np.ma.filled(x.astype(np.float64), np.nan)
+    """`x` as an array of real numbers, without a copy if it is one. Masked means NaN."""
     try:
-        array = np.asarray(x)
+        array = np.asarray(fill_masked(x))
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -54,7 +135,7 @@ def real_array(x: Any, name: str) -> NDArray[Any]:
 
 def as_table(x: Any, name: str) -> Table:
     """An array of shape (n, d) or (n,), or a DataFrame or Series of numbers."""
-    if is_frame(x):
+    if is_frame(x := as_pandas(x)):
         return _frame_table(x, name)
     values = real_array(x, name)
     if values.ndim not in (1, 2):
@@ -66,6 +147,7 @@ def as_table(x: Any, name: str) -> Table:
 
 def query_table(x: Any, name: str, columns: int, names: Names) -> Table:
     """Points with the columns of a fit. A DataFrame is matched by name; (d,) is one point."""
+    x = as_pandas(x)
     if is_frame(x) and names is not None:
         if x.ndim == 1 and set(names) <= set(map(str, x.index)):
             x = x.to_frame().T.infer_objects()

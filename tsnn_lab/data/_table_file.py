@@ -1,5 +1,10 @@
-"""A table from a file: NumPy's formats here, text in the `_text_*` modules."""
+"""A table from a file of any format."""
 
+import bz2
+import csv
+import gzip
+import io
+import lzma
 import math
 import re
 import tokenize
@@ -10,85 +15,97 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from tsnn_lab.base._checks import check_choice
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import PathLike, as_path
+from tsnn_lab.base._files import decode_text
 from tsnn_lab.data._text_table import read_text_table, unique_names
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
-
-_OTHER_FORMATS = [
-    ("a spreadsheet", "read_excel", (b"\xd0\xcf\x11\xe0", *_ZIP), ()),
-    ("a Parquet file", "read_parquet", (b"PAR1\x15",), (".parquet",)),
-    ("a Feather file", "read_feather", (b"ARROW1",), (".feather",)),
-    ("an HDF5 file", "read_hdf", (b"\x89HDF",), (".h5", ".hdf5")),
-    ("a JSON file", "read_json", (), (".json", ".jsonl")),
-]
-"""What a file is, pandas' reader for it, how it starts, and its extensions."""
-
-_DAMAGE = (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
+_COMPRESSIONS = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
+_HDF5 = "an HDF5 file. Load it with pandas.read_hdf, or arviz.from_netcdf, and pass the result"
+_JSON = "a JSON file. Load it with pandas.read_json and pass the DataFrame"
+_REFUSED = {".zip": "a zip archive. Unpack it, and give the path of the table"}
+_REFUSED |= {".h5": _HDF5, ".hdf5": _HDF5, ".nc": _HDF5, ".json": _JSON, ".jsonl": _JSON}
+_DAMAGE = (
+    *(ValueError, EOFError, RuntimeError, tokenize.TokenError, pa.ArrowException),
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+)
 
 
-def read_table(path: PathLike) -> pd.DataFrame:
-    """Read a .npy or .npz file, or a text table, which may be compressed.
-
-    Numbers come as float64, with NaN in empty cells, and everything else as text. Columns have
-    unique names, or are numbered from 0 if the file names none. A column that is meant to hold
-    numbers but cannot be read as such stays text, and `attrs["problems"]` maps its label to a
-    message for the caller to raise if that column is wanted.
-    """
-    file = as_path(path)
-    if file.is_dir():
-        raise InputError(f"{file} is a folder. Give the path of a table file in it.")
-    if file.is_fifo():
-        # The reader makes several passes, and each would find less in a pipe.
-        raise InputError(f"{file} is a pipe. Save the table to a file, and give its path.")
+def read_file(path: Path, sheet: str | None = None, **layout: Any) -> pd.DataFrame:
+    """`layout` is for text and spreadsheets, as `read_text_table` takes it."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the path of a table file in it.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a pipe or a device. Save the table to a file first.")
     try:
-        return _read(file)
-    except FileNotFoundError as error:
-        raise InputError(f"The file {file.absolute()} does not exist.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror or error}.") from error
-
-
-def _read(path: Path) -> pd.DataFrame:
-    with path.open("rb") as file:
-        start = file.read(8)
-    suffix = path.suffix.lower()
-    if not start:
-        raise InputError(f"{path} is empty.")
-    if start.startswith(npy.MAGIC_PREFIX) or suffix in (".npy", ".npz"):
-        return _read_numpy(path, archive=start.startswith(_ZIP))
-    if suffix == ".zip":
-        raise InputError(f"{path} is a zip archive. Unpack it, and give the path of the table.")
-    for kind, reader, starts, suffixes in _OTHER_FORMATS:
-        if start.startswith(starts) or suffix in suffixes:
-            raise InputError(
-                f"{path} is {kind}, not a text table, .npy or .npz. Save it as CSV, or load it "
-                f"with pandas.{reader} and pass the DataFrame."
-            )
-    return read_text_table(path)
-
-
-def _read_numpy(path: Path, archive: bool) -> pd.DataFrame:
-    try:
-        if archive:
-            frame = _archive_frame(path, _read_archive(path))
-        else:
-            with path.open("rb") as file:
-                frame = _array_frame(path, _read_array(file, path.stat().st_size, str(path)))
+        frame = _read(path, sheet, layout)
     except InputError:
         raise
+    except FileNotFoundError as error:
+        raise InputError(f"The file {path.absolute()} does not exist.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except _DAMAGE as error:
-        raise InputError(f"{path} is damaged, or was not saved by NumPy: {error}") from error
+        raise InputError(f"{path} is cut short, damaged or of another kind: {error}") from error
     except MemoryError as error:
         raise InputError(f"{path} describes more data than fit in memory.") from error
     if frame.empty:
         raise InputError(f"{path} holds no data: its table has the shape {frame.shape}.")
-    frame.attrs["problems"] = {}
     return frame
+
+
+def _read(path: Path, sheet: str | None, layout: dict[str, Any]) -> pd.DataFrame:
+    with path.open("rb") as file:
+        start, suffix = file.read(8), path.suffix.lower()
+        file.seek(0)
+        if not start:
+            raise InputError(f"{path} is empty.")
+        if suffix in _REFUSED:
+            raise InputError(f"{path} is {_REFUSED[suffix]}.")
+        if suffix == ".npz" and start.startswith(_ZIP):
+            return _archive_frame(path, _read_archive(path))
+        if start.startswith(npy.MAGIC_PREFIX) or suffix in (".npy", ".npz"):
+            return _array_frame(path, _read_array(file, path.stat().st_size, str(path)))
+        if start.startswith(b"PAR1\x15") or suffix == ".parquet":
+            return pd.read_parquet(file)
+        if start.startswith(b"ARROW1") or suffix == ".feather":
+            return pd.read_feather(file)
+        if start.startswith((b"\xd0\xcf\x11\xe0", *_ZIP)):
+            return read_text_table(_sheet_as_csv(file, sheet, path), path, ",", **layout)
+        content = file.read()
+    for mark, module in _COMPRESSIONS.items():
+        if start.startswith(mark):
+            content = module.decompress(content)
+    return read_text_table(decode_text(content, path), path, **layout)
+
+
+def _sheet_as_csv(file: IO[bytes], sheet: str | None, path: Path) -> str:
+    """A sheet has titles, notes and totals as a text table does, so it is read as one."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(file)
+        names = [check_choice("sheet", sheet, book.sheet_names)] if sheet else book.sheet_names
+        filled = {name: found for name in names if (found := book.get_sheet_by_name(name)).height}
+    except CalamineError as error:
+        raise InputError(f"{path} is damaged, or is not a spreadsheet: {error}") from error
+    if len(filled) > 1:
+        raise InputError(
+            f"{path} has the sheets {list(filled)}. Save one of them as a file of its own, or "
+            "choose it with read_table(sheet=NAME)."
+        )
+    text = io.StringIO()
+    for found in filled.values():
+        csv.writer(text, lineterminator="\n").writerows(
+            [repr(cell).removesuffix(".0") if isinstance(cell, float) else cell for cell in row]
+            for row in found.to_python(skip_empty_area=False)
+        )
+    return text.getvalue()
 
 
 def _read_archive(path: Path) -> dict[str, NDArray[Any]]:

@@ -1,107 +1,126 @@
-"""Numbers as people write them: decimal commas, grouped digits, Fortran exponents."""
+"""The cells of a text table as numbers, in the ways that people and spreadsheets write them."""
 
 import re
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
+import pyarrow.compute as pc
 
-_MISSING_TEXT = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"}
-MISSING = _MISSING_TEXT | {"na", "NAN", "-nan", "+nan", "-NaN", "None", "missing", "\\N"}
+from tsnn_lab.base._errors import DataWarning, InputError, warn
+
+MISSING_TEXT = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"}
+MISSING = MISSING_TEXT | {"na", "NAN", "-nan", "+nan", "-NaN", "None", "missing", "\\N"}
 """Empty cells among numbers. Among text, words such as None can be categories."""
+SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|[A-Z/0]+!)|Err:\d{3}")
+
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
+_TYPOGRAPHY |= {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # Full-width forms.
+_TO_PYTHON = {".": str.maketrans("dD(", "ee-", ", ')"), ",": str.maketrans(",dD(", ".ee-", ". ')")}
 
 
 def _pattern(decimal: str, group: str) -> re.Pattern[str]:
-    grouped = rf"[1-9]\d{{0,2}}(?:[{group} '](?:\d\d,)*\d{{3}})+"
+    grouped = rf"[1-9]\d{{0,2}}(?:[{group} '](?:\d\d,)*\d{{3}})+(?:[{decimal}]\d+)?"
     plain = rf"(?:\d+(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[ed][-+]?\d+)?"
-    return re.compile(
-        rf"[-+]?(?:{plain}|{grouped}(?:[{decimal}]\d+)?|inf(?:inity)?)", re.ASCII | re.IGNORECASE
-    )
+    size = rf"(?:{plain}|{grouped}|inf(?:inity)?)"
+    return re.compile(rf"[-+]?{size}|\({size}\)", re.ASCII | re.IGNORECASE)
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
-_TYPOGRAPHY |= {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # Full-width forms.
-_TO_PYTHON = {".": str.maketrans("dD", "ee", ", '"), ",": str.maketrans(",dD", ".ee", ". '")}
-
-
-def _tidy(cell: str) -> str:
-    return (cell if cell.isascii() else cell.translate(_TYPOGRAPHY)).strip().strip("'")
 
 
 def parse_number(cell: str, decimal: str) -> float | None:
     """The value of a cell if `decimal` is the decimal mark; None if it is no number then."""
-    cell = _tidy(cell)
-    return (
-        float(cell.translate(_TO_PYTHON[decimal])) if _PATTERNS[decimal].fullmatch(cell) else None
-    )
+    cell = (cell if cell.isascii() else cell.translate(_TYPOGRAPHY)).strip().strip("'")
+    found = _PATTERNS[decimal].fullmatch(cell)
+    return float(cell.translate(_TO_PYTHON[decimal])) if found else None
 
 
 def is_number(cell: str) -> bool:
-    cell = _tidy(cell)
-    return bool(_PATTERNS["."].fullmatch(cell) or _PATTERNS[","].fullmatch(cell))
+    return parse_number(cell, ".") is not None or parse_number(cell, ",") is not None
 
 
 def is_word(cell: str) -> bool:
-    return cell.strip() not in MISSING and not is_number(cell)
+    return cell not in MISSING and not is_number(cell) and not SPREADSHEET_ERROR.fullmatch(cell)
 
 
-def is_whole(cell: str) -> bool:
-    return re.fullmatch(r"[-+]?\d{1,18}", cell.strip()) is not None
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The one mark that these cells prove, if any: 0,5 proves the comma, but 1,234 nothing."""
+    fits = {tuple(mark for mark in ".," if parse_number(cell, mark) is not None) for cell in cells}
+    proven = [marks[0] for marks in fits if len(marks) == 1]
+    return proven[0] if len(proven) == 1 else None
 
 
-def proven_marks(cells: Iterable[str]) -> set[str]:
-    """The decimal marks that some cell must have: 0,5 proves the comma, but 1,234 nothing."""
-    marks = set()
-    for cell in cells:
-        possible = [mark for mark in ".," if parse_number(cell, mark) is not None]
-        if len(possible) == 1:
-            marks.add(possible[0])
-    return marks
+def as_text(cells: pa.Array, missing: set[str] = MISSING_TEXT) -> pa.Array:
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.is_in(cells, pa.array(list(missing))), None, cells)
 
 
-def read_column(
-    cells: list[str], lines: Sequence[int], marks: set[str], label: str | int, path: Path
-) -> tuple[NDArray[Any], str | None]:
-    """A column as numbers or else as text, and what is wrong if it should have been numbers.
+def as_numbers(
+    cells: pa.Array, mark: str | None, what: str, line_of: Callable[[int], int]
+) -> Any | None:
+    """A column as float64, or None if it is text. One that is neither raises an InputError.
 
-    `marks` are the decimal marks that the file is known to use.
+    `mark` is the file's decimal mark if that is known, and `what` names the column in messages.
     """
-    cells = [cell.strip() for cell in cells]
-    distinct = [cell for cell in dict.fromkeys(cells) if cell not in MISSING]
-    words = {cell for cell in distinct if not is_number(cell)}
+    if mark == ".":
+        with suppress(pa.ArrowInvalid):
+            pc.cast(cells[:100], pa.float64())  # A cast of a long column is slow to fail.
+            return pc.cast(cells, pa.float64()).to_numpy()
+    cells = as_text(cells, MISSING)
+    start = pc.drop_null(cells)[:200].to_pylist()
+    if start and all(map(is_word, start)):
+        return None
+    if mark == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
+        with suppress(pa.ArrowInvalid):
+            plain = pc.replace_substring(cells, ",", ".") if mark == "," else cells
+            return pc.cast(plain, pa.float64()).to_numpy(zero_copy_only=False)
 
-    def at(cell: str) -> str:
-        return f"{cell[:40]!r} on line {lines[cells.index(cell)]}"
+    encoded = pc.dictionary_encode(cells)
+    distinct = encoded.dictionary.to_pylist()
+    codes = encoded.indices.fill_null(len(distinct)).to_numpy()
+    counts = np.bincount(codes, minlength=len(distinct) + 1)[:-1]
 
-    problem = None
-    if words:
-        strays = [cell for cell in cells if cell in words]
-        if 2 * len(strays) <= sum(cell not in MISSING for cell in cells):
-            others = f" ({len(strays):,} such cells in all)" if len(strays) > 1 else ""
-            problem = (
-                f"holds numbers, but {at(strays[0])} is not one{others}. Correct the cell, or "
-                "empty it if the value is missing."
+    def at(i: int) -> str:
+        return f"{distinct[i][:40]!r} on line {line_of(int((codes == i).argmax()))}"
+
+    errors = [i for i, cell in enumerate(distinct) if SPREADSHEET_ERROR.fullmatch(cell)]
+    point, comma = ([parse_number(cell, decimal) for cell in distinct] for decimal in ".,")
+    for i in errors:
+        point[i] = comma[i] = np.nan
+    if words := [i for i in range(len(distinct)) if point[i] is None and comma[i] is None]:
+        share = counts[words].sum() / counts.sum()
+        if share > 0.5 or (share > 0.1 and len(words) > 20):  # The latter are codes, such as 113B.
+            return None
+        others = f" ({counts[words].sum():,} such cells in all)" if counts[words].sum() > 1 else ""
+        raise InputError(
+            f"{what} holds numbers, but {at(words[0])} is not one{others}. Correct the cell, or "
+            "empty it if the value is missing."
+        )
+    if None in point and None in comma:
+        raise InputError(
+            f"{what} mixes two ways to write numbers: {at(comma.index(None))} and "
+            f"{at(point.index(None))}. Use one decimal mark throughout."
+        )
+    if mark is None and None not in point and None not in comma:
+        for i in np.flatnonzero(np.abs(np.subtract(point, comma)) > 0):  # type: ignore[arg-type]
+            raise InputError(
+                f"{what} is ambiguous: {at(i)} can mean {point[i]:g} or {comma[i]:g}. Save the "
+                'file without thousands separators, or give read_table decimal="." or ",".'
             )
-    else:
-        point, comma = ([parse_number(cell, mark) for cell in distinct] for mark in ".,")
-        if None in point and None in comma:
-            problem = (
-                f"mixes two ways to write numbers: {at(distinct[comma.index(None)])} and "
-                f"{at(distinct[point.index(None)])}. Use one decimal mark throughout."
-            )
-        elif None in point or None in comma or point == comma or len(marks) == 1:
-            by_comma = None in point or (None not in comma and marks == {","})
-            values = dict(zip(distinct, comma if by_comma else point, strict=True))
-            return np.array([values.get(cell, np.nan) for cell in cells], np.float64), None
-        else:
-            i = next(i for i in range(len(distinct)) if point[i] != comma[i])
-            problem = (
-                f"is ambiguous: {at(distinct[i])} can mean {point[i]:g} or {comma[i]:g}. Save the "
-                "file without thousands separators, or load it with pandas.read_csv, giving "
-                "decimal= and thousands=, and pass the DataFrame."
-            )
-    text = np.array([None if cell in _MISSING_TEXT else cell for cell in cells], object)
-    return text, problem and f"The column {label!r} of {path} {problem}"
+    signs = [cell[0] for cell in distinct]
+    if "(" in signs and "-" in signs:
+        raise InputError(
+            f"{what} has both {at(signs.index('('))} and {at(signs.index('-'))}, so brackets may "
+            "not mean a negative number. Write them all in one way."
+        )
+    if errors:
+        warn(
+            f"{what} has the spreadsheet error {at(errors[0])}, which is read as missing "
+            f"({counts[errors].sum():,} in all).",
+            DataWarning,
+        )
+    by_comma = None in point or (None not in comma and mark == ",")
+    return np.array([*(comma if by_comma else point), np.nan], np.float64)[codes]

@@ -1,83 +1,352 @@
-"""A text table as a DataFrame.
-
-pandas converts the columns of plain numbers, a block of rows at a time. Any other columns are
-gathered as text in a second pass, and read cell by cell.
-"""
+"""A text table as a DataFrame. Arrow splits it into cells; this decides which rows are data."""
 
 import csv
 import io
-from array import array
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pyarrow import csv as arrow_csv
 
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.data._text_layout import Layout, find_layout, warn_skipped
-from tsnn_lab.data._text_numbers import MISSING, read_column
-from tsnn_lab.data._text_records import UNDIVIDED
-from tsnn_lab.data._text_rows import DataRows
-from tsnn_lab.data._text_source import TextFile
+from tsnn_lab.data._text_header import (
+    SPACES,
+    UNDIVIDED,
+    Layout,
+    Row,
+    find_delimiter,
+    find_layout,
+    split,
+    warn_skipped,
+)
+from tsnn_lab.data._text_numbers import (
+    SPREADSHEET_ERROR,
+    as_numbers,
+    as_text,
+    is_number,
+    is_word,
+    parse_number,
+)
 
-_BLOCK_CELLS = 200_000
-_SWAP_MARKS = bytes.maketrans(b",.", b".,")
-
-_PANDAS = tuple(int(part) for part in pd.__version__.split(".")[:2])
-_EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
-"""From 3.1 on, pandas rounds correctly by default and deprecates the option."""
-
-
-def read_text_table(path: Path) -> pd.DataFrame:
-    file = TextFile(path)
-    layout = find_layout(file)
-    rows = DataRows(file, layout)
-    columns: dict[int, NDArray[Any]] = _plain_columns(rows, layout, path)
-    for why, skipped in rows.skipped.items():
-        warn_skipped(path, skipped, why)
-
-    names = [name.strip() for name in layout.names or [""] * layout.width]
-    others = [
-        i for i, name in enumerate(names) if i not in columns or (not name and _empty(columns[i]))
-    ]
-    texts, lines = _text_columns(DataRows(file, layout), layout.width, others)
-    kept = [
-        i
-        for i, name in enumerate(names)
-        if name or i not in texts or any(block.strip() for block in texts[i])
-    ]
-    if any(names) and len(kept) > 1 and names[kept[0]] in ("", "Unnamed: 0"):
-        _check_index(columns.get(kept.pop(0)), path)
-
-    labels = _labels([names[i] for i in kept])
-    problems = {}
-    for i, label in zip(kept, labels, strict=True):
-        if i not in columns:
-            cells = "\n".join(texts.pop(i)).split("\n")
-            columns[i], problem = read_column(cells, lines, layout.marks, label, path)
-            if problem:
-                problems[label] = problem
-    frame = pd.DataFrame({i: columns[i] for i in kept}, copy=False)
-    frame.columns = labels
-    frame.attrs["problems"] = problems
-    return frame
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 3000
+_COMMENT = re.compile(rf"\n[ \t]*(?!{SPREADSHEET_ERROR.pattern})(?:#+|%+|//)(.*)")
+_TAGGED_ROW = re.compile(r"\n#\w+[,;\t|](?:.*[,;\t|])?[-+]?[\d.]+(?:[,;\t|].*)?")
+"""Here the # belongs to the first cell, as in a colour or a rank."""
+_RULE = re.compile(r'\n(?:[-+|: \t]*---[-+|: \t]*|"?sep=."?)(?=\n)')
+_DATE_AND_TIME = re.compile(r"(?<!\S)\d+[-/.]\w+[-/.]\d+ +\d\d?:\d\d\S*(?: [AP]M)?(?!\S)")
+_STATISTICS: dict[str, Any] = {
+    "(grand )?totals?|sum": np.sum,
+    "mean|average|avg": np.mean,
+    "median": np.median,
+    r"s\.?d|std|st(d|andard)?\.? ?dev(iation)?": lambda x: [x.std(), x.std(ddof=1)],
+    r"sem?|st(d|andard)\.? ?err(or)?": lambda x: x.std(ddof=1) / len(x) ** 0.5,
+    "var(iance)?": lambda x: [x.var(), x.var(ddof=1)],
+    "min(imum)?": np.min,
+    "max(imum)?": np.max,
+    "n|count": len,
+}
+"""The labels of summary rows, and the values that each may have."""
+_ALSO_NAMES = {"n", "se", "sd", "sem", "var", "min", "max"}
+"""Labels that are also a person, a state or a direction."""
 
 
-def unique_names(names: Sequence[str]) -> list[str]:
-    """Stripped names, with blank and repeated ones made distinct as pandas does: a, a.1, a.2."""
-    wanted = [name.strip() or f"Unnamed: {i}" for i, name in enumerate(names)]
-    taken = set(wanted)
-    unique: dict[str, None] = {}
-    for name in wanted:
-        candidate, copy = name, 0
-        while candidate in unique or (copy and candidate in taken):
-            copy += 1
-            candidate = f"{name}.{copy}"
-        unique[candidate] = None
-    return list(unique)
+def read_text_table(
+    text: str,
+    path: Path,
+    delimiter: str | None = None,
+    header: int | None = None,
+    footer: int | None = None,
+    decimal: str | None = None,
+) -> pd.DataFrame:
+    """A column that is neither text nor numbers stays text, with a message in attrs["problems"]."""
+    text, comments = _without_comments(text)
+    sample = _first_lines(text)
+    delimiter = delimiter or find_delimiter(sample, path)
+    if delimiter == SPACES and any(map(_DATE_AND_TIME.search, sample.values())):
+        # A date and its time are one cell, unless the header names each.
+        joined = _DATE_AND_TIME.sub(r'"\g<0>"', text)
+        first, *_, last = (split(line, SPACES) for line in [*_first_lines(joined).values()] * 2)
+        if len(first) == len(last) and not any(map(is_number, first)):
+            text, sample = joined, _first_lines(joined)
+    layout = find_layout(sample, comments, delimiter, header, path)
+    layout = replace(layout, mark=decimal or layout.mark)
+    body = _Body(text, layout, path)
+    body.leave_out_strays(comments)
+    body.leave_out_footer(footer)
+    return body.frame()
+
+
+def _without_comments(text: str) -> tuple[str, dict[int, str]]:
+    """The text with comments and ruled lines made blank, and the comments by their line."""
+    # Joining files leaves byte-order marks inside; DOS programs end a file with Ctrl-Z.
+    text = "\n" + text.replace("\ufeff", "").rstrip("\x1a\n") + "\n"
+    comments, line, end = {}, 0, 0
+
+    def blank(match: re.Match[str]) -> str:
+        nonlocal line, end
+        if _TAGGED_ROW.fullmatch(match[0]):
+            return match[0]
+        line, end = line + text.count("\n", end, match.end()), match.end()
+        comments[line] = match[1].strip(" ")
+        return "\n"
+
+    if "#" in text or "%" in text or ("/" in text and "//" in text):
+        text = _COMMENT.sub(blank, text)
+    start = text[:_SAMPLE_CHARACTERS]
+    return (_RULE.sub("\n", text) if "---" in start or "sep=" in start else text)[1:], comments
+
+
+def _first_lines(text: str) -> dict[int, str]:
+    lines: dict[int, str] = {}
+    size = 0
+    for number, match in enumerate(re.finditer(r"(.*)\n", text), 1):
+        if match[1].strip(" \t,;"):
+            lines[number] = match[1]
+            size += len(match[1]) if re.search(r"\d.*\d", match[1]) else 0
+        if len(lines) >= _SAMPLE_LINES and size > _SAMPLE_CHARACTERS:
+            break
+    return lines
+
+
+class _Body:
+    """The rows below the header, as columns of text."""
+
+    def __init__(self, text: str, layout: Layout, path: Path) -> None:
+        self._text, self._layout, self._path = text, layout, path
+        self._ragged: dict[int, int] = {}
+        """The count of cells on each line where it is wrong."""
+        body, delimiter = "".join(text.split("\n", layout.start)[layout.start :]), layout.delimiter
+        if delimiter == SPACES:
+            plain = '"' not in body and "#" not in body
+            cells = (line.split() if plain else split(line, SPACES) for line in body.split("\n"))
+            body, delimiter = "\n".join(map(UNDIVIDED.join, cells)), UNDIVIDED
+        self._table, self._lines = self._split_regular(body, delimiter) or self._split(
+            body, delimiter
+        )
+        empty = np.ones(len(self._lines), bool)
+        for column in self._table.columns:
+            if empty.any():
+                empty &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), ""))
+        self._leave_out(empty)
+
+    def _split_regular(self, body: str, delimiter: str) -> tuple[pa.Table, NDArray[Any]] | None:
+        """None unless each line is one row of the right width."""
+        names, content = list(map(str, range(self._layout.width))), body.encode()
+        with suppress(pa.ArrowInvalid):
+            table = arrow_csv.read_csv(
+                pa.BufferReader(content),
+                arrow_csv.ReadOptions(column_names=names),
+                arrow_csv.ParseOptions(
+                    delimiter=delimiter,
+                    quote_char='"' if self._layout.delimiter != SPACES else False,
+                    ignore_empty_lines=False,
+                    newlines_in_values='"' in body,
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+                ),
+            )
+            # Arrow keeps the quotes of a cell that starts with a space.
+            if '"' not in body or (len(table) == body.count("\n") and f'{delimiter} "' not in body):
+                return table, self._layout.start + 1 + np.arange(len(table))
+        return None
+
+    def _split(self, body: str, delimiter: str) -> tuple[pa.Table, NDArray[Any]]:
+        width, rows, lines = self._layout.width, [], [self._layout.start + 1]
+        quoting: Any = csv.QUOTE_NONE if self._layout.delimiter == SPACES else csv.QUOTE_MINIMAL
+        reader = csv.reader(
+            io.StringIO(body),
+            delimiter=delimiter,
+            skipinitialspace=True,
+            quoting=quoting,
+            strict=True,
+        )
+        try:
+            for cells in reader:
+                line = lines[-1]
+                lines.append(self._layout.start + 1 + reader.line_num)
+                if lines[-1] > line + 1:
+                    # Two stray quotes would make one cell of all the rows between them.
+                    two = self._row(line), self._row(line + 1)
+                    kinds = [list(map(is_number, row.line.split(delimiter))) for row in two]
+                    if any(kinds[0]) and kinds[0] == kinds[1]:
+                        lines.pop()
+                        raise csv.Error
+                    cells = [cell.replace("\n", " ") for cell in cells]
+                if len(cells) != width:
+                    if "".join(cells[width if len(cells) > width else 0 :]).strip():
+                        self._ragged[line] = len(cells)
+                    cells = (cells + [""] * width)[:width]
+                rows.append(cells)
+        except csv.Error:
+            raise InputError(
+                f"Line {self._quote(lines[-1])}, has a quote that does not enclose a "
+                "whole cell. Close or remove the quote."
+            ) from None
+        columns = {str(i): pa.array([row[i] for row in rows], pa.string()) for i in range(width)}
+        return pa.table(columns), np.array(lines[:-1], int)
+
+    def _row(self, number: int) -> Row:
+        """A line of the file, for a message."""
+        return Row(number, next(islice(io.StringIO(self._text), number - 1, None)), [])
+
+    def _quote(self, number: int) -> str:
+        return self._row(number).of(self._path)
+
+    def _cells(self, index: int) -> list[str]:
+        return [column[index].as_py().strip() for column in self._table.columns]
+
+    def _leave_out(self, rows: NDArray[np.bool_], why: str = "") -> None:
+        if rows.any():
+            if why:
+                first = self._row(self._lines[rows.argmax()])
+                warn_skipped(self._path, [first] * int(rows.sum()), why)
+            self._table, self._lines = self._table.filter(~rows), self._lines[~rows]
+
+    def leave_out_strays(self, comments: dict[int, str]) -> None:
+        """Repeats of the header, and the warm-up draws that CmdStan can be asked to save."""
+        layout = self._layout
+        if layout.names:
+            same = np.ones(len(self._lines), bool)
+            for name, column in zip(layout.names, self._table.columns, strict=True):
+                if same.any():
+                    same &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), name))
+            self._leave_out(same, "it repeats the header")
+        doubtful = []
+        for number, comment in comments.items():
+            cells = split(comment, layout.delimiter)
+            if comment == "Adaptation terminated" and "lp__" in (layout.names or ()):
+                self._leave_out(self._lines < number, "these are the sampler's warm-up draws")
+            elif number > layout.start and len(cells) == layout.width:
+                found = [cells[i] for i in layout.numeric]
+                if any(map(is_number, found)) and not any(map(is_word, found)):
+                    doubtful.append(Row(number, comment, cells))
+        warn_skipped(self._path, doubtful, "it is a comment, but looks like a row of data")
+
+    def leave_out_footer(self, count: int | None) -> None:
+        """The last `count` rows. By default, notes, and summaries whose numbers prove them such."""
+        rows = end = len(self._lines)
+        summaries: dict[int, str] = {}
+        while count is None and self._layout.numeric and end > max(rows - 30, 0):
+            cells, line = self._cells(end - 1), self._lines[end - 1]
+            label = next(filter(None, cells))
+            numbers, words = (sum(map(kind, cells)) for kind in (is_number, is_word))
+            apart = end > 1 and line > self._lines[end - 2] + 1
+            alone = (
+                not numbers and words == 1 and (apart or end < rows or 0 in self._layout.numeric)
+            )
+            if _statistic(label) and numbers:
+                summaries[end - 1] = label
+            elif not (
+                (alone and is_word(cells[0]) and self._layout.width > 1)
+                or (line in self._ragged and is_word(cells[0]) and words > numbers)
+            ) or (numbers and self._layout.delimiter != SPACES):
+                break
+            end -= 1
+        end = max(rows - count, 0) if count else end
+        for index, label in summaries.items():
+            if not end or not self._is_summary(index, label, end, 3 // len(summaries) or 1):
+                end = index + 1
+                break
+        why = "it is a note or a summary of the rows above" if count is None else ""
+        self._leave_out(np.arange(rows) >= end, why)
+
+    def _is_summary(self, index: int, label: str, end: int, proof: int) -> bool:
+        """Whether the row's numbers are that statistic of the first `end` rows, or an error.
+
+        Small numbers agree by chance, so they must have at least `proof` digits in all.
+        """
+        cells, digits = self._cells(index), 0
+        at = cells.index(label)
+        among_names = at not in self._layout.numeric
+        if pc.any(pc.equal(self._table[at][:end], label)).as_py():
+            return False  # A category that the data have too.
+        for i, cell in enumerate(cells):
+            if (value := parse_number(cell, self._layout.mark or ".")) is None:
+                continue
+            values = None
+            with suppress(InputError):
+                values = self._numbers(i, "", end)
+            if values is None or len(values := values[np.isfinite(values)]) < 2:
+                continue
+            places = len(f"{value:.12g}".partition(".")[2].partition("e")[0])
+            gap = np.abs(np.subtract(_statistic(label)(values), value)).min()
+            if not gap <= 0.51 * 10.0**-places + 1e-5 * abs(value):
+                digits = -1
+                break
+            digits += len(re.sub(r"\D", "", cell).strip("0"))
+        if digits < 0 and label.lower() in _ALSO_NAMES and index == end and among_names:
+            return False
+        if digits < proof:
+            raise InputError(
+                f"Line {self._quote(self._lines[index])}, can be data or a summary of the rows "
+                "above. If it is a summary, start it with #. If it is data, move it up, or give "
+                "read_table footer=0."
+            )
+        return True
+
+    def _numbers(self, column: int, what: str, end: int | None = None) -> Any | None:
+        cells = self._table.column(column)[:end].combine_chunks()
+        return as_numbers(cells, self._layout.mark, what, lambda row: int(self._lines[row]))
+
+    def frame(self) -> pd.DataFrame:
+        path, width = self._path, self._layout.width
+        for line in self._lines[np.isin(self._lines, list(self._ragged))]:
+            cure = "Quote cells that hold the delimiter, and keep the delimiters of empty cells."
+            if self._layout.delimiter == SPACES:
+                cure = "Quote text that holds spaces, and write nan for a missing value."
+            raise InputError(
+                f"Line {self._quote(line)}, has {self._ragged[line]} cells, but the table has "
+                f"{width} columns. {cure} Start the line with # to leave it out."
+            )
+        if not len(self._lines):
+            raise InputError(f"{path} has a header but no rows of data.")
+        names = self._layout.names or [""] * width
+        kept = [i for i in range(width) if names[i] or pc.max(self._table[i]).as_py().strip()]
+        index = None
+        if any(names) and len(kept) > 1 and names[kept[0]] in ("", "Unnamed: 0"):
+            index = self._index(kept.pop(0))
+        columns, problems = {}, {}
+        for i, label in zip(kept, _labels([names[i] for i in kept]), strict=True):
+            values = None
+            try:
+                values = self._numbers(i, f"The column {label!r} of {path}")
+            except InputError as error:
+                problems[label] = str(error)
+            columns[label] = as_text(self._table[i]).to_pandas() if values is None else values
+        frame = pd.DataFrame(columns)
+        frame.attrs["problems"] = problems
+        return frame if index is None else frame.set_axis(index)
+
+    def _index(self, column: int) -> Any | None:
+        """An unnamed first column labels the rows. Mere row numbers are not kept."""
+        values = None
+        with suppress(InputError):
+            values = self._numbers(column, "The index")
+        if values is None:
+            return as_text(self._table[column]).to_pylist()
+        if (values == values.round()).all() and pd.Index(values).is_unique:
+            return None
+        warn(
+            f"The first column of {self._path} has no name, so it is the table's index. If it is "
+            "data, name it in the header.",
+            DataWarning,
+        )
+        return values
+
+
+def _statistic(label: str) -> Any:
+    name = label.lower().rstrip(":. ")
+    return next((f for words, f in _STATISTICS.items() if re.fullmatch(words, name)), None)
 
 
 def _labels(names: list[str]) -> Sequence[str | int]:
@@ -85,66 +354,14 @@ def _labels(names: list[str]) -> Sequence[str | int]:
     return numbers if not any(names) or names == list(map(str, numbers)) else unique_names(names)
 
 
-def _empty(column: NDArray[np.float64]) -> bool:
-    return bool(np.isnan(column).all())
-
-
-def _check_index(column: NDArray[np.float64] | None, path: Path) -> None:
-    """Warn if the unnamed first column holds numbers that do not look like row labels."""
-    if column is not None and not (np.all(column == column.round()) and pd.Index(column).is_unique):
-        warn(
-            f"Left out the first column of {path}: it has no name, like a row index. If it is "
-            "data, name it in the header.",
-            DataWarning,
-        )
-
-
-def _blocks(rows: DataRows, width: int) -> Iterator[list[tuple[int, str]]]:
-    joined = ((number, UNDIVIDED.join(cells)) for number, cells in rows)
-    while block := list(islice(joined, max(_BLOCK_CELLS // width, 100))):
-        yield block
-
-
-def _plain_columns(rows: DataRows, layout: Layout, path: Path) -> dict[int, NDArray[np.float64]]:
-    """The columns in which every cell is a plain number or is missing."""
-    # Semicolons separate the cells where the comma is the decimal mark.
-    commas = layout.marks == {","} or (not layout.marks and layout.delimiter == ";")
-    parts: dict[int, list[NDArray[np.float64]]] = {i: [] for i in range(layout.width)}
-    count = 0
-    for block in _blocks(rows, layout.width):
-        text = "".join(f"{line}\n" for _, line in block).encode()
-        parsed = pd.read_csv(
-            io.BytesIO(text.translate(_SWAP_MARKS) if commas else text),
-            sep=UNDIVIDED,
-            names=range(layout.width),
-            usecols=list(parts) or [0],
-            quoting=csv.QUOTE_NONE,
-            na_values=MISSING,
-            keep_default_na=False,
-            skip_blank_lines=False,
-            low_memory=False,
-            **_EXACT,
-        )
-        count += len(block)
-        for i in list(parts):
-            if parsed[i].dtype.kind in "iuf":
-                parts[i].append(parsed[i].to_numpy(np.float64, copy=True))
-            else:
-                del parts[i]
-    if not count:
-        raise InputError(f"{path} has a header but no rows of data.")
-    return {i: np.concatenate(parts.pop(i)) for i in list(parts)}
-
-
-def _text_columns(
-    rows: DataRows, width: int, wanted: list[int]
-) -> tuple[dict[int, list[str]], Sequence[int]]:
-    """The wanted columns as blocks of one cell a line, which is compact, and the rows' lines."""
-    texts: dict[int, list[str]] = {i: [] for i in wanted}
-    lines = array("q")
-    for block in _blocks(rows, width) if wanted else ():
-        lines.extend(number for number, _ in block)
-        cells = UNDIVIDED.join(line for _, line in block).split(UNDIVIDED)
-        for i in wanted:
-            texts[i].append("\n".join(cells[i::width]))
-    return texts, lines
+def unique_names(names: Sequence[str]) -> list[str]:
+    """Stripped names, with blank and repeated ones made distinct as pandas does: a, a.1, a.2."""
+    wanted = [name.strip() or f"Unnamed: {i}" for i, name in enumerate(names)]
+    unique: dict[str, None] = {}
+    for name in wanted:
+        candidate, copy = name, 0
+        while candidate in unique or (copy and candidate in wanted):
+            copy += 1
+            candidate = f"{name}.{copy}"
+        unique[candidate] = None
+    return list(unique)

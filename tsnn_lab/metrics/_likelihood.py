@@ -1,15 +1,37 @@
 """Monte Carlo averages of log densities, in nats."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.data._table import real_array
-from tsnn_lab.metrics._estimate import Estimate
-from tsnn_lab.metrics._samples import Floats
+from tsnn_lab.data._table import check_aligned, real_array
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """A value and its standard error. The error is infinite where it cannot be estimated."""
+
+    value: float
+    error: float
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __str__(self) -> str:
+        """The error to two significant digits, and the value to the same place."""
+        if math.isfinite(self.value) and 1e-9 < self.error < 1e6 and abs(self.value) < 1e9:
+            places = max(1 - math.floor(math.log10(self.error)), 0)
+            return f"{self.value:.{places}f} ± {self.error:.{places}f}"
+        return f"{self.value:.6g} ± {self.error:.2g}"
+
+    def __repr__(self) -> str:
+        return f"Estimate({self})"
 
 
 def log_likelihood(log_probs: ArrayLike, *, weights: ArrayLike | None = None) -> Estimate:
@@ -17,10 +39,15 @@ def log_likelihood(log_probs: ArrayLike, *, weights: ArrayLike | None = None) ->
 
     `weights` are relative, as importance weights are; rows of weight 0 are left out. One row of
     zero density makes the value -inf.
+
+    >>> import tsnn_lab as tl
+    >>> tl.metrics.log_likelihood([-1.0, -2.0, -3.0])
+    Estimate(-2.00 ± 0.58)
     """
     values = _log_densities(log_probs, "log_probs")
     if weights is None:
         return _mean(values)
+    check_aligned({"log_probs": log_probs, "weights": weights})
     w = _vector(weights, "weights")
     _require_same_length(values, "log_probs", w, "weights")
     _require(np.isfinite(w) & (w >= 0), w, "weights", "finite and at least 0")
@@ -61,6 +88,8 @@ def _mean(values: Floats, weights: Floats | None = None) -> Estimate:
     n = len(values)
     shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
     mean = float(shares @ values)
+    if shares.max() > 0.9:  # One row has nearly all the weight, and one row has no spread.
+        return Estimate(mean, math.inf)
     terms = shares * (values - mean)
     size = float(np.abs(terms).max()) or 1.0  # Squares of far-tail log densities would overflow.
     return Estimate(mean, size * float(np.linalg.norm(terms / size)) * math.sqrt(n / (n - 1)))
@@ -68,6 +97,7 @@ def _mean(values: Floats, weights: Floats | None = None) -> Estimate:
 
 def _log_ratio(own: Any, own_name: str, other: Any, other_name: str) -> Floats:
     """log(own / other) at draws from `own`."""
+    check_aligned({own_name: own, other_name: other})
     a, b = _vector(own, own_name), _log_densities(other, other_name)
     _require_same_length(a, own_name, b, other_name)
     _require(np.isfinite(a), a, own_name, "finite, since the draws come from that density")

@@ -11,7 +11,7 @@ from matplotlib.colors import LogNorm, Normalize
 
 from tsnn_lab.base._checks import check_flag
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.data._table import Names, is_frame, real_array
+from tsnn_lab.data._table import Names, as_pandas, is_frame, real_array
 from tsnn_lab.plot import _marks, _style
 from tsnn_lab.plot._points import Floats, as_texts
 from tsnn_lab.plot._view import Density, View, exponentiate, make_view, model_names
@@ -250,6 +250,8 @@ def slices(
 
 
 def _listed(contexts: Any) -> list[Any]:
+    if not isinstance(contexts, Mapping):
+        contexts = as_pandas(contexts)
     if is_frame(contexts) and contexts.ndim == 2:
         named = list(contexts.columns) != list(range(contexts.shape[1]))
         contexts = contexts.to_dict("records") if named else contexts.to_numpy()

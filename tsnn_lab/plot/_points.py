@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_int, suggestion
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.data._table import Names, Table, as_table, finite_rows, is_frame, real_array
+from tsnn_lab.data._table import (
+    Names,
+    Table,
+    as_pandas,
+    as_table,
+    check_aligned,
+    finite_rows,
+    is_frame,
+    real_array,
+)
 
 Floats = NDArray[np.float64]
 _TAIL = 0.02
@@ -45,6 +54,8 @@ class Points:
 
 def as_points(x: Any, name: str, weights: Any = None, match: Names = None) -> Points:
     """A DataFrame gives the columns named in `match`, or else all of its numeric ones."""
+    x = as_pandas(x)
+    check_aligned({name: x, "its weights": weights})
     if is_frame(x) and x.ndim == 2:
         x, weights = _numeric_columns(x, name, weights, match)
     table = as_table(x, name)

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.data import _samples, _split
+from tsnn_lab.data._samples import Samples, Schema
 from tsnn_lab.data._table import Table, row_chunks
-from tsnn_lab.recipes.flow import _degeneracy, _samples, _split
+from tsnn_lab.recipes.flow import _degeneracy
 from tsnn_lab.recipes.flow._marginals import Domain, Marginals
-from tsnn_lab.recipes.flow._samples import Samples, Schema
 from tsnn_lab.recipes.flow._shape import MAX_DIMS
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.recipes.flow._support import Support

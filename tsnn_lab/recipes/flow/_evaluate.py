@@ -10,11 +10,11 @@ from tsnn_lab import metrics
 from tsnn_lab.base._checks import Seed, generator
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.base._report import Report
+from tsnn_lab.data._context import Encoded
+from tsnn_lab.data._samples import Samples
 from tsnn_lab.data._table import real_array
 from tsnn_lab.recipes.flow._baselines import Baseline, Floats
-from tsnn_lab.recipes.flow._context import Encoded
 from tsnn_lab.recipes.flow._queries import Queries
-from tsnn_lab.recipes.flow._samples import Samples
 from tsnn_lab.recipes.flow._structure import FlowStructure
 
 _MIN_ROWS = 8
@@ -132,7 +132,7 @@ def _distances(real: Floats, other: Floats, labels: Any, seed: int) -> dict[str,
     real, other = (real - centre) / spread, (other - centre) / spread
     figures: dict[str, Any] = {}
     with contextlib.suppress(InputError):  # too few distinct rows to train a classifier on
-        figures["classifier accuracy"] = metrics.c2st(real, other, seed=seed)
+        figures["classifier accuracy"] = metrics.c2st(real, other, quick=True, seed=seed)
     bandwidth = np.sqrt(real.shape[1]) / 2
     figures["MMD²"] = metrics.mmd(real, other, bandwidth=bandwidth, standardize=False, seed=seed)
     figures["sliced Wasserstein"] = metrics.sliced_wasserstein(real, other, p=1, seed=seed)

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 from tsnn_lab.base._checks import Seed, check_choice, check_flag
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._report import Report
+from tsnn_lab.data import _samples, _split
 from tsnn_lab.data._columns import open_table
+from tsnn_lab.data._samples import Schema
 from tsnn_lab.nn._encodings import ScalarEncoding
 from tsnn_lab.recipes._recipe import Recipe, Task
-from tsnn_lab.recipes.flow import _data, _defaults, _samples, _split
+from tsnn_lab.recipes.flow import _data, _defaults
 from tsnn_lab.recipes.flow._marginals import Domain
 from tsnn_lab.recipes.flow._objective import MaximumLikelihood
 from tsnn_lab.recipes.flow._queries import Queries
-from tsnn_lab.recipes.flow._samples import Schema
 from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.recipes.flow._support import Support

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice, check_int
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._context import MAX_FEATURES
 from tsnn_lab.nn import _custom
 from tsnn_lab.nn._encodings import Identity, ScalarEncoding
 from tsnn_lab.nn._layout import Dense, Layout, layers_type
 from tsnn_lab.nn._mlp import check_widths
-from tsnn_lab.recipes.flow._context import MAX_FEATURES
 from tsnn_lab.runtime._backend import Work
 from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.slang._function import Slang

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tsnn_lab.data._context import ContextColumns
+from tsnn_lab.data._samples import Schema
 from tsnn_lab.files._export import Export, warn_unless_float32
 from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._layout import round_up
 from tsnn_lab.nn._model import Model
 from tsnn_lab.nn._part import from_json, to_json
-from tsnn_lab.recipes.flow._context import ContextColumns
 from tsnn_lab.recipes.flow._marginals import Domain, Marginals
-from tsnn_lab.recipes.flow._samples import Schema
 from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.recipes.flow._support import Support
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tsnn_lab.recipes.flow._context import Encoded
+from tsnn_lab.data._context import Encoded
 from tsnn_lab.recipes.flow._model import SplineFlow
 from tsnn_lab.widgets import _pictures
 from tsnn_lab.widgets._tiles import BLUE, GREY, ORANGE, Floats, Mark, Tile, bulk, centres, points

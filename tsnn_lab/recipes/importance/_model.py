@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from tsnn_lab.base._checks import Seed, check_choice, check_flag, check_int, generator
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.base._report import Report
+from tsnn_lab.data._context import ContextColumns
 from tsnn_lab.data._environment import EnvironmentMap
+from tsnn_lab.data._samples import Schema
 from tsnn_lab.nn._encodings import ScalarEncoding
 from tsnn_lab.recipes._recipe import Recipe, Task
-from tsnn_lab.recipes.flow._context import ContextColumns
 from tsnn_lab.recipes.flow._marginals import Marginals
-from tsnn_lab.recipes.flow._samples import Schema
 from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.recipes.flow._structure import FlowStructure
 from tsnn_lab.recipes.importance import _defaults, _setup

@@ -7,8 +7,8 @@ from scipy.spatial import KDTree
 
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.data._columns import as_list, position
+from tsnn_lab.data._context import Encoded
 from tsnn_lab.plot._proposal import curves, maps
-from tsnn_lab.recipes.flow._context import Encoded
 from tsnn_lab.recipes.importance._blocks import Floats
 from tsnn_lab.recipes.importance._evaluator import Draws
 from tsnn_lab.recipes.importance._objective import Problem

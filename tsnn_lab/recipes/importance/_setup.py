@@ -8,8 +8,8 @@ from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.data._bounds import count_pairs
 from tsnn_lab.data._columns import open_table
+from tsnn_lab.data._context import ContextColumns
 from tsnn_lab.data._table import Table, as_table, require_finite
-from tsnn_lab.recipes.flow._context import ContextColumns
 from tsnn_lab.recipes.flow._marginals import Marginals
 from tsnn_lab.recipes.flow._shape import MAX_DIMS
 from tsnn_lab.recipes.flow._support import Support

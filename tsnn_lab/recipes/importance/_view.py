@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tsnn_lab.recipes.flow._context import Encoded
+from tsnn_lab.data._context import Encoded
 from tsnn_lab.recipes.importance._evaluator import Draws
 from tsnn_lab.recipes.importance._model import ImportanceSampler
 from tsnn_lab.recipes.importance._places import SPHERE_LABELS, directions_at, limits_of, places_of

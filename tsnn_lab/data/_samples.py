@@ -1,4 +1,4 @@
-"""Reads what a user passes to a flow as rows, contexts and weights."""
+"""Reads what a user passes to a model as rows, contexts and weights."""
 
 import os
 from dataclasses import dataclass, replace
@@ -9,19 +9,29 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.data._columns import names_columns, numeric_table, open_table, raise_problems, take
+from tsnn_lab.data._columns import (
+    is_paths,
+    names_columns,
+    numeric_table,
+    open_table,
+    raise_problems,
+    take,
+)
+from tsnn_lab.data._context import ContextColumns
 from tsnn_lab.data._table import (
     Names,
     Table,
+    as_pandas,
+    check_aligned,
     finite_rows,
     is_frame,
     query_table,
     real_array,
     require_finite,
 )
-from tsnn_lab.recipes.flow._context import ContextColumns
 
 _DROP_HINT = 'Pass missing="drop" to leave those rows out.'
+_MIN_EFFECTIVE_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -41,12 +51,14 @@ class Schema:
         """One context, or one for each of `rows`. Left out, it comes from the columns of `x`."""
         if context is None and not self.context.features:
             return Table(np.empty((1, 0)))
-        present = _labels_of(x)
+        present = _labels_of(x := as_pandas(x))
         if context is None and self.context.names and set(self.context.names) <= present:
             context = x
         elif present and names_columns(context, x) and set(np.atleast_1d(context)) <= present:
             context = take(x, context, "context")
-        table, _ = self.context.encode(context)
+        table, single = self.context.encode(context)
+        if rows > 1 and not single:
+            check_aligned({"x": x, "context": context})
         if len(table.values) not in (1, rows):
             raise InputError(
                 f"context must have one row, or one for each of the {rows:,} points, but has "
@@ -96,7 +108,7 @@ class Samples:
 def read_for_fit(
     x: Any, columns: Any, context: Any, weights: Any, validation: Any, missing: str
 ) -> tuple[Schema, Samples]:
-    """The first data of a flow, which fix its columns."""
+    """The first data of a model, which fix its columns."""
     source, used = open_table(x), []
 
     def from_source(value: Any, setting: str) -> Any:
@@ -112,7 +124,7 @@ def read_for_fit(
     schema = Schema(table.values.shape[1], table.names, ContextColumns.of(context))
     if both := set(schema.names or ()) & set(map(str, used)) & set(schema.context.names or ()):
         raise InputError(f"The columns {sorted(both)} cannot be both modelled and the context.")
-    return schema, _assemble(schema, table, None, context, weights, validation, missing, "x")
+    return schema, _assemble(schema, table, source, context, weights, validation, missing, "x")
 
 
 def read(
@@ -148,9 +160,11 @@ def is_separate(validation: Any) -> bool:
     """Whether `validation=` holds data of its own, rather than a choice among the rows."""
     if isinstance(validation, tuple | os.PathLike):
         return True
+    if is_paths(validation):  # Or else a group's name for each row.
+        return all(map(os.path.isfile, validation))
     if validation is None or np.isscalar(validation):
         return False
-    if is_frame(validation):
+    if is_frame(validation := as_pandas(validation)):
         return bool(validation.ndim == 2 or validation.dtype.kind == "f")
     array = np.asarray(validation)
     return array.ndim == 2 or array.dtype.kind == "f"
@@ -171,6 +185,9 @@ def _assemble(
     contexts = replace(
         contexts, values=np.broadcast_to(contexts.values, (rows, schema.context.features))
     )
+    one_context = is_frame(context) and context.ndim == 1 and len(schema.context.categories) > 1
+    paired = {"context": None if one_context else context, "weights": weights}
+    check_aligned({name: source, **paired, "validation": validation})
     parts = {name: table, "context": contexts}
     if weights is not None:
         parts["weights"] = Table(_per_row(real_array(weights, "weights"), rows, "weights")[:, None])
@@ -186,6 +203,7 @@ def _assemble(
             warn(f"Dropped {dropped:,} of {rows:,} rows for NaN or infinite cells.", DataWarning)
     if weights is not None:
         relative = _relative(np.where(keep, parts["weights"].values[:, 0], 0).astype(np.float64))
+        _require_enough_rows(relative[keep], schema.dims)
         samples, keep = replace(samples, weights=relative), relative > 0
     return samples if keep.all() else samples.take(keep)
 
@@ -211,9 +229,24 @@ def _relative(weights: NDArray[np.float64]) -> NDArray[np.float64]:
     return relative
 
 
+def _require_enough_rows(weights: NDArray[np.float64], dims: int) -> None:
+    """Refuse weights that leave a small part of the rows, and too few to tell a shape from."""
+    effective = weights.sum() ** 2 / (weights**2).sum()
+    needed = min(max(_MIN_EFFECTIVE_ROWS, dims + 2), max(len(weights) / 4, 1.5))
+    if effective < needed:
+        raise InputError(
+            f"The weights leave an effective number of rows of {effective:.1f}, out of "
+            f"{len(weights):,}; at least {needed:.3g} are needed. The heaviest row has "
+            f"{weights.max() / weights.sum():.1%} of the weight. Draw more rows, or draw them "
+            "closer to the target."
+        )
+
+
 def _marks(validation: Any, rows: int) -> NDArray[Any] | None:
     if validation is None or np.isscalar(validation):
         return None
+    if np.ma.is_masked(validation):
+        raise InputError("validation has masked values. Give each row a side or a group.")
     values = np.asarray(validation)
     if values.dtype.kind in "iu" and values.ndim == 1 and len(values) < rows:
         if ((values < -rows) | (values >= rows)).any():

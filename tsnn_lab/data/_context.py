@@ -1,4 +1,4 @@
-"""What a conditional flow is conditioned on, as numbers."""
+"""What a model is conditioned on, as numbers."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import suggestion
+from tsnn_lab.base._checks import fill_masked, suggestion
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.data._columns import open_table
-from tsnn_lab.data._table import Names, Table, frame_names, is_frame, real_array
+from tsnn_lab.data._table import Names, Table, as_pandas, frame_names, is_frame, real_array
 
 MAX_FEATURES = 64
 
@@ -66,10 +65,10 @@ class ContextColumns:
             return Table(context.features), False
         count = len(self.categories)
         if not count:
-            raise InputError("This flow was fitted without a context, so it takes none.")
+            raise InputError("This model was fitted without a context, so it takes none.")
         if context is None:
             wanted = list(self.names) if self.names else f"{count} column{'s' * (count > 1)}"
-            raise InputError(f"This flow is conditional. Pass context= with {wanted}.")
+            raise InputError(f"This model is conditional. Pass context= with {wanted}.")
         columns, _, single = _split(context, self.names, count)
         if len(columns) != count:
             raise InputError(
@@ -97,9 +96,7 @@ class ContextColumns:
 
 def _split(context: Any, names: Names, expected: int) -> tuple[list[Any], Names, bool]:
     """The columns, their names, and whether they are one context. `expected` is 0 in a fit."""
-    if isinstance(context, dict):
-        context = open_table(context)
-    single = False
+    context, single = as_pandas(context), False
     if is_frame(context) and context.ndim == 1:
         single = bool(names) and set(names or ()) <= set(map(str, context.index))
         if single or names is None or len(names) == 1:
@@ -124,8 +121,7 @@ def _split(context: Any, names: Names, expected: int) -> tuple[list[Any], Names,
 
 def _as_array(context: Any) -> NDArray[Any]:
     """An array in which numbers beside text are still numbers."""
-    if np.ma.isMaskedArray(context):
-        return real_array(context, "context")
+    context = fill_masked(context)
     try:
         array = np.asarray(context)
     except ValueError as error:
