@@ -24,8 +24,6 @@ _EXACT_STEP = 0.875
 """In levels. The rest of a level allows for devices that round the network differently."""
 _NEAR_MIPS_ALLOWANCE, _FAR_MIPS_ALLOWANCE = 1.55, 0.98
 """A map's squared error in mips 1 and 2, and in coarser ones, against that in mip 0."""
-_NEGLIGIBLE = 1e-11
-"""A squared error, of a peak of 1, that a mip need not get below."""
 
 Integers = NDArray[np.int64]
 
@@ -97,7 +95,7 @@ class _Tiles:
         errors = np.tile(self.squares[:, None], most + 1)
         kinds = np.zeros(errors.shape, np.int64)
         spread = np.sqrt(self.squares / self.sizes)
-        exact = [kind for kind, levels in _EXACT.items() if self._is_on(levels)][:1]
+        exact = [kind for kind, levels in _EXACT.items() if self.is_on(levels)][:1]
         for bits in range(1, most + 1):
             # About the best range for Laplace errors, unless a narrower one holds them all.
             step = np.minimum(2 * self.peak, (1.4 + 1.5 * bits) * spread) / 2**bits
@@ -112,7 +110,8 @@ class _Tiles:
         errors[errors < 1e-15 * self.sizes[:, None]] = 0  # all that float32 can tell
         return errors, kinds
 
-    def _is_on(self, levels: int) -> bool:
+    def is_on(self, levels: int) -> bool:
+        """Whether all its values are whole multiples of 1 / levels."""
         scaled = self.target * levels
         return bool(np.abs(scaled - np.rint(scaled)).max() < 2e-7 * levels)
 
@@ -122,10 +121,13 @@ class _Ladder:
 
     def __init__(self, planes: list[Plane], most: int, outright: bool) -> None:
         weighted, self.kinds = [], []
+        self.negligible = 0.0
+        """A mean error that mips need not get below: that of rounding to the source's depth."""
         for plane in planes:
             errors, kinds = (tiles := _Tiles(plane)).options(most, outright)
             weighted.append(errors * plane.weight)
             self.kinds.append(kinds)
+            self.negligible += plane.weight / 12 / (255 if tiles.is_on(255) else 65535) ** 2
         errors, sizes = np.vstack(weighted), np.tile(tiles.sizes, len(planes))
         # The slopes of each tile's lower convex hull: a bit may pay only with those after it.
         slopes = np.full((len(errors), most), np.inf)
@@ -162,7 +164,7 @@ def _allocate(ladders: list[list[_Ladder]], bits: int) -> tuple[list[list[int]],
     def choose(first_price: float, price: float, slack: float) -> list[list[int]]:
         chosen = [[ladder.rungs(first_price) for ladder in ladders[0]]]
         errors = [
-            max(ladder.errors[rungs] / ladder.texels, _NEGLIGIBLE)
+            max(ladder.errors[rungs] / ladder.texels, ladder.negligible)
             for ladder, rungs in zip(ladders[0], chosen[0], strict=True)
         ]
         for mip, row in enumerate(ladders[1:], 1):

@@ -13,8 +13,7 @@ from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.recipes.texture._structure import TextureStructure
 from tsnn_lab.train._fit import Fit, Plan
 
-_DIVISIONS = 3
-_RESERVE_MARGIN = 1.1
+_DIVISIONS = 4
 _MOST_FOR_MIPS = 0.6
 """The share of the bytes that a larger reserve may take from the features."""
 _PROBES = 5
@@ -38,10 +37,11 @@ def fit_within(
         if fitted.state.remaining or not fitted.state.step:
             return fitted
         needed = fitted.model.needed_reserve()
-        wanted = min(_RESERVE_MARGIN * needed, _MOST_FOR_MIPS * spare)
-        if min(needed, wanted) <= shape.reserve:
+        if min(needed, _MOST_FOR_MIPS * spare - 1) <= shape.reserve:
             break
-        shape = budget.shape_for(rate, wanted / spare)
+        # A larger reserve lowers mip 0, and with it the need, so part of the way is enough.
+        wanted = shape.reserve + 0.6 * (needed - shape.reserve) + 0.02 * spare
+        shape = budget.shape_for(rate, min(wanted / spare, _MOST_FOR_MIPS))
     # Noise and masks gain nothing from a network, and are best just rounded.
     bits = 8 * spare / shape.values
     if bits < 1 or fitted.model.error() <= fitted.model.error_without_network(bits) + 1e-13:
