@@ -153,6 +153,8 @@ def test_numbers_come_back_exactly(tmp_path_factory, values, dialect):
         ("d t a\n2024-01-02 10:00 1.5\n", {"d": ["2024-01-02"], "t": ["10:00"], "a": [1.5]}),
         ('a,b\n(1.5),2\n"(1,200.5)",3\n4,5\n', {"a": [-1.5, -1200.5, 4], "b": [2, 3, 5]}),
         ("s,v\nAnn,1\nBo,7\nMax,3\n", {"s": ["Ann", "Bo", "Max"], "v": [1, 7, 3]}),
+        ("s,v\nA,1\nB,7\nTotal Recall,3\n", {"s": ["A", "B", "Total Recall"], "v": [1, 7, 3]}),
+        ("s,v\na,1\nb,\n", {"s": ["a", "b"], "v": [1, np.nan]}),
         ("x\n1,5\n2,5\n", {"x": [1.5, 2.5]}),
         ("x,2020,2021\n1,2,7\n", {"x": [1], "2020": [2], "2021": [7]}),
         ("day;v\n01.02.2024;1,5\n", {"day": ["01.02.2024"], "v": [1.5]}),
@@ -232,6 +234,11 @@ MICE = "mouse,mass,age\nm1,20.5,31\nm2,22.25,35\nm3,27,48\n"
 def test_summary_rows_are_left_out_if_their_numbers_prove_them(read, content):
     with pytest.warns(DataWarning, match="Skipped line [56] .*summary"):
         assert read(content)["mass"].tolist() == [20.5, 22.25, 27]
+
+
+def test_a_summary_is_seen_above_rows_with_unknown_labels(read):
+    with pytest.raises(InputError, match=r"Line 5 .*data or a summary"):
+        read(MICE + "Mean (n=3),23.25,38\nCV,0.14,0.23\n")
 
 
 @pytest.mark.parametrize("content", [MICE + "Mean,24,40\n", "s,v\na,2\nb,4\nc,3\nmean,3\n"])

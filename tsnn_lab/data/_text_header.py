@@ -22,7 +22,7 @@ _DELIMITERS = ("\t", ";", "|", ",", SPACES)
 
 _QUOTED_OR_BARE = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(#\s.*)|(\S+)')
 _UNSPLIT_NUMBERS = re.compile(r"(?=.*\d)(?=.*[,;|\s])[-+\d.eE,;|\s]+")
-_UNIT = re.compile(r"[(\[].*[)\]]|")
+_UNIT = re.compile(r"[(\[].*[)\]]|-?")
 _WHOLE = re.compile(r"[-+]?\d{1,18}")
 _SAY_WHICH = "Say which line holds the names with read_table(header=N), or header=0 if none does."
 
@@ -182,7 +182,8 @@ def _find_header(
     labels = [row for row in labels if row not in units]
     if labels:
         header = labels[-1]
-        if len(labels) > 1 and labels[-2].number == header.number - 1:
+        spacing = typical[-1].number - typical[-2].number if len(typical) > 1 else 1
+        if len(labels) > 1 and header.number - labels[-2].number <= spacing:
             raise InputError(
                 f"Line {header.of(path)}, and the line above could each be the header. "
                 "Start the one that does not with #, or correct it if it is data."

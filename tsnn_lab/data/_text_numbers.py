@@ -65,14 +65,13 @@ def as_numbers(
 
     `mark` is the file's decimal mark if that is known, and `what` names the column in messages.
     """
+    start = [cell for cell in map(str.strip, cells[:100].to_pylist()) if cell not in MISSING]
+    if len(start) > 20 and all(map(is_word, set(start))):
+        return None
     if mark == ".":
         with suppress(pa.ArrowInvalid):
-            pc.cast(cells[:100], pa.float64())  # A cast of a long column is slow to fail.
             return pc.cast(cells, pa.float64()).to_numpy()
     cells = as_text(cells, MISSING)
-    start = pc.drop_null(cells)[:200].to_pylist()
-    if start and all(map(is_word, start)):
-        return None
     if mark == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
         with suppress(pa.ArrowInvalid):
             plain = pc.replace_substring(cells, ",", ".") if mark == "," else cells

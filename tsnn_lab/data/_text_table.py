@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -37,15 +38,16 @@ from tsnn_lab.data._text_numbers import (
     parse_number,
 )
 
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 3000
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 30, 1000
+_FOOTER_ROWS = 16
 _COMMENT = re.compile(rf"\n[ \t]*(?!{SPREADSHEET_ERROR.pattern})(?:#+|%+|//)(.*)")
 _TAGGED_ROW = re.compile(r"\n#\w+[,;\t|](?:.*[,;\t|])?[-+]?[\d.]+(?:[,;\t|].*)?")
 """Here the # belongs to the first cell, as in a colour or a rank."""
 _RULE = re.compile(r'\n(?:[-+|: \t]*---[-+|: \t]*|"?sep=."?)(?=\n)')
 _DATE_AND_TIME = re.compile(r"(?<!\S)\d+[-/.]\w+[-/.]\d+ +\d\d?:\d\d\S*(?: [AP]M)?(?!\S)")
 _STATISTICS: dict[str, Any] = {
-    "(grand )?totals?|sum": np.sum,
-    "mean|average|avg": np.mean,
+    "(grand )?totals?|sum|summe|gesamt": np.sum,
+    "mean|average|avg|mittelwert|moyenne": np.mean,
     "median": np.median,
     r"s\.?d|std|st(d|andard)?\.? ?dev(iation)?": lambda x: [x.std(), x.std(ddof=1)],
     r"sem?|st(d|andard)\.? ?err(or)?": lambda x: x.std(ddof=1) / len(x) ** 0.5,
@@ -55,8 +57,8 @@ _STATISTICS: dict[str, Any] = {
     "n|count": len,
 }
 """The labels of summary rows, and the values that each may have."""
-_ALSO_NAMES = {"n", "se", "sd", "sem", "var", "min", "max"}
-"""Labels that are also a person, a state or a direction."""
+_ALSO_A_NAME = re.compile(r"n|se|sd|sem|var|min|max|\w+\W+(?!dev|err|total)\w.*", re.IGNORECASE)
+"""Labels that are also a person, a state or a direction, or only start as a summary's does."""
 
 
 def read_text_table(
@@ -101,18 +103,19 @@ def _without_comments(text: str) -> tuple[str, dict[int, str]]:
 
     if "#" in text or "%" in text or ("/" in text and "//" in text):
         text = _COMMENT.sub(blank, text)
-    start = text[:_SAMPLE_CHARACTERS]
+    start = text[: 10 * _SAMPLE_CHARACTERS]
     return (_RULE.sub("\n", text) if "---" in start or "sep=" in start else text)[1:], comments
 
 
 def _first_lines(text: str) -> dict[int, str]:
+    """Enough lines to see past a long title. Lines with words may be part of it."""
     lines: dict[int, str] = {}
     size = 0
     for number, match in enumerate(re.finditer(r"(.*)\n", text), 1):
         if match[1].strip(" \t,;"):
             lines[number] = match[1]
-            size += len(match[1]) if re.search(r"\d.*\d", match[1]) else 0
-        if len(lines) >= _SAMPLE_LINES and size > _SAMPLE_CHARACTERS:
+            size += 0 if re.search(r"[^\W\d]{3}", match[1]) and len(lines) < 100 else len(match[1])
+        if len(lines) >= (_SAMPLE_LINES if size > _SAMPLE_CHARACTERS else 10 * _SAMPLE_LINES):
             break
     return lines
 
@@ -234,65 +237,69 @@ class _Body:
 
     def leave_out_footer(self, count: int | None) -> None:
         """The last `count` rows. By default, notes, and summaries whose numbers prove them such."""
-        rows = end = len(self._lines)
-        summaries: dict[int, str] = {}
-        while count is None and self._layout.numeric and end > max(rows - 30, 0):
-            cells, line = self._cells(end - 1), self._lines[end - 1]
-            label = next(filter(None, cells))
+        rows = np.arange(len(self._lines))
+        if count is not None:
+            self._leave_out(rows >= len(rows) - count)
+        elif self._layout.numeric:
+            self._leave_out(rows >= self._end_of_data(), "it is a note or a summary of the data")
+
+    def _end_of_data(self) -> int:
+        layout, lines = self._layout, self._lines
+        tail = {i: self._cells(i) for i in range(len(lines))[:-_FOOTER_ROWS:-1]}
+        labels = {i: next(filter(None, cells)) for i, cells in tail.items()}
+        end, summaries = len(lines), []
+        for i, cells in tail.items():
             numbers, words = (sum(map(kind, cells)) for kind in (is_number, is_word))
-            apart = end > 1 and line > self._lines[end - 2] + 1
-            alone = (
-                not numbers and words == 1 and (apart or end < rows or 0 in self._layout.numeric)
-            )
-            if _statistic(label) and numbers:
-                summaries[end - 1] = label
-            elif not (
-                (alone and is_word(cells[0]) and self._layout.width > 1)
-                or (line in self._ragged and is_word(cells[0]) and words > numbers)
-            ) or (numbers and self._layout.delimiter != SPACES):
+            ragged = lines[i] in self._ragged
+            if numbers and _statistic(labels[i]):
+                end, summaries = i, [*summaries, i]
+            elif not is_word(cells[0]) or layout.width == 1:
                 break
-            end -= 1
-        end = max(rows - count, 0) if count else end
-        for index, label in summaries.items():
-            if not end or not self._is_summary(index, label, end, 3 // len(summaries) or 1):
-                end = index + 1
+            elif ragged and (not numbers or (layout.delimiter == SPACES and words > numbers)):
+                end = i
+            elif numbers or words > 1:
                 break
-        why = "it is a note or a summary of the rows above" if count is None else ""
-        self._leave_out(np.arange(rows) >= end, why)
+            elif 0 in layout.numeric or (i and lines[i] > lines[i - 1] + 1):
+                end = i  # Otherwise a lone word may name a row whose numbers are missing.
+        for i in summaries:
+            at, label = tail[i].index(labels[i]), labels[i]
+            if not end or pc.any(pc.equal(self._table[at][:end], label)).as_py():
+                return i + 1  # The label is one of the data's categories.
+            # Small numbers agree by chance, so a lone summary needs three digits.
+            if self._agreement(tail[i], end) < max(3 // len(summaries), 1):
+                if not _ALSO_A_NAME.fullmatch(label) or at in layout.numeric or i > end:
+                    raise self._may_be_summary(i)
+                return i + 1
+        for i, cells in tail.items():  # A summary, followed by rows with labels that we don't know.
+            if i < end and _statistic(labels[i]) and self._agreement(cells, i) >= 3:
+                raise self._may_be_summary(i)
+        return end
 
-    def _is_summary(self, index: int, label: str, end: int, proof: int) -> bool:
-        """Whether the row's numbers are that statistic of the first `end` rows, or an error.
-
-        Small numbers agree by chance, so they must have at least `proof` digits in all.
-        """
-        cells, digits = self._cells(index), 0
-        at = cells.index(label)
-        among_names = at not in self._layout.numeric
-        if pc.any(pc.equal(self._table[at][:end], label)).as_py():
-            return False  # A category that the data have too.
+    def _agreement(self, cells: list[str], end: int) -> int:
+        """How many digits a summary row has, if all are right for the first `end` rows; else 0."""
+        statistic, digits = _statistic(next(filter(None, cells))), 0
         for i, cell in enumerate(cells):
-            if (value := parse_number(cell, self._layout.mark or ".")) is None:
-                continue
-            values = None
-            with suppress(InputError):
-                values = self._numbers(i, "", end)
-            if values is None or len(values := values[np.isfinite(values)]) < 2:
-                continue
-            places = len(f"{value:.12g}".partition(".")[2].partition("e")[0])
-            gap = np.abs(np.subtract(_statistic(label)(values), value)).min()
-            if not gap <= 0.51 * 10.0**-places + 1e-5 * abs(value):
-                digits = -1
-                break
-            digits += len(re.sub(r"\D", "", cell).strip("0"))
-        if digits < 0 and label.lower() in _ALSO_NAMES and index == end and among_names:
-            return False
-        if digits < proof:
-            raise InputError(
-                f"Line {self._quote(self._lines[index])}, can be data or a summary of the rows "
-                "above. If it is a summary, start it with #. If it is data, move it up, or give "
-                "read_table footer=0."
-            )
-        return True
+            value = parse_number(cell, self._layout.mark or ".")
+            values = None if value is None else self._numbers_if_any(i, end)
+            if value is not None and values is not None and np.isfinite(values).sum() > 1:
+                places = len(f"{value:.12g}".partition(".")[2].partition("e")[0])
+                gap = np.abs(np.subtract(statistic(values[np.isfinite(values)]), value)).min()
+                if not gap <= 0.51 * 10.0**-places + 1e-5 * abs(value):
+                    return 0
+                digits += len(re.sub(r"\D", "", cell).strip("0"))
+        return digits
+
+    def _may_be_summary(self, index: int) -> InputError:
+        return InputError(
+            f"Line {self._quote(self._lines[index])}, can be data or a summary of the rows above. "
+            "Start each summary line with #. If it is data, move it up, or give read_table "
+            "footer=0."
+        )
+
+    def _numbers_if_any(self, column: int, end: int | None = None) -> Any | None:
+        with suppress(InputError), warnings.catch_warnings(action="ignore", category=DataWarning):
+            return self._numbers(column, "", end)
+        return None
 
     def _numbers(self, column: int, what: str, end: int | None = None) -> Any | None:
         cells = self._table.column(column)[:end].combine_chunks()
@@ -329,10 +336,7 @@ class _Body:
 
     def _index(self, column: int) -> Any | None:
         """An unnamed first column labels the rows. Mere row numbers are not kept."""
-        values = None
-        with suppress(InputError):
-            values = self._numbers(column, "The index")
-        if values is None:
+        if (values := self._numbers_if_any(column)) is None:
             return as_text(self._table[column]).to_pylist()
         if (values == values.round()).all() and pd.Index(values).is_unique:
             return None
@@ -345,8 +349,10 @@ class _Body:
 
 
 def _statistic(label: str) -> Any:
-    name = label.lower().rstrip(":. ")
-    return next((f for words, f in _STATISTICS.items() if re.fullmatch(words, name)), None)
+    name = label.lower()
+    return next(
+        (f for words, f in _STATISTICS.items() if re.match(rf"(?:{words})(?!\w)", name)), None
+    )
 
 
 def _labels(names: list[str]) -> Sequence[str | int]:

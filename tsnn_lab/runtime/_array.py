@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tsnn_lab.base._checks import fill_masked
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.runtime._device import Buffer, Device
 from tsnn_lab.runtime._selection import get_device
@@ -70,7 +71,7 @@ def to_device(x: ArrayLike, device: str | None = None) -> DeviceArray:
     """Copy an array to a device, as float32. The device is chosen as it is for a model."""
     target = get_device(device)
     try:
-        array = np.atleast_1d(x)
+        array = np.atleast_1d(fill_masked(x))
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")
         if array.size <= MAX_ELEMENTS:

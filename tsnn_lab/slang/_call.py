@@ -96,8 +96,9 @@ def _checked(what: str, kind: ValueType, value: Any) -> NDArray[Any]:
         array = np.asarray(value)
     except (ValueError, TypeError) as error:
         raise InputError(f"{what} is not an array: {error}") from error
-    if array.dtype.kind not in _KINDS[kind.base] or np.ma.is_masked(value):
-        found = "masked values" if np.ma.is_masked(value) else array.dtype
+    masked = any(map(np.ma.is_masked, value if isinstance(value, list | tuple) else [value]))
+    if array.dtype.kind not in _KINDS[kind.base] or masked:
+        found = "masked values" if masked else array.dtype
         raise InputError(f"{what} is a {kind}, which cannot hold {found}.")
     if kind.shape and array.shape[-len(kind.shape) :] != kind.shape:
         sides = ", ".join(map(str, kind.shape))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.data._table import real_array
+from tsnn_lab.data._table import check_aligned, real_array
 from tsnn_lab.runtime._device import Arguments, Buffer, Launch
 from tsnn_lab.train._program import Setup
 
@@ -105,6 +105,7 @@ class Rows(Batches):
     """
 
     def __init__(self, x: Any, y: Any = None, *, context: Any = None, weights: Any = None) -> None:
+        check_aligned({"x": x, "y": y, "context": context, "weights": weights})
         self.x, self.y, self.context = x, y, context
         self._chunks = _Chunks(x) if isinstance(x, Iterator) or callable(x) else None
         if self._chunks is not None and not (y is None and context is None and weights is None):

@@ -6,18 +6,18 @@ import numpy as np
 
 from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.data._table import Names, Table, as_table, query_table, require_finite
+from tsnn_lab.data._split import held_back
+from tsnn_lab.data._table import Names, Table, as_table, check_aligned, query_table, require_finite
 from tsnn_lab.recipes.field._objective import FieldData
 from tsnn_lab.recipes.field._scaling import ColumnScaling
 from tsnn_lab.recipes.field._structure import FieldStructure
 from tsnn_lab.runtime._array import DeviceArray
 from tsnn_lab.runtime._streams import Stream, device_rows
 
-_MAX_VALIDATION_ROWS = 50_000
-
 
 def read_pairs(x: Any, y: Any, structure: FieldStructure | None = None) -> tuple[Table, Table]:
     """Inputs and targets on the host, with the columns of `structure` if there is one."""
+    check_aligned({"x": x, "y": y})
     if structure is None:
         tables = as_table(x, "x"), as_table(y, "y")
     else:
@@ -71,13 +71,13 @@ def table_data(
     structure: FieldStructure, x: Table, y: Table, validation: float, seed: int
 ) -> FieldData:
     warn_if_off_grid(structure, x.values)
-    rows = len(x.values)
-    share = check_float("validation", validation, zero_allowed=True, below=1)
-    held_back = min(int(np.ceil(share * rows)), _MAX_VALIDATION_ROWS, rows - 1)
-    order = np.random.default_rng([seed, 2]).permutation(rows)
-    return FieldData(
-        structure.inputs.scale(x.values)[order], structure.targets.scale(y.values)[order], held_back
-    )
+    inputs, targets = structure.inputs.scale(x.values), structure.targets.scale(y.values)
+    rng, held = np.random.default_rng([seed, 2]), np.zeros(len(inputs), bool)
+    order = rng.permutation(len(inputs))
+    if share := check_float("validation", validation, zero_allowed=True, below=1):
+        held = held_back(np.hstack([inputs, targets]), share, False, rng)
+        order = order[np.argsort(~held[order], kind="stable")]
+    return FieldData(inputs[order], targets[order], int(held.sum()))
 
 
 def image_data(structure: FieldStructure, image: Any) -> FieldData:

@@ -12,7 +12,7 @@ from tsnn_lab.base._errors import DeviceWarning, InputError, warn
 from tsnn_lab.base._files import PathLike
 from tsnn_lab.base._report import Report
 from tsnn_lab.data._image import as_image
-from tsnn_lab.data._table import Table
+from tsnn_lab.data._table import Table, check_aligned
 from tsnn_lab.nn._encodings import Encoding, Identity
 from tsnn_lab.nn._losses import L2, Loss
 from tsnn_lab.nn._mlp import MLP, Network
@@ -223,6 +223,7 @@ class NeuralField(Recipe[FieldStructure]):
             y, "y", structure.columns.outputs, structure.targets
         )
         _inputs.check_same_rows(rows, target_rows)
+        check_aligned({"x": x, "y": y})
         _inputs.warn_if_off_grid(structure, points.array)
         trainer = fitted.online
         if trainer is None:
@@ -279,6 +280,7 @@ class NeuralField(Recipe[FieldStructure]):
         outputs = structure.shape.outputs
         queries, (rows, points) = self._queries(self.precision == "half"), self._points(x)
         if output_gradient is not None:
+            check_aligned({"x": x, "output_gradient": output_gradient})
             count, weights = _inputs.read_stream(
                 output_gradient, "output_gradient", None, ColumnScaling.identity(outputs)
             )

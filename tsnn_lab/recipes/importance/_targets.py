@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tsnn_lab.base._checks import fill_masked
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._interrupts import immediate
 from tsnn_lab.data._environment import EnvironmentMap
@@ -82,7 +83,7 @@ class Target:
 
 
 def one_value_a_row(result: Any, rows: int, name: str) -> Floats:
-    values = np.asarray(result)
+    values = np.asarray(fill_masked(result))
     if values.shape not in ((rows,), (rows, 1)) or values.dtype.kind not in "biuf":
         raise InputError(
             f"{name} must return one real number for each of the {rows:,} points, as an array of "

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import suggestion
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.data._table import query_table, require_finite
+from tsnn_lab.data._table import check_aligned, query_table, require_finite
 from tsnn_lab.recipes.radiance._structure import INPUTS, box_arguments
 from tsnn_lab.runtime._array import DeviceArray
 from tsnn_lab.runtime._device import Device, KernelSpec, Launch
@@ -33,6 +33,7 @@ class Records:
             name: _stream(name, given.get(name, default)) for name, default in _FIELDS.items()
         }
         counts = {name: _rows(stream) for name, stream in self._streams.items()}
+        check_aligned({name: value for name, value in given.items() if counts[name] > 1})
         self.rows = counts["position"]
         for name, count in counts.items():
             if count not in (1, self.rows):

@@ -6,7 +6,7 @@ import numpy as np
 
 from tsnn_lab.base._checks import CHUNK_VALUES, check_choice, check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.data._table import query_table, real_array, require_finite
+from tsnn_lab.data._table import check_aligned, query_table, real_array, require_finite
 from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._weights import Weights
 from tsnn_lab.recipes.texture._corrections import device_words
@@ -80,6 +80,7 @@ class Decoder:
         if isinstance(uv, DeviceArray):
             rows = device_rows(uv, "uv", 2)
         else:
+            check_aligned({"uv": uv, "lod": lod})
             table = query_table(uv, "uv", 2, None)
             require_finite(table, "uv")
             uv, rows = table.values, len(table.values)
