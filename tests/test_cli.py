@@ -169,7 +169,7 @@ def test_sampling_with_contexts(cli, table):
         ("fit gaps.csv --report", "row 25 (counting from 0), column 'b'. Pass --missing drop"),
         ("fit gaps.csv --report --missing drop", "too few for --report"),
         ("fit plain.csv --test gaps.csv", "The test table lacks the columns"),
-        ("fit book.xlsx --report", "Save it as CSV.\n"),
+        ("fit book.xlsx --report", "is not a spreadsheet"),
         ("sample t.csv", "not a tsnn-lab model"),
         ("sample texture-v1.tsnn", "holds a NeuralTexture"),
         ("sample code.tsnn", "pass --trust-code"),
@@ -213,7 +213,7 @@ def test_bad_input_is_one_message_before_any_training(
 ):
     shutil.copytree(bad_inputs, tmp_path, dirs_exist_ok=True)
     os.link("t.csv", "twin.tsnn")
-    monkeypatch.setattr(Recipe, "_advance", lambda *_: pytest.fail("training began"))
+    monkeypatch.setattr(tl.train.Trainer, "run", lambda *_: pytest.fail("training began"))
     before, printed = contents(), cli(line, 1)
     assert printed.err.count("tsnn-lab: error: ") == 1 and message in printed.err
     assert not printed.out and contents() == before
@@ -271,6 +271,21 @@ def test_a_trusted_sampler_is_sampled(cli, bad_inputs):
     draws = read_csv(cli(f"sample '{bad_inputs}/code.tsnn' --trust-code -n 9 --seed 0"))
     assert list(draws) == ["x0", "x1"]
     assert np.allclose(draws, tl.load(bad_inputs / "sampler-v1.tsnn").sample(9, seed=0))
+
+
+def test_a_recipe_from_outside_is_sampled_and_rendered(cli, monkeypatch):
+    class Ramp:
+        def sample_and_log_prob(self, n, seed):
+            return pd.DataFrame({"log_prob": np.arange(n)}), np.zeros(n)
+
+        def predict_image(self, size):
+            return np.ones((*size[::-1], 1))
+
+    for module in ("_sample", "_textures"):
+        monkeypatch.setattr(f"tsnn_lab.cli.{module}.load", lambda *_, **__: Ramp())
+    assert cli("sample ramp.tsnn -n 2 --log-prob").out == "log_prob,log_prob_\n0,0.0\n1,0.0\n"
+    cli("decompress ramp.tsnn -o ramp.png --size 3x2")
+    assert tl.read_image("ramp.png").tolist() == [[[1]] * 3] * 2
 
 
 def test_an_image_goes_there_and_back(cli):

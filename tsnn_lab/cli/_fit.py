@@ -3,18 +3,19 @@
 import argparse
 import math
 import warnings
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tsnn_lab.base._errors import InputError, TrainingWarning
 from tsnn_lab.cli import _options, _outputs
-from tsnn_lab.cli._columns import find_column, find_columns, read_named_table
 from tsnn_lab.cli._messages import show_status, shows_progress
 from tsnn_lab.data import _samples, _split
-from tsnn_lab.recipes.flow import _data
+from tsnn_lab.data._columns import open_table, position
+from tsnn_lab.data._table import frame_names
 from tsnn_lab.recipes.flow._model import SplineFlow
-from tsnn_lab.recipes.flow._support import Support
 from tsnn_lab.runtime._selection import get_device
 
 EXAMPLES = (
@@ -94,10 +95,12 @@ def run(options: argparse.Namespace) -> None:
     table = read_named_table(options.tables)
     test = read_named_table([options.test]) if options.test else None
     settings, roles = _resolve(table, test, options)
-    if options.report and test is None:
-        table, test = _hold_back(table, roles, options.seed)
-
     flow = SplineFlow(**settings, steps=options.steps, seed=options.seed, device=options.device)
+    if options.report and test is None:
+        whole, (table, test) = table, _hold_back(table, roles, options.seed)
+        with warnings.catch_warnings(action="ignore"):  # the fit gives them
+            flow.prepare(whole, **roles, missing=options.missing)  # finds faults in held rows too
+
     names = ", ".join(roles["columns"])
     show_status(options, f"Fitting {names} to {len(table):,} rows, on {device.kind} ...")
     with warnings.catch_warnings():
@@ -120,7 +123,7 @@ def _resolve(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The flow's settings, and the arguments of `fit` that name columns.
 
-    Both tables are checked whole, so that a fault is found before training, and by its own row.
+    Both tables are read whole, so that a fault is found before training, and by its own row.
     """
     names = list(table.columns)
     columns = find_columns(options.columns, names, "--columns")
@@ -129,14 +132,11 @@ def _resolve(
     bounds = {find_column(name, names, "--bounds"): pair for name, pair in options.bounds or ()}
     periodic = find_columns(options.periodic, names, "--periodic")
 
-    schema, samples = _samples.read_for_fit(table, columns, context, weights, None, options.missing)
-    _data.check_fit(samples)
+    schema, _ = _samples.read_for_fit(table, columns, context, weights, None, options.missing)
     columns = list(schema.names or ())
     for name in [*bounds, *(periodic or ())]:
         if name not in columns:
             raise InputError(f"{name!r} is not modelled, so it takes no --bounds or --periodic.")
-    support = Support.from_settings(bounds, periodic, samples.x)
-    support.require_inside(samples.x, "x")
     if test is not None:
         rows = len(_samples.read(schema, test, "test", None, weights, None, options.missing))
         if rows < _MIN_TEST_ROWS:
@@ -161,6 +161,34 @@ def _hold_back(table: Any, roles: dict[str, Any], seed: int) -> tuple[Any, Any]:
             "of them."
         )
     return table[~held], table[held]
+
+
+def default_names(count: int, letter: str = "x") -> list[str]:
+    return [f"{letter}{i}" for i in range(count)]
+
+
+def read_named_table(paths: Sequence[Path]) -> Any:
+    """The columns of a file that has no header are x0, x1 and so on."""
+    table = open_table(paths)
+    if frame_names(table) is None:
+        table.columns = names = default_names(table.shape[1])
+        problems = table.attrs.get("problems", {})
+        table.attrs["problems"] = {names[i]: problem for i, problem in problems.items()}
+    return table
+
+
+def find_column(word: str, names: Sequence[str], flag: str) -> str:
+    """A name, or failing that a number from 0."""
+    key = int(word) if word not in names and word.isdecimal() else word
+    return names[position(key, tuple(names), len(names), flag)]
+
+
+def find_columns(words: Sequence[str] | None, names: Sequence[str], flag: str) -> list[str] | None:
+    """Commas separate too, but in a word that is a column's whole name."""
+    if words is None:
+        return None
+    parts = [part for word in words for part in ([word] if word in names else word.split(","))]
+    return list(dict.fromkeys(find_column(part, names, flag) for part in parts))
 
 
 COMMAND = _options.Command("fit", __doc__, run, add_arguments, EXAMPLES)

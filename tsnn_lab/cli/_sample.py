@@ -1,4 +1,4 @@
-"""Draw samples from a saved flow or importance sampler."""
+"""Draw samples from a saved flow, importance sampler or other density."""
 
 import argparse
 import io
@@ -11,13 +11,11 @@ import numpy as np
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import FileKind, save_file
 from tsnn_lab.cli import _options, _outputs
-from tsnn_lab.cli._columns import default_names
+from tsnn_lab.cli._fit import default_names
 from tsnn_lab.data._columns import open_table, position, raise_problems, take
-from tsnn_lab.data._context import ContextColumns, Encoded
-from tsnn_lab.data._table import frame_names, require_finite
-from tsnn_lab.recipes._recipe import load
-from tsnn_lab.recipes.flow._model import SplineFlow
-from tsnn_lab.recipes.importance._model import ImportanceSampler
+from tsnn_lab.data._context import ContextColumns
+from tsnn_lab.data._table import Names, frame_names, require_finite
+from tsnn_lab.recipes._recipe import Recipe, load
 
 EXAMPLES = (
     "sample posterior.tsnn -n 100000 -o draws.npy --seed 0",
@@ -30,7 +28,7 @@ _CHUNK_ROWS = 1 << 16
 """Changing it changes what a seed draws."""
 
 Chunks = Iterator[tuple[Any, Any]]
-"""The number of each row's context, and the rows."""
+"""Two DataFrames: the context of each draw, and the draws."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,34 +69,25 @@ def run(options: argparse.Namespace) -> None:
     inputs = [options.model, options.context_table]
     _outputs.check_file(output, _DRAWS, (".csv", ".npy"), inputs, options.force)
     model = load(options.model, device=options.device, trust_code=options.trust_code)
-    if not isinstance(model, SplineFlow | ImportanceSampler):
+    # What a model can do decides, so that a user's own recipe is served too.
+    if not hasattr(model, "sample_and_log_prob"):
         raise InputError(
             f"{options.model} holds a {type(model).__name__}, which has no samples to draw."
         )
-    structure = model.fitted.model
-    schema = structure.schema
-    contexts, features = _read_contexts(schema.context, options)
+    schema = getattr(model.fitted.model if isinstance(model, Recipe) else model, "schema", None)
+    contexts = _read_contexts(schema.context if schema else ContextColumns(), options)
     each = options.count or (1 if options.context_table else _DEFAULT_ROWS)
-    names = list(schema.names or default_names(getattr(structure, "columns", schema.dims)))
-    if options.log_prob:
-        name = "log_prob"
-        while name in (*names, *contexts):
-            name += "_"
-        names.append(name)
-
-    chunks = _draw(model, features, each, options)
-    if output is not None and output.suffix.lower() == ".npy":
-        parts = _as_npy(chunks, (len(features) * each, len(names)))
-    else:
-        parts = _as_csv(chunks, contexts, names)
+    chunks = _draw(model, schema and schema.names, contexts, each, options)
+    is_npy = output is not None and output.suffix.lower() == ".npy"
+    parts = _as_npy(chunks, len(contexts) * each) if is_npy else _as_csv(chunks)
     if output is None:
         sys.stdout.buffer.writelines(parts)
     else:
         save_file(output, parts, _DRAWS, options.force)
 
 
-def _read_contexts(columns: ContextColumns, options: argparse.Namespace) -> tuple[Any, Any]:
-    """As a DataFrame and as features. A model without a context has one row of no columns."""
+def _read_contexts(columns: ContextColumns, options: argparse.Namespace) -> Any:
+    """As a DataFrame, checked whole. A model without a context has one row of no columns."""
     import pandas
 
     names = list(columns.names or default_names(len(columns.categories), "c"))
@@ -106,7 +95,7 @@ def _read_contexts(columns: ContextColumns, options: argparse.Namespace) -> tupl
     if not names:
         if given:
             raise InputError(f"{options.model} was fitted without a context, so it takes none.")
-        return pandas.DataFrame(index=[0]), np.empty((1, 0))
+        return pandas.DataFrame(index=[0])
     if options.context_table:
         contexts = open_table(options.context_table)
         if columns.names and frame_names(contexts):
@@ -116,7 +105,7 @@ def _read_contexts(columns: ContextColumns, options: argparse.Namespace) -> tupl
         contexts = pandas.DataFrame([_parse_context(options.context or [], names, columns)])
     features, _ = columns.encode(contexts)
     require_finite(features, "context")
-    return contexts.set_axis(names, axis=1), features.values
+    return contexts.set_axis(names, axis=1)
 
 
 def _parse_context(words: list[str], names: list[str], columns: ContextColumns) -> dict[str, Any]:
@@ -143,33 +132,46 @@ def _parse_context(words: list[str], names: list[str], columns: ContextColumns) 
     return values
 
 
-def _draw(model: Any, features: Any, each: int, options: argparse.Namespace) -> Chunks:
+def _draw(
+    model: Any, names: Names, contexts: Any, each: int, options: argparse.Namespace
+) -> Chunks:
     """In chunks, so that memory does not grow with the count and a reader can stop early."""
-    rng, total = np.random.default_rng(options.seed), len(features) * each
-    for start in range(0, total, _CHUNK_ROWS):
-        owners = np.arange(start, min(start + _CHUNK_ROWS, total)) // each
-        n, context = (None, Encoded(features[owners])) if features.size else (len(owners), None)
-        if options.log_prob:
-            yield owners, np.column_stack(model.sample_and_log_prob(n, context, seed=rng))
-        else:
-            yield owners, model.sample(n, context, seed=rng)
-
-
-def _as_csv(chunks: Chunks, contexts: Any, names: list[str]) -> Iterator[bytes]:
     import pandas
 
-    for i, (owners, rows) in enumerate(chunks):
-        parts = [contexts.iloc[owners].reset_index(drop=True), pandas.DataFrame(rows, None, names)]
+    rng, total = np.random.default_rng(options.seed), len(contexts) * each
+    for start in range(0, total, _CHUNK_ROWS):
+        owners = np.arange(start, min(start + _CHUNK_ROWS, total)) // each
+        given = contexts.iloc[owners].reset_index(drop=True)
+        which = (None, given) if given.size else (len(given),)
+        if options.log_prob:
+            draws, log_probs = model.sample_and_log_prob(*which, seed=rng)
+        else:
+            draws = model.sample(*which, seed=rng)
+        rows = pandas.DataFrame(draws)
+        rows.columns = frame_names(rows) or names or default_names(rows.shape[1])
+        if options.log_prob:
+            name = "log_prob"
+            while name in (*rows, *given):
+                name += "_"
+            rows[name] = log_probs
+        yield given, rows
+
+
+def _as_csv(chunks: Chunks) -> Iterator[bytes]:
+    import pandas
+
+    for i, parts in enumerate(chunks):
         table = pandas.concat(parts, axis=1)
         yield table.to_csv(header=not i, index=False, lineterminator="\n").encode()
 
 
-def _as_npy(chunks: Chunks, shape: tuple[int, int]) -> Iterator[bytes]:
-    header = io.BytesIO()
-    description = {"descr": "<f8", "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(header, description)
-    yield header.getvalue()
-    yield from (rows.astype("<f8").tobytes() for _, rows in chunks)
+def _as_npy(chunks: Chunks, count: int) -> Iterator[bytes]:
+    for i, (_, rows) in enumerate(chunks):
+        if not i:
+            description = {"descr": "<f8", "fortran_order": False, "shape": (count, rows.shape[1])}
+            np.lib.format.write_array_header_1_0(header := io.BytesIO(), description)
+            yield header.getvalue()
+        yield rows.to_numpy("<f8").tobytes()
 
 
 COMMAND = _options.Command("sample", __doc__, run, add_arguments, EXAMPLES)
