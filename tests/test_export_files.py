@@ -12,7 +12,6 @@ from test_texture_kernels import shaken_texture
 
 import tsnn_lab as tl
 from tsnn_lab.files import _export
-from tsnn_lab.runtime._compiler import read_signatures
 
 
 def flow(seed=0, data=None, **given):
@@ -178,7 +177,7 @@ def test_column_names_stay_text(tmp_path):
     assert labels["context"] == [{"\n#error three": v} for v in sorted(set(context.iloc[:, 0]))]
     assert source.isascii() and f"// columns: {json.dumps(names)}\n" in source
     header = source.partition("\nmodule exported_odd;")[0]
-    assert "f" in read_signatures(f"{header}float f(float x) {{ return x; }}", ["f"])
+    assert tl.Slang(f"{header}float f(float x) {{ return x; }}")._signature.name == "f"
 
 
 def test_the_buffers_are_those_of_the_struct(tmp_path):

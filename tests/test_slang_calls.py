@@ -10,6 +10,7 @@ from reference.network import slope
 from support import relative_error, run_python
 
 import tsnn_lab as tl
+from tsnn_lab.slang._magic import functions_in
 from tsnn_lab.slang._source import function_names
 
 MIXED = tl.Slang("""
@@ -100,9 +101,17 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, encoding):
     assert tl.Slang.from_file(tmp_path / "f.slang") == tl.Slang(source, "half_of")
 
 
-def test_an_index_out_of_range_cannot_end_the_process():
-    source = "float f(float a[3], float2 v, float2x2 m, int i) { return a[i] + v[i] + m[i][i]; }"
-    assert tl.Slang(source)([1, 2, 3], [10, 20], 100 * np.eye(2), -(10**9), device="cpu") == 111
+def test_functions_may_have_the_names_of_slangs_own():
+    names = ["divide", "step", "distance", "lerp", "smoothstep", "select"]
+    source = "".join(
+        f"[Differentiable] float {name}(float x) {{ return {i} * x + no_diff step(0.5, x); }}\n"
+        for i, name in enumerate(names)
+    )
+    functions = functions_in(source, [])
+    assert [str(f._signature) for f in functions.values()] == [f"float {n}(float x)" for n in names]
+    assert functions["step"](2) == 3 and functions["select"].gradient(2) == 5
+    same_form = tl.Slang("float lerp(float a, float b, float t) { return a + b + t; }")
+    assert same_form(1, 2, 3) == 6
 
 
 @pytest.mark.software_gpu

@@ -12,7 +12,10 @@ _BUFFER = "buffer"
 
 
 def layout_from_reflection(reflection: dict[str, Any]) -> dict[str, Any]:
-    """The size of `args`, and each leaf's offset, `struct` code and element size, by its path."""
+    """The size of `args`, and each leaf's offset, `struct` code and element size, by its path.
+
+    "stack" bounds the bytes of a CPU kernel's local variables, if it has the user's Slang.
+    """
     fields: dict[str, tuple[int, str, int]] = {}
 
     def visit(path: str, kind: dict[str, Any], offset: int) -> None:
@@ -32,7 +35,7 @@ def layout_from_reflection(reflection: dict[str, Any]) -> dict[str, Any]:
             if parameter["name"] == "args" and "size" in parameter.get("binding", {}):
                 size = parameter["binding"]["size"]
                 visit("", parameter["type"], 0)
-    return {"size": size, "fields": fields}
+    return {"size": size, "fields": fields, "stack": reflection.get("stack", 0)}
 
 
 def _size_of(kind: dict[str, Any] | None) -> int:

@@ -1,42 +1,41 @@
 """Child processes that a timeout or an interrupt can stop."""
 
 import contextlib
-import os
-import signal
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tsnn_lab.base._interrupts import immediate
+
 
 @contextlib.contextmanager
 def python_child(arguments: Sequence[str], log: Path) -> Iterator["subprocess.Popen[bytes]"]:
-    """It writes its output to `log`, and ends with the block, as do its own children."""
+    """It writes its output to `log`, and ends with the block.
+
+    It stays in our process group, which Ctrl-C and Jupyter's Stop signal as a whole. So those end
+    it even if the thread that waits for it is not the main one.
+    """
     with log.open("wb") as output:
         process = subprocess.Popen(
-            [sys.executable, *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
+            [sys.executable, *arguments], stdin=subprocess.DEVNULL, stdout=output, stderr=output
         )
     try:
         yield process
     finally:
-        if process.poll() is None:
-            if sys.platform == "win32":
-                process.kill()
-            else:
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+        process.terminate()  # unlike a kill, this lets it end its own children
+        if not ends_by(process, time.monotonic() + 0.5):
+            process.kill()
+        process.wait()
 
 
 def ends_by(process: "subprocess.Popen[bytes]", deadline: float) -> bool:
     """Wait for it, until `time.monotonic()` passes the deadline."""
     # Popen.wait would hold an interrupt back for a quarter of a second.
-    while process.poll() is None:
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.01)
+    with immediate():
+        while process.poll() is None:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.01)
     return True

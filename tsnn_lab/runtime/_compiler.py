@@ -7,7 +7,9 @@ import importlib.util
 import json
 import os
 import re
+import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -19,6 +21,7 @@ from tsnn_lab.base._checks import environment_int
 from tsnn_lab.base._errors import DeviceError, ShaderError
 from tsnn_lab.base._interrupts import immediate
 from tsnn_lab.base._resources import resource_folder
+from tsnn_lab.base._status import status
 from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._arguments import layout_from_reflection
 from tsnn_lab.runtime._children import ends_by, python_child
@@ -27,6 +30,7 @@ from tsnn_lab.runtime._sources import files_reached
 
 USER_FILE = "your Slang"
 """What errors call the user's source. In a kernel, its module's name follows."""
+COMPILING = "Compiling ... (once for each new shape of model or function)"
 _SECONDS = 600
 _USER_CODE_SECONDS = 180
 _JOB_PACKAGE = Path(__file__).with_name("_job")
@@ -45,6 +49,17 @@ class Toolchain:
     """The compiler's version and the hardware that it compiles for."""
     options: dict[str, Any]
     """Fields of the job: see the package _job."""
+    script: Path | None = None
+    """A file whose `compile_code(job, code)` gives the binary. Else Slang's output is it."""
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        paths = [os.path.abspath(entry) for entry in sys.path]
+        return {**self.options, "script": str(self.script or ""), "python_path": paths}
+
+    def with_options(self, *flags: str, **options: Any) -> "Toolchain":
+        flags = (*self.options.get("compile_flags", ()), *flags)
+        return replace(self, options={**self.options, "compile_flags": flags, **options})
 
 
 @dataclass(frozen=True)
@@ -75,16 +90,15 @@ def _slang_job(
     shaders = resource_folder("shaders")
     library, slang_version = slang_library()
     own = [source] if source.is_absolute() else []
-    texts = [text for _, text in modules] + ['#include "tsnn/backends/cpu_checks.h"'] * bool(
-        toolchain.options.get("checked")
-    )
-    sources = _digests(*files_reached(own, texts, shaders))
+    texts = [text for _, text in modules]
+    if toolchain.options.get("guarded"):
+        texts += [f'#include "tsnn/backends/{name}"' for name in ("guards.h", "cpu_checks.h")]
+    sources = _digests(toolchain, *files_reached(own, texts, shaders))
     key = _cache.digest(
         [sources, modules, options, slang_version, toolchain.identity, toolchain.options]
     )
     fields = {
-        **toolchain.options,
-        "target": toolchain.target,
+        **toolchain.fields,
         "include": str(shaders),
         "slang": library,
         "slang_arguments": [str(source), "-I", str(shaders), "-I", ".", *options],
@@ -93,43 +107,45 @@ def _slang_job(
     return Job(label, key, fields)
 
 
-def _digests(*files: Path) -> list[str]:
+def _digests(toolchain: Toolchain, *files: Path) -> list[str]:
     """Those of the files, and of the code that runs a job."""
-    return [
-        _cache.digest(path.read_bytes()) for path in (*sorted(_JOB_PACKAGE.glob("*.py")), *files)
-    ]
+    runners = [*sorted(_JOB_PACKAGE.glob("*.py")), *filter(None, [toolchain.script])]
+    return [_cache.digest(path.read_bytes()) for path in (*runners, *files)]
 
 
 def kernel_job(spec: KernelSpec, toolchain: Toolchain) -> Job:
+    guarded = bool(toolchain.script and (spec.modules or "checked" in toolchain.options))
+    toolchain = toolchain.with_options(*spec.backend.compile_flags, guarded=guarded)
     # Without -g, Slang folds expressions onto the lines that use them.
-    lines = ["standard", "-g", "-DTSNN_CHECKED"] if toolchain.options.get("checked") else ["none"]
+    lines = ["standard", "-g1"] if guarded else ["none"]
+    if "checked" in toolchain.options:
+        lines = ["standard", "-g", "-DTSNN_CHECKED"]
     options = [
         *(f"-D{name}={value}" for name, value in spec.macros),
         *("-target", toolchain.target, "-entry", spec.entry, "-stage", "compute"),
         *("-line-directive-mode", *lines),
     ]
-    label, source = (
-        f"The kernel {spec.entry} of {spec.path}",
-        resource_folder("shaders") / spec.path,
-    )
-    if spec.backend.compile_flags:
-        flags = [*toolchain.options["compile_flags"], *spec.backend.compile_flags]
-        toolchain = replace(toolchain, options={**toolchain.options, "compile_flags": flags})
-    job = _slang_job(label, source, spec.modules, options, toolchain)
+    source = resource_folder("shaders") / spec.path
+    job = _slang_job(kernel_label(spec), source, spec.modules, options, toolchain)
     job.fields["entry"] = spec.entry
     return job
 
 
-def cxx_job(path: Path, toolchain: Toolchain) -> Job:
-    key = _cache.digest([_digests(path), toolchain.identity, toolchain.options])
-    return Job(path.name, key, {**toolchain.options, "cxx_file": str(path), "include": "."})
+def kernel_label(spec: KernelSpec) -> str:
+    return f"The kernel {spec.entry} of {spec.path}"
 
 
-def read_signatures(source: str, functions: Sequence[str]) -> dict[str, Any]:
-    """Check the user's source, and describe its functions as _job/_signatures.py does."""
-    modules = (("user_code", f'#line 1 "{USER_FILE}"\n{source}\n'),)
+def file_job(path: Path, toolchain: Toolchain) -> Job:
+    """For a source in the toolchain's own language."""
+    key = _cache.digest([_digests(toolchain, path), toolchain.identity, toolchain.options])
+    return Job(path.name, key, {**toolchain.fields, "file": str(path), "include": "."})
+
+
+def read_signatures(module: str, functions: Sequence[str]) -> dict[str, Any]:
+    """Check a module, and describe functions of its namespace `User` as _job/_slang.py does."""
     toolchain = Toolchain("hlsl", "", {"functions": list(functions)})
     options = ["-target", "hlsl", "-no-codegen"]
+    modules = (("user_code", module),)
     job = _slang_job("Your Slang", Path("user_code.slang"), modules, options, toolchain)
     [(entry, _)] = build([job])
     return dict(json.loads(entry.binary.read_bytes()))
@@ -158,7 +174,7 @@ def build(jobs: Sequence[Job]) -> list[tuple[_cache.Entry, bool]]:
     for start in range(0, len(missing), at_once):
         batch = missing[start : start + at_once]
         began = time.monotonic()
-        with immediate(), contextlib.ExitStack() as stack:
+        with immediate(), status(COMPILING), contextlib.ExitStack() as stack:
             running = [stack.enter_context(_started(job)) for job in batch]
             for job, (process, folder) in zip(batch, running, strict=True):
                 compiled[job.key] = _collect(job, process, folder, began)
@@ -171,7 +187,7 @@ def _started(job: Job) -> Iterator[tuple["subprocess.Popen[bytes]", Path]]:
         folder = Path(name)
         (folder / "job.json").write_text(json.dumps(job.fields), encoding="utf-8")
         write_modules(folder, job.fields.get("modules", ()))
-        arguments = ["-I", "-S", "-c", _RUN_JOB, str(_JOB_PACKAGE.parent), name]
+        arguments = ["-P", "-S", "-c", _RUN_JOB, str(_JOB_PACKAGE.parent), name]
         with python_child(arguments, folder / "log") as process:
             yield process, folder
 
@@ -192,6 +208,8 @@ def _collect(
             f"{job.label} had not compiled after {seconds} s, and the compiler was stopped. "
             f"{cure}. TSNN_LAB_COMPILE_SECONDS sets the limit."
         )
+    if process.returncode == -signal.SIGINT:
+        raise ShaderError(f"{job.label} was compiling when an interrupt stopped it.")
     if process.returncode:
         output = errors_in((folder / "log").read_text(encoding="utf-8", errors="replace"))
         cause = output or f"The compiler ended with status {process.returncode}."

@@ -1,5 +1,6 @@
 """What every device offers: buffers, kernels and launches."""
 
+import contextlib
 import logging
 import os
 import threading
@@ -12,6 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tsnn_lab.base._errors import DeviceError
+from tsnn_lab.base._interrupts import immediate
+from tsnn_lab.base._status import status
 from tsnn_lab.runtime._backend import PORTABLE, Backend, Macros, Work
 
 log = logging.getLogger("tsnn_lab")
@@ -96,6 +99,26 @@ def count_kernel(event: str, device: "Device", spec: KernelSpec) -> None:
     )
 
 
+class Lock:
+    """A re-entrant lock. A wait for it can be interrupted, even where interrupts are deferred."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> None:
+        if self._lock.acquire(blocking=False) or self._lock.acquire(timeout=0.4):
+            return
+        with contextlib.ExitStack() as on_interrupt:
+            with immediate(), status("Waiting for another thread's work ..."):
+                while not self._lock.acquire(timeout=0.1):  # Windows interrupts no longer wait
+                    pass
+                on_interrupt.callback(self._lock.release)
+            on_interrupt.pop_all()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+
 class Buffer(ABC):
     """Device memory. Every operation is ordered with the device's launches."""
 
@@ -140,7 +163,12 @@ class Launch(ABC):
         return self
 
     def run(self, samples: int) -> None:
-        """Queue the kernel on enough groups to cover `samples`."""
+        """Queue the kernel on enough groups to cover `samples`.
+
+        A fault in the user's Slang raises a ShaderError, and a launch with any can be interrupted.
+        The CPU raises here, and a GPU at this thread's next read or wait. Whatever this launch and
+        later ones have written by then is unusable.
+        """
         if samples > 0:
             self._run_groups(-(-samples // self.backend.group_samples))
 
@@ -172,10 +200,10 @@ class Device(ABC):
     """The most samples that one launch should cover."""
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self.lock = Lock()
         """Held for each chunk of work, so that threads can share the device."""
         self._kernels: dict[KernelSpec, Kernel] = {}
-        self._kernels_lock = threading.RLock()
+        self._kernels_lock = Lock()
         self._placeholders: dict[bool, Buffer] = {}
 
     @abstractmethod
@@ -184,7 +212,7 @@ class Device(ABC):
 
     @abstractmethod
     def wait(self) -> None:
-        """Return when all queued work is done."""
+        """Return when all queued work is done. See `Launch.run` for what it may raise."""
 
     @abstractmethod
     def _build(self, specs: Sequence[KernelSpec]) -> list[Kernel]: ...
@@ -213,16 +241,17 @@ class Device(ABC):
         So do their forms for other batch sizes, so that a new batch compiles nothing.
         """
         wanted = [spec.for_backend(self.backend(spec.half), self.float_atomics) for spec in specs]
-        with self._kernels_lock:
-            missing = []
-            for spec in dict.fromkeys(form for forms in wanted for form in forms):
-                if spec in self._kernels:
-                    count_kernel("reused", self, spec)
-                else:
-                    missing.append(spec)
-            if missing:
+        missing = []
+        for spec in dict.fromkeys(form for forms in wanted for form in forms):
+            if spec in self._kernels:
+                count_kernel("reused", self, spec)
+            else:
+                missing.append(spec)
+        if missing:
+            with self._kernels_lock:
+                missing = [spec for spec in missing if spec not in self._kernels]
                 self._kernels.update(zip(missing, self._build(missing), strict=True))
-            return [self._kernels[forms[0]] for forms in wanted]
+        return [self._kernels[forms[0]] for forms in wanted]
 
 
 def padded_size(nbytes: int) -> int:

@@ -12,7 +12,7 @@ from tsnn_lab.runtime._cache import digest
 from tsnn_lab.runtime._compiler import USER_FILE
 from tsnn_lab.runtime._device import KernelSpec, Modules
 from tsnn_lab.slang._signature import NetType, Signature
-from tsnn_lab.slang._source import split_imports
+from tsnn_lab.slang._source import as_module
 
 _ADAPTER = re.compile(r"\bAdapter_([0-9a-f]+)::")
 _modules_by_adapter: dict[str, Modules] = {}
@@ -58,14 +58,6 @@ def _adapt(
     macros: Mapping[str, object],
 ) -> str:
     user = digest(source)[:12]
-    own_imports, body = split_imports(source)
-    own_lines = [
-        *own_imports,
-        f"namespace User_{user} {{",
-        f'#line 1 "{USER_FILE} user_{user}"',
-        body,
-        "\n}\n",
-    ]
     definitions = [
         *(f"typealias {name} = {kind};" for name, kind in aliases.items()),
         f"#define USER_FUNCTION User_{user}::{function}",
@@ -80,7 +72,7 @@ def _adapt(
         "}\n",
     ]
     _modules_by_adapter[key] = (
-        (f"user_{user}", "\n".join(own_lines)),
+        (f"user_{user}", as_module(source, f"User_{user}", f"{USER_FILE} user_{user}")),
         (f"adapter_{key}", "\n".join(lines)),
     )
     return f"Adapter_{key}::Function"

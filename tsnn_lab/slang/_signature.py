@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.runtime._compiler import read_signatures
-from tsnn_lab.slang._source import function_names
+from tsnn_lab.runtime._compiler import USER_FILE, read_signatures
+from tsnn_lab.slang._source import as_module, function_names
 
 _MAX_FLOATS = 8192
 
@@ -102,7 +102,7 @@ class Signature:
 @functools.lru_cache(maxsize=256)
 def compiled_functions(source: str) -> dict[str, Any]:
     """Raises a ShaderError at the first fault in the source."""
-    return read_signatures(source, function_names(source))
+    return read_signatures(as_module(source, "User", USER_FILE), function_names(source))
 
 
 def signature_of(source: str, name: str) -> Signature:

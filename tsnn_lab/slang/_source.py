@@ -31,13 +31,13 @@ def function_names(source: str) -> list[str]:
     return list(dict.fromkeys(_FUNCTION.findall(_outline(source))))
 
 
-def split_imports(source: str) -> tuple[list[str], str]:
-    """The imports, and the source with blanks for them and for a `module` declaration.
+def as_module(source: str, namespace: str, file: str) -> str:
+    """The source inside a namespace, where its names hide those of Slang and of the library.
 
-    Neither works inside a namespace.
+    Imports move out of it, and a `module` declaration goes, as neither works in there.
     """
     outline = _outline(source)
     imports = [source[found.start() : found.end()] for found in _IMPORT.finditer(outline)]
     for found in (*_IMPORT.finditer(outline), *_MODULE.finditer(outline)):
         source = source[: found.start()] + _blank(found[0]) + source[found.end() :]
-    return imports, source
+    return "\n".join([*imports, f"namespace {namespace} {{", f'#line 1 "{file}"', source, "\n}\n"])

@@ -10,17 +10,16 @@
 
 namespace tsnn {
 
-// A line of the user's source. `module` is null elsewhere.
+// A line of the user's source, as in guards.h. `site` is zero elsewhere.
 struct Place {
-    const char* module;
-    int line;
+    unsigned site;
     bool inDerivative;
 };
 
 static Place place;
 static std::vector<double> arguments;
 static bool argumentIsNaN;
-// Words for runtime/_faults.py. Only the first of each is kept.
+// Words for runtime/_guards.py. Only the first of each is kept.
 static std::string fault, infinity;
 
 __attribute__((noinline)) static void keepFirst(std::string& report, const char* kind,
@@ -28,8 +27,7 @@ __attribute__((noinline)) static void keepFirst(std::string& report, const char*
     if (!report.empty()) return;
     std::ostringstream words;
     words.precision(10);
-    words << kind << ' ' << (place.module ? place.module : "-") << ' ' << place.line << ' '
-          << place.inDerivative << ' ' << index << ' ' << count;
+    words << kind << ' ' << place.site << ' ' << place.inDerivative << ' ' << index << ' ' << count;
     for (double argument : arguments) words << ' ' << argument;
     report = words.str();
 }
@@ -38,12 +36,12 @@ __attribute__((noinline)) static void keepFirst(std::string& report, const char*
 __attribute__((noinline)) static void moveTo(Place next) {
     const int raised = std::fetestexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
     if (raised) std::feclearexcept(raised);
-    if (raised && place.module) {
+    if (raised && place.site) {
         if (raised & ~FE_INVALID) keepFirst(infinity, "infinity");
         if (raised & FE_INVALID) keepFirst(fault, "nan");
     }
     place = next;
-    if (argumentIsNaN && place.module) keepFirst(fault, "argument");
+    if (argumentIsNaN && place.site) keepFirst(fault, "argument");
 }
 
 // Returns to the caller's line, once a function's result has been computed.

@@ -2,36 +2,30 @@
 
 import json
 import os
+import runpy
+import signal
 from pathlib import Path
 
-from ._checks import with_checks, with_guards
-from ._cxx import run_cxx, with_cheaper_batches, with_cpu_entry
-from ._nvrtc import run_nvrtc
-from ._signatures import signatures
-from ._slang import Compilation
+from ._guards import with_guards
+from ._slang import Compilation, signatures
 
 
 def main(folder: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler would wait for the compiler
     os.chdir(folder)
     job = json.loads(Path("job.json").read_text(encoding="utf-8"))
     Path("reflection.json").write_text("{}")
-    if "cxx_file" in job:
-        run_cxx(job, Path(job["cxx_file"]).read_text(encoding="utf-8"))
-        return
-    if "functions" in job:
+    if "file" in job:
+        code = Path(job["file"]).read_bytes()
+    elif "functions" in job:
         slang = Compilation(job["slang"], job["slang_arguments"])
-        Path("kernel").write_text(json.dumps(signatures(slang, job["functions"])))
-        return
-    outputs = ["-reflection-json", "reflection.json", "-o", "emitted"]
-    code = Compilation(job["slang"], [*job["slang_arguments"], *outputs]).code()
-    if job["target"] == "cpp":
-        text = code.decode()
-        if job.get("checked"):
-            text = with_checks(text)
-        else:
-            text = with_cheaper_batches(with_guards(text) if job["modules"] else text)
-        run_cxx(job, with_cpu_entry(text, job["entry"]))
-    elif job["target"] == "cuda":
-        run_nvrtc(job, code)
+        code = json.dumps(signatures(slang, job["functions"])).encode()
     else:
-        Path("kernel").write_bytes(code)
+        outputs = ["-reflection-json", "reflection.json", "-o", "emitted"]
+        code = Compilation(job["slang"], [*job["slang_arguments"], *outputs]).code()
+    if job["script"]:
+        text = code.decode()
+        if job.get("guarded"):
+            text = with_guards(text, [name for name, _ in job["modules"]], "checked" in job)
+        code = runpy.run_path(job["script"])["compile_code"](job, text)
+    Path("kernel").write_bytes(code)

@@ -10,8 +10,8 @@ import functools
 import math
 import os
 import platform
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tsnn_lab.base._checks import environment_int
-from tsnn_lab.base._errors import DeviceError
-from tsnn_lab.runtime import _cache, _compiler, _faults
+from tsnn_lab.base._errors import DeviceError, ShaderError
+from tsnn_lab.base._interrupts import immediate, in_main_thread
+from tsnn_lab.runtime import _cache, _compiler, _guards
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
 from tsnn_lab.runtime._backend import Backend, Cells, Macros
 from tsnn_lab.runtime._device import (
@@ -35,6 +36,9 @@ from tsnn_lab.runtime._device import (
 from tsnn_lab.runtime.backends.cpu._toolchain import cxx_toolchain
 
 _CACHE_LINE = 64
+_CALLERS_STACK = 1 << 20
+"""A kernel that needs more than this runs only on the workers, whose stacks have 32 MiB."""
+_WORKERS_STACK = 30 << 20
 
 
 class CpuCells(Cells):
@@ -81,35 +85,70 @@ class CpuBuffer(AddressedBuffer):
 
 
 class CpuKernel(Kernel):
-    def __init__(self, entry: _cache.Entry, launch: Callable[..., None], threads: int) -> None:
-        self.layout = entry.layout
-        self.threads = threads
-        self.launch = launch
+    def __init__(self, device: "CpuDevice", spec: KernelSpec, entry: _cache.Entry) -> None:
+        self.spec, self.layout, self.threads = spec, entry.layout, device.threads
         self.library = _load(entry)
         self.function = self.library.tsnn_run
+        self.launch = device.workers.tsnn_launch
 
     def bind(self, arguments: Arguments) -> Launch:
         return CpuLaunch(self).update(arguments)
 
-    def run(self, arguments: Any, groups: int, uneven: bool) -> None:
+    def run(self, arguments: Any, groups: int, uneven: bool, watch: Any = None) -> None:
         threads = min(groups, self.threads)
-        self.launch(self.function, arguments, groups, groups if uneven else threads, threads)
+        self.launch(self.function, arguments, groups, groups if uneven else threads, threads, watch)
 
 
-class CheckedKernel(CpuKernel):
-    """After each launch it raises an error for a fault. It warns once of an infinity."""
+class Watch(ctypes.Structure):
+    """As in _workers.cpp."""
 
-    def __init__(self, entry: _cache.Entry, launch: Callable[..., None], spec: KernelSpec) -> None:
-        super().__init__(entry, launch, threads=1)
-        self._spec = spec
-        self._has_warned = False
+    _fields_ = (
+        ("python", ctypes.c_void_p * 3),
+        ("loop_seconds", ctypes.c_uint32),
+        ("is_deep", ctypes.c_uint32),
+        ("report", ctypes.c_uint32 * 2),
+        ("index", ctypes.c_int32 * 2),
+    )
+
+
+class GuardedKernel(CpuKernel):
+    """A kernel with the user's Slang, which a fault or an interrupt ends."""
+
+    def __init__(self, device: "CpuDevice", spec: KernelSpec, entry: _cache.Entry) -> None:
+        super().__init__(device, spec, entry)
+        if self.layout["stack"] > _WORKERS_STACK:
+            raise ShaderError(
+                f"{_compiler.kernel_label(spec)} needs {self.layout['stack'] >> 20:,} MiB of local "
+                f"variables, and the limit is {_WORKERS_STACK >> 20}. Use smaller arrays."
+            )
+        for name in ("tsnn_fail", "tsnn_poll"):
+            ctypes.c_void_p.in_dll(self.library, name).value = _address(device.workers[name])
+        self.launch = ctypes.PYFUNCTYPE(None)(("tsnn_launch_watched", device.workers))
+        self.launch.argtypes = [*[ctypes.c_void_p] * 2, *[ctypes.c_uint32] * 3, ctypes.c_void_p]
+        calls = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
+        self._python = tuple(_address(ctypes.pythonapi[name]) for name in calls)
+
+    def run(self, arguments: Any, groups: int, uneven: bool, watch: Any = None) -> None:
+        seconds = 0 if in_main_thread() else _guards.loop_seconds()
+        watch = Watch(self._python, seconds, self.layout["stack"] > _CALLERS_STACK)
+        with immediate():
+            super().run(arguments, groups, uneven, ctypes.byref(watch))
+        _guards.raise_fault(self.spec, [*watch.report, *watch.index])
+
+
+class CheckedKernel(GuardedKernel):
+    """After each launch it raises an error for a NaN too. It warns once of an infinity."""
+
+    _has_warned = False
+
+    def run(self, arguments: Any, groups: int, uneven: bool, watch: Any = None) -> None:
         self.library.tsnn_take_report.restype = ctypes.c_char_p
-
-    def run(self, arguments: Any, groups: int, uneven: bool) -> None:
-        super().run(arguments, groups, uneven)
-        report = self.library.tsnn_take_report().decode()
+        try:
+            super().run(arguments, groups, uneven)
+        finally:
+            report = self.library.tsnn_take_report().decode()
         if report and not (self._has_warned and report.startswith("infinity")):
-            _faults.raise_or_warn(report, self._spec)
+            _guards.raise_or_warn(self.spec, report)
             self._has_warned = True
 
 
@@ -145,11 +184,14 @@ class CpuDevice(Device):
 
     def _build(self, specs: Sequence[KernelSpec]) -> list[Kernel]:
         entries = _compiler.build_kernels(self, specs, self._toolchain)
-        return [CpuKernel(entry, self._workers.tsnn_launch, self.threads) for entry in entries]
+        return [self._kernel(*pair) for pair in zip(specs, entries, strict=True)]
+
+    def _kernel(self, spec: KernelSpec, entry: _cache.Entry) -> Kernel:
+        return (GuardedKernel if spec.modules else CpuKernel)(self, spec, entry)
 
     @functools.cached_property
-    def _workers(self) -> ctypes.CDLL:
-        job = _compiler.cxx_job(Path(__file__).with_name("_workers.cpp"), self._toolchain)
+    def workers(self) -> ctypes.CDLL:
+        job = _compiler.file_job(Path(__file__).with_name("_workers.cpp"), self._toolchain)
         [(entry, _)] = _compiler.build([job])
         return _load(entry)
 
@@ -160,18 +202,14 @@ class CheckedCpuDevice(CpuDevice):
     def __init__(self) -> None:
         super().__init__()
         self.threads = 1
+        self._toolchain = self._toolchain.with_options("-O1", checked=True)
 
-    def _build(self, specs: Sequence[KernelSpec]) -> list[Kernel]:
-        options = self._toolchain.options
-        flags = [*options["compile_flags"], "-O1"]
-        toolchain = replace(
-            self._toolchain, options={**options, "compile_flags": flags, "checked": True}
-        )
-        entries = _compiler.build_kernels(self, specs, toolchain)
-        return [
-            CheckedKernel(entry, self._workers.tsnn_launch, spec)
-            for entry, spec in zip(entries, specs, strict=True)
-        ]
+    def _kernel(self, spec: KernelSpec, entry: _cache.Entry) -> Kernel:
+        return CheckedKernel(self, spec, entry)
+
+
+def _address(function: Any) -> int | None:
+    return ctypes.cast(function, ctypes.c_void_p).value
 
 
 def _load(entry: _cache.Entry) -> ctypes.CDLL:

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 from tsnn_lab.base._errors import DeviceError
 from tsnn_lab.runtime import _cache
@@ -48,9 +49,8 @@ def cxx_toolchain() -> Toolchain:
                 "compile_flags": [*_COMPILE_FLAGS, *native],
                 "link_flags": ["-shared", "-pthread"],
             }
-            return Toolchain(
-                "cpp", _cache.digest(sorted(probe.stdout.decode().split("\n"))), options
-            )
+            identity = _cache.digest(sorted(probe.stdout.decode().split("\n")))
+            return Toolchain("cpp", identity, options, Path(__file__).with_name("_compile.py"))
     output = probe.stderr.decode(errors="replace").strip()[:300]
     raise DeviceError(f"{compiler[0]} does not work as a C++ compiler. {_CURE} {output}".strip())
 

@@ -10,6 +10,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <csetjmp>
 #include <cstdint>
 #include <mutex>
 
@@ -21,6 +22,9 @@ namespace {
 
 using Kernel = void (*)(uint32_t firstGroup, uint32_t endGroup, uint32_t worker, void* arguments);
 
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kSignalPeriod = std::chrono::milliseconds(20);
 constexpr auto kSpinTime = std::chrono::microseconds(300);
 // Kernels keep their tiles on the stack.
 constexpr size_t kStackBytes = size_t(32) << 20;
@@ -34,11 +38,42 @@ struct FlushSubnormals {
 #endif
 };
 
+// What a launch with the user's code needs, to end early. `Watch` in _device.py mirrors it.
+struct Watch {
+    void* (*releasePython)();
+    void (*acquirePython)(void*);
+    int (*checkSignals)();
+    uint32_t loopSeconds;  // zero in Python's main thread, where an interrupt can end a loop
+    uint32_t isDeep;       // whether the kernel may need more stack than the caller has
+    std::atomic<uint32_t> fault;
+    uint32_t site, index, count;
+};
+
+// The faults of shaders/tsnn/backends/guards.h, and one for an exception that Python now holds.
+constexpr uint32_t kEndlessLoop = 4, kInterrupted = 5;
+
+thread_local Watch* watched;
+thread_local std::jmp_buf wayOut;
+thread_local Clock::time_point loopingSince, nextSignalCheck;
+thread_local void* pythonThread;  // null in a worker
+
+// Runs Python's signal handlers now and then.
+bool isStopped(Watch& watch) {
+    if (pythonThread && !watch.loopSeconds && !watch.fault && Clock::now() > nextSignalCheck) {
+        watch.acquirePython(pythonThread);
+        if (watch.checkSignals() < 0) watch.fault = kInterrupted;
+        watch.releasePython();
+        nextSignalCheck = Clock::now() + kSignalPeriod;
+    }
+    return watch.fault != 0;
+}
+
 struct Pool {
     // Written only while no slice is unclaimed or running.
     Kernel kernel = nullptr;
     void* arguments = nullptr;
     uint64_t groups = 0, slices = 0;
+    Watch* watch = nullptr;
 
     std::atomic<uint32_t> unclaimed{0}, unfinished{0};
     std::mutex launching, sleeping;
@@ -51,16 +86,27 @@ struct Pool {
         if (left == 0) return false;
         const uint64_t slice = left - 1;
         FlushSubnormals flush;
-        kernel(slice * groups / slices, (slice + 1) * groups / slices, slice, arguments);
+        const uint32_t first = slice * groups / slices, end = (slice + 1) * groups / slices;
+        if (watch) runWatched(first, end, slice);
+        else kernel(first, end, slice, arguments);
         unfinished--;
         return true;
+    }
+
+    void runWatched(uint32_t first, uint32_t end, uint32_t slice) {
+        watched = watch;
+        if (setjmp(wayOut)) return;
+        for (uint32_t group = first; group < end && !isStopped(*watch); group++) {
+            loopingSince = {};
+            kernel(group, group + 1, slice, arguments);
+        }
     }
 
     [[noreturn]] void serve() {
         for (;;) {
             while (runOneSlice()) {}
-            const auto bedtime = std::chrono::steady_clock::now() + kSpinTime;
-            while (unclaimed == 0 && std::chrono::steady_clock::now() < bedtime) sched_yield();
+            const auto bedtime = Clock::now() + kSpinTime;
+            while (unclaimed == 0 && Clock::now() < bedtime) sched_yield();
             if (unclaimed > 0) continue;
             std::unique_lock<std::mutex> lock(sleeping);
             work.wait(lock, [this] { return unclaimed > 0; });
@@ -92,20 +138,57 @@ Pool* pool = [] {
 
 }  // namespace
 
-extern "C" __attribute__((visibility("default")))
-void tsnn_launch(Kernel kernel, void* arguments, uint32_t groups, uint32_t slices, uint32_t threads) {
+#define EXPORTED extern "C" __attribute__((visibility("default")))
+
+// `watch` is null for a kernel without the user's code.
+EXPORTED void tsnn_launch(Kernel kernel, void* arguments, uint32_t groups, uint32_t slices,
+                          uint32_t threads, Watch* watch) {
+    const bool helps = !(watch && watch->isDeep);
     std::lock_guard<std::mutex> oneAtATime(pool->launching);
-    pool->grow(threads);
+    pool->grow(threads + !helps);
     pool->kernel = kernel;
     pool->arguments = arguments;
     pool->groups = groups;
     pool->slices = slices;
+    pool->watch = watch;
     pool->unfinished = slices;
     {
         std::lock_guard<std::mutex> lock(pool->sleeping);
         pool->unclaimed = slices;
     }
-    if (threads > 1) pool->work.notify_all();
-    while (pool->runOneSlice()) {}
-    while (pool->unfinished > 0) sched_yield();
+    if (threads > 1 || !helps) pool->work.notify_all();
+    while (helps && pool->runOneSlice()) {}
+    while (pool->unfinished > 0) {
+        if (watch) isStopped(*watch);
+        sched_yield();
+    }
+}
+
+// Called with Python's lock held, so that ctypes raises the exception of a signal handler.
+EXPORTED void tsnn_launch_watched(Kernel kernel, void* arguments, uint32_t groups, uint32_t slices,
+                                  uint32_t threads, Watch* watch) {
+    pythonThread = watch->releasePython();
+    nextSignalCheck = Clock::now() + kSignalPeriod;
+    tsnn_launch(kernel, arguments, groups, slices, threads, watch);
+    watch->acquirePython(pythonThread);
+}
+
+// Keeps the launch's first fault, and leaves the kernel.
+EXPORTED void tsnn_fail(uint32_t fault, uint32_t site, uint32_t index, uint32_t count) {
+    uint32_t none = 0;
+    if (watched->fault.compare_exchange_strong(none, fault)) {
+        watched->site = site;
+        watched->index = index;
+        watched->count = count;
+    }
+    std::longjmp(wayOut, 1);
+}
+
+// Called every few hundred turns of a loop.
+EXPORTED void tsnn_poll(uint32_t site) {
+    if (isStopped(*watched)) std::longjmp(wayOut, 1);
+    if (!watched->loopSeconds) return;
+    const auto now = Clock::now();
+    if (loopingSince == Clock::time_point{}) loopingSince = now;
+    if (now - loopingSince > std::chrono::seconds(watched->loopSeconds)) tsnn_fail(kEndlessLoop, site, 0, 0);
 }

@@ -6,17 +6,18 @@ same checked cache as the CPU's.
 
 import ctypes
 import sys
+import time
 import weakref
 from collections.abc import Sequence
-from ctypes import c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tsnn_lab.runtime import _cache, _compiler
+from tsnn_lab.base._errors import ShaderError
+from tsnn_lab.base._interrupts import immediate
+from tsnn_lab.runtime import _cache, _compiler, _guards
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
-from tsnn_lab.runtime._backend import Backend
 from tsnn_lab.runtime._device import (
     Arguments,
     Buffer,
@@ -32,101 +33,95 @@ from tsnn_lab.runtime.backends.cuda._toolchain import HOPPER, nvrtc_toolchain
 from tsnn_lab.runtime.backends.cuda._tuning import CUDA_PORTABLE, HOPPER_MMA, MMA, Mma
 
 _FIRST_MMA_ARCHITECTURE = 75
+_MAX_LOCAL_BYTES = 512 << 10
 
 
 class CudaBuffer(AddressedBuffer):
-    def __init__(self, driver: Driver, nbytes: int) -> None:
-        self._driver = driver
+    def __init__(self, device: "CudaDevice", nbytes: int) -> None:
+        self._device, self._call = device, device.driver.call
         self.nbytes = padded_size(nbytes)
-        self._pointer = c_uint64()
-        driver.call("cuMemAlloc_v2", ctypes.byref(self._pointer), c_size_t(self.nbytes))
-        self.address = self._pointer.value
-        weakref.finalize(self, driver.free, self.address).atexit = False
+        self._pointer = self._call("cuMemAlloc", self.nbytes)
+        self.address = int(self._pointer)
+        weakref.finalize(self, device.driver.free, self._pointer).atexit = False
         self.clear()
 
     def write(self, array: NDArray[Any], offset: int = 0) -> None:
-        source, target = c_void_p(array.ctypes.data), c_uint64(self.address + offset)
-        self._driver.call("cuMemcpyHtoD_v2", target, source, c_size_t(array.nbytes))
+        self._call("cuMemcpyHtoD", self.address + offset, array.ctypes.data, array.nbytes)
 
     def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> NDArray[Any]:
+        if self._device.unchecked.kernels:
+            self._device.wait()
         array = np.empty(self.nbytes // np.dtype(dtype).itemsize if count is None else count, dtype)
-        target = c_void_p(array.ctypes.data)
-        self._driver.call("cuMemcpyDtoH_v2", target, self._pointer, c_size_t(array.nbytes))
+        self._call("cuMemcpyDtoH", array.ctypes.data, self._pointer, array.nbytes)
         return array
 
     def copy_from(self, source: Buffer) -> None:
         assert isinstance(source, CudaBuffer)
-        self._driver.call("cuMemcpyDtoD_v2", self._pointer, source._pointer, c_size_t(self.nbytes))
+        self._call("cuMemcpyDtoD", self._pointer, source._pointer, self.nbytes)
 
     def clear(self) -> None:
-        self._driver.call("cuMemsetD32_v2", self._pointer, 0, c_size_t(self.nbytes // 4))
-
-
-class _LaunchAttribute(ctypes.Structure):
-    _fields_ = (("kind", c_uint64), ("value", c_int * 16))
-
-
-class _LaunchConfig(ctypes.Structure):
-    _fields_ = (
-        *((name, c_uint) for name in ("groups", "rows", "layers")),
-        ("threads", c_uint * 3),
-        ("dynamic_shared_bytes", c_uint),
-        ("stream", c_void_p),
-        ("attributes", ctypes.POINTER(_LaunchAttribute)),
-        ("attribute_count", c_uint),
-    )
-
-
-_EARLY_START = _LaunchAttribute(6, (1,))
-"""Programmatic stream serialisation. The kernel must then wait, as `beginWarp` does."""
+        self._call("cuMemsetD32", self._pointer, 0, self.nbytes // 4)
 
 
 class CudaKernel(Kernel):
-    def __init__(
-        self, driver: Driver, entry: _cache.Entry, name: str, backend: Backend, starts_early: bool
-    ) -> None:
-        self.driver = driver
-        self.layout = entry.layout
-        self.backend = backend
-        self.starts_early = starts_early
-        module, self.function = c_void_p(), c_void_p()
-        driver.call("cuModuleLoadData", ctypes.byref(module), entry.binary.read_bytes())
-        driver.call("cuModuleGetFunction", ctypes.byref(self.function), module, name.encode())
-        self.most_groups = (
-            self._resident_groups() if isinstance(backend, Mma) and backend.rounds else sys.maxsize
-        )
-
-    def _resident_groups(self) -> int:
-        each = c_int()
-        self.driver.call(
-            "cuOccupancyMaxActiveBlocksPerMultiprocessor",
-            *(ctypes.byref(each), self.function, self.backend.group_threads, c_size_t(0)),
-        )
-        return max(each.value, 1) * self.driver.multiprocessors
+    def __init__(self, device: "CudaDevice", spec: KernelSpec, entry: _cache.Entry) -> None:
+        self.device, self.spec, self.layout = device, spec, entry.layout
+        self.driver = driver = device.driver
+        module = driver.call("cuModuleLoadData", entry.binary.read_bytes())
+        self.function = driver.call("cuModuleGetFunction", module, spec.entry.encode())
+        self.most_groups = sys.maxsize
+        if isinstance(spec.backend, Mma) and spec.backend.rounds:
+            shape = (self.function, spec.backend.group_threads, 0)
+            each = driver.call("cuOccupancyMaxActiveBlocksPerMultiprocessor", *shape)
+            self.most_groups = max(each, 1) * driver.multiprocessors
+        if spec.modules:
+            local = driver.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES
+            if driver.call("cuFuncGetAttribute", local, self.function) >= _MAX_LOCAL_BYTES:
+                raise ShaderError(
+                    f"{_compiler.kernel_label(spec)} needs more than CUDA's 512 KiB of local "
+                    "variables. Use smaller arrays."
+                )
+            # See backends/cuda_guards.cuh.
+            self.guard = int(driver.call("cuModuleGetGlobal", module, b"tsnn_guard"))
+            self._seconds = 0
 
     def bind(self, arguments: Arguments) -> Launch:
+        if self.spec.modules and (seconds := _guards.loop_seconds()) != self._seconds:
+            self.driver.call("cuMemsetD32", self.guard + 16, seconds, 1)
+            self._seconds = seconds
         return CudaLaunch(self).update(arguments)
+
+    def take_report(self) -> Sequence[int]:
+        report = np.empty(4, np.int32)
+        self.driver.call("cuMemcpyDtoH", report.ctypes.data, self.guard, report.nbytes)
+        if report[0]:
+            self.driver.call("cuMemsetD32", self.guard, 0, len(report))
+        return list(report)
 
 
 class CudaLaunch(PackedLaunch):
     def __init__(self, kernel: CudaKernel) -> None:
-        super().__init__(kernel.backend, kernel.layout)
-        self._kernel = kernel
-        self._parameters = (c_void_p * 1)(ctypes.addressof(self._block))
-        self._config = _LaunchConfig(
-            rows=1,
-            layers=1,
-            threads=(kernel.backend.group_threads, 1, 1),
-            attributes=ctypes.pointer(_EARLY_START),
-            attribute_count=int(kernel.starts_early),
-        )
+        super().__init__(kernel.spec.backend, kernel.layout)
+        self._kernel, self._groups = kernel, 0
+        self._parameters = (ctypes.c_void_p * 1)(ctypes.addressof(self._block))
+        api = kernel.driver.api
+        self._config = config = api.CUlaunchConfig()
+        config.blockDimX = self.backend.group_threads
+        config.blockDimY = config.blockDimZ = config.gridDimY = config.gridDimZ = 1
+        if kernel.device.starts_early and isinstance(self.backend, Mma):
+            early = api.CUlaunchAttribute()  # The kernel must then wait, as `beginWarp` does.
+            early.id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            early.value.programmaticStreamSerializationAllowed = 1
+            config.attrs, config.numAttrs = [early], 1
+        self._call = (config, kernel.function, ctypes.addressof(self._parameters), 0)
 
     def _run_groups(self, groups: int) -> None:
         kernel = self._kernel
-        self._config.groups = min(groups, kernel.most_groups)
-        kernel.driver.call(
-            "cuLaunchKernelEx", ctypes.byref(self._config), kernel.function, self._parameters, None
-        )
+        if groups != self._groups:
+            self._config.gridDimX, self._groups = min(groups, kernel.most_groups), groups
+        if kernel.spec.modules:
+            kernel.device.unchecked.kernels[kernel] = None
+        kernel.driver.call("cuLaunchKernelEx", *self._call)
 
 
 class CudaDevice(Device):
@@ -146,22 +141,38 @@ class CudaDevice(Device):
         has_mma = architecture >= _FIRST_MMA_ARCHITECTURE and not portable_forced()
         mma = HOPPER_MMA if architecture == HOPPER else MMA
         self.half_backend = mma if has_mma else CUDA_PORTABLE
+        self.starts_early = self._toolchain.options["architecture"] >= HOPPER
+        """Whether a launch can start while the last one ends."""
+        self.unchecked = _guards.Unchecked[CudaKernel]()
+        apart = self.driver.api.CUstream_flags.CU_STREAM_NON_BLOCKING
+        self._side_stream = self.driver.call("cuStreamCreate", int(apart))
 
     def allocate(self, nbytes: int) -> Buffer:
-        return CudaBuffer(self.driver, nbytes)
+        return CudaBuffer(self, nbytes)
 
     def wait(self) -> None:
-        self.driver.call("cuStreamSynchronize", None)
+        if self.unchecked.kernels:
+            self._wait_for_guarded()
+        self.driver.call("cuStreamSynchronize", 0)
+        self.unchecked.check()
+
+    def _wait_for_guarded(self) -> None:
+        """An interrupt ends their loops, by a copy that does not wait for them."""
+        busy, began = self.driver.api.CUresult.CUDA_ERROR_NOT_READY, time.monotonic()
+        try:
+            with immediate():
+                while self.driver.attempt("cuStreamQuery", 0)[0] == busy:
+                    if time.monotonic() > began + 0.02:  # a sleep would slow short work down
+                        time.sleep(0.001)
+        except BaseException:
+            fault = np.array([_guards.INTERRUPTED], np.int32)
+            for kernel in self.unchecked.kernels:
+                copy = (kernel.guard, fault.ctypes.data, fault.nbytes, self._side_stream)
+                self.driver.call("cuMemcpyHtoDAsync", *copy)
+            self.driver.call("cuStreamSynchronize", self._side_stream)
+            self.unchecked.take_reports()
+            raise
 
     def _build(self, specs: Sequence[KernelSpec]) -> list[Kernel]:
         entries = _compiler.build_kernels(self, specs, self._toolchain)
-        can_wait = self._toolchain.options["architecture"] >= HOPPER
-        kernels: list[Kernel] = []
-        for spec, entry in zip(specs, entries, strict=True):
-            backend = spec.backend
-            kernels.append(
-                CudaKernel(
-                    self.driver, entry, spec.entry, backend, can_wait and isinstance(backend, Mma)
-                )
-            )
-        return kernels
+        return [CudaKernel(self, *pair) for pair in zip(specs, entries, strict=True)]

@@ -1,6 +1,5 @@
-"""Calls into NVIDIA's driver."""
+"""Calls into NVIDIA's driver, through cuda-bindings."""
 
-import contextlib
 import ctypes
 import os
 import sys
@@ -8,76 +7,89 @@ from typing import Any
 
 from tsnn_lab.base._errors import DeviceError
 from tsnn_lab.runtime._device import NoHardwareError
+from tsnn_lab.runtime.backends.cuda._toolchain import INSTALL
 
-_OUT_OF_MEMORY = 2
-_MULTIPROCESSORS = 16  # the attribute for their number
-_COMPUTE_CAPABILITY = (75, 76)  # the attributes for its major and minor number
+
+def _bindings() -> Any:
+    try:  # Without a GPU, the bindings need be neither installed nor imported.
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError as error:
+        raise NoHardwareError(
+            "No NVIDIA driver was found. If this machine has an NVIDIA GPU, install its driver."
+        ) from error
+    try:
+        from cuda.bindings import driver
+    except ImportError as error:
+        raise DeviceError(f"The package cuda-bindings was not found. {INSTALL}") from error
+    return driver
 
 
 class Driver:
     """The first visible GPU, in the primary context that PyTorch and others also use."""
 
     def __init__(self) -> None:
+        self.api = api = _bindings()
         try:
-            self._library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-        except OSError as error:
-            raise NoHardwareError(
-                "No NVIDIA driver was found. If this machine has an NVIDIA GPU, install its driver."
-            ) from error
-        status = self._library.cuInit(0)
-        if status in (34, 100):  # only a stub of the driver; no device
+            (status,) = api.cuInit(0)
+        except RuntimeError as error:  # a stub of the driver has none of its functions
+            raise NoHardwareError(f"The NVIDIA driver does not load: {error}") from error
+        if status in (api.CUresult.CUDA_ERROR_STUB_LIBRARY, api.CUresult.CUDA_ERROR_NO_DEVICE):
             raise NoHardwareError(
                 "The NVIDIA driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
             )
-        self._check("cuInit", status)
+        self._result("cuInit", (status,))
         self._process = os.getpid()
         self.version = self._query("cuDriverGetVersion")
-        gpu = self._query("cuDeviceGet", 0)
-        major, minor = (
-            self._query("cuDeviceGetAttribute", key, gpu) for key in _COMPUTE_CAPABILITY
+        self._gpu = self._query("cuDeviceGet", 0)
+        major, minor, self.multiprocessors = (
+            self._query("cuDeviceGetAttribute", attribute, self._gpu)
+            for attribute in (
+                api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+            )
         )
         self.architecture = 10 * major + minor
-        self.multiprocessors = self._query("cuDeviceGetAttribute", _MULTIPROCESSORS, gpu)
-        name = ctypes.create_string_buffer(256)
-        self._check("cuDeviceGetName", self._library.cuDeviceGetName(name, len(name), gpu))
-        self.name = name.value.decode()
-        self._gpu = gpu
-        self._context = ctypes.c_void_p()
-        self._popped = ctypes.byref(ctypes.c_void_p())
+        self.name = self._query("cuDeviceGetName", 256, self._gpu).partition(b"\0")[0].decode()
 
     def open_context(self) -> None:
-        status = self._library.cuDevicePrimaryCtxRetain(ctypes.byref(self._context), self._gpu)
-        self._check("cuDevicePrimaryCtxRetain", status)
+        self._context = self._query("cuDevicePrimaryCtxRetain", self._gpu)
+        self._context_address = int(self._context)
 
-    def call(self, name: str, *arguments: Any) -> None:
-        """Call a function in our context, and leave the thread's current context as it was."""
-        library = self._library
-        library.cuCtxPushCurrent_v2(self._context)
+    def call(self, name: str, *arguments: Any) -> Any:
+        """Call a function in our context, and leave any other current in this thread as it was."""
+        return self._result(name, self.attempt(name, *arguments))
+
+    def attempt(self, name: str, *arguments: Any) -> Any:
+        """As `call`, but it returns the status and the results."""
+        api = self.api
+        current = int(api.cuCtxGetCurrent()[1] or 0)
+        if not current:  # Ours stays, as after a call of CUDA's runtime. Later calls cost less.
+            api.cuCtxSetCurrent(self._context)
+        if current in (0, self._context_address):
+            return getattr(api, name)(*arguments)
         try:
-            status = getattr(library, name)(*arguments)
+            api.cuCtxPushCurrent(self._context)
+            return getattr(api, name)(*arguments)
         finally:
-            library.cuCtxPopCurrent_v2(self._popped)
-        self._check(name, status)
+            api.cuCtxPopCurrent()
 
-    def free(self, address: int) -> None:
+    def free(self, pointer: Any) -> None:
         if os.getpid() == self._process:
-            with contextlib.suppress(DeviceError):
-                self.call("cuMemFree_v2", ctypes.c_uint64(address))
+            self.attempt("cuMemFree", pointer)
 
-    def _query(self, name: str, *arguments: int) -> int:
-        result = ctypes.c_int()
-        self._check(name, getattr(self._library, name)(ctypes.byref(result), *arguments))
-        return result.value
+    def _query(self, name: str, *arguments: Any) -> Any:
+        return self._result(name, getattr(self.api, name)(*arguments))
 
-    def _check(self, name: str, status: int) -> None:
-        if status == 0:
-            return
-        text = ctypes.c_char_p()
-        self._library.cuGetErrorString(status, ctypes.byref(text))
-        cause = text.value.decode() if text.value else f"error {status}"
+    def _result(self, name: str, outcome: tuple[Any, ...]) -> Any:
+        """The first result, if there is any."""
+        status = outcome[0]
+        if not status:
+            return outcome[1] if len(outcome) > 1 else None
+        cause = (self.api.cuGetErrorString(status)[1] or b"%d" % status).decode()
         cure = (
             "Free some device memory, or use a smaller batch or model."
-            if status == _OUT_OF_MEMORY
+            if status == self.api.CUresult.CUDA_ERROR_OUT_OF_MEMORY
             else "Check the driver with nvidia-smi and restart Python. CUDA does not work in a "
             "forked process: start workers with the 'spawn' method."
         )

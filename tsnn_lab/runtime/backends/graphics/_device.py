@@ -4,6 +4,7 @@ import contextlib
 import functools
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ import slangpy
 from numpy.typing import DTypeLike, NDArray
 
 from tsnn_lab.base._errors import DeviceError, InputError, ShaderError
+from tsnn_lab.base._interrupts import immediate
 from tsnn_lab.base._resources import resource_folder
-from tsnn_lab.runtime import _compiler
+from tsnn_lab.base._status import status
+from tsnn_lab.runtime import _compiler, _guards
 from tsnn_lab.runtime._backend import PORTABLE, Backend
 from tsnn_lab.runtime._device import (
     Arguments,
@@ -27,6 +30,7 @@ from tsnn_lab.runtime._device import (
     portable_forced,
 )
 from tsnn_lab.runtime.backends.graphics._adapters import Adapter, cooperative_matrices
+from tsnn_lab.runtime.backends.graphics._guards import with_guards
 
 _USAGE = slangpy.BufferUsage.shader_resource | slangpy.BufferUsage.unordered_access
 _REFUSED = (
@@ -38,6 +42,10 @@ _MAX_BUFFER_BYTES = 2**31
 # Slang remarks that the buffers in `args` get bindings of their own, which is what we want, and
 # takes an array that a loop or a matrix store fills for uninitialised.
 _QUIET_WARNINGS = ["31106", "31107", "41017", "41035"]
+_TURNS_A_SECOND = 1 << 22
+"""About what one thread of a GPU makes in a short loop."""
+_SOFTWARE_TURNS = 60_000
+"""lavapipe leaves a loop in silence after 65,535 turns."""
 _TARGETS = {"vulkan": "spirv", "d3d12": "hlsl", "metal": "metal"}
 
 
@@ -68,7 +76,9 @@ class GraphicsBuffer(Buffer):
     def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> NDArray[Any]:
         with self._device.guarded():
             self._device.submit()
-            return np.asarray(self.handle.to_numpy()).view(dtype)[:count]
+            array = np.asarray(self.handle.to_numpy())
+        self._device.unchecked.check()
+        return array.view(dtype)[:count]
 
     def copy_from(self, source: Buffer) -> None:
         assert isinstance(source, GraphicsBuffer)
@@ -82,7 +92,7 @@ class GraphicsBuffer(Buffer):
 
 class GraphicsKernel(Kernel):
     def __init__(self, device: "GraphicsDevice", spec: KernelSpec) -> None:
-        self.device = device
+        self.device, self.spec = device, spec
         self.backend = spec.backend
         shaders = resource_folder("shaders")
         options: Any = {
@@ -91,7 +101,7 @@ class GraphicsKernel(Kernel):
         }
         try:
             with device.lock, tempfile.TemporaryDirectory(prefix="tsnn-lab-") as folder:
-                _compiler.write_modules(Path(folder), spec.modules)
+                _compiler.write_modules(Path(folder), with_guards(spec.modules))
                 options["include_paths"] = [shaders, Path(folder)]
                 session = device.handle.create_slang_session(compiler_options=options)
                 self.program = session.load_program(str(shaders / spec.path), [spec.entry])
@@ -99,10 +109,20 @@ class GraphicsKernel(Kernel):
         except (slangpy.SlangCompileError, RuntimeError) as error:
             cure = _REFUSED if "createComputePipeline" in str(error) else ""
             raise ShaderError(
-                f"The kernel {spec.entry} of {spec.path} did not compile.{cure}\n"
+                f"{_compiler.kernel_label(spec)} did not compile.{cure}\n"
                 f"{_compiler.errors_in(str(error))}"
             ) from error
         count_kernel("compiled", device, spec)
+        if spec.modules:
+            self.guard = GraphicsBuffer(device, 32)  # see backends/guards.slang
+
+    def take_report(self) -> Sequence[int]:
+        with self.device.guarded():
+            self.device.submit()
+            report = np.asarray(self.guard.handle.to_numpy()).view(np.int32)
+        if report[0]:
+            self.guard.write(np.zeros(4, np.int32))
+        return list(report)
 
     def bind(self, arguments: Arguments) -> Launch:
         return GraphicsLaunch(self).update(arguments)
@@ -116,6 +136,11 @@ class GraphicsLaunch(Launch):
         self._arguments = slangpy.ShaderCursor(self._root).find_entry_point(0)["args"]
         self._cursors: dict[str, Any] = {}
         self._buffers: dict[str, Buffer] = {}
+        if kernel.spec.modules:
+            turns = min(_guards.loop_seconds() * _TURNS_A_SECOND, 2**32 - 1024)
+            turns = _SOFTWARE_TURNS if kernel.device.is_software else turns
+            kernel.guard.write(np.array([turns], np.uint32), offset=16)
+            slangpy.ShaderCursor(self._root)["tsnnGuard"].write(kernel.guard.handle)
 
     def set(self, name: str, value: Any) -> None:
         if name not in self._cursors:
@@ -129,7 +154,10 @@ class GraphicsLaunch(Launch):
         self._cursors[name].write(list(value) if isinstance(value, tuple) else value)
 
     def _run_groups(self, groups: int) -> None:
-        self._kernel.device.dispatch(self._kernel.pipeline, self._root, groups, self.backend)
+        kernel = self._kernel
+        if kernel.spec.modules:
+            kernel.device.unchecked.kernels[kernel] = None
+        kernel.device.dispatch(kernel.pipeline, self._root, groups, self.backend)
 
 
 class GraphicsDevice(Device):
@@ -174,6 +202,7 @@ class GraphicsDevice(Device):
             self.half_backend = cooperative_matrices(*adapter.matrix_shape, converts)
         self._encoder: Any = None
         self._launches = 0
+        self.unchecked = _guards.Unchecked[GraphicsKernel]()
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -213,9 +242,12 @@ class GraphicsDevice(Device):
         with self.guarded():
             self.submit()
             self.handle.wait()
+        self.unchecked.check()
 
     def _build(self, specs: Sequence[KernelSpec]) -> list[Kernel]:
         # slangpy compiles in this process, so a child first shows that the user's code lets it end.
         trial = _compiler.Toolchain(_TARGETS[self.kind], "", {})
-        _compiler.build([_compiler.kernel_job(spec, trial) for spec in specs if spec.modules])
-        return [GraphicsKernel(self, spec) for spec in specs]
+        guarded = [replace(s, modules=with_guards(s.modules)) for s in specs if s.modules]
+        _compiler.build([_compiler.kernel_job(spec, trial) for spec in guarded])
+        with immediate(), status(_compiler.COMPILING):
+            return [GraphicsKernel(self, spec) for spec in specs]
