@@ -23,6 +23,29 @@ def quality(options):
             }
 
 
+def mips(options):
+    """Each map's PSNR in mip 0, and how far its other mips lie above that."""
+    if path := data_file(options, "materials/Bricks102"):
+        texture = tl.NeuralTexture(mips=True, device=options.device)
+        took = seconds(texture.fit, path, progress=False)
+        report, count = texture.evaluate(), len(texture.mip_sizes)
+        for name in texture.maps:
+            first = report[name]["PSNR, dB"]
+            gains = [report[f"{name}, mip {mip}"]["PSNR, dB"] - first for mip in range(1, count)]
+            worst = {"worse of mips 1, 2": min(gains[:2]), "worst coarser mip": min(gains[2:])}
+            yield {"map": name, "mip 0, dB": first, **worst, "seconds": took}
+
+
+def rates(options):
+    """The colour map alone, from low rates to an exact copy."""
+    if path := data_file(options, "materials/Bricks102"):
+        for rate in (2, 3, 4.5, 8, 16, 24):
+            texture = tl.NeuralTexture(bits_per_texel=rate, device=options.device)
+            took = seconds(texture.fit, path / "Color.jpg", progress=False)
+            size = 8 * texture.nbytes / np.prod(texture.mip_sizes[0])
+            yield {"bits a texel": size, "PSNR, dB": texture.psnr(), "seconds": took}
+
+
 def codecs(options):
     if not options.no_peers and (path := data_file(options, "materials/Bricks102")):
         for name, rows in rates_and_errors(read_material(path)).items():
@@ -42,4 +65,4 @@ def large(options):
 
 
 if __name__ == "__main__":
-    main(__doc__, [quality, codecs, large])
+    main(__doc__, [quality, mips, rates, codecs, large])

@@ -64,10 +64,9 @@ def test_a_loaded_model_exports_the_same_bytes(tmp_path):
 def test_a_texture_keeps_its_bits_packed(tmp_path):
     texture, fitted = shaken_texture("cpu")
     texture.export_slang(tmp_path, name="wall")
-    spare = (tmp_path / "wall.features.bin").stat().st_size - (
-        fitted.model.shape.grids[0].end_bit // 8
-    )
-    assert 4 <= spare < 8
+    shape, size = fitted.model.shape, (tmp_path / "wall.features.bin").stat().st_size
+    tables = 4 * 6 * 5 + 6 * 5 * (6 + 2 + 4)  # a word for each layer, and the tiles' places
+    assert 0 < size - shape.grids[0].end_bit // 8 <= shape.reserve + tables + 12
     maps = manifest(tmp_path, "wall")["labels"]["maps"]
     assert [(m["name"], m["first"], m["channels"]) for m in maps] == [
         ("color", 0, 3),

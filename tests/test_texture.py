@@ -8,9 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 import tsnn_lab as tl
+from tsnn_lab.data._material import map_kind, read_material
 from tsnn_lab.recipes.texture._decoder import Decoder
+from tsnn_lab.recipes.texture._mips import describe_maps, mip_chain
 
 PHOTO = tl.datasets.load("astronaut")[80:144, 200:264]
 WALL = tl.datasets.load("brick_wall", size=(96, 64))
@@ -81,6 +84,124 @@ def test_mips_are_learnt_and_reported_for_each_map(wall):
     assert wall.plot(map="normal", mip=2).axes[0].get_title() == "normal, original"
 
 
+def decibels(texture, name):
+    report = texture.evaluate()
+    name = name if len(texture.maps) > 1 else "all"
+    mips = range(len(texture.mip_sizes))
+    return [report[name + f", mip {mip}" * bool(mip)]["PSNR, dB"] for mip in mips]
+
+
+def test_every_mip_of_every_map_is_about_as_good_as_mip_0(wall):
+    for name in wall.maps:
+        first, *rest = decibels(wall, name)
+        assert min(rest[:2]) >= first - 2 and min(rest[2:]) >= first
+
+
+def test_corrections_follow_further_training_and_survive_a_file(wall, tmp_path):
+    wall.save(tmp_path / "wall.tsnn")
+    loaded = tl.load(tmp_path / "wall.tsnn")
+    assert np.array_equal(loaded.decode(3), wall.decode(3))
+    loaded.train(200, WALL, progress=False)
+    assert loaded.psnr() > wall.psnr() - 1 and decibels(loaded, "height")[4] > wall.psnr()
+
+
+def cut_out(mask):
+    return np.dstack([mask * 0.1, mask * 0.59, mask * 0.1, mask]).astype("f4")
+
+
+def mips_of(maps, name="image", alpha="test"):
+    """The chain that a texture is trained on."""
+    side = len(maps[name])
+    sizes = [(side >> mip, side >> mip) for mip in range(side.bit_length())]
+    return list(mip_chain(maps, describe_maps(maps, None, alpha), name, sizes, alpha))
+
+
+def test_colour_is_filtered_in_linear_light_and_data_are_not():
+    board = np.indices((4, 4)).sum(axis=0)[..., None].repeat(4, axis=2).astype("f4") % 2
+    assert np.allclose(mips_of({"image": board}, alpha="data")[-1], [0.7354] * 3 + [0.5], atol=1e-4)
+    assert np.allclose(mips_of({"MaskMap": board}, "MaskMap")[-1], 0.5)
+
+
+MASKS = {
+    "blades": np.indices((64, 64))[1] % 4 == 0,
+    "speckles": np.random.default_rng(0).random((64, 64)) < 0.25,
+    "leaf": np.hypot(*np.indices((64, 64)) - 30) < 18,
+    "net": np.indices((64, 64)).sum(axis=0) % 4 > 0,
+}
+
+
+@pytest.mark.parametrize("mask", MASKS.values(), ids=MASKS)
+def test_a_cut_out_keeps_its_colour_and_its_coverage(mask):
+    image = cut_out(mask)
+    apart = {"Leaf_Color": image[..., :3], "Leaf_Opacity": image[..., 3:]}
+    separate = zip(*(mips_of(apart, name) for name in apart), strict=True)
+    for mip, parts in list(zip(mips_of({"image": image}), separate, strict=True))[:-1]:
+        passes = mip[..., 3] >= 0.5
+        assert abs(passes.mean() - mask.mean()) <= max(0.02, 0.51 / passes.size)
+        assert np.allclose(mip[passes, 1], 0.59, atol=0.005) and np.allclose(np.dstack(parts), mip)
+    assert np.allclose(mips_of({"image": image}, alpha="blend")[-1][..., 3], mask.mean())
+
+
+def test_an_even_alpha_stays_as_it_is():
+    for alpha in (0, 0.3, 0.5, 1):
+        glass = np.full((8, 8, 4), alpha, "f4")
+        assert all(np.allclose(mip, alpha, atol=1e-6) for mip in mips_of({"image": glass}))
+
+
+@pytest.mark.slow
+def test_a_compressed_cut_out_keeps_them_too():
+    texture = fit(cut_out(MASKS["speckles"]), mips=True)
+    for mip in range(5):
+        passes = (decoded := texture.decode(mip))[..., 3] >= 0.5
+        assert abs(passes.mean() - 0.25) < 0.03 and abs(decoded[passes, 1].mean() - 0.59) < 0.02
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        np.rint(gaussian_filter(PHOTO[..., 0], 1.5) * 65535).astype(np.uint16),
+        np.random.default_rng(0).integers(256, size=(64, 64), dtype=np.uint8),
+        MASKS["speckles"].astype("f4"),
+    ],
+    ids=["height", "noise", "mask"],
+)
+def test_more_bits_buy_more_quality_and_never_less_than_rounding(image):
+    exact, last = image / (image.max() if image.dtype.kind == "f" else np.iinfo(image.dtype).max), 0
+    for bits in (2, 4, 6, 8, 12, 16):
+        rate = bits + 1.9  # the header of so small a file counts
+        texture = fit(image, bits_per_texel=rate, steps=100)
+        rounded = np.rint(exact * (2**bits - 1)) / (2**bits - 1)
+        found = min(texture.psnr(), 140)
+        assert found >= min(tl.metrics.psnr(rounded, exact), 140) and (found > last or found == 140)
+        assert 8 * texture.nbytes <= rate * image.size
+        last = found
+    assert found == 140
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        (
+            "colour",
+            "colored_tiles_diff_1k metal_plate_diff_4k rough_wood_col_01_2k Metal032_1K-JPG_Color "
+            "Lava004_2K_Emission Arm_Base_Color Arm_BaseColor.1001 hull_AlbedoTransparency "
+            "hull_Specular basecolor albedo_rock DIFFUSE_MAP",
+        ),
+        (
+            "data",
+            "colored_tiles_nor_gl_1k colored_tiles_nor_dx_1k colored_tiles_arm_1k red_rough_ao_2k "
+            "colored_tiles_disp_8k colored_tiles_spec_ior_1k color_anisotropy_rotation_1k "
+            "Color01_1K-PNG_NormalGL Diffuser_AmbientOcclusion Color_Metalness Base_Normal_OpenGL "
+            "Color_Mixed_AO Color_OcclusionRoughnessMetallic Color_MetallicSmoothness ColorMask",
+        ),
+        (None, "colored_tiles metal_plate arm_chair astronaut"),
+    ],
+)
+def test_maps_are_known_by_their_names(kind, names):
+    assert {name: map_kind(name, 3) for name in names.split()} == dict.fromkeys(names.split(), kind)
+    assert map_kind("colored_leaf_alpha_1k", 1) == map_kind("Leaf_1K_Opacity", 1) == "opacity"
+
+
 def test_channel_weights_move_quality():
     red, blue = (
         np.square(fit(PHOTO, channel_weights=weights).decode() - PHOTO).mean(axis=(0, 1))
@@ -133,6 +254,13 @@ def test_a_folder_in_order_without_its_stray_files(folder):
     assert np.abs(texture.fitted.data["Wall_Height"] - WALL["height"]).max() < 1e-5
 
 
+def test_no_image_in_a_folder_is_dropped_in_silence(folder):
+    Image.fromarray((WALL["normal"] * 255).astype(np.uint8)).save(folder / "normal.dds")
+    (folder / "layers.psd").write_bytes(b"8BPS")
+    with pytest.warns(tl.DataWarning, match="layers.psd"):
+        assert np.abs(read_material(folder)["normal"] - WALL["normal"]).max() < 1 / 255
+
+
 def test_mistakes_are_named(folder, wall):
     Image.new("L", (7, 7)).save(folder / "small.png")
     mistakes = [
@@ -143,6 +271,7 @@ def test_mistakes_are_named(folder, wall):
         (lambda: fit(PHOTO, target_psnr=30), "not both"),
         (lambda: fit(PHOTO, channel_weights=[1, 2]), "1 or 3 numbers"),
         (lambda: fit(PHOTO, channel_weights=-1), "at least 0"),
+        (lambda: fit(PHOTO, alpha="cut"), "alpha must be"),
         (lambda: fit(WALL, srgb=["colour"]), "srgb names"),
         (lambda: wall.decode(map="colour"), "Did you mean 'color'"),
         (lambda: wall.decode(7), "0 to 6"),

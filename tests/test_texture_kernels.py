@@ -1,10 +1,11 @@
 """The texture's kernels against float64, finite differences and SciPy's interpolation."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import texture as reference
 from reference.network import indices_in_every_layer, partials
@@ -13,6 +14,8 @@ from scipy.ndimage import map_coordinates
 from support import changed_weights, program_of, relative_error, skip_repeat, tolerance
 
 import tsnn_lab as tl
+from tsnn_lab.recipes.texture import _corrections
+from tsnn_lab.recipes.texture._corrections import Plane
 from tsnn_lab.recipes.texture._objective import TextureProgram
 from tsnn_lab.recipes.texture._shape import GAIN, TextureShape
 from tsnn_lab.recipes.texture._structure import TextureStructure
@@ -20,16 +23,18 @@ from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.train._state import Pace, TrainingState
 from tsnn_lab.train._stepper import Stepper
 
-SHAPE = TextureShape(37, 22, 5, True, False, (24,), (2, 3, 5), (5, 10, 37))
+SHAPE = TextureShape(37, 22, 5, True, False, (24,), (2, 3, 5), (5, 10, 37), reserve=660)
 
 
 def shaken_texture(device, wrap=False, **settings):
-    """Random weights, on an odd size with mips, uneven bits, and one HDR map."""
+    """Random weights, on an odd size with mips, uneven bits, corrections and one HDR map."""
     rng = np.random.default_rng(0)
     maps = {"color": rng.random((22, 37, 3)), "light": rng.lognormal(0, 2, (22, 37, 2))}
     texture = tl.NeuralTexture(steps=0, bits_per_texel=50, device=device, **settings).fit(maps)
     fitted, shape = texture.fitted, replace(SHAPE, wrap=wrap)
-    fitted.model = TextureStructure(shape, fitted.model.maps, fitted.model.channels)
+    first = fitted.model
+    fitted.model = TextureStructure(shape, first.maps, first.channels)
+    fitted.model.original = first.original
     weights = shape.initial_weights(rng)
     weights[shape.layout.networks.count :] *= 18
     fitted.model.weights = fitted.model.settled(weights)
@@ -48,6 +53,42 @@ def test_every_mip_matches_float64(device, wrap, precision):
             device, precision == "half"
         )
     assert np.array_equal(texture.decode(1, "light"), texture.decode(1)[..., 3:])
+
+
+@pytest.mark.parametrize("levels", [1, 255, 65535, 2**22])
+def test_every_kind_of_correction_matches_float64_and_restores_the_source(device, levels):
+    texture, fitted = shaken_texture(device)
+    first = fitted.model
+    rng = np.random.default_rng(2)
+    whole = texture.decode(map="color") + rng.normal(0, 3 / levels, (22, 37, 3))
+    color = np.float32(np.rint(whole.clip(0.01, 0.99) * levels) / levels)
+    ends = {"lowest": first.channels.lowest * 0, "highest": np.maximum(first.channels.highest, 1)}
+    shape, channels = replace(SHAPE, reserve=20_000), first.channels._replace(**ends)
+    fitted.model = model = TextureStructure(shape, first.maps, channels).with_weights(first.weights)
+    model.original = first.original._replace(maps={**first.original.maps, "color": color})
+    assert np.abs(texture.decode(map="color") - color).max() < 5e-7
+    assert relative_error(texture.decode(), reference.decode(model, model.weights, 0)) < 1e-5
+
+
+@settings(max_examples=25)
+@given(st.integers(1, 70), st.integers(1, 70), st.integers(6, 4000), st.integers(0, 9))
+def test_corrections_stay_within_their_reserve_and_never_harm(width, height, reserve, seed):
+    shape = TextureShape(width, height, 2, seed % 2 > 0, False, (), (0, 0, 1), (0, 0, 1))
+    rng, sizes = np.random.default_rng(seed), shape.mip_sizes
+    targets = [rng.random((h, w, 2), "f4") for w, h in sizes]
+    guesses = [x + np.float32(rng.laplace(0, 0.02, x.shape)) for x in targets]
+
+    def planes(mip, _):
+        return [Plane(targets[mip][..., i], guesses[mip][..., i], 1.0) for i in (0, 1)]
+
+    with patch.object(_corrections, "_BAND_TEXELS", 1):
+        stored, _ = _corrections.encode(planes, sizes, [2], reserve + 2 * len(sizes))
+    assert len(stored) <= reserve + 2 * len(sizes)
+    for mip, (target, guess) in enumerate(zip(targets, guesses, strict=True)):
+        found = reference.corrected(shape, stored, mip, guess.astype(float))
+        assert np.square(found - target).sum() <= np.square(guess - target).sum() * (1 + 1e-5)
+    with pytest.raises(ValueError):
+        _corrections.device_words(stored[:-1], sizes, 2)
 
 
 def test_decoding_in_chunks_and_into_a_device_array(device, monkeypatch):

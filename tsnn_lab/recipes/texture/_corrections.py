@@ -6,7 +6,9 @@ shaders/tsnn/textures/corrections.slang applies them, and docs/file-format.md ha
 
 import bisect
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +27,10 @@ _EXACT_STEP = 0.875
 _NEAR_MIPS_ALLOWANCE, _FAR_MIPS_ALLOWANCE = 1.55, 0.98
 """A map's squared error in mips 1 and 2, and in coarser ones, against that in mip 0."""
 
+_BAND_TEXELS = 1 << 17
+_THREADS = 4
+
+T = TypeVar("T")
 Integers = NDArray[np.int64]
 
 
@@ -57,19 +63,20 @@ def _tile_sizes(width: int, height: int) -> Integers:
 
 
 class _Tiles:
-    """A plane as (tiles, 256), with zeros past its edges."""
+    """A band of a plane as (tiles, 256), with zeros past its edges."""
 
-    def __init__(self, plane: Plane) -> None:
-        height, width = plane.target.shape
+    def __init__(self, target: Pixels, predicted: Pixels, first_row: int) -> None:
+        height, width = target.shape
 
         def cut(values: NDArray[np.generic]) -> NDArray[np.float32]:
             padded = np.pad(values, [(0, -height % TILE), (0, -width % TILE)])
             rows = padded.reshape(-1, TILE, padded.shape[1] // TILE, TILE)
             return rows.swapaxes(1, 2).reshape(-1, TILE * TILE).astype(np.float32, copy=False)
 
-        self.target, self.inside = cut(plane.target), cut(np.ones((height, width), bool))
-        self.error = cut(plane.target - plane.predicted)
+        self.target, self.inside = cut(target), cut(np.ones((height, width), bool))
+        self.error = cut(target - predicted)
         self.sizes = _tile_sizes(width, height)
+        self.first = first_row * -(-width // TILE)
         self.squares = self._squares(self.error)
         self.peak = np.abs(self.error).max(axis=1)
 
@@ -90,12 +97,20 @@ class _Tiles:
         codes = np.clip(np.rint(wanted + middle), 0, top)
         return codes, self._squares(codes - middle - wanted) * steps**2
 
-    def options(self, most: int, outright: bool) -> tuple[NDArray[np.float64], Integers]:
-        """The least squared error, and the kind that gives it, as (tiles, 0 to `most` bits)."""
+    def packed(self, bits: Integers, kinds: Integers) -> NDArray[np.uint8]:
+        """The codes one bit an element, given the widths and kinds of the whole plane."""
+        bits, kinds = (values[self.first :][: len(self.sizes)] for values in (bits, kinds))
+        codes = self.codes(bits, kinds)[0][self.inside > 0].astype("<u4").view(np.uint8)
+        planes = np.unpackbits(codes.reshape(-1, 4), 1, int(bits.max()), "little")
+        return np.asarray(planes[np.arange(bits.max()) < np.repeat(bits, self.sizes)[:, None]])
+
+    def options(self, most: int, outright: bool) -> tuple[NDArray[np.float64], Integers, int]:
+        """The least squared error, and the kind that gives it, as (tiles, 0 to `most` bits); and
+        the levels of the source's depth."""
         errors = np.tile(self.squares[:, None], most + 1)
         kinds = np.zeros(errors.shape, np.int64)
         spread = np.sqrt(self.squares / self.sizes)
-        exact = [kind for kind, levels in _EXACT.items() if self.is_on(levels)][:1]
+        exact = [kind for kind, levels in _EXACT.items() if self._is_on(levels)][:1]
         for bits in range(1, most + 1):
             # About the best range for Laplace errors, unless a narrower one holds them all.
             step = np.minimum(2 * self.peak, (1.4 + 1.5 * bits) * spread) / 2**bits
@@ -108,12 +123,27 @@ class _Tiles:
             errors[:, bits] = np.min(found, axis=0)
             kinds[:, bits] = np.choose(np.argmin(found, axis=0), tried)
         errors[errors < 1e-15 * self.sizes[:, None]] = 0  # all that float32 can tell
-        return errors, kinds
+        return errors, kinds, _EXACT[exact[0] if exact else 2]
 
-    def is_on(self, levels: int) -> bool:
+    def _is_on(self, levels: int) -> bool:
         """Whether all its values are whole multiples of 1 / levels."""
         scaled = self.target * levels
         return bool(np.abs(scaled - np.rint(scaled)).max() < 2e-7 * levels)
+
+
+def _over_bands(work: Callable[[_Tiles], T], plane: Plane) -> list[T]:
+    """A few rows of tiles at a time, which fit in the processor's cache, on several threads."""
+    height, width = plane.target.shape
+    rows = TILE * max(_BAND_TEXELS // (TILE * width), 1)
+
+    def run(top: int) -> T:
+        band = slice(top, top + rows)
+        return work(_Tiles(plane.target[band], plane.predicted[band], top // TILE))
+
+    if height <= rows:
+        return [run(0)]
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(run, range(0, height, rows)))
 
 
 class _Ladder:
@@ -124,11 +154,13 @@ class _Ladder:
         self.negligible = 0.0
         """A mean error that mips need not get below: that of rounding to the source's depth."""
         for plane in planes:
-            errors, kinds = (tiles := _Tiles(plane)).options(most, outright)
-            weighted.append(errors * plane.weight)
-            self.kinds.append(kinds)
-            self.negligible += plane.weight / 12 / (255 if tiles.is_on(255) else 65535) ** 2
-        errors, sizes = np.vstack(weighted), np.tile(tiles.sizes, len(planes))
+            bands = _over_bands(partial(_Tiles.options, most=most, outright=outright), plane)
+            found, kinds, levels = zip(*bands, strict=True)
+            weighted.append(np.vstack(found) * plane.weight)
+            self.kinds.append(np.vstack(kinds))
+            self.negligible += plane.weight / 12 / max(levels) ** 2
+        errors = np.vstack(weighted)
+        sizes = np.tile(_tile_sizes(*planes[0].target.shape[::-1]), len(planes))
         # The slopes of each tile's lower convex hull: a bit may pay only with those after it.
         slopes = np.full((len(errors), most), np.inf)
         for low in range(most):
@@ -214,21 +246,17 @@ def encode(
     chosen, needed = _allocate(ladders, bits)
 
     masks, records = np.zeros(len(sizes), "<u2"), []
-    stream, end = np.zeros(reserve // 4 + 2, "<u4"), 0
+    stream, odd_bits = [], np.empty(0, np.uint8)
     for mip, i in zip(*np.nonzero(chosen), strict=True):
         layers = zip(planes(mip, i), ladders[mip][i].records(chosen[mip][i]), strict=True)
         for channel, (plane, (widths, kinds)) in enumerate(layers, sum(maps[:i])):
             masks[mip] |= 1 << channel
             records.append((widths | kinds << 5).astype("<u2").view(np.uint8))
-            tiles = _Tiles(plane)
-            codes = tiles.codes(widths, kinds)[0][tiles.inside > 0].astype(np.int64)
-            each = np.repeat(widths, tiles.sizes)
-            starts = end + np.cumsum(each) - each
-            codes <<= starts % 32
-            for word in (0, 1):
-                np.add.at(stream, starts // 32 + word, (codes >> 32 * word).astype(np.uint32))
-            end += int(each.sum())
-    parts = [masks.view(np.uint8), *records, stream.view(np.uint8)[: -(-end // 8)]]
+            for band in _over_bands(partial(_Tiles.packed, bits=widths, kinds=kinds), plane):
+                joined = np.append(odd_bits, band)
+                whole, odd_bits = np.split(joined, [len(joined) // 8 * 8])
+                stream.append(np.packbits(whole, bitorder="little"))
+    parts = [masks.view(np.uint8), *records, *stream, np.packbits(odd_bits, bitorder="little")]
     return np.concatenate(parts), -(-needed // 8) + 2 * len(sizes)
 
 

@@ -53,6 +53,12 @@ class NeuralTexture(Recipe[TextureStructure]):
         seed: Fixes the initial weights and the batches.
         precision: "auto" and "half" use half operands where the device has them; "float32" never.
         device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
+
+    >>> import tsnn_lab as tl
+    >>> wall = tl.datasets.load("brick_wall", size=(96, 64))
+    >>> texture = tl.NeuralTexture(bits_per_texel=12, mips=True).fit(wall, progress=False)
+    >>> texture.decode(mip=1, map="color").shape
+    (32, 48, 3)
     """
 
     _: KW_ONLY

@@ -148,6 +148,11 @@ class TextureStructure(Model):
 
         return self.derived("decoder", make)
 
+    def uncorrected(self, channels: Channels, packed: Arrays) -> Decoder:
+        """A decoder of the network alone."""
+        none = {"corrections": np.zeros(2 * len(self.shape.mip_sizes), np.uint8)}
+        return Decoder(get_device(self.device), self.shape, channels, packed | none)
+
     def decode(self, mip: int = 0, name: str | None = None, out: Any = None) -> Any:
         return self.decoder().decode(mip, self.part(name), out, self.uses_half)
 
@@ -186,9 +191,7 @@ class TextureStructure(Model):
         shape, known, key = self.shape, self._corrected, _checksum(arrays)
         if known is not None and known[0] == key:
             return known[1:]
-        coded = self.channels._replace(knee=0 * self.channels.knee)
-        none = {"corrections": np.zeros(2 * len(shape.mip_sizes), np.uint8)}
-        decoder = Decoder(get_device(self.device), shape, coded, arrays | none)
+        decoder = self.uncorrected(self.channels._replace(knee=0 * self.channels.knee), arrays)
         mips, parts = list(self.chains(self._original.maps)), list(self.parts.values())
 
         def planes(mip: int, number: int) -> list[Plane]:

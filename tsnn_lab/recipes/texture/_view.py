@@ -33,7 +33,11 @@ class TextureView(View[NeuralTexture]):
             return comparable(self.structure, pixels[window], name) - floor
 
         original = None if self.data is None else shown(self._original(name, mip))
-        return _pictures.comparison(original, shown(model.decode(mip, name)), "decoded", values)
+        now = model.fitted.model
+        # Corrections take too long to work out for each frame.
+        decoder = now.decoder() if fine else now.uncorrected(channels, now.shape.pack(now.weights))
+        decoded = decoder.decode(mip, part, None, now.uses_half)
+        return _pictures.comparison(original, shown(decoded), "decoded", values)
 
     def _original(self, name: str, mip: int) -> Pixels:
         pixels: Pixels = self.data[name]
