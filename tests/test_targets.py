@@ -56,7 +56,7 @@ def every_kernel():
     yield from (SUMMARIZE, RENDER, TRACE_PIXELS, TRACE_RECORDS, ENCODE_RECORDS)
     cache = cache_shape(None, nn.MLP((16,)), None)
     yield from (cache.kernel(e, True, "recipes/radiance.slang") for e in ("closePaths", "query"))
-    texture = TextureShape(9, 9, 5, True, False, (16,), (2, 3, 3), (5, 7, 9))
+    texture = TextureShape(9, 9, 5, True, False, (16,), (2, 3, 3), (5, 7, 9), reserve=99)
     yield from (texture.kernel(entry, True) for entry in ("train", "decode", "filter"))
     yield from (optimizer_kernel(rule, True) for rule in (nn.Adam(), nn.SGD(), nn.Lion()))
     yield optimizer_kernel(nn.Adam(), True, "publish")
