@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ def parse_number(cell: str, decimal: str) -> float | None:
     return float(cell.translate(_TO_PYTHON[decimal])) if found else None
 
 
+@lru_cache(4096)
 def is_number(cell: str) -> bool:
     return parse_number(cell, ".") is not None or parse_number(cell, ",") is not None
 
@@ -48,18 +50,19 @@ def is_word(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The one mark that these cells prove, if any: 0,5 proves the comma, but 1,234 nothing."""
-    fits = {tuple(mark for mark in ".," if parse_number(cell, mark) is not None) for cell in cells}
+    marked = {cell for cell in cells if "." in cell or "," in cell or not cell.isascii()}
+    fits = {tuple(mark for mark in ".," if parse_number(cell, mark) is not None) for cell in marked}
     proven = [marks[0] for marks in fits if len(marks) == 1]
     return proven[0] if len(proven) == 1 else None
 
 
-def as_text(cells: pa.Array, missing: set[str] = MISSING_TEXT) -> pa.Array:
+def as_text(cells: pa.ChunkedArray, missing: set[str] = MISSING_TEXT) -> pa.ChunkedArray:
     cells = pc.utf8_trim_whitespace(cells)
     return pc.if_else(pc.is_in(cells, pa.array(list(missing))), None, cells)
 
 
 def as_numbers(
-    cells: pa.Array, mark: str | None, what: str, line_of: Callable[[int], int]
+    cells: pa.ChunkedArray, mark: str | None, what: str, line_of: Callable[[int], int]
 ) -> Any | None:
     """A column as float64, or None if it is text. One that is neither raises an InputError.
 
@@ -75,9 +78,9 @@ def as_numbers(
     if mark == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
         with suppress(pa.ArrowInvalid):
             plain = pc.replace_substring(cells, ",", ".") if mark == "," else cells
-            return pc.cast(plain, pa.float64()).to_numpy(zero_copy_only=False)
+            return pc.cast(plain, pa.float64()).to_numpy()
 
-    encoded = pc.dictionary_encode(cells)
+    encoded = pc.dictionary_encode(cells.combine_chunks())
     distinct = encoded.dictionary.to_pylist()
     codes = encoded.indices.fill_null(len(distinct)).to_numpy()
     counts = np.bincount(codes, minlength=len(distinct) + 1)[:-1]

@@ -90,21 +90,23 @@ def read_text_table(
 def _without_comments(text: str) -> tuple[str, dict[int, str]]:
     """The text with comments and ruled lines made blank, and the comments by their line."""
     # Joining files leaves byte-order marks inside; DOS programs end a file with Ctrl-Z.
-    text = "\n" + text.replace("\ufeff", "").rstrip("\x1a\n") + "\n"
+    text = text.replace("\ufeff", "")
+    if not text.endswith("\n") or text.endswith(("\n\n", "\x1a\n")):
+        text = text.rstrip("\x1a\n") + "\n"
     comments, line, end = {}, 0, 0
 
     def blank(match: re.Match[str]) -> str:
         nonlocal line, end
         if _TAGGED_ROW.fullmatch(match[0]):
             return match[0]
-        line, end = line + text.count("\n", end, match.end()), match.end()
+        line, end = line + match.string.count("\n", end, match.end()), match.end()
         comments[line] = match[1].strip(" ")
         return "\n"
 
     if "#" in text or "%" in text or ("/" in text and "//" in text):
-        text = _COMMENT.sub(blank, text)
+        text = _COMMENT.sub(blank, "\n" + text)[1:]
     start = text[: 10 * _SAMPLE_CHARACTERS]
-    return (_RULE.sub("\n", text) if "---" in start or "sep=" in start else text)[1:], comments
+    return _RULE.sub("\n", "\n" + text)[1:] if "---" in start or "sep=" in start else text, comments
 
 
 def _first_lines(text: str) -> dict[int, str]:
@@ -127,41 +129,65 @@ class _Body:
         self._text, self._layout, self._path = text, layout, path
         self._ragged: dict[int, int] = {}
         """The count of cells on each line where it is wrong."""
-        body, delimiter = "".join(text.split("\n", layout.start)[layout.start :]), layout.delimiter
-        if delimiter == SPACES:
-            plain = '"' not in body and "#" not in body
-            cells = (line.split() if plain else split(line, SPACES) for line in body.split("\n"))
-            body, delimiter = "\n".join(map(UNDIVIDED.join, cells)), UNDIVIDED
-        self._table, self._lines = self._split_regular(body, delimiter) or self._split(
-            body, delimiter
-        )
-        empty = np.ones(len(self._lines), bool)
-        for column in self._table.columns:
-            if empty.any():
-                empty &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), ""))
-        self._leave_out(empty)
+        start = 0
+        for _ in range(layout.start):
+            start = text.index("\n", start) + 1
+        delimiter, all_numeric = layout.delimiter, len(layout.numeric) == layout.width
+        # Numbers are converted while the lines are split, unless a cell turns out to be unusual.
+        split_up = None
+        if layout.mark and (delimiter != SPACES or all_numeric):
+            split_up = self._split_regular(text, start, delimiter, layout.numeric)
+        if not split_up and delimiter == SPACES:
+            plain, lines = '"' not in text and "#" not in text, text[start:].split("\n")
+            cells = (line.split() if plain else split(line, SPACES) for line in lines)
+            text, start, delimiter = "\n".join(map(UNDIVIDED.join, cells)), 0, UNDIVIDED
+        split_up = split_up or self._split_regular(text, start, delimiter, [])
+        self._table, self._lines = split_up or self._split(text[start:], delimiter)
+        self._leave_out(self._rows_equal_to([""] * layout.width))
 
-    def _split_regular(self, body: str, delimiter: str) -> tuple[pa.Table, NDArray[Any]] | None:
-        """None unless each line is one row of the right width."""
-        names, content = list(map(str, range(self._layout.width))), body.encode()
+    def _split_regular(
+        self, text: str, start: int, delimiter: str, numeric: list[int]
+    ) -> tuple[pa.Table, NDArray[Any]] | None:
+        """None unless each line from `start` on is a row of the right width, and plain numbers."""
+        layout, quoted = self._layout, self._layout.delimiter != SPACES and '"' in text
+        types = {
+            str(i): pa.float64() if i in numeric else pa.large_string() for i in range(layout.width)
+        }
         with suppress(pa.ArrowInvalid):
             table = arrow_csv.read_csv(
-                pa.BufferReader(content),
-                arrow_csv.ReadOptions(column_names=names),
+                pa.BufferReader(pa.py_buffer(text.encode())[len(text[:start].encode()) :]),
+                arrow_csv.ReadOptions(column_names=list(types)),
                 arrow_csv.ParseOptions(
                     delimiter=delimiter,
-                    quote_char='"' if self._layout.delimiter != SPACES else False,
+                    quote_char=quoted and '"',
                     ignore_empty_lines=False,
-                    newlines_in_values='"' in body,
+                    newlines_in_values=quoted,
                 ),
                 arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+                    column_types=types,
+                    null_values=[""] * (delimiter != SPACES),
+                    decimal_point=layout.mark or ".",
+                    check_utf8=False,
                 ),
             )
             # Arrow keeps the quotes of a cell that starts with a space.
-            if '"' not in body or (len(table) == body.count("\n") and f'{delimiter} "' not in body):
-                return table, self._layout.start + 1 + np.arange(len(table))
+            if not quoted or (
+                len(table) == text.count("\n", start) and f'{delimiter} "' not in text
+            ):
+                return table, layout.start + 1 + np.arange(len(table))
         return None
+
+    def _rows_equal_to(self, cells: list[str]) -> NDArray[np.bool_]:
+        same = np.ones(len(self._lines), bool)
+        for i in sorted(range(len(cells)), key=lambda i: i not in self._layout.numeric):
+            if same.any():
+                same &= self._cells_equal_to(i, cells[i])
+        return same
+
+    def _cells_equal_to(self, column: int, text: str) -> NDArray[np.bool_]:
+        if (cells := self._table[column]).type == pa.float64():
+            return np.asarray(cells.is_null()) & (not text)
+        return np.asarray(pc.equal(pc.utf8_trim_whitespace(cells), text))
 
     def _split(self, body: str, delimiter: str) -> tuple[pa.Table, NDArray[Any]]:
         width, rows, lines = self._layout.width, [], [self._layout.start + 1]
@@ -206,7 +232,11 @@ class _Body:
         return self._row(number).of(self._path)
 
     def _cells(self, index: int) -> list[str]:
-        return [column[index].as_py().strip() for column in self._table.columns]
+        mark = self._layout.mark or "."
+        return [
+            repr(cell).replace(".", mark) if isinstance(cell, float) else (cell or "").strip()
+            for cell in self._table.slice(index, 1).to_pylist()[0].values()
+        ]
 
     def _leave_out(self, rows: NDArray[np.bool_], why: str = "") -> None:
         if rows.any():
@@ -219,11 +249,7 @@ class _Body:
         """Repeats of the header, and the warm-up draws that CmdStan can be asked to save."""
         layout = self._layout
         if layout.names:
-            same = np.ones(len(self._lines), bool)
-            for name, column in zip(layout.names, self._table.columns, strict=True):
-                if same.any():
-                    same &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), name))
-            self._leave_out(same, "it repeats the header")
+            self._leave_out(self._rows_equal_to(layout.names), "it repeats the header")
         doubtful = []
         for number, comment in comments.items():
             cells = split(comment, layout.delimiter)
@@ -263,7 +289,7 @@ class _Body:
                 end = i  # Otherwise a lone word may name a row whose numbers are missing.
         for i in summaries:
             at, label = tail[i].index(labels[i]), labels[i]
-            if not end or pc.any(pc.equal(self._table[at][:end], label)).as_py():
+            if not end or label in pc.unique(self._table[at][:end]).to_pylist():
                 return i + 1  # The label is one of the data's categories.
             # Small numbers agree by chance, so a lone summary needs three digits.
             if self._agreement(tail[i], end) < max(3 // len(summaries), 1):
@@ -302,7 +328,8 @@ class _Body:
         return None
 
     def _numbers(self, column: int, what: str, end: int | None = None) -> Any | None:
-        cells = self._table.column(column)[:end].combine_chunks()
+        if (cells := self._table[column][:end]).type == pa.float64():
+            return cells.to_numpy()
         return as_numbers(cells, self._layout.mark, what, lambda row: int(self._lines[row]))
 
     def frame(self) -> pd.DataFrame:
@@ -318,7 +345,7 @@ class _Body:
         if not len(self._lines):
             raise InputError(f"{path} has a header but no rows of data.")
         names = self._layout.names or [""] * width
-        kept = [i for i in range(width) if names[i] or pc.max(self._table[i]).as_py().strip()]
+        kept = [i for i in range(width) if names[i] or not self._cells_equal_to(i, "").all()]
         index = None
         if any(names) and len(kept) > 1 and names[kept[0]] in ("", "Unnamed: 0"):
             index = self._index(kept.pop(0))
