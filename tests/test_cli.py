@@ -127,6 +127,11 @@ def test_fit_reports_on_rows_that_it_has_not_seen_and_draws(cli, table):
     assert "598 test rows" in printed.out and "to 600 rows" in printed.err
 
 
+def test_several_tables_are_fitted_together(cli, table):
+    table[:300].iloc[:, 1::-1].to_parquet("more.parquet")
+    assert "to 900 rows" in cli("fit plain.csv more.parquet -o m.tsnn --steps 1").err
+
+
 def test_columns_go_by_name_or_number(cli, table, untrained):
     cli(f"fit t.csv -o m.tsnn --columns y '{ODD}' --bounds '{ODD}=-9:9' 1=:1e4 --periodic 0")
     flow = tl.load("m.tsnn")

@@ -149,7 +149,7 @@ def c2st(
 
     Args:
         max_rows: Both samples are cut at random to the same size, at most this.
-        quick: Use 2 folds and a classifier that stops early, which takes about a second.
+        quick: Use 2 folds and a classifier that stops early, which takes seconds, not minutes.
 
     >>> import numpy as np, tsnn_lab as tl
     >>> x, y = np.random.default_rng(0).normal(size=(2, 500, 2))
@@ -157,7 +157,6 @@ def c2st(
     1.0
     """
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.neural_network import MLPClassifier
 
     a, b = _two_samples(x, y, min_rows=_MIN_DISTINCT)
     rng, rows = generator(seed), min(len(a), len(b))
@@ -173,13 +172,9 @@ def c2st(
     centre, spread = points[:rows].mean(axis=0), points[:rows].std(axis=0)
     points = ((points - centre) / np.where(spread > 1e-9, spread, 1)).astype(np.float32)
 
-    options: dict[str, Any] = {"hidden_layer_sizes": (10 * a.shape[1],) * 2, "max_iter": 10_000}
-    if quick:
-        options = {"hidden_layer_sizes": (64, 64), "learning_rate_init": 0.01, "max_iter": 60}
-        options["early_stopping"] = rows >= 200
     correct = np.empty(2 * rows, bool)
     for held in (folds == fold for fold in np.unique(folds)):
-        classifier = MLPClassifier(**options, random_state=int(rng.integers(2**32)))
+        classifier = _classifier(*points[~held].shape, quick, int(rng.integers(2**32)))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             # scikit-learn turns an interrupt into this warning, and keeps a half-trained network.
@@ -192,6 +187,23 @@ def c2st(
     # In the error, the copies of a row count as one draw.
     residuals = np.bincount(groups, correct - correct.mean()) / len(correct)
     return Estimate(float(correct.mean()), math.sqrt(residuals @ residuals))
+
+
+def _classifier(rows: int, columns: int, quick: bool, seed: int) -> Any:
+    from sklearn.ensemble import VotingClassifier
+    from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.neural_network import MLPClassifier
+
+    if not quick:
+        return MLPClassifier((10 * columns,) * 2, max_iter=10_000, random_state=seed)
+    network = MLPClassifier(
+        (64, 64), alpha=0.1, learning_rate_init=0.01, max_iter=40, random_state=seed
+    ).set_params(early_stopping=rows >= 200)
+    if columns > 4:
+        return network
+    # In few columns, neighbours see fine structure that a short training misses.
+    neighbours = KNeighborsClassifier(min(16, rows // 3))
+    return VotingClassifier([("network", network), ("neighbours", neighbours)], voting="soft")
 
 
 def _deal(
