@@ -34,7 +34,7 @@ def problems():
 
 def measure(name, device):
     """Runs in the kernel, and prints a row."""
-    from tsnn_lab.widgets._live import Live
+    from tsnn_lab.widgets import Live
 
     watching, watchers = [], []
 

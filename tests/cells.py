@@ -28,8 +28,10 @@ class Output:
 def pretend_notebook(monkeypatch):
     """Returns the shell, whose `outputs` are what has been displayed."""
     import IPython.display
+    from IPython.core.events import EventManager, available_events
 
-    shell = SimpleNamespace(kernel=object(), execution_count=1, outputs=[])
+    shell = SimpleNamespace(kernel=object(), execution_count=1, outputs=[], parent_header={})
+    shell.events = EventManager(shell, available_events, print_on_error=False)
 
     def display(bundle, raw, display_id=None):
         shell.outputs.append(Output(bundle))

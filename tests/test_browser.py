@@ -1,9 +1,11 @@
 """Live training and the panel in a real JupyterLab, on loopback, driven through Chromium.
 
+The tests share one page and one kernel, and type their code into its cells.
 Screenshots go to the folder that TSNN_LAB_SCREENSHOTS names, if it is set.
 """
 
 import contextlib
+import itertools
 import json
 import os
 import secrets
@@ -34,7 +36,7 @@ QUIET_LAB = [
     "--LabApp.news_url=None",
     "--LabApp.extension_manager=readonly",
 ]
-IMPORTS = "import tsnn_lab as tl\nfrom recipes import *\n"
+CELLS = 4
 DIGEST = """async (image, share) => {
     await image.decode();
     const canvas = new OffscreenCanvas(share * image.naturalWidth | 0, image.naturalHeight);
@@ -107,13 +109,13 @@ def server(browser, tmp_path_factory):
 
 
 class Notebook:
-    def __init__(self, page, server, name, sources):
+    def __init__(self, page, server):
         import nbformat
 
-        self.page, self.name = page, name
+        self.page, self.name = page, ""
         self._address, self._token, folder = server
-        self.path = folder / f"{name}.ipynb"
-        cells = [nbformat.v4.new_code_cell(textwrap.dedent(source).strip()) for source in sources]
+        self.path = folder / "lab.ipynb"
+        cells = [nbformat.v4.new_code_cell() for _ in range(CELLS)]
         kernel = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(
             nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), self.path
@@ -127,18 +129,37 @@ class Notebook:
     def cell(self, index):
         return self.page.locator(".jp-CodeCell").nth(index)
 
-    def run(self, index, wait=True):
+    def begin(self, index, source):
+        before = self.prompt(index)
+        self.cell(index).locator(".cm-content").click()
+        self.page.keyboard.press("Control+a")
+        self.page.keyboard.insert_text(textwrap.dedent(source).strip())
+
         def begins():  # JupyterLab drops the request if its kernel is still connecting
-            self.cell(index).locator(".cm-content").click()
             self.page.keyboard.press("Control+Enter")
-            time.sleep(1)
-            return self.prompt(index)
+            return any(time.sleep(0.1) or self.prompt(index) not in ("", before) for _ in range(30))
 
         until(begins, "the cell to begin")
-        if wait:
-            until(lambda: self.has_run(index), "the cell")
-            errors = self.cell(index).locator("[data-mime-type$='.error']").all_inner_texts()
-            assert not errors
+
+    def run(self, index, source):
+        """Returns what the cell prints."""
+        self.begin(index, source)
+        until(lambda: self.has_run(index), "the cell")
+        assert not self.errors(index)
+        return self.printed(index)
+
+    def printed(self, index):
+        return "".join(self.cell(index).locator("[data-mime-type$='.stdout']").all_inner_texts())
+
+    def errors(self, index):
+        shown = self.cell(index).locator("[data-mime-type$='.error'], [data-mime-type$='.stderr']")
+        return "".join(shown.all_inner_texts())
+
+    def stop(self, index, presses=1):
+        """Returns the error that the cell ends in."""
+        self.page.get_by_title("Interrupt the kernel").first.click(click_count=presses, delay=20)
+        until(lambda: self.has_run(index), "the interrupt")
+        return self.errors(index)
 
     def has_run(self, index):
         return self.prompt(index).isdigit()
@@ -173,57 +194,90 @@ class Notebook:
 
     def move(self, label, to):
         """Click at a share of a slider's length, or choose from a menu."""
-        row = self.cell(0).locator(".widget-inline-hbox")
-        row = row.filter(has=self.page.locator("label").get_by_text(label, exact=True))
+        row = self.cell(0).locator(".tsnn-control")
+        row = row.filter(
+            has=self.page.get_by_text(label, exact=True).and_(self.page.locator("div"))
+        )
         if isinstance(to, str):
             row.locator("select").select_option(label=to)
         else:
             box = row.locator(".noUi-base").bounding_box()
             self.page.mouse.click(box["x"] + to * box["width"], box["y"] + box["height"] / 2)
 
-    def saved_outputs(self):
-        self.cell(0).locator(".cm-content").click()
+    def saved_pictures(self, index=0):
+        self.cell(index).locator(".cm-content").click()
         self.page.keyboard.press("Control+s")
 
         def read():
             with contextlib.suppress(ValueError):  # it is half written
-                return json.loads(self.path.read_text())["cells"][0]["outputs"]
+                cell = json.loads(self.path.read_text())["cells"][index]
+                return str(cell["execution_count"]) == self.prompt(index) and cell["outputs"]
 
-        return [output.get("data", {}) for output in until(read, "the notebook to be saved")]
+        bundles = [output.get("data", {}) for output in until(read, "the notebook to be saved")]
+        return [data[kind] for data in bundles for kind in data if kind.startswith("image/")]
+
+    def still(self, index=0):
+        """A digest of the picture that a panel hides, and that a saved notebook keeps."""
+        return self.cell(index).locator(".jp-RenderedImage img").evaluate(DIGEST, 1)
 
     def screenshot(self, suffix=""):
         if folder := os.environ.get("TSNN_LAB_SCREENSHOTS"):
             self.cell(0).screenshot(path=Path(folder, f"{self.name}{suffix}.png"))
 
-    def end_kernels(self):
+    def ask_kernel(self, action):
         headers, request = {"Authorization": f"token {self._token}"}, self.page.request
-        for session in request.get(f"{self._address}/api/sessions", headers=headers).json():
-            request.delete(f"{self._address}/api/sessions/{session['id']}", headers=headers)
+        [kernel] = request.get(f"{self._address}/api/kernels", headers=headers).json()
+        request.post(f"{self._address}/api/kernels/{kernel['id']}/{action}", headers=headers)
 
 
-@pytest.fixture
-def notebook(browser, server):
-    page, made = browser.new_page(viewport={"width": 1500, "height": 1400}), []
+@pytest.fixture(scope="module")
+def shared_book(browser, server):
+    page = browser.new_page(viewport={"width": 1500, "height": 2400})
     page.set_default_timeout(1000 * PATIENCE)
-    yield lambda name, *sources: made.append(Notebook(page, server, name, sources)) or made[0]
-    for opened in made:
-        opened.screenshot("-end")
-        opened.end_kernels()
+    yield Notebook(page, server)
     page.close()
 
 
-def test_a_live_fit_updates_its_cell_until_it_is_interrupted(notebook):
-    book = notebook(
-        "live", IMPORTS + "flow = Flow().make(None, steps=10**6).fit(Flow().data(), live=True)"
-    )
-    book.run(0, wait=False)
+@pytest.fixture
+def book(shared_book, request):
+    shared_book.name = request.node.name.removeprefix("test_")
+    shared_book.run(CELLS - 1, "import tsnn_lab as tl; from recipes import *")
+    yield shared_book
+    shared_book.screenshot("-end")
+    shared_book.ask_kernel("interrupt")
+
+
+ENDLESS = "flow = Flow().make(None, steps=10**6); panel = flow.explore(Flow().data())"
+
+
+def start_endless(book):
+    book.run(0, ENDLESS)
+    book.press("Start")
+    book.says("Training.")
+
+
+def test_one_stop_ends_a_loop_of_live_fits_and_the_queued_cells(book):
+    loop = """
+        flows, went_on = [Flow().make(None, steps=10**6) for _ in range(3)], False
+        for flow in flows: flow.fit(Flow().data(), live=True)
+    """
+    book.begin(0, loop)
     for _ in range(3):
         book.changes(lambda: None, "training")
+    book.begin(1, "went_on = True")
     assert not book.has_run(0) and book.images().count() == 1
-    book.page.get_by_title("Interrupt the kernel").first.click()
-    until(lambda: book.has_run(0), "the interrupt")
-    book.cell(0).get_by_text("The model is usable").wait_for()
-    assert sum("image/png" in data for data in book.saved_outputs()) == 1
+    assert "The SplineFlow is usable" in book.stop(0)
+    fitted = book.run(2, "print([flow.is_fitted for flow in flows], went_on)")
+    assert fitted.strip() == "[True, False, False] False"
+    assert len(book.saved_pictures()) == 1
+
+
+def test_two_quick_stops_lose_nothing(book):
+    book.begin(0, "unbound = Flow().make(None, steps=10**6).fit(Flow().data(), live=True)")
+    book.changes(lambda: None, "training")
+    assert "KeyboardInterrupt" in book.stop(0, presses=2)
+    steps = book.run(1, "kept = tl.last_model(); kept.sample(5); print(kept.history.steps)")
+    assert int(steps) > 0
 
 
 PANELS = {
@@ -263,17 +317,15 @@ PANELS = {
 
 
 @pytest.mark.parametrize("name", PANELS)
-def test_the_buttons_and_controls_change_the_picture(notebook, name):
+def test_the_buttons_and_controls_change_the_picture(book, name):
     source, moves = PANELS[name]
-    book = notebook(name, f"{IMPORTS}(panel := {source})", "print(panel.status, panel.controls)")
-    book.run(0)
+    book.run(0, f"(panel := {source})")
     book.says("steps to go")
     assert book.images().count() == 1
     book.changes(lambda: book.press("Start"), "Start")
     book.changes(lambda: None, "training")
     book.move("learning rate", 0.4)
-    book.run(1)  # the kernel is free meanwhile
-    printed = book.cell(1).locator(".jp-OutputArea-output").inner_text()
+    printed = book.run(1, "print(panel.status, panel.controls)")  # the kernel is free meanwhile
     assert printed.startswith("training {'learning rate': ")
     book.changes(lambda: None, "more training", share=1)
     book.press("Pause")
@@ -286,28 +338,90 @@ def test_the_buttons_and_controls_change_the_picture(notebook, name):
     book.says("The model keeps its weights")
 
 
-def test_a_saved_panel_leaves_its_last_picture(notebook):
-    book = notebook("saved", IMPORTS + "Flow().make(None, steps=200).explore(Flow().data())")
-    book.run(0)
-    book.press("Start")
-    book.says("Finished")
-    last = book.picture(share=1)
-    still = book.cell(0).locator(".jp-RenderedImage img")
-    until(lambda: still.evaluate(DIGEST, 1) == last, "the still picture")
-    assert sum("image/png" in data for data in book.saved_outputs()) == 1
-    book.end_kernels()
-    book.open()
-    assert book.picture(share=1) == last and not book.cell(0).locator(".tsnn-panel").count()
+def test_the_controls_work_during_wait_and_queued_cells_keep_their_order(book):
+    start_endless(book)
+    book.begin(1, "order = [panel.wait(), panel.status, panel.controls['layer']]")
+    book.begin(2, "order.append('next')")
+    book.begin(3, "print(order)")
+    for to in (0.6, 0.02):
+        book.move("layer", to)
+    book.press("Pause")
+    assert until(lambda: book.printed(3), "the cells").strip() == "[True, 'paused', 0, 'next']"
 
 
-def test_an_error_shows_in_the_panel_as_text(notebook):
-    source = """
-        def target(x):
-            raise ValueError("<i>costs</i> $5 and $6")
+def test_stop_during_wait_pauses_and_ends_the_queued_cells(book):
+    start_endless(book)
+    book.begin(1, "went_on = False; panel.wait()")
+    book.begin(2, "went_on = True")
+    assert "Training is paused" in book.stop(1)
+    book.says("Paused")
+    assert book.run(3, "print(went_on, flow.history.steps > 0)").strip() == "False True"
 
-        Sampler().make(None).explore(target, bounds=[(0, 1)] * 2)
+
+def test_a_panel_ends_with_its_cell(book):
+    start_endless(book)
+    book.run(1, "old = panel")
+    book.run(0, ENDLESS)
+    book.says("steps to go")
+    assert book.run(1, "print(old.wait(60), old.status)").strip() == "True paused"
+
+
+def test_a_panel_follows_a_fit_in_another_cell_and_wraps_its_names(book):
+    start_endless(book)
+    name = "Distance to the nearest railway station in km, <b>as $the$ crow flies</b>"
+    source = f"""
+        table = {{{name!r}: banana(500)[:, 0], {name[::-1]!r}: 1e9 + banana(500)[:, 1]}}
+        import pandas; table = pandas.DataFrame(table)
+        flow.set_params(steps=30).fit(table, progress=False)
     """
-    book = notebook("error", IMPORTS + textwrap.dedent(source))
-    book.run(0)
+    book.run(1, source)
+    book.says("Start trains for 30 more steps")
+    shown = book.cell(0).locator(".tsnn-control select").first
+    assert shown.input_value() == name
+    until(lambda: book.still() == book.picture(share=1), "the still picture")
+
+
+def test_long_labels_keep_apart_and_errors_show_as_text(book):
+    source = """
+        names = [f"Distance to the <i>nearest</i> station in km, from ${n} to $9" for n in range(5)]
+        def draw(flow, values):
+            assert values[names[0]] > 0.3, "<i>costs</i> $5 and $6"
+            return tl.widgets.points(flow.sample(500, seed=0), None, names[0], names[1:3])
+        sliders = [tl.widgets.Slider(name, 0.5, 0, 1) for name in names]
+        Wordy = type("Wordy", (tl.SplineFlow,), {"view": lambda _: tl.widgets.View(draw, sliders)})
+        panel = Wordy(layers=2).explore(Flow().data())
+    """
+    book.run(0, source)
+    book.says("from $4 to $9")
+    boxes = [label.bounding_box() for label in book.cell(0).get_by_text("from $").all()[-5:]]
+    for a, b in itertools.combinations(boxes, 2):
+        gaps = [
+            max(a[at] - b[at] - b[size], b[at] - a[at] - a[size])
+            for at, size in (("x", "width"), ("y", "height"))
+        ]
+        assert max(gaps) >= 0
+    book.move("Distance to the <i>nearest</i> station in km, from $0 to $9", 0.1)
+    book.says("<i>costs</i> $5 and $6")
+
+
+def test_a_panel_outlives_a_reload_and_says_when_its_kernel_has_ended(book):
+    start_endless(book)
+    assert len(book.saved_pictures()) == 1
+    book.open()
+    book.changes(lambda: None, "training after the reload", share=1)
+    book.press("Pause")
+    book.says("To save it, show the panel again")
+    book.run(1, "panel.set('layer', 1)")
+    book.changes(lambda: book.move("layer", 0.02), "the slider")
+    until(lambda: book.still(1) == book.picture(share=1), "the new still picture")
+    last = book.still(1)
+    assert len(book.saved_pictures(1)) == 1
     book.press("Start")
-    book.says("ValueError: <i>costs</i> $5 and $6")
+    book.says("Training.")
+    book.page.get_by_title("Restart the kernel").first.click()
+    book.page.locator(".jp-Dialog").get_by_role("button", name="Confirm").click()
+    book.says("kernel has ended")
+    assert not book.cell(0).get_by_text("Training.").first.is_visible()
+    book.screenshot("-restarted")
+    book.open()
+    assert book.images(1).evaluate(DIGEST, 1) == last

@@ -1,5 +1,6 @@
 """`live=True`."""
 
+import signal
 import sys
 
 import matplotlib.pyplot as plt
@@ -9,7 +10,9 @@ from cells import pretend_notebook, without_curve
 from recipes import Flow, Sampler, Texture, bump
 
 import tsnn_lab as tl
+from tsnn_lab import widgets
 from tsnn_lab.recipes.flow._view import FlowView
+from tsnn_lab.train import Run
 from tsnn_lab.train._state import TrainingState
 from tsnn_lab.widgets import _canvas, _live
 from tsnn_lab.widgets._live import Budget
@@ -91,6 +94,88 @@ def test_diverging_weights_are_drawn_too(recipe, device, outputs):
         recipe.fit(recipe.make(device, lr=1000, steps=20), live=True)
     assert ["diverged" in str(warning.message) for warning in caught] == [True]
     assert len(outputs[0].versions) > 2
+
+
+@pytest.mark.parametrize("drawn", [False, True])
+def test_after_an_interrupt_only_a_frame_known_to_be_quick_is_drawn(
+    drawn, device, outputs, monkeypatch
+):
+    """A first or a finer frame might have kernels to compile."""
+    asked, advance = [], Run.advance
+
+    def advance_then_stop(run):
+        advance(run)
+        asked.append("stop")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(_live, "_QUICK", np.inf)
+    monkeypatch.setattr(Budget, "allows_frame", lambda *_: drawn)
+    monkeypatch.setattr(FlowView, "tiles", lambda *arguments: asked.append(arguments[-1]) or [])
+    monkeypatch.setattr(Run, "advance", advance_then_stop)
+    with pytest.raises(KeyboardInterrupt):
+        Flow().fit(Flow().make(device), live=True)
+    assert asked == ([False, "stop", False] if drawn else ["stop"])
+
+
+def test_an_interrupt_ends_the_last_frame_and_keeps_the_fit(device, monkeypatch):
+    reached = []
+    monkeypatch.setattr(
+        FlowView, "tiles", lambda *_: signal.raise_signal(signal.SIGINT) or reached.append(1)
+    )
+    with pytest.raises(KeyboardInterrupt, match="usable"):
+        Flow().fit(Flow().make(device), live=True)
+    assert not reached and tl.last_model().history.status == "finished"
+
+
+@pytest.mark.parametrize("draws", [False, True])
+def test_a_bare_trainer_shows_its_curve_and_the_users_picture(draws, device, outputs):
+    recipe, seen = Flow().make(device).prepare(Flow().data()), []
+
+    def draw(model):
+        seen.append(model.weights)
+        return widgets.image(np.ones((4, 4, 1)) * [1, 0, 0])
+
+    trainer = recipe.trainer(recipe.fitted, [widgets.Live(draw if draws else None)])
+    trainer.run(20)
+    trainer.run(40)
+    assert len(outputs) == 2 and not np.array_equal(*outputs[1].pictures[-2:])
+    assert (outputs[1].pictures[-1] == [255, 0, 0]).all(axis=2).any() == draws
+    assert not draws or np.array_equal(seen[-1], trainer.model.weights)
+
+
+def test_tiles_put_values_where_their_axes_say():
+    box = [(0, 4), (10, 12)]
+    heat = widgets.heat_map(lambda xy: (xy[:, 0] > 2) * (xy[:, 1] - 11), box, signed=True).image
+    redness = heat[..., 0].astype(int) - heat[..., 2]
+    assert redness[0, -1] > 100 and redness[-1, -1] < -100 and not redness[:, 0].any()
+    assert widgets.heat_map([[1, np.nan], [np.inf, 3]], title="t").title == "t, 1 to 3"
+    tiles = [widgets.points([(3, 11.5), (np.nan, 0)], box), widgets.image([[0.0]])]
+    frame = np.asarray(_canvas.paint(tiles, TrainingState())).astype(int)
+    place = np.argwhere(frame[..., 2] - frame[..., 0] > 100).mean(axis=0)
+    assert place - (_canvas._TOP, _canvas._LEFT) == pytest.approx((64, 192), abs=1)
+
+
+def test_a_long_name_keeps_within_its_tile_and_keeps_its_unit():
+    name = "Distance to the nearest railway station, as the crow flies, on a weekday, at noon, in "
+    km, mi = (_canvas._lettering(2 * name + unit, 12, 256) for unit in ("km", "mi"))
+    assert km.width <= 256 and km.tobytes() != mi.tobytes()
+
+
+def test_mistakes_in_a_view_are_named():
+    for call, message in {
+        lambda: widgets.image(np.zeros(5)): "pixels must have the shape",
+        lambda: widgets.points(np.zeros((5, 3))): r"\(n, 2\), got \(5, 3\)",
+        lambda: widgets.heat_map(lambda xy: xy): "one value a point",
+        lambda: widgets.heat_map(np.eye(2), [(0, 0), (0, 1)]): "limits must be",
+        lambda: widgets.Slider("a", 2, 0, 1): "from 0 to 1",
+        lambda: widgets.Slider("a", 1, 0, 1, log=True): "0 < low",
+        lambda: widgets.Choice("a", "x", ["y", "z"]): "must be one of",
+        lambda: widgets.View(None, ["a"]): "Slider and Choice",
+        lambda: widgets.Live(np.eye(2)): "draw must be a function",
+        lambda: _canvas.paint(np.eye(2), TrainingState()): "one or two tiles",
+    }.items():
+        with pytest.raises(tl.InputError, match=message):
+            call()
 
 
 def test_live_must_be_a_flag(device):

@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import signal
 import sys
 import threading
 import weakref
@@ -340,6 +341,52 @@ def test_the_widgets_drive_the_panel_and_a_still_picture_follows(device, noteboo
     assert len(notebook.outputs) == 4
 
 
+@pytest.mark.parametrize(
+    "naming", [lambda cell: {"cellId": cell}, lambda cell: {"colab": {"cell_id": cell}}]
+)
+def test_a_panel_trains_for_as_long_as_a_cell_shows_it(naming, device, notebook, training):
+    def run_cell(cell, **more):
+        notebook.parent_header = {"metadata": naming(cell) | more}
+        notebook.execution_count += 1
+        notebook.events.trigger("pre_run_cell", None)
+
+    run_cell("first")
+    panel, model = training(Flow(), device)
+    run_cell("second")
+    panel._ipython_display_()
+    run_cell("first")
+    wait_for_more_steps(panel, model)
+    run_cell("third", deletedCells=["second"])
+    assert panel.wait(300) and panel.status == "paused" and panel._board is None
+    panel._ipython_display_()
+    assert "Paused" in panel._board.message.value
+
+
+def test_a_panel_follows_single_steps_once_their_cell_ends(device, notebook):
+    model = Field().fitted(device)
+    panel = model.explore()
+    model.train_step(*Field().data(100))
+    notebook.events.trigger("post_run_cell", None)
+    assert panel.wait(300)
+    before, after = notebook.outputs[1].pictures
+    assert not np.array_equal(before, after)
+    assert np.array_equal(after, np.round(255 * model.explore().picture))
+
+
+@pytest.mark.parametrize("method", ["wait", "pause"])
+def test_an_interrupt_frees_the_cell_and_pauses_even_a_busy_panel(method, device):
+    slow, called, release = held_target()
+    panel = Sampler().make(device).explore(slow, bounds=[(0, 1)] * 2)
+    panel.start()
+    assert called.wait(300)
+    main = threading.main_thread().ident
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.3, signal.pthread_kill, (main, signal.SIGINT)).start()
+        getattr(panel, method)()
+    release.set()
+    assert panel.wait(300) and panel.status == "paused"
+
+
 def test_a_closed_panel_lets_its_model_go(device, notebook):
     model = Flow().fitted(device)
     panel, alive = model.explore(), weakref.ref(model)
@@ -347,6 +394,7 @@ def test_a_closed_panel_lets_its_model_go(device, notebook):
     panel.close()
     assert panel.wait(300) and panel.status == "paused"
     panel._session._thread.shutdown()  # its last job has then been let go of
+    assert not any(notebook.events.callbacks.values())
     del model, panel
     gc.collect()
     assert alive() is None

@@ -65,3 +65,10 @@ def deferred() -> Iterator[None]:
 def immediate() -> contextlib.AbstractContextManager[None]:
     """Inside `deferred`, let interrupts through, and first any that is being held."""
     return _holding(False) if _holders and in_main_thread() else contextlib.nullcontext()
+
+
+def explained(message: str) -> KeyboardInterrupt:
+    """One that a notebook shows as a line. A second Stop would erase a slow traceback."""
+    interrupt = KeyboardInterrupt(message)
+    vars(interrupt)["_render_traceback_"] = lambda: [f"KeyboardInterrupt: {message}"]
+    return interrupt

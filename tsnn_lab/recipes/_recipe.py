@@ -24,7 +24,7 @@ from tsnn_lab.base._checks import Seed, check_flag, check_int, seed_number, sugg
 from tsnn_lab.base._display import html_table, text_table
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike
-from tsnn_lab.base._interrupts import deferred, immediate
+from tsnn_lab.base._interrupts import deferred, explained, immediate
 from tsnn_lab.base._registry import Registry
 from tsnn_lab.files import _model_file
 from tsnn_lab.files._export import write_slang
@@ -298,7 +298,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
                 self._train(fit, trainer, steps)
         except KeyboardInterrupt:
             _LAST.keep(self)
-            raise KeyboardInterrupt(self._after_interrupt(fit.state.step > first)) from None
+            raise explained(self._after_interrupt(fit.state.step > first)) from None
         return self
 
     def _train(self, fit: Fit[ModelT], trainer: Trainer, steps: int) -> None:

@@ -1,24 +1,27 @@
-"""A session's buttons, sliders and picture, in ipywidgets."""
+"""A session's buttons, sliders and picture. It uses only what ipywidgets 7.7 and 8 share."""
 
 import math
 from html import escape
 from typing import Any
 
 import ipywidgets
+from PIL.Image import Image
 
-from tsnn_lab.widgets._canvas import encode
+from tsnn_lab.widgets._canvas import WIDTH, encode
 from tsnn_lab.widgets._session import TRAINING, Session
 from tsnn_lab.widgets._view import Control, Slider
 
-_CLASS = "tsnn-panel"
-_STYLE = f"""<style>
-.jp-OutputArea-child:has(.{_CLASS}) + .jp-OutputArea-child:has(img) {{ display: none; }}
-.{_CLASS} .widget-label {{
-    white-space: normal; line-height: 14px; align-self: center; height: auto;
-}}
+_STYLE = """<style>
+.jp-OutputArea-child:has(.tsnn-panel) + .jp-OutputArea-child:has(img) { display: none; }
+.tsnn-panel .tsnn-ended, .tsnn-panel.jupyter-widgets-disconnected .tsnn-status { display: none; }
+.tsnn-panel.jupyter-widgets-disconnected .tsnn-ended { display: block; }
+.tsnn-panel.jupyter-widgets-disconnected :is(button, .tsnn-control) {
+    pointer-events: none; opacity: 0.4;
+}
 </style>"""
-"""The still picture follows the panel. It is hidden only for as long as the panel works."""
-_WIDTH = "1002px"
+"""The still picture follows the panel, which hides it. A kernel that has ended can change no
+widget, but the front end then gives them the class `jupyter-widgets-disconnected`."""
+_ENDED = "This panel's kernel has ended, and its training with it. Run the cell again."
 _NOTCHES = 200
 _ROWS = {"flex_flow": "row wrap", "align_items": "center"}
 
@@ -37,52 +40,49 @@ class Board:
         self.message = ipywidgets.HTML(layout={"flex": "1 1 300px", "margin": "2px 2px 2px 12px"})
         self.image = ipywidgets.Image(format="png", layout={"width": "100%", "margin": "0"})
         self.inputs: dict[str, Any] = {}
-        self._input_box = ipywidgets.Box(layout=_ROWS)
+        self._rows = ipywidgets.Box(layout=_ROWS)
         top = ipywidgets.Box([*self.buttons.values(), self.message], layout=_ROWS)
         style = ipywidgets.HTML(_STYLE, layout={"display": "none"})
-        self.box = ipywidgets.VBox(
-            [top, self._input_box, self.image, style], layout={"max_width": _WIDTH}
-        ).add_class(_CLASS)
-        self._controls: Any = None
-        self._frame: Any = None
+        self._box = ipywidgets.VBox(
+            [top, self._rows, self.image, style], layout={"max_width": f"{WIDTH}px"}
+        ).add_class("tsnn-panel")
+        view = {"version_major": 2, "version_minor": 0, "model_id": self._box.model_id}
+        self.bundle = {
+            "application/vnd.jupyter.widget-view+json": view,
+            "text/plain": "Run this cell for the panel's controls.",
+        }
+        self._controls: dict[str, Control] | None = None
+        self._frame: Image | None = None
 
-    def update(self) -> None:
+    @property
+    def ids(self) -> set[str]:
+        """Those of the widgets that a user can work."""
+        return {widget.model_id for widget in (self.buttons | self.inputs).values() if widget.comm}
+
+    def update(self, remark: str) -> None:
         session = self._session
         if session.controls is not self._controls:
-            self._controls, old = session.controls, self.inputs
+            self._controls, old = session.controls, self._rows.children
             self.inputs = {name: self._input(control) for name, control in session.controls.items()}
-            self._input_box.children = list(self.inputs.values())
-            for widget in old.values():
-                widget.close()
+            self._rows.children = [_labelled(*item) for item in self.inputs.items()]
+            _close(*old)
         training = session.status == TRAINING
         self.buttons["Start"].disabled = training or not session.has_data
         self.buttons["Pause"].disabled = not training
         self.buttons["Reset"].disabled = not session.has_data
-        colour = "color: var(--jp-error-color1, #C62828);" * (session.error is not None)
-        # The classes stop MathJax from reading dollar signs.
-        self.message.value = (
-            f'<div class="tex2jax_ignore mathjax_ignore" style="line-height: 1.3; {colour}'
-            f'white-space: pre-wrap">{escape(session.message)}</div>'
-        )
+        colour = "color: var(--jp-error-color1, #E53935)" * (session.error is not None)
+        status = _text(session.message + remark, "tsnn-status", colour)
+        self.message.value = status + _text(_ENDED, "tsnn-ended")
         if session.frame is not None and session.frame is not self._frame:
             self._frame = session.frame
             self.image.value = encode(session.frame, "png")
 
     def close(self) -> None:
-        widgets = [self.box]
-        for widget in widgets:
-            widgets += getattr(widget, "children", ())
-            widget.close()
+        _close(self._box)
 
     def _input(self, control: Control) -> Any:
-        options: dict[str, Any] = {
-            # A label typesets what lies between two dollar signs. A small one looks the same.
-            "description": control.name.replace("$", "\N{SMALL DOLLAR SIGN}"),
-            "tooltip": control.name,
-            "value": control.default,
-            "layout": {"width": "326px"},
-            "style": {"description_width": "104px"},
-        }
+        value = self._session.values[control.name]
+        options: dict[str, Any] = {"value": value, "layout": {"width": "210px", "flex": "none"}}
         if not isinstance(control, Slider):
             kind = ipywidgets.SelectionSlider if control.ordered else ipywidgets.Dropdown
             widget = kind(options=[(str(o), o) for o in control.options], **options)
@@ -104,3 +104,27 @@ class Board:
             if isinstance(control, Slider):  # a browser rounds what it sends
                 value = min(max(value, control.low), control.high)
             self._session.set(control.name, value)
+
+
+def _text(text: str, kind: str = "", style: str = "") -> str:
+    # The classes stop MathJax from reading dollar signs.
+    return (
+        f'<div class="{kind} tex2jax_ignore mathjax_ignore" style="line-height: 1.25; '
+        f'white-space: pre-wrap; overflow-wrap: anywhere; {style}">{escape(text)}</div>'
+    )
+
+
+def _labelled(name: str, widget: Any) -> Any:
+    """A widget's own description is one line high, and is read as markup."""
+    label = ipywidgets.HTML(
+        _text(name, style="text-align: right; width: 104px; margin: 2px 6px 2px 0")
+    )
+    return ipywidgets.HBox([label, widget], layout={"align_items": "center"}).add_class(
+        "tsnn-control"
+    )
+
+
+def _close(*widgets: Any) -> None:
+    for widget in widgets:
+        _close(*getattr(widget, "children", ()))
+        widget.close()

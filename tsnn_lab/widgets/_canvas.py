@@ -18,8 +18,9 @@ from tsnn_lab.base._errors import InputError
 from tsnn_lab.train._state import History, TrainingState
 from tsnn_lab.widgets._tiles import BLUE, GREY, ORANGE, SIDE, Floats, Mark, Tile
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 12, 28, 44
+_LEFT, _RIGHT, _TOP, _BOTTOM = 66, 8, 28, 46
 _SLOT = _LEFT + SIDE + _RIGHT
+WIDTH = 3 * _SLOT + 2 * _RIGHT
 _INK, _RULE = "#222222", "#BBBBBB"
 _SMOOTHING = 2
 """Lines are drawn this many times too large, and scaled down."""
@@ -35,7 +36,7 @@ def paint(tiles: Tile | Sequence[Tile], state: TrainingState) -> Image.Image:
         raise InputError(
             "A picture must be one or two tiles from tsnn_lab.widgets: image, heat_map or points."
         )
-    canvas = Image.new("RGB", (3 * _SLOT + _RIGHT, _TOP + SIDE + _BOTTOM), "white")
+    canvas = Image.new("RGB", (WIDTH, _TOP + SIDE + _BOTTOM), "white")
     width = SIDE if len(pictures) > 1 else SIDE + _SLOT
     for slot, tile in enumerate(pictures):
         _paint_tile(canvas, tile, slot * _SLOT + _LEFT, width)
@@ -164,13 +165,16 @@ def _paint_axes(canvas: Image.Image, tile: Tile, limits: Floats, left: int, widt
         x = left + round(share * (width - 1))
         pen.line((x, bottom, x, bottom + 4), GREY)
         _write(canvas, text, (x, bottom + 13), GREY)
-    for share, text in _ticks(limits[1], log=tile.log_y, most=6):
+    ticks = _ticks(limits[1], log=tile.log_y, most=6)
+    longest = max((_lettering(text, 10, width).width for _, text in ticks), default=0)
+    turned = longest > _LEFT - 7 - _lettering(tile.labels[1], 12, SIDE).height
+    for share, text in ticks[:: 1 + turned * len(ticks) * (longest + 8) // SIDE]:
         y = bottom - 1 - round(share * (SIDE - 1))
         pen.line((left - 5, y, left - 1, y), GREY)
-        _write(canvas, text, (left - 7, y), GREY, align=1)
-    _write(canvas, tile.labels[0], (left + width // 2, bottom + 32), size=12, room=width)
-    upright = _lettering(tile.labels[1], 12, SIDE).transpose(Image.Transpose.ROTATE_90)
-    canvas.paste(_INK, (left - _LEFT + 3, _TOP + (SIDE - upright.height) // 2), upright)
+        _write(canvas, text, (left - 7, y), GREY, align=1, turned=turned)
+    _write(canvas, tile.labels[0], (left + width // 2, bottom + 33), size=12, room=width)
+    place = (left - _LEFT + 2, _TOP + SIDE // 2)
+    _write(canvas, tile.labels[1], place, size=12, align=0, room=SIDE, turned=True)
 
 
 def _ticks(ends: Floats, log: bool, most: int) -> list[tuple[float, str]]:
@@ -201,19 +205,26 @@ def _write(
     size: int = 10,
     align: float = 0.5,
     room: int = 2 * _SLOT,
+    turned: bool = False,
 ) -> None:
-    mask = _lettering(text, size, room)
+    mask = _lettering(text, size, room).rotate(90 * turned, expand=True)
     image.paste(colour, (place[0] - round(align * mask.width), place[1] - mask.height // 2), mask)
 
 
 @functools.lru_cache(512)
 def _lettering(text: str, size: int, room: int) -> Image.Image:
-    """A mask of one line of text, cut short to fit."""
-    font, text = _font(size), " ".join(text.split())[:200]
-    while font.getlength(text) > room:
-        text = text[:-2] + "…"
-    mask = Image.new("L", (math.ceil(font.getlength(text)) + 1, size + 4))
-    ImageDraw.Draw(mask).text((0, 0), text, 255, font)
+    """A mask of a line of text, or of two smaller lines if it is wider than `room`."""
+    font, text = _font(size), " ".join(str(text).split())
+    if font.getlength(text[:200]) > room:
+        from tsnn_lab.plot._style import fit_label
+
+        size = 10
+        font, text = _font(size), fit_label(text, 0.95 * room, size, lines=2)
+    lines = text.split("\n")
+    width = math.ceil(max(map(font.getlength, lines))) + 1
+    pen = ImageDraw.Draw(mask := Image.new("L", (width, (size + 1) * len(lines) + 3)))
+    for i, line in enumerate(lines):
+        pen.text(((width - font.getlength(line)) // 2, i * (size + 1)), line, 255, font)
     return mask
 
 

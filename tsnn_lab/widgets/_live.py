@@ -1,23 +1,20 @@
 """Frames between the chunks of a blocking run, and where they go without widgets."""
 
-import base64
 import contextlib
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from PIL.Image import Image
-
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
+from tsnn_lab.base._interrupts import immediate
 from tsnn_lab.nn._model import Model
 from tsnn_lab.runtime._device import kernel_stats
 from tsnn_lab.train._fit import Fit
 from tsnn_lab.train._run import Callback, Run
 from tsnn_lab.train._state import TrainingState
-from tsnn_lab.widgets._canvas import encode, paint
+from tsnn_lab.widgets._canvas import paint
+from tsnn_lab.widgets._notebook import CellPicture, FigurePicture, notebook_shell
 from tsnn_lab.widgets._tiles import Tile
 from tsnn_lab.widgets._view import Explorable, View
 
@@ -25,7 +22,7 @@ SHARE = 0.07
 """Of the training time. The rest of a tenth is for what cannot be timed here, as cold caches."""
 LAST_FRAME = 3.5
 """About how many of the others the last, finer frame costs."""
-_SHORTEST_GAP = 0.1
+_SHORTEST_GAP, _QUICK = 0.1, 0.3
 
 
 class Live(Callback):
@@ -57,12 +54,16 @@ class Live(Callback):
             self._show(lambda: (run.newest(), replace(run.state, history=run.history())), False)
 
     def on_end(self, run: Run) -> None:
-        if run.progress:
-            self.show_last(*run.checkpoint())
+        with immediate():
+            if not run.active:
+                self.show_last(*run.checkpoint())
+            # After Stop, only a frame that is known to be quick: its kernels are compiled.
+            elif self.budget.frames and self.budget.cost < _QUICK and self._failure is None:
+                self._show(run.checkpoint, False)
 
     def show_last(self, model: Model, state: TrainingState) -> None:
         self._failure = None
-        self._show(lambda: (model.with_weights(model.weights), state), True)
+        self._show(lambda: (model, state), True)
         if self._failure is not None:
             warn(f"Training is done, but its picture failed: {self._failure}", TrainingWarning)
 
@@ -70,6 +71,7 @@ class Live(Callback):
         try:
             with self.budget.frame():
                 model, state = read()
+                model = model.with_weights(model.weights)
                 self._picture.show(paint(self._tiles(model, state, fine), state), fine)
         except Exception as error:  # a picture must never cost the training
             self._failure = error
@@ -99,7 +101,8 @@ class Budget:
     def __init__(self, share: float, clock: Callable[[], float] = time.perf_counter) -> None:
         self._share, self._clock = share, clock
         self._drawn_at: float | None = None
-        self._cost = 0.0
+        self.cost = 0.0
+        """The seconds of the latest frame."""
         self._credit = 0.0
         self.frames = 0
         self.seconds = 0.0
@@ -110,7 +113,7 @@ class Budget:
         if self._drawn_at is None:
             return True
         gap = self._clock() - self._drawn_at
-        needed = (1 + reserve) * self._cost
+        needed = (1 + reserve) * self.cost
         return gap >= _SHORTEST_GAP and self._credit + self._share * gap >= needed
 
     @contextlib.contextmanager
@@ -123,49 +126,6 @@ class Budget:
         self.frames += 1
         # Any use of the model would compile the same kernels, once, and no later frame will.
         if kernel_stats().compiled == compiled:
-            self._cost = self._drawn_at - began
-            self._credit -= self._cost
-            self.seconds += self._cost
-
-
-def notebook_shell() -> Any:
-    """IPython's, if it is a notebook's kernel. Otherwise None."""
-    ipython = sys.modules.get("IPython")
-    shell = ipython.get_ipython() if ipython else None
-    return shell if getattr(shell, "kernel", None) is not None else None
-
-
-class CellPicture:
-    """One output, replaced in place. A saved notebook keeps the last picture."""
-
-    def __init__(self) -> None:
-        self._handle: Any = None
-
-    def show(self, frame: Image, fine: bool = True) -> None:
-        from IPython.display import display
-
-        kind = "png" if fine else "jpeg"
-        encoded = base64.b64encode(encode(frame, kind)).decode()
-        bundle = {f"image/{kind}": encoded, "text/plain": "<A model and its training curve>"}
-        if self._handle is None:
-            self._handle = display(bundle, raw=True, display_id=True)
-        else:
-            self._handle.update(bundle, raw=True)
-
-
-class FigurePicture:
-    """One figure of pyplot's, which `plt.show` and `plt.savefig` then find."""
-
-    def __init__(self) -> None:
-        self._image: Any = None
-
-    def show(self, frame: Image, fine: bool = True) -> None:
-        import matplotlib.pyplot as plt
-
-        if self._image is None:
-            figure = plt.figure(figsize=(frame.width / 100, frame.height / 100), dpi=100)
-            axes = figure.add_axes((0, 0, 1, 1))
-            axes.set_axis_off()
-            self._image = axes.imshow(np.asarray(frame))
-        else:
-            self._image.set_data(np.asarray(frame))
+            self.cost = self._drawn_at - began
+            self._credit -= self.cost
+            self.seconds += self.cost

@@ -1,15 +1,25 @@
 """Panel."""
 
 import importlib.util
+import math
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL.Image import Image
 
 from tsnn_lab.base._checks import check_float
-from tsnn_lab.widgets._live import CellPicture, FigurePicture, notebook_shell
+from tsnn_lab.base._interrupts import explained
+from tsnn_lab.widgets._notebook import (
+    CellPicture,
+    FigurePicture,
+    answer_widgets,
+    current_request,
+    notebook_shell,
+)
 from tsnn_lab.widgets._session import TRAINING, Session
 from tsnn_lab.widgets._view import Explorable
 
@@ -17,6 +27,12 @@ if TYPE_CHECKING:
     from tsnn_lab.widgets._board import Board
 
 _NO_WIDGETS = "For buttons and sliders: pip install ipywidgets, then restart Jupyter."
+_RELOADED = (
+    " Jupyter cannot save this picture in a cell that ran before the page was reloaded. To save it,"
+    " show the panel again."
+)
+_POLL, _GRACE, _STILL_GAP = 0.03, 0.7, 5
+"""Seconds: between looks for a click, for training to heed Stop, and between saved pictures."""
 
 
 class Panel:
@@ -24,21 +40,26 @@ class Panel:
 
     The methods do what the buttons and sliders do, and work without them. Those that wait for the
     picture raise any error that the panel shows.
+
+    >>> import tsnn_lab as tl
+    >>> panel = tl.SplineFlow(steps=100).explore(tl.datasets.load("two_moons"))
+    >>> panel.start()
+    >>> panel.wait(), panel.status
+    (True, 'finished')
     """
 
     def __init__(self, model: Explorable) -> None:
         self._shell = notebook_shell()
         self._session = Session(model, self._changed)
         self._board: Board | None = None
-        self._stills: list[CellPicture] = []
-        self._still_frame: Any = None
+        self._stills: dict[str, CellPicture] = {}
+        """By the cell that shows each. The panel is open for as long as there is one."""
+        self._still_frame: Image | None = None
+        self._still_at = 0.0
         self._figure = FigurePicture()
         self._shown_in: int | None = None
+        self._pages: set[str] = set()
         self._starting: Future[None] | None = None
-        if self._shell is not None and importlib.util.find_spec("ipywidgets"):
-            from tsnn_lab.widgets import _board
-
-            self._board = _board.Board(self._session)
         self._await(self._session.refresh)
         self._ipython_display_()
 
@@ -56,9 +77,23 @@ class Panel:
         self._await(self._session.reset)
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Block until training ends or is paused. False if `timeout` seconds passed first."""
-        timeout = None if timeout is None else check_float("timeout", timeout, zero_allowed=True)
-        rested = self._session.wait(timeout)
+        """Block until training ends or is paused. False if `timeout` seconds passed first.
+
+        The buttons and sliders work meanwhile. An interrupt pauses training, and goes on.
+        """
+        limit = math.inf if timeout is None else check_float("timeout", timeout, zero_allowed=True)
+        deadline = time.monotonic() + limit
+        try:
+            self._show_after_reload()
+            while not (rested := self._session.wait(min(_POLL, limit))):
+                if self._board is not None:
+                    answer_widgets(self._shell.kernel, self._board.ids)
+                if (limit := deadline - time.monotonic()) <= 0:
+                    break
+        except KeyboardInterrupt:
+            self._session.pause()
+            self._session.wait(_GRACE)
+            raise explained("Training is paused, and Start goes on with it.") from None
         self._show_figure()
         if rested and self._session.error is not None:
             raise self._session.error
@@ -71,11 +106,11 @@ class Panel:
             self._board.inputs[control].value = self._session.values[control]
 
     def close(self) -> None:
-        """Pause, and remove the widgets, which otherwise keep the model alive."""
-        self.pause()
-        board, self._board = self._board, None
-        if board is not None:
-            board.close()
+        """Pause, and leave a still picture in place of the widgets, which keep the model alive."""
+        try:
+            self.pause()
+        finally:
+            self._leave_cells()
 
     @property
     def controls(self) -> dict[str, Any]:
@@ -91,9 +126,13 @@ class Panel:
     @property
     def picture(self) -> NDArray[np.float32]:
         """What the panel shows, as (height, width, 3) from 0 to 1."""
+        if self._session.follow_model():
+            self._await(self._session.refresh)
         return np.asarray(self._session.frame, np.float32) / np.float32(255)
 
     def _await(self, request: Callable[[], Future[None]]) -> None:
+        self._show_after_reload()
+        self._session.follow_model()
         earlier = self._session.error
         request().result()
         self._show_figure()
@@ -106,34 +145,72 @@ class Panel:
             self._figure.show(self._session.frame)
 
     def _changed(self) -> None:
-        session, board = self._session, self._board
+        session, board, stills = self._session, self._board, list(self._stills.values())
         if board is not None:
-            board.update()
-        hidden = board is not None and session.status == TRAINING
-        if session.frame is not None and session.frame is not self._still_frame and not hidden:
-            self._still_frame = session.frame
-            for still in self._stills:
-                still.show(session.frame)
+            board.update(_RELOADED * self._is_reloaded())
+        is_due = board is None or time.monotonic() > self._still_at + _STILL_GAP
+        frame = session.frame
+        is_due = is_due or session.status != TRAINING
+        if frame is not None and frame is not self._still_frame and is_due:
+            self._still_frame, self._still_at = frame, time.monotonic()
+            for still in stills:
+                still.show(frame)
+
+    def _is_reloaded(self) -> bool:
+        """Only the page that ran a cell can update its outputs, other than widgets."""
+        return bool(self._pages) and current_request(self._shell).page not in self._pages
+
+    def _show_after_reload(self) -> None:
+        if self._is_reloaded():
+            self._ipython_display_()
 
     def _ipython_display_(self) -> None:
         """Once a cell, since `explore` has shown it already."""
-        shell, frame = self._shell, self._session.frame
-        if shell is None or frame is None or shell.execution_count == self._shown_in:
+        shell, session = self._shell, self._session
+        if shell is None or session.frame is None or shell.execution_count == self._shown_in:
             return
         from IPython.display import display
 
-        self._shown_in = shell.execution_count
-        if self._board is None:
-            if not self._session.has_data:
-                print(self._session.message)
-            elif not importlib.util.find_spec("ipywidgets"):
-                print(_NO_WIDGETS)
+        self._shown_in, request = shell.execution_count, current_request(shell)
+        if importlib.util.find_spec("ipywidgets"):
+            from tsnn_lab.widgets._board import Board
+
+            board = self._board or Board(session)
+            board.update("")
+            self._board = board
+            display(board.bundle, raw=True)
         else:
-            view = self._board.box._repr_mimebundle_()
-            display({**view, "text/plain": "Run this cell for the panel's controls."}, raw=True)
+            print(_NO_WIDGETS if session.has_data else session.message)
         still = CellPicture()
-        still.show(frame)
-        self._stills.append(still)
+        still.show(session.frame)
+        if not self._stills:
+            shell.events.register("pre_run_cell", self._before_cell)
+            shell.events.register("post_run_cell", self._after_cell)
+        if request.deleted is not None:  # JupyterLab, whose pages are known to keep one id
+            self._pages.add(request.page)
+        self._stills[request.cell] = still
+
+    def _before_cell(self, _: object) -> None:
+        """A cell that runs again loses its outputs, and no panel may train unseen."""
+        request = current_request(self._shell)
+        gone = {request.cell, *(request.deleted or ())}
+        if left := {cell: still for cell, still in self._stills.items() if cell not in gone}:
+            self._stills = left
+        else:
+            self._session.pause()
+            self._leave_cells()
+            self._session.wait(_GRACE)
+
+    def _after_cell(self, _: object) -> None:
+        self._session.follow_model()
+
+    def _leave_cells(self) -> None:
+        if self._stills:
+            self._shell.events.unregister("pre_run_cell", self._before_cell)
+            self._shell.events.unregister("post_run_cell", self._after_cell)
+        board, self._board, self._stills, self._pages = self._board, None, {}, set()
+        if board is not None:
+            board.close()
 
     def __repr__(self) -> str:
         return f"<Panel: {type(self._session.model).__name__}. {self._session.message}>"

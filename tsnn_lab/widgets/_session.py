@@ -26,6 +26,7 @@ from tsnn_lab.widgets._view import Control, Explorable, Slider
 
 RATE = "learning rate"
 TRAINING, PAUSED, READY, FAILED = "training", "paused", "ready", "failed"
+_STARTING = "Starting. A new shape of model compiles first."
 _RATE_REACH = 100
 _SHARE = 0.2
 _BREATH = 0.001
@@ -78,6 +79,12 @@ class Session:
     def refresh(self) -> Future[None]:
         return self._submit(self._draw)
 
+    def follow_model(self) -> bool:
+        """Whether the model had changed. It waits for a copy of it, but not for the picture."""
+        if changed := self._run is None and not self._model_is_unchanged():
+            self._thread.submit(self._follow_model).result()
+        return changed
+
     def wait(self, timeout: float | None) -> bool:
         """Whether training came to rest in time."""
         with self._queue:
@@ -96,8 +103,7 @@ class Session:
 
     def _carry_out(self, job: Callable[[], None]) -> None:
         try:
-            if self._run is None:
-                self._follow_model()
+            self._follow_model()
             job()
         except Exception as error:
             # If the fault is the device's, the model keeps the fit that it was last given.
@@ -119,9 +125,9 @@ class Session:
         return fit is self._models_fit and fit.model.revision is self._models_revision
 
     def _follow_model(self) -> None:
-        if not self._model_is_unchanged():
+        if self._run is None and not self._model_is_unchanged():
             self._adopt(self._models_fit)
-            self._draw()
+            self._submit(self._draw)
 
     def _adopt(self, former: Fit[Any] | None) -> None:
         """Take up the model's fit."""
@@ -133,10 +139,12 @@ class Session:
             or former.model.layout is not fitted.model.layout
             or former.data is not fitted.data
         ):
-            self._view, lr = self.model.with_fit(self._shown).view(), fitted.plan.optimizer.lr
+            self._view, lr = self.model.with_fit(self._shown).view(), fitted.plan.optimizer.lr or 1
             rate = Slider(RATE, lr, lr / _RATE_REACH, lr * _RATE_REACH, log=True)
             controls: list[Control] = [rate, *self._view.controls]
-            self.values = {control.name: control.default for control in controls}
+            self.values: dict[str, Any] = {control.name: control.default for control in controls}
+            if len(self.values) < len(controls):
+                raise InputError(f"A view's controls need names of their own, and not {RATE!r}.")
             self.controls = {control.name: control for control in controls}
             self._applied = dict(self.values)
             self._initial = None if fitted.state.step else fitted.state.arrays.get("values")
@@ -166,7 +174,7 @@ class Session:
         self.require_data()
         if not (self._fit.state.remaining or self._fit.plan.steps):
             raise InputError("This model was fitted with steps=0. Set steps, and fit it again.")
-        self.status, self.message, self.error = TRAINING, "Training.", None
+        self.status, self.message, self.error = TRAINING, _STARTING, None
         self._changed()
         self._budget = Budget(_SHARE)
         self._begin_run()
@@ -196,6 +204,7 @@ class Session:
             with run.untimed(), self._budget.frame():
                 self._publish(run)
                 self._shown = self._fit.during(run)
+                self.message = "Training." if self.message == _STARTING else self.message
                 self._draw()
         time.sleep(_BREATH)
         self._submit(lambda: self._advance(run))
