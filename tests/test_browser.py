@@ -404,6 +404,22 @@ def test_long_labels_keep_apart_and_errors_show_as_text(book):
     book.says("<i>costs</i> $5 and $6")
 
 
+def test_faults_in_a_slang_cell_leave_the_kernel_alive(book):
+    source = """
+        %%slang
+        int step(int a, int b) { return a / b; }
+        float lerp(float x) { while (x >= 0) x *= 0.5; return x; }
+    """
+    book.run(0, source)
+    assert book.run(1, "print(kept := step(6, 3), lerp(-1))").split() == ["2", "-1.0"]
+    book.begin(1, "step(1, 0)")
+    assert "divided by zero at your Slang:1" in until(lambda: book.errors(1), "the error")
+    book.begin(2, "print('looping', flush=True); lerp(1)")
+    until(lambda: book.printed(2), "the loop")
+    assert "KeyboardInterrupt" in book.stop(2)
+    assert book.run(3, "print(kept, lerp(-2))").split() == ["2", "-2.0"]
+
+
 def test_a_panel_outlives_a_reload_and_says_when_its_kernel_has_ended(book):
     start_endless(book)
     assert len(book.saved_pictures()) == 1

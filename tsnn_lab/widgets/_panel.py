@@ -20,7 +20,7 @@ from tsnn_lab.widgets._notebook import (
     current_request,
     notebook_shell,
 )
-from tsnn_lab.widgets._session import TRAINING, Session
+from tsnn_lab.widgets._session import TRAINING, Session, await_job
 from tsnn_lab.widgets._view import Explorable
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ class Panel:
         self._show_after_reload()
         self._session.follow_model()
         earlier = self._session.error
-        request().result()
+        await_job(request())
         self._show_figure()
         if self._session.error not in (None, earlier):
             raise self._session.error

@@ -8,7 +8,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from PIL.Image import Image
 
 from tsnn_lab.base._checks import check_choice
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._status import status
 from tsnn_lab.train._fit import Fit
 from tsnn_lab.train._run import Run
 from tsnn_lab.train._state import TrainingState
@@ -31,6 +32,14 @@ _RATE_REACH = 100
 _SHARE = 0.2
 _BREATH = 0.001
 """Seconds between chunks, in which a waiting query can take the device's lock."""
+
+
+def await_job(job: Future[None]) -> None:
+    """A long wait says what it is for, which the session's own thread cannot."""
+    if not wait([job], timeout=1).done:
+        with status("Waiting for the panel, which may be compiling ..."):
+            wait([job])
+    job.result()
 
 
 class Session:
@@ -82,7 +91,7 @@ class Session:
     def follow_model(self) -> bool:
         """Whether the model had changed. It waits for a copy of it, but not for the picture."""
         if changed := self._run is None and not self._model_is_unchanged():
-            self._thread.submit(self._follow_model).result()
+            await_job(self._thread.submit(self._follow_model))
         return changed
 
     def wait(self, timeout: float | None) -> bool:
@@ -91,7 +100,7 @@ class Session:
             return self._queue.wait_for(lambda: not self._jobs, timeout)
 
     def _pause_and_wait(self) -> None:
-        self.pause().result()
+        await_job(self.pause())
 
     def _submit(self, job: Callable[[], None]) -> Future[None]:
         with self._queue:
