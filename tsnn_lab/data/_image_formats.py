@@ -124,7 +124,8 @@ def _tiff(file: Path) -> NDArray[Any]:
 
 
 def _tiff_page(page: Any) -> NDArray[np.float32]:
-    kind, stored = page.photometric.name, page.asarray().reshape(page.shaped)
+    kind = getattr(page.photometric, "name", "unknown")
+    stored = page.asarray().reshape(page.shaped)
     stored = np.moveaxis(stored, (2, 3), (0, 1)).reshape(page.imagelength, page.imagewidth, -1)
     as_rgb = kind == "YCBCR" and page.compression.name in ("JPEG", "OJPEG")  # by its decoder
     known = as_rgb or kind in ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE", "SEPARATED")

@@ -247,7 +247,7 @@ def encode(
 
     masks, records = np.zeros(len(sizes), "<u2"), []
     stream, odd_bits = [], np.empty(0, np.uint8)
-    for mip, i in zip(*np.nonzero(chosen), strict=True):
+    for mip, i in np.argwhere(np.array(chosen)).tolist():
         layers = zip(planes(mip, i), ladders[mip][i].records(chosen[mip][i]), strict=True)
         for channel, (plane, (widths, kinds)) in enumerate(layers, sum(maps[:i])):
             masks[mip] |= 1 << channel
@@ -272,7 +272,7 @@ def device_words(
     """What `Corrections` reads: the file's records, with the place of each tile's codes."""
     masks, rest = stored[: 2 * len(sizes)].view("<u2"), stored[2 * len(sizes) :]
     present = masks.reshape(len(sizes), 1) >> np.arange(channels) & 1
-    texels = [_tile_sizes(*sizes[mip]) for mip in np.nonzero(present)[0]]
+    texels = [_tile_sizes(*sizes[mip]) for mip in np.nonzero(present)[0].tolist()]
     counts = np.array([len(layer) for layer in texels], int)
     records, codes = rest[: 2 * counts.sum()].view("<u2"), rest[2 * counts.sum() :]
     lengths = np.concatenate([np.zeros(0, int), *texels]) * (records & 31)

@@ -92,7 +92,7 @@ def _with_coverage(alpha: Pixels, coverage: float) -> Pixels:
     if abs(np.count_nonzero(alpha >= _CUTOFF) - wanted) + unsure <= 0.02 * wanted:
         return alpha
     # A fine pattern leaves many texels equal. An even dither decides which of them pass.
-    rows, columns = np.indices(alpha.shape, sparse=True)
+    rows, columns = np.arange(len(alpha))[:, None], np.arange(alpha.shape[1])
     ranked = alpha + 1e-5 * ((0.7548777 * columns + 0.5698403 * rows) % 1)
     last = np.sort(ranked, axis=None)[-max(wanted, 1)]
     scaled = alpha * np.float32(_CUTOFF / max(last, 1e-3) if wanted else 1)
