@@ -129,7 +129,7 @@ def test_guards_leave_the_derivative_of_loops_and_branches_alone(device):
             if (i == 4) break;
             y = sin(y * x[i]) / n;
         }
-        for (int i = 0; i < 3; i++) y *= x[i + 1];
+        for (int i = 0; i < 3; i++) y *= x[i == 0 ? 3 : i];
         return y;
     }""")
 
@@ -146,6 +146,20 @@ def test_guards_leave_the_derivative_of_loops_and_branches_alone(device):
     assert np.allclose(found, np.array(expected) / 2e-6, atol=2e-3)
 
 
+@software_gpu
+def test_the_gradient_is_right_where_two_indices_are_equal(device):
+    function = tl.Slang("""[Differentiable] float f(float x[3], float3 v, int k)
+    {
+        float sums[2] = {}, unused[2][2];
+        for (int i = 0; i < 3; i++)
+            for (int j = 0; j < 3; j++)
+                sums[k] += x[i] * x[j];
+        return sums[0] + sums[1] + v[k] * v[0];
+    }""")
+    at_x, at_v = function.gradient([1, 2, 3], [4, 5, 6], [0, 1], device=device)
+    assert (at_x == 12).all() and at_v.tolist() == [[8, 0, 0], [5, 4, 0]]
+
+
 def test_huge_arrays_work_or_are_refused():
     source = """float f(int n) {{ float a[{}]; for (int i = 0; i < n; i++) a[i] = i;
         return a[n / 2]; }}"""
@@ -155,7 +169,7 @@ def test_huge_arrays_work_or_are_refused():
 
 
 def test_a_global_that_nothing_would_set_is_refused():
-    with pytest.raises(tl.ShaderError, match=r"global scale .* static const"):
+    with pytest.raises(tl.ShaderError, match=r"global scale .*static const"):
         tl.Slang("float scale = 2; float f(float x) { return scale * x; }")(1)
 
 

@@ -1,6 +1,11 @@
 """Devices, the kernel cache, and what running the package leaves alone."""
 
+import concurrent.futures
+import io
 import logging
+import signal
+import sys
+import threading
 from unittest import mock
 
 import numpy as np
@@ -8,8 +13,12 @@ import pytest
 from support import output_of, run_python, start_python
 
 import tsnn_lab as tl
+from tsnn_lab.base._interrupts import deferred
+from tsnn_lab.base._status import silence
 from tsnn_lab.runtime import _cache, _compiler, _selection
 from tsnn_lab.runtime._device import KernelSpec, NoHardwareError
+from tsnn_lab.runtime._job._guards import with_guards
+from tsnn_lab.runtime.backends.cpu._compile import compile_code
 from tsnn_lab.runtime.backends.cpu._device import CpuDevice
 
 SOURCE = """
@@ -66,6 +75,70 @@ def test_the_key_has_the_compiler_and_its_options(source):
     variants = [("cpp", "a", {}), ("cpp", "b", {}), ("cpp", "a", {"x": 1}), ("cuda", "a", {})]
     keys = {_compiler.kernel_job(spec, _compiler.Toolchain(*fields)).key for fields in variants}
     assert len(keys) == len(variants)
+
+
+def test_the_key_covers_the_files_that_a_kernel_reaches_and_no_others(source):
+    files = {"near.slang": '#include "far.h"', "far.h": "", "other.slang": ""}
+    for name, text in files.items():
+        source.with_name(name).write_text(text)
+    source.write_text("import near;" + SOURCE)
+    spec, toolchain = KernelSpec(str(source), "fill"), _compiler.Toolchain("cpp", "", {})
+    for name, text in files.items():
+        before = _compiler.kernel_job(spec, toolchain).key
+        source.with_name(name).write_text(text + "\n// an edit")
+        assert (_compiler.kernel_job(spec, toolchain).key == before) == (name == "other.slang")
+
+
+def test_an_edit_of_emitted_code_that_does_not_match_is_an_error():
+    with pytest.raises(SystemExit, match="Batch"):
+        compile_code({"entry": "fill"}, "class Batch_0 {};")
+    with pytest.raises(SystemExit, match="fill"):
+        compile_code({"entry": "fill"}, "void renamed() {}")
+    function = '#line 1 "your Slang user_a"\nstatic void f()\n{\n    %s\n}\n'
+    with pytest.raises(SystemExit, match="loop that cannot be guarded"):
+        with_guards(function % "while(true) {}", ["user_a"], False)
+    with pytest.raises(SystemExit, match="no struct FixedArray"):
+        with_guards(function % "return;", ["user_a"], False)
+
+
+def test_a_terminal_is_told_of_a_compile_while_it_lasts(source, monkeypatch):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    with silence():
+        run_fill(source)
+    assert run_fill(source)[1] == "loaded" and not terminal.getvalue()
+    run_fill(source, value=4)
+    _, shown, wiped, rest = terminal.getvalue().split("\r")
+    assert shown.startswith("Compiling") and wiped == " " * len(shown) and not rest
+
+
+def test_an_interrupt_of_the_process_group_ends_another_threads_compile(source, monkeypatch):
+    def interrupting(process, deadline, ends_by=_compiler.ends_by):
+        process.send_signal(signal.SIGINT)
+        return ends_by(process, deadline)
+
+    monkeypatch.setattr(_compiler, "ends_by", interrupting)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        assert "an interrupt stopped it" in str(pool.submit(run_fill, source).exception())
+
+
+def test_a_wait_for_another_threads_work_can_be_interrupted():
+    device, is_held, is_done = CpuDevice(), threading.Event(), threading.Event()
+
+    def hold():
+        with device.lock:
+            is_held.set()
+            is_done.wait(30)
+
+    threading.Thread(target=hold).start()
+    is_held.wait()
+    with pytest.raises(KeyboardInterrupt), deferred():
+        signal.raise_signal(signal.SIGINT)
+        with device.lock:
+            is_held.clear()
+    assert is_held.is_set()
+    is_done.set()
 
 
 def test_a_cache_that_cannot_be_written_only_costs_time(source, monkeypatch, caplog):

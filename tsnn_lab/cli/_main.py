@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from tsnn_lab import __version__
 from tsnn_lab.base._errors import DeviceError, InputError, ShaderError
+from tsnn_lab.base._status import silence
 from tsnn_lab.cli import _fit, _sample, _setup, _textures
 from tsnn_lab.cli._messages import PROGRAM, plain_warnings, show_error
 
@@ -60,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if "run" not in options:
             parser.print_help(sys.stderr)
             return 2
-        with plain_warnings(), _stopped_by_signals():
+        with plain_warnings(), silence(getattr(options, "quiet", False)), _stopped_by_signals():
             status: int | None = options.run(options)
             sys.stdout.flush()
         return status or 0

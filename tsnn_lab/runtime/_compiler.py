@@ -26,7 +26,6 @@ from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._arguments import layout_from_reflection
 from tsnn_lab.runtime._children import ends_by, python_child
 from tsnn_lab.runtime._device import Device, KernelSpec, Modules, count_kernel
-from tsnn_lab.runtime._sources import files_reached
 
 USER_FILE = "your Slang"
 """What errors call the user's source. In a kernel, its module's name follows."""
@@ -93,7 +92,7 @@ def _slang_job(
     texts = [text for _, text in modules]
     if toolchain.options.get("guarded"):
         texts += [f'#include "tsnn/backends/{name}"' for name in ("guards.h", "cpu_checks.h")]
-    sources = _digests(toolchain, *files_reached(own, texts, shaders))
+    sources = _digests(toolchain, *_cache.files_reached(own, texts, shaders))
     key = _cache.digest(
         [sources, modules, options, slang_version, toolchain.identity, toolchain.options]
     )

@@ -1,10 +1,10 @@
-"""What can be told from Slang source without compiling it."""
+"""What can be told from the user's source without compiling it, and the module made of it."""
 
 import re
+from collections.abc import Iterator
 
-_NOT_CODE = re.compile(
-    r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|^[ \t]*#(?:\\\n|[^\n])*', re.DOTALL | re.MULTILINE
-)
+from tsnn_lab.runtime import _slang_text as text
+
 _IMPORT = re.compile(r"\b(?:__exported\s+)?import\b[^;]*;")
 _MODULE = re.compile(r"\bmodule\b[^;]*;")
 _FUNCTION = re.compile(
@@ -12,16 +12,12 @@ _FUNCTION = re.compile(
 )
 
 
-def _blank(text: str) -> str:
-    return re.sub(r"[^\n]", " ", text)
-
-
 def _outline(source: str) -> str:
     """The source with blanks for comments, strings, directives and all that is inside brackets."""
     outline, depth = [], 0
-    for piece in re.split(r"([(){}\[\]])", _NOT_CODE.sub(lambda found: _blank(found[0]), source)):
+    for piece in re.split(r"([(){}\[\]])", text.code_of(source)):
         depth -= piece in (")", "}", "]")
-        outline.append(piece if depth <= 0 else _blank(piece))
+        outline.append(piece if depth <= 0 else text.blank(piece))
         depth += piece in ("(", "{", "[")
     return "".join(outline)
 
@@ -39,5 +35,35 @@ def as_module(source: str, namespace: str, file: str) -> str:
     outline = _outline(source)
     imports = [source[found.start() : found.end()] for found in _IMPORT.finditer(outline)]
     for found in (*_IMPORT.finditer(outline), *_MODULE.finditer(outline)):
-        source = source[: found.start()] + _blank(found[0]) + source[found.end() :]
-    return "\n".join([*imports, f"namespace {namespace} {{", f'#line 1 "{file}"', source, "\n}\n"])
+        source = source[: found.start()] + text.blank(found[0]) + source[found.end() :]
+    edits = list(_reads_kept_apart(text.code_of(source)))
+    helpers = ['#include "user/apart.slang"'] * bool(edits)
+    opening = [*imports, f"namespace {namespace} {{", *helpers, f'#line 1 "{file}"']
+    return "\n".join([*opening, text.edited(source, edits), "\n}\n"])
+
+
+def _reads_kept_apart(code: str) -> Iterator[text.Edit]:
+    """Where indices may be equal, or are no loop's counter. See shaders/user/apart.slang."""
+    variables = text.variables_of(code)
+    for function in re.finditer(r"\[\s*(Backward)?Differentiable[^{;]*\{", code):
+        first = function.end()
+        body = code[first : text.partner(code, first - 1)]
+        loops = re.findall(r"(ForceUnroll[^]]*\]\s*)?for\s*\(\s*\w+\s+(\w+)", body)
+        unrolled = {name for _, name in loops} - {name for mark, name in loops if not mark}
+        counters = {"", *(name for _, name in loops)}
+        reads: dict[str, list[tuple[str, int, int]]] = {}
+        for start, at, end in text.subscripts(body):
+            base, index = body[start : at - 1], body[at:end]
+            varies = (variables - unrolled) & text.names_in(index)
+            # A declaration, such as `float a[3], b[3][3];`, is no read.
+            before, after = body[:start].rstrip(), body[text.reach(body, end + 1, 1, r"\s") :]
+            is_read = before.endswith((*"-+*/=(?:", "return")) or after.startswith((*"-+*/).",))
+            if variables & text.names_in(base) and (varies or is_read):
+                # Indices that differ by a number are never equal.
+                stem = re.sub(r"\s+|[-+]\s*\d+\s*$", "", index) if varies else ""
+                reads.setdefault(base, []).append((stem, first + at, first + end))
+        for found in reads.values():
+            stems = {stem for stem, _, _ in found}
+            if len(stems) > 1 or not all(stem in counters for stem in stems):
+                for _, at, end in found:
+                    yield from ((at, "tsnnApart(int("), (end, "))"))
