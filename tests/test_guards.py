@@ -198,3 +198,7 @@ def test_a_models_kernels_are_guarded_too(device):
     with pytest.raises(tl.ShaderError, match="divided by zero at your Slang:6"):
         field.fit(x, x[:, 0], progress=False)
     assert np.isfinite(field.fit(x, 1 + x[:, 0], progress=False).predict(x)).all()
+    if device in ("cpu", "cuda"):
+        with interrupted():
+            field.fit(x, 200 + x[:, 0], progress=False)
+            pytest.fail("the loop ran to its end")

@@ -1,5 +1,7 @@
 """Every kernel compiles for every GPU target, which needs no GPU."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from own_slang import ANGLE
@@ -7,6 +9,7 @@ from spirv import local_bytes
 from test_field_kernels import OWN_CASES, shaken_field
 from test_flow_kernels import CASES as FLOWS
 from test_flow_kernels import shaken_flow
+from test_guards import RISKY
 
 import tsnn_lab as tl
 from tsnn_lab import nn
@@ -21,6 +24,7 @@ from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
 from tsnn_lab.runtime.backends.cuda._toolchain import nvrtc_toolchain
 from tsnn_lab.runtime.backends.cuda._tuning import CUDA_PORTABLE, HOPPER_MMA, MMA
 from tsnn_lab.runtime.backends.graphics._adapters import cooperative_matrices
+from tsnn_lab.runtime.backends.graphics._guards import with_guards
 from tsnn_lab.slang._call import call_kernel
 from tsnn_lab.train._stepper import optimizer_kernel
 
@@ -64,6 +68,7 @@ def every_kernel():
     dims, contexts, settings = FLOWS["own coupling and encoding"]
     shape = shaken_flow("cpu", dims, contexts, **settings)[0].fitted.model.shape
     yield from (shape.kernel(entry, True) for entry in ("train", "draw"))
+    yield call_kernel(RISKY.source, RISKY._signature, False)
     yield from (call_kernel(ANGLE.source, ANGLE._signature, backward) for backward in (False, True))
 
 
@@ -74,6 +79,8 @@ def test_every_kernel_compiles(name):
         nvrtc_toolchain(target, 99) if isinstance(target, int) else Toolchain(target, "", {})
     )
     forms = [form for spec in every_kernel() for form in spec.for_backend(backend, atomics)]
+    if not isinstance(target, int):
+        forms = [replace(form, modules=with_guards(form.modules)) for form in forms]
     jobs = [kernel_job(form, toolchain) for form in forms]
     assert all(entry.binary.stat().st_size > 500 for entry, _ in build(jobs))
 

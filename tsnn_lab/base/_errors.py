@@ -15,7 +15,7 @@ class DeviceError(RuntimeError):
 
 
 class ShaderError(RuntimeError):
-    """A kernel did not compile, or debug mode found a fault in it."""
+    """A kernel did not compile, or your own Slang had a fault when it ran."""
 
 
 class DataWarning(UserWarning):

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab.nn._layout import Layout
 from tsnn_lab.runtime._device import Arguments, Device
-from tsnn_lab.runtime._repeats import Repeats
+from tsnn_lab.runtime._streams import Repeats
 
 
 class Weights:

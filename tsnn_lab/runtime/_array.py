@@ -68,7 +68,11 @@ class DeviceArray:
 
 
 def to_device(x: ArrayLike, device: str | None = None) -> DeviceArray:
-    """Copy an array to a device, as float32. The device is chosen as it is for a model."""
+    """Copy an array to a device, as float32. The device is chosen as it is for a model.
+
+    >>> tl.to_device(np.ones((1000, 3)), "cpu")
+    DeviceArray(shape=(1000, 3), dtype=float32, device='cpu')
+    """
     target = get_device(device)
     try:
         array = np.atleast_1d(fill_masked(x))

@@ -143,7 +143,11 @@ class DeviceList(list[DeviceInfo]):
 
 
 def devices() -> list[DeviceInfo]:
-    """Try to open every kind of device. Those that open come first, the fastest at the top."""
+    """Try to open every kind of device. Those that open come first, the fastest at the top.
+
+    >>> "cpu" in [device.kind for device in tl.devices() if device.available]
+    True
+    """
     found = []
     for kind in KINDS:
         try:

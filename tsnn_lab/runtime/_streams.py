@@ -1,8 +1,9 @@
 """Runs a kernel over any number of rows, in bounded device memory. See tsnn/rows.slang."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -107,3 +108,35 @@ def run_over_rows(
                 values = staged[name].read(np.float32, count * stream.columns).reshape(count, -1)
                 target = np.asarray(stream.array).reshape(rows, stream.columns)
                 target[first : first + count] = stream.convert(values)
+
+
+_ByCall = dict[Hashable, tuple[Launch, int]]
+
+
+class Repeats:
+    """Launches on device arrays, kept so that the same call again costs the host almost nothing.
+
+    A launch is forgotten with either of its arrays. `call` tells apart all else about it.
+    """
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._kept: WeakKeyDictionary[DeviceArray, WeakKeyDictionary[DeviceArray, _ByCall]]
+        self._kept = WeakKeyDictionary()
+
+    def keep(
+        self, x: DeviceArray, out: DeviceArray, call: Hashable, launch: Launch, rows: int
+    ) -> None:
+        """For a launch that has just run on all the rows."""
+        if rows <= self._device.launch_samples:
+            self._kept.setdefault(out, WeakKeyDictionary()).setdefault(x, {})[call] = launch, rows
+
+    def run(self, x: DeviceArray, out: DeviceArray, call: Hashable) -> bool:
+        """Whether there was such a launch."""
+        try:
+            launch, rows = self._kept[out][x][call]
+        except KeyError:
+            return False
+        with self._device.lock:
+            launch.run(rows)
+        return True

@@ -28,9 +28,14 @@ def debug(
 ) -> Result:
     """Return `function(*arguments, **keywords)`, run in another process with your Slang checked.
 
-    The first index out of range or NaN raises a `ShaderError` that gives your line and the values
+    The first NaN or index out of range raises a `ShaderError` that gives your line and the values
     that led to it. So do a crash and a run of more than `timeout` seconds. Everything runs on one
     CPU thread and on copies: `debug(model.fit, x)` returns a fitted model, and leaves yours alone.
+
+    >>> tl.debug(tl.Slang("float root(float x) { return sqrt(x); }"), [4.0, -1.0])
+    Traceback (most recent call last):
+    tsnn_lab.base._errors.ShaderError: The first NaN arises at your Slang:1
+    ...
     """
     import cloudpickle
 
@@ -68,8 +73,7 @@ def debug(
 def _cause_of_death(status: int) -> str:
     if status >= 0:
         return f"ended with status {status}"
-    hint = ", which a whole number divided by zero causes" * (status == -signal.SIGFPE)
-    return f"was ended by the signal {signal.strsignal(-status)!r}{hint}"
+    return f"was ended by the signal {signal.strsignal(-status)!r}"
 
 
 def serve(folder: str) -> None:

@@ -23,6 +23,10 @@ class Slang:
     Args:
         source: Slang source, with any helpers that the function needs.
         name: The function. By default `target` if there is one, and else the last.
+
+    >>> square = tl.Slang("[Differentiable] float square(float x) { return x * x; }")
+    >>> square([1.0, 3.0]).tolist(), square.gradient([1.0, 3.0]).tolist()
+    ([1.0, 9.0], [2.0, 6.0])
     """
 
     source: str = field(repr=False)

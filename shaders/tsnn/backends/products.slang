@@ -1,0 +1,11 @@
+// Selects the implementation of contract.slang.
+
+#if defined(TSNN_BACKEND_CPU)
+__exported import tsnn.backends.cpu;
+#elif defined(TSNN_BACKEND_MMA)
+__exported import tsnn.backends.mma;
+#elif defined(TSNN_BACKEND_COOPMAT)
+__exported import tsnn.backends.coopmat;
+#else
+__exported import tsnn.backends.portable;
+#endif
