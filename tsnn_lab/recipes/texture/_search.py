@@ -14,6 +14,8 @@ from tsnn_lab.recipes.texture._structure import TextureStructure
 from tsnn_lab.train._fit import Fit, Plan
 
 _DIVISIONS = 4
+_TRIAL_STEPS = 100
+"""A shorter fit says nothing of how the bytes should be divided."""
 _MOST_FOR_MIPS = 0.6
 """The share of the bytes that a larger reserve may take from the features."""
 _PROBES = 5
@@ -34,7 +36,7 @@ def fit_within(
     shape, spare = budget.shape_for(rate), budget.spare(rate)
     for _ in range(_DIVISIONS):
         fitted = fit(shape)
-        if fitted.state.remaining or not fitted.state.step:
+        if fitted.state.step < _TRIAL_STEPS or fitted.history.status != "finished":
             return fitted
         needed = fitted.model.needed_reserve()
         if min(needed, _MOST_FOR_MIPS * spare - 1) <= shape.reserve:
