@@ -71,7 +71,7 @@ def _files(paths: Any) -> list[Path]:
     files: list[Path] = []
     for path in map(as_path, paths if is_paths(paths) else [paths]):
         matches = [] if path.exists() else sorted(glob.glob(str(path)))
-        files += map(Path, matches or [path])
+        files += [Path(match) for match in matches] or [path]
     return files
 
 

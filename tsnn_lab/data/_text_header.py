@@ -120,7 +120,10 @@ def find_layout(
 ) -> Layout:
     """`header` is the line of the names, 0 if there is none, or None to find out."""
     rows, typical = _rows(lines, delimiter)
-    if not rows or (len(rows) == 1 and header != 0 and any(map(is_word, rows[0].cells))):
+    # A header alone can hold a number once it is split at its spaces, as in Delta 13 C.
+    cells = typical[0].cells if len(typical) == 1 or len(rows) == 1 else []
+    wordy = delimiter == SPACES and sum(map(str.isalpha, cells)) > sum(map(is_number, cells))
+    if not rows or (header != 0 and (wordy or (len(rows) == 1 and any(map(is_word, cells))))):
         raise InputError(f"{path} has no rows of data, only a header, comments or blank lines.")
     width = len(typical[0].cells)
     columns = list(zip(*(row.cells for row in typical), strict=True))
@@ -250,9 +253,7 @@ def _has_row_names(rows: list[Row]) -> bool:
     first = [row.cells[0] for row in rows]
     if all(row.line.startswith('"') for row in rows):
         return len(set(first)) == len(first)
-    return any(first == [str(start + i) for i in range(len(first))] for start in (0, 1)) or (
-        len(set(first)) == len(first) and all(cell[:1].isalpha() for cell in first)
-    )
+    return any(first == [str(start + i) for i in range(len(first))] for start in (0, 1))
 
 
 def _commented_names(comment: str, delimiter: str, width: int) -> list[str] | None:

@@ -68,8 +68,9 @@ def as_numbers(
 
     `mark` is the file's decimal mark if that is known, and `what` names the column in messages.
     """
-    start = [cell for cell in map(str.strip, cells[:100].to_pylist()) if cell not in MISSING]
-    if len(start) > 20 and all(map(is_word, set(start))):
+    spread = cells.take(np.arange(0, len(cells), len(cells) // 100 + 1)).to_pylist()
+    some = [cell for cell in map(str.strip, spread) if cell not in MISSING]
+    if len(some) > 20 and all(map(is_word, set(some))):
         return None
     if mark == ".":
         with suppress(pa.ArrowInvalid):
@@ -107,7 +108,7 @@ def as_numbers(
             f"{at(point.index(None))}. Use one decimal mark throughout."
         )
     if mark is None and None not in point and None not in comma:
-        for i in np.flatnonzero(np.abs(np.subtract(point, comma)) > 0):  # type: ignore[arg-type]
+        for i in (i for i in range(len(distinct)) if point[i] != comma[i] and i not in errors):
             raise InputError(
                 f"{what} is ambiguous: {at(i)} can mean {point[i]:g} or {comma[i]:g}. Save the "
                 'file without thousands separators, or give read_table decimal="." or ",".'

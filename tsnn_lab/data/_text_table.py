@@ -40,8 +40,8 @@ from tsnn_lab.data._text_numbers import (
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 30, 1000
 _FOOTER_ROWS = 16
-_COMMENT = re.compile(rf"\n[ \t]*(?!{SPREADSHEET_ERROR.pattern})(?:#+|%+|//)(.*)")
-_TAGGED_ROW = re.compile(r"\n#\w+[,;\t|](?:.*[,;\t|])?[-+]?[\d.]+(?:[,;\t|].*)?")
+_COMMENT = re.compile(rf"\n[ \t]*(?!{SPREADSHEET_ERROR.pattern})(?:#|%|//).*")
+_TAGGED_ROW = re.compile(r"\n#(?:[0-9a-fA-F]{6}|\d+)[,;\t|](?:.*[,;\t|])?[-+]?[\d.]+(?:[,;\t|].*)?")
 """Here the # belongs to the first cell, as in a colour or a rank."""
 _RULE = re.compile(r'\n(?:[-+|: \t]*---[-+|: \t]*|"?sep=."?)(?=\n)')
 _DATE_AND_TIME = re.compile(r"(?<!\S)\d+[-/.]\w+[-/.]\d+ +\d\d?:\d\d\S*(?: [AP]M)?(?!\S)")
@@ -70,19 +70,24 @@ def read_text_table(
     decimal: str | None = None,
 ) -> pd.DataFrame:
     """A column that is neither text nor numbers stays text, with a message in attrs["problems"]."""
-    text, comments = _without_comments(text)
+    text, marked = _without_comments(text)
+    comments = {
+        number: line.lstrip(" \t").lstrip("#%/").strip(" ") for number, line in marked.items()
+    }
     sample = _first_lines(text)
     delimiter = delimiter or find_delimiter(sample, path)
     if delimiter == SPACES and any(map(_DATE_AND_TIME.search, sample.values())):
         # A date and its time are one cell, unless the header names each.
         joined = _DATE_AND_TIME.sub(r'"\g<0>"', text)
-        first, *_, last = (split(line, SPACES) for line in [*_first_lines(joined).values()] * 2)
-        if len(first) == len(last) and not any(map(is_number, first)):
+        lines = [*comments.values(), *_first_lines(joined).values()]
+        *others, last = (split(line, SPACES) for line in lines)
+        named = {len(cells) for cells in others if not any(map(is_number, cells))}
+        if len(last) in named and len(last) + 1 not in named:
             text, sample = joined, _first_lines(joined)
     layout = find_layout(sample, comments, delimiter, header, path)
     layout = replace(layout, mark=decimal or layout.mark)
     body = _Body(text, layout, path)
-    body.leave_out_strays(comments)
+    body.leave_out_strays(comments, marked)
     body.leave_out_footer(footer)
     return body.frame()
 
@@ -100,7 +105,7 @@ def _without_comments(text: str) -> tuple[str, dict[int, str]]:
         if _TAGGED_ROW.fullmatch(match[0]):
             return match[0]
         line, end = line + match.string.count("\n", end, match.end()), match.end()
-        comments[line] = match[1].strip(" ")
+        comments[line] = match[0][1:]
         return "\n"
 
     if "#" in text or "%" in text or ("/" in text and "//" in text):
@@ -186,7 +191,7 @@ class _Body:
 
     def _cells_equal_to(self, column: int, text: str) -> NDArray[np.bool_]:
         if (cells := self._table[column]).type == pa.float64():
-            return np.asarray(cells.is_null()) & (not text)
+            return np.asarray(np.asarray(cells.is_null()) & (not text))
         return np.asarray(pc.equal(pc.utf8_trim_whitespace(cells), text))
 
     def _split(self, body: str, delimiter: str) -> tuple[pa.Table, NDArray[Any]]:
@@ -245,7 +250,7 @@ class _Body:
                 warn_skipped(self._path, [first] * int(rows.sum()), why)
             self._table, self._lines = self._table.filter(~rows), self._lines[~rows]
 
-    def leave_out_strays(self, comments: dict[int, str]) -> None:
+    def leave_out_strays(self, comments: dict[int, str], marked: dict[int, str]) -> None:
         """Repeats of the header, and the warm-up draws that CmdStan can be asked to save."""
         layout = self._layout
         if layout.names:
@@ -258,7 +263,12 @@ class _Body:
             elif number > layout.start and len(cells) == layout.width:
                 found = [cells[i] for i in layout.numeric]
                 if any(map(is_number, found)) and not any(map(is_word, found)):
-                    doubtful.append(Row(number, comment, cells))
+                    doubtful.append(row := Row(number, marked[number], cells))
+                    if 0 not in layout.numeric and not row.line.lstrip().startswith("# "):
+                        raise InputError(
+                            f"Line {row.of(self._path)}, can be a comment or a row. Start a "
+                            "comment with # and a space, or put the row's first cell in quotes."
+                        )
         warn_skipped(self._path, doubtful, "it is a comment, but looks like a row of data")
 
     def leave_out_footer(self, count: int | None) -> None:
@@ -273,7 +283,7 @@ class _Body:
         layout, lines = self._layout, self._lines
         tail = {i: self._cells(i) for i in range(len(lines))[:-_FOOTER_ROWS:-1]}
         labels = {i: next(filter(None, cells)) for i, cells in tail.items()}
-        end, summaries = len(lines), []
+        end, summaries = len(lines), list[int]()
         for i, cells in tail.items():
             numbers, words = (sum(map(kind, cells)) for kind in (is_number, is_word))
             ragged = lines[i] in self._ragged
@@ -318,7 +328,8 @@ class _Body:
     def _may_be_summary(self, index: int) -> InputError:
         return InputError(
             f"Line {self._quote(self._lines[index])}, can be data or a summary of the rows above. "
-            "Start each summary line with #. If it is data, move it up, or give read_table "
+            "Start each summary line with # and a space. If it is data, move it up, or give "
+            "read_table "
             "footer=0."
         )
 
@@ -340,7 +351,7 @@ class _Body:
                 cure = "Quote text that holds spaces, and write nan for a missing value."
             raise InputError(
                 f"Line {self._quote(line)}, has {self._ragged[line]} cells, but the table has "
-                f"{width} columns. {cure} Start the line with # to leave it out."
+                f"{width} columns. {cure} To leave it out, start it with # and a space."
             )
         if not len(self._lines):
             raise InputError(f"{path} has a header but no rows of data.")

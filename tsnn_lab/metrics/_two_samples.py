@@ -174,7 +174,7 @@ def c2st(
 
     correct = np.empty(2 * rows, bool)
     for held in (folds == fold for fold in np.unique(folds)):
-        classifier = _classifier(*points[~held].shape, quick, int(rng.integers(2**32)))
+        classifier = _classifier(int((~held).sum()), a.shape[1], quick, int(rng.integers(2**32)))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             # scikit-learn turns an interrupt into this warning, and keeps a half-trained network.
