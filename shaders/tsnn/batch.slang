@@ -26,4 +26,23 @@ struct Batch<let N : int> : IDifferentiable
         for (int i = 0; i < N; i++)
             at[i][lane] = values[i];
     }
+
+    /// `Count` of the values, from `first`.
+    [constref]
+    Batch<Count> part<let Count : int>(int first)
+    {
+        Batch<Count> values;
+        [unroll]
+        for (int i = 0; i < Count; i++)
+            values.at[i] = at[first + i];
+        return values;
+    }
+
+    [mutating]
+    void place<let Count : int>(int first, Batch<Count> values)
+    {
+        [unroll]
+        for (int i = 0; i < Count; i++)
+            at[first + i] = values.at[i];
+    }
 }

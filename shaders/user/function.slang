@@ -8,6 +8,7 @@
 //                        then its number of calls.
 //   USER_ARGUMENTS       Those names.
 //   USER_DIFFERENTIABLE  Whether the derivative is wanted.
+//   USER_UNARY           Defined if the function is a part of one parameter, of type `Type0`.
 
 #define IGNORE(name, Type, Scalar, at)
 #define NOTE(name, Type, Scalar, at) noteArgument(Scalar(0), Type.readFrom(given, at));
@@ -28,7 +29,12 @@
     var name = diffPair(name##Value, name##Slope);
 #define WRITE_NET_SLOPE(name, In, Out, at, inputAt) name.d.output.writeTo(dGiven, at);
 
-#if USER_DIFFERENTIABLE
+#if defined(USER_UNARY)
+[Differentiable]
+Result derivativeAlong(Type0 x, no_diff Type0 direction) { return fwd_diff(USER_FUNCTION)(diffPair(x, direction)).d; }
+
+struct Function : IUnaryFunction<USER_GIVEN, USER_RESULTS>
+#elif USER_DIFFERENTIABLE
 struct Function : IDifferentiableRowFunction<USER_GIVEN, USER_RESULTS>
 #else
 struct Function : IRowFunction<USER_GIVEN, USER_RESULTS>
@@ -61,6 +67,25 @@ struct Function : IRowFunction<USER_GIVEN, USER_RESULTS>
         float dGiven[USER_GIVEN] = {};
         USER_PARAMETERS(IGNORE, WRITE_SLOPE, WRITE_NET_SLOPE)
         return dGiven;
+    }
+#endif
+
+#if defined(USER_UNARY)
+    static float[USER_RESULTS] runForward(float given[USER_GIVEN], float direction[USER_GIVEN])
+    {
+        noteArguments(given);
+        float results[USER_RESULTS];
+        derivativeAlong(Type0.readFrom(given, 0), Type0.readFrom(direction, 0)).writeTo(results, 0);
+        return results;
+    }
+
+    static float[USER_RESULTS] runForwardTwice(float given[USER_GIVEN], float direction[USER_GIVEN])
+    {
+        noteArguments(given);
+        let way = Type0.readFrom(direction, 0);
+        float results[USER_RESULTS];
+        fwd_diff(derivativeAlong)(diffPair(Type0.readFrom(given, 0), way), way).d.writeTo(results, 0);
+        return results;
     }
 #endif
 }

@@ -14,7 +14,7 @@ MAX_COUPLING_PARAMETERS = 64
 
 
 def _adapted(function: Slang, signature: Signature) -> str:
-    return _linking.function_type(function.source, signature, differentiable=True)
+    return _linking.function_type(function.source, signature, True, len(signature.values) == 1)
 
 
 def activation_type(function: Slang) -> str:

@@ -18,8 +18,8 @@ _ADAPTER = re.compile(r"\bAdapter_([0-9a-f]+)::")
 _modules_by_adapter: dict[str, Modules] = {}
 
 
-def function_type(source: str, signature: Signature, differentiable: bool) -> str:
-    """An `IRowFunction`, or an `IDifferentiableRowFunction`."""
+def function_type(source: str, signature: Signature, differentiable: bool, unary: bool = False) -> str:
+    """An `IRowFunction`, an `IDifferentiableRowFunction` or an `IUnaryFunction`."""
     aliases, calls = {"Result": signature.result.slang_type}, []
     input_starts = iter(signature.input_starts)
     for i, parameter in enumerate(signature.parameters):
@@ -38,6 +38,8 @@ def function_type(source: str, signature: Signature, differentiable: bool) -> st
         "USER_ARGUMENTS": ", ".join(f"argument{i}" for i in range(len(calls))),
         "USER_DIFFERENTIABLE": int(differentiable),
     }
+    if unary:
+        macros["USER_UNARY"] = 1
     imports = ["tsnn.nn.net"] * bool(signature.networks)
     return _adapt("function", source, signature.name, imports, aliases, macros)
 

@@ -19,6 +19,10 @@ interface ITile<let N : int>
     /// Turns the gradient at `input.activated<A>()` into the gradient at `input`.
     [mutating]
     void backThroughActivation<A : IActivation>(__constref This input);
+
+    /// Adds the product of `first`, `second` and the second derivative of `A` at `input`.
+    [mutating]
+    void addCurvature<A : IActivation>(__constref This input, __constref This first, __constref This second);
 }
 
 /// The product `W x + b`, with W and b stored from `offset` as `DenseLayout` describes.

@@ -154,4 +154,21 @@ struct Tile<let N : int> : ITile<N>
             blocks[i] = block;
         }
     }
+
+    [mutating]
+    void addCurvature<A : IActivation>(__constref This input, __constref This first, __constref This second)
+    {
+        [unroll]
+        for (int i = 0; i < kRowBlocks * kBlocks; i++)
+        {
+            var block = blocks[i];
+            let x = input.blocks[i];
+            let a = first.blocks[i];
+            let b = second.blocks[i];
+            [unroll]
+            for (int entry = 0; entry < Sums.GetLength(); entry++)
+                block[entry] = half(float(block[entry]) + curvatureOf<A>(x[entry]) * float(a[entry]) * float(b[entry]));
+            blocks[i] = block;
+        }
+    }
 }

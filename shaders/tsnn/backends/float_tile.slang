@@ -70,4 +70,12 @@ struct Tile<let N : int> : ITile<N>
             for (int lane = 0; lane < kLanes; lane++)
                 batch.at[i][lane] = gradientQuickly<A>(input.batch.at[i][lane], batch.at[i][lane]);
     }
+
+    [mutating]
+    void addCurvature<A : IActivation>(__constref This input, __constref This first, __constref This second)
+    {
+        for (int i = 0; i < N; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+                batch.at[i][lane] += curvatureOf<A>(input.batch.at[i][lane]) * first.batch.at[i][lane] * second.batch.at[i][lane];
+    }
 }

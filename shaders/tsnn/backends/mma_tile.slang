@@ -62,6 +62,20 @@ struct Tile<let N : int> : ITile<N>
                 operands[i % kSlices][i / kSlices][word] = isInUse<A>(word) ? pairGradient<A>(x[word], dy[word]) : rectify(dy[word]);
         }
     }
+
+    [mutating]
+    void addCurvature<A : IActivation>(__constref This input, __constref This first, __constref This second)
+    {
+        [unroll]
+        for (int i = 0; i < 4 * kSlices * kBlocks; i++)
+        {
+            let slice = i / 4 % kSlices, block = i / 4 / kSlices, word = i % 4;
+            let x = unpackHalves(opaque(input.operands[slice][block][word]));
+            let product = unpackHalves(first.operands[slice][block][word]) * unpackHalves(second.operands[slice][block][word]);
+            operands[slice][block][word] =
+                packHalves(unpackHalves(operands[slice][block][word]) + float2(curvatureOf<A>(x.x), curvatureOf<A>(x.y)) * product);
+        }
+    }
 }
 
 /// Words without samples get the cheapest new value instead of an activation. The assembler copies

@@ -52,7 +52,7 @@ struct Stage<let Given : int, let Results : int, F : IDifferentiableRowFunction<
     {
         let x = resultsOf<In, Given, Results, F>(given, InputAt);
         beforeActivation = layers.forward(weights, offset, Tile<In>.fromBatch(x)).toBatch();
-        place(given, OutputAt, activate<A, Out>(beforeActivation));
+        given.place(OutputAt, activate<A, Out>(beforeActivation));
         rest.forward(weights, offset + Layers.size(), given);
     }
 
@@ -63,7 +63,7 @@ struct Stage<let Given : int, let Results : int, F : IDifferentiableRowFunction<
         rest.backward<Learn>(weights, gradients, offset + Layers.size(), given, dResults);
         var y = diffPair(beforeActivation);
         activateBackward<A, Out>(y, slopesOf<Out, Given, Results, F>(given, dResults, OutputAt));
-        place(dResults, InputAt, layers.backward<Learn>(weights, gradients, offset, Tile<Out>.fromBatch(y.d)).toBatch());
+        dResults.place(InputAt, layers.backward<Learn>(weights, gradients, offset, Tile<Out>.fromBatch(y.d)).toBatch());
     }
 }
 
@@ -84,7 +84,7 @@ struct Architecture<let In : int, let Out : int, let Given : int, let Results : 
         for (int i = In; i < Given; i++)
             for (int lane = 0; lane < kLanes; lane++)
                 given.at[i][lane] = 0.5 / i;
-        place(given, 0, x.toBatch());
+        given.place(0, x.toBatch());
         stages.forward(weights, offset, given);
         return Tile<Out>.fromBatch(resultsOf<Out, Given, Results, F>(given, 0));
     }
@@ -93,17 +93,10 @@ struct Architecture<let In : int, let Out : int, let Given : int, let Results : 
     Tile<In> backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy)
     {
         Batch<Results> dResults = {};
-        place(dResults, 0, dy.toBatch());
+        dResults.place(0, dy.toBatch());
         stages.backward<Learn>(weights, gradients, offset, given, dResults);
         return Tile<In>.fromBatch(slopesOf<In, Given, Results, F>(given, dResults, 0));
     }
-}
-
-void place<let N : int, let Count : int>(inout Batch<N> whole, int first, Batch<Count> part)
-{
-    [unroll]
-    for (int i = 0; i < Count; i++)
-        whole.at[first + i] = part.at[i];
 }
 
 /// `Count` of the results, from `first`.

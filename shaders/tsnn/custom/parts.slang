@@ -29,10 +29,12 @@ float[In] argumentRow<let In : int>(float first, float other)
     return row;
 }
 
-struct CustomActivation<F : IDifferentiableRowFunction<1, 1>> : IActivation
+struct CustomActivation<F : IUnaryFunction<1, 1>> : IActivation
 {
     [Differentiable]
     static float apply(float x) { return resultOf<1, 1, F>(x, 0.0, 0); }
+
+    override static float curvature(float x) { return F.runForwardTwice({ x }, { 1.0 })[0]; }
 }
 
 /// `F` takes one prediction and its target.
@@ -67,7 +69,7 @@ struct CustomScalarEncoding<let Features : int, F : IDifferentiableRowFunction<1
 
 /// `F` turns `Width` columns into `Each` features, for each of `Groups` groups of columns.
 struct CustomEncoding<let Column : int, let Groups : int, let Width : int, let Feature : int, let Each : int,
-                      F : IDifferentiableRowFunction<Width, Each>> : IEncoding
+                      F : IUnaryFunction<Width, Each>> : IEncoding
 {
     static void encode<let In : int, let Out : int>(Grids grids, __constref Batch<In> x, inout Batch<Out> features)
     {
@@ -97,8 +99,20 @@ struct CustomEncoding<let Column : int, let Groups : int, let Width : int, let F
             }
     }
 
-    static void learn<let In : int, let Out : int>(
-        Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures) {}
+    static void encodeTangent<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref Batch<In> direction, inout Batch<Out> tangent)
+    {
+        [unroll]
+        for (int group = 0; group < Groups; group++)
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                let first = Column + group * Width;
+                let results = F.runForward(rowOf<Width>(x, first, lane), rowOf<Width>(direction, first, lane));
+                [unroll]
+                for (int i = 0; i < Each; i++)
+                    tangent.at[Feature + group * Each + i][lane] = results[i];
+            }
+    }
 }
 
 /// `Count` of one sample's values, from `first`.

@@ -13,6 +13,14 @@ interface IDifferentiableRowFunction<let In : int, let Out : int> : IRowFunction
     static float[In] runBackward(float given[In], float dResults[Out]);
 }
 
+/// A differentiable function of one argument, such as an activation or an encoding.
+interface IUnaryFunction<let In : int, let Out : int> : IDifferentiableRowFunction<In, Out>
+{
+    /// The first and the second derivative of the results as `given` moves along `direction`.
+    static float[Out] runForward(float given[In], float direction[In]);
+    static float[Out] runForwardTwice(float given[In], float direction[In]);
+}
+
 /// A type that can lie in a row. Whole numbers keep their bits there, and a bool is 0 or 1.
 interface IRowValue
 {

@@ -37,6 +37,15 @@ struct Grids
     }
 }
 
+/// What a backward pass found for a tangent that went through an encoding. See nn/tangents.slang.
+struct TangentGradient<let In : int, let Out : int>
+{
+    /// The tangent of the inputs.
+    Batch<In> direction;
+    /// The gradient at that of the features.
+    Batch<Out> dFeatures;
+}
+
 /// Reads some columns of `x`, which are in [0, 1], and writes some of the features. Which ones is
 /// part of its type, so that encodings compose without copying.
 interface IEncoding
@@ -50,9 +59,18 @@ interface IEncoding
     static void addInputGradient<let In : int, let Out : int>(
         Grids grids, __constref Batch<In> x, __constref Batch<Out> dFeatures, inout Batch<In> dx);
 
+    /// Writes the derivative of its features as `x` moves along `direction`.
+    static void encodeTangent<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref Batch<In> direction, inout Batch<Out> tangent);
+
     /// Adds to the gradient of its trained values, if it has any.
     static void learn<let In : int, let Out : int>(
-        Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures);
+        Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures) {}
+
+    /// Takes the place of `learn` when the loss also depends on tangents.
+    static void learnWithTangents<let In : int, let Out : int, let Count : int>(
+        Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures,
+        __constref TangentGradient<In, Out> tangents[Count]) {}
 }
 
 /// `Each` features of `E` for each of `Columns` columns.
@@ -79,8 +97,19 @@ struct PerColumn<let Column : int, let Columns : int, let Feature : int, let Eac
             }
     }
 
-    static void learn<let In : int, let Out : int>(
-        Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures) {}
+    static void encodeTangent<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref Batch<In> direction, inout Batch<Out> tangent)
+    {
+        [unroll]
+        for (int i = 0; i < Columns * Each; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                // A derivative of one number is the same forwards and backwards.
+                var input = diffPair(x.at[Column + i / Each][lane]);
+                bwd_diff(E.feature)(input, i % Each, direction.at[Column + i / Each][lane]);
+                tangent.at[Feature + i][lane] = input.d;
+            }
+    }
 }
 
 struct Both<First : IEncoding, Second : IEncoding> : IEncoding
@@ -104,10 +133,25 @@ struct Both<First : IEncoding, Second : IEncoding> : IEncoding
         Second.addInputGradient(grids, x, dFeatures, dx);
     }
 
-    static void learn<let In : int, let Out : int>(
+    static void encodeTangent<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref Batch<In> direction, inout Batch<Out> tangent)
+    {
+        First.encodeTangent(grids, x, direction, tangent);
+        Second.encodeTangent(grids, x, direction, tangent);
+    }
+
+    override static void learn<let In : int, let Out : int>(
         Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures)
     {
         First.learn(grids, gradients, firstSample, x, dFeatures);
         Second.learn(grids, gradients, firstSample, x, dFeatures);
+    }
+
+    override static void learnWithTangents<let In : int, let Out : int, let Count : int>(
+        Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures,
+        __constref TangentGradient<In, Out> tangents[Count])
+    {
+        First.learnWithTangents(grids, gradients, firstSample, x, dFeatures, tangents);
+        Second.learnWithTangents(grids, gradients, firstSample, x, dFeatures, tangents);
     }
 }

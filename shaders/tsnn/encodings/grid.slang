@@ -68,21 +68,6 @@ struct GridPlace<let Dims : int, I : IInterpolation>
         }
         return ((settled(dense) + toCorner) ^ hashed) & select(isHashed, level.mask, ~0u);
     }
-
-    /// A corner's weight, or with `along` its derivative along that axis.
-    float weight(int corner, int along = -1)
-    {
-        float product = 1;
-        [ForceUnroll]
-        for (int axis = 0; axis < Dims; axis++)
-        {
-            var t = diffPair(fractions[axis]);
-            bwd_diff(I.blend)(t, 1);
-            let upper = axis == along ? t.d : I.blend(t.p);
-            product *= (corner >> axis & 1) != 0 ? upper : float(axis != along) - upper;
-        }
-        return product;
-    }
 }
 
 /// `Levels` levels from `FirstLevel` of `Grids.levels`, with `Each` features a vertex.
@@ -189,31 +174,94 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
         }
     }
 
-    static void addInputGradient<let In : int, let Out : int>(
-        Grids grids, __constref Batch<In> x, __constref Batch<Out> dFeatures, inout Batch<In> dx)
+    /// The derivative of each of `shares` along its axis. It is zero outside [0, 1].
+    static void slopesOf<let In : int>(GridLevel level, __constref Batch<In> x, out float slopes[Dims][kLanes])
     {
-        for (int i = 0; i < Levels * kPairs; i++)
+        for (int lane = 0; lane < kLanes; lane++)
         {
-            let level = grids.level(FirstLevel + i / kPairs);
-            for (int lane = 0; lane < kLanes; lane++)
+            let place = Place.of(level, x, Column, lane);
+            [ForceUnroll]
+            for (int axis = 0; axis < Dims; axis++)
             {
-                let place = Place.of(level, x, Column, lane);
-                let dPair = pairOf(dFeatures, i / kPairs, i % kPairs, lane);
-                for (int corner = 0; corner < Corners; corner++)
-                {
-                    let pull = level.scale * dot(dPair, grids.cells.load(cell(level, place, corner, i % kPairs)));
-                    [ForceUnroll]
-                    for (int axis = 0; axis < Dims; axis++)
-                    {
-                        let inside = float(abs(x.at[Column + axis][lane] - 0.5) <= 0.5);
-                        dx.at[Column + axis][lane] += inside * pull * place.weight(corner, axis);
-                    }
-                }
+                var t = diffPair(place.fractions[axis]);
+                bwd_diff(I.blend)(t, select(abs(x.at[Column + axis][lane] - 0.5) <= 0.5, level.scale, 0.0));
+                slopes[axis][lane] = t.d;
             }
         }
     }
 
-    static void learn<let In : int, let Out : int>(
+    /// The derivative of a pair of a level's features along each axis.
+    static void differentiate<let In : int>(Grids grids, GridLevel level, __constref Batch<In> x, int pair,
+                                            out float derivatives[Dims][2][kLanes])
+    {
+        uint cells[kOwnCorners][kLanes];
+        float shares[Dims][kLanes], slopes[Dims][kLanes];
+        locate(level, x, pair, cells, shares);
+        slopesOf(level, x, slopes);
+        CellPair values[kOwnCorners][kLanes];
+        [unroll]
+        for (int corner = 0; corner < kOwnCorners; corner++)
+            for (int lane = 0; lane < kLanes; lane++)
+                values[corner][lane] = grids.cells.loadPair(cells[corner][lane]);
+        [unroll]
+        for (int axis = 0; axis < Dims; axis++)
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                var sum = float2(0);
+                [ForceUnroll]
+                for (int corner = 0; corner < kOwnCorners; corner++)
+                    sum += weightAlong(axis, ownCorner(corner), shares, lane) * toFloats(values[corner][lane]);
+                derivatives[axis][0][lane] = slopes[axis][lane] * sumOverSharers(sum.x);
+                derivatives[axis][1][lane] = slopes[axis][lane] * sumOverSharers(sum.y);
+            }
+    }
+
+    [ForceInline]
+    static float sumOverSharers(float own) { return kSharers > 1 ? fromMember(own, 0) + fromMember(own, 1) : own; }
+
+    static void addInputGradient<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref Batch<Out> dFeatures, inout Batch<In> dx)
+    {
+        var point = afresh(x);
+        [unroll]
+        for (int i = 0; i < Levels * kPairs; i++)
+        {
+            float derivatives[Dims][2][kLanes];
+            differentiate(grids, grids.level(FirstLevel + i / kPairs), point, i % kPairs, derivatives);
+            [unroll]
+            for (int axis = 0; axis < Dims; axis++)
+                for (int lane = 0; lane < kLanes; lane++)
+                {
+                    let dPair = pairOf(dFeatures, i / kPairs, i % kPairs, lane);
+                    dx.at[Column + axis][lane] += dPair.x * derivatives[axis][0][lane] + dPair.y * derivatives[axis][1][lane];
+                }
+        }
+    }
+
+    static void encodeTangent<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref Batch<In> direction, inout Batch<Out> tangent)
+    {
+        var point = afresh(x);
+        [unroll]
+        for (int i = 0; i < Levels * kPairs; i++)
+        {
+            float derivatives[Dims][2][kLanes];
+            differentiate(grids, grids.level(FirstLevel + i / kPairs), point, i % kPairs, derivatives);
+            let first = Feature + i / kPairs * Each + i % kPairs * 2;
+            [unroll]
+            for (int side = 0; side < min(2, Each - i % kPairs * 2); side++)
+                for (int lane = 0; lane < kLanes; lane++)
+                {
+                    float sum = 0;
+                    [ForceUnroll]
+                    for (int axis = 0; axis < Dims; axis++)
+                        sum += direction.at[Column + axis][lane] * derivatives[axis][side][lane];
+                    tangent.at[first + side][lane] = sum;
+                }
+        }
+    }
+
+    override static void learn<let In : int, let Out : int>(
         Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures)
     {
         var point = afresh(x);
@@ -243,6 +291,58 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
                                       cells[corner + j], sums[j]);
             }
         }
+    }
+
+    override static void learnWithTangents<let In : int, let Out : int, let Count : int>(
+        Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures,
+        __constref TangentGradient<In, Out> tangents[Count])
+    {
+        var point = afresh(x);
+        [unroll]
+        for (int i = 0; i < Levels * kPairs; i++)
+        {
+            let level = grids.level(FirstLevel + i / kPairs);
+            uint cells[kOwnCorners][kLanes];
+            float shares[Dims][kLanes], slopes[Dims][kLanes];
+            locate(level, point, i % kPairs, cells, shares);
+            slopesOf(level, point, slopes);
+            // The gradient at the derivatives of the pair with respect to the shares.
+            float2 pulls[Dims][kLanes] = {};
+            [unroll]
+            for (int j = 0; j < Count * Dims; j++)
+                for (int lane = 0; lane < kLanes; lane++)
+                    pulls[j % Dims][lane] += slopes[j % Dims][lane] * tangents[j / Dims].direction.at[Column + j % Dims][lane] *
+                                             pairOf(tangents[j / Dims].dFeatures, i / kPairs, i % kPairs, lane);
+            [unroll]
+            for (int corner = 0; corner < kOwnCorners; corner++)
+            {
+                float2 sums[kLanes];
+                for (int lane = 0; lane < kLanes; lane++)
+                {
+                    var sum = weightOf(ownCorner(corner), shares, lane) * pairOf(dFeatures, i / kPairs, i % kPairs, lane);
+                    [ForceUnroll]
+                    for (int axis = 0; axis < Dims; axis++)
+                        sum += weightAlong(axis, ownCorner(corner), shares, lane) * pulls[axis][lane];
+                    sums[lane] = sum;
+                }
+                if (teamMember() < kSharers)
+                    gradients.add(level.table, i % kPairs * Corners + ownCorner(corner), firstSample, cells[corner], sums);
+            }
+        }
+    }
+
+    /// The derivative of `weightOf` with respect to one of the shares.
+    [ForceInline]
+    static float weightAlong(int along, int corner, __constref float shares[Dims][kLanes], int lane)
+    {
+        float weight = 1;
+        [ForceUnroll]
+        for (int axis = 0; axis < Dims; axis++)
+        {
+            let isUpper = (corner >> axis & 1) != 0;
+            weight *= select(axis == along, select(isUpper, 1.0, -1.0), select(isUpper, shares[axis][lane], 1 - shares[axis][lane]));
+        }
+        return weight;
     }
 
     [ForceInline]

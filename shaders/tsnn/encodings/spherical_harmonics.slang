@@ -80,6 +80,16 @@ struct SphericalHarmonics<let Column : int, let Feature : int, let Degree : int,
         }
     }
 
-    static void learn<let In : int, let Out : int>(
-        Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures) {}
+    static void encodeTangent<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref Batch<In> direction, inout Batch<Out> tangent)
+    {
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            let jets = harmonics(x, lane);
+            let way = float3(direction.at[Column][lane], direction.at[Column + 1][lane], direction.at[Column + 2][lane]);
+            [unroll]
+            for (int i = 0; i < Count; i++)
+                tangent.at[Feature + i][lane] = dot(jets[i].slope, way);
+        }
+    }
 }

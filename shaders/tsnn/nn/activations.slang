@@ -7,6 +7,9 @@ interface IActivation
     [Differentiable]
     static float apply(float x);
 
+    /// The second derivative, which only a loss of a field's gradient needs.
+    static float curvature(float x) { return fwd_diff(slopeOf<This>)(diffPair(x, 1.0)).d; }
+
     /// Lets a back end use quicker instructions of its own instead of `apply`.
     static ActivationShortcut shortcut() { return ActivationShortcut.None; }
 }
@@ -26,6 +29,22 @@ float activationGradient<A : IActivation>(float x, float outputGradient)
     var input = diffPair(x);
     bwd_diff(A.apply)(input, outputGradient);
     return input.d;
+}
+
+[Differentiable]
+float valueOf<A : IActivation>(float x) { return A.apply(x); }
+
+/// A nested `fwd_diff` of `A.apply` itself crashes the compiler.
+[Differentiable]
+float slopeOf<A : IActivation>(float x) { return fwd_diff(valueOf<A>)(diffPair(x, 1.0)).d; }
+
+/// Where a function such as 1 / (1 + exp(-x)) is flat, autodiff's second derivative divides one
+/// infinity by another.
+[ForceInline]
+float curvatureOf<A : IActivation>(float x)
+{
+    let curvature = A.curvature(x);
+    return select(isFiniteBits(curvature), curvature, 0.0);
 }
 
 struct Identity : IActivation
