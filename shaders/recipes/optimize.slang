@@ -1,5 +1,6 @@
 // The optimiser's entry points, which every recipe shares. OPTIMIZER_RULE names the rule.
 
+import recipes.user_code;
 import tsnn.backend;
 import tsnn.numerics;
 import tsnn.optimizers.optimizer;

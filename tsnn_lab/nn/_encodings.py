@@ -35,6 +35,10 @@ class EncodingPlan:
     level_features: list[int] = field(default_factory=list)
     grid_columns: list[int] = field(default_factory=list)
     direction_columns: list[int] = field(default_factory=list)
+    periodic_columns: list[int] = field(default_factory=list)
+    """Those whose features repeat outside [0, 1]."""
+    is_stepped: bool = False
+    """Whether some features are constant between jumps."""
 
     @classmethod
     def of(cls, encoding: "Encoding | Slang", columns: int) -> "EncodingPlan":
@@ -47,6 +51,8 @@ class EncodingPlan:
             slang_type, features = _custom.encoding_type(encoding, columns, self.features)
             self.types.append(slang_type)
             self.features += features
+        elif (own := _custom.definition_of(encoding, Encoding | Slang, len(columns))) is not None:
+            self.add(own, columns)
         else:
             encoding._add_to(self, columns)
 
@@ -55,11 +61,16 @@ class EncodingPlan:
         return functools.reduce(lambda first, second: f"Both<{first}, {second}>", self.types)
 
 
+@dataclass(frozen=True)
 class Encoding(Part):
-    """Turns columns in [0, 1] into a network's inputs."""
+    """Turns columns in [0, 1] into a network's inputs. To add one, write `definition`."""
+
+    def definition(self, columns: int) -> "Slang | Encoding | None":
+        """`float[K] f(float x[columns])`, `float[K] f(float x)` for each, or other encodings."""
+        return None
 
     def _add_to(self, plan: EncodingPlan, columns: range) -> None:
-        raise NotImplementedError
+        _custom.undefined(self)
 
 
 class ScalarEncoding(Encoding):
@@ -71,12 +82,13 @@ class ScalarEncoding(Encoding):
 
     @property
     def _scalar_type(self) -> str:
-        return type(self).__name__
+        raise NotImplementedError
 
     def _add_to(self, plan: EncodingPlan, columns: range) -> None:
         where = f"{columns.start}, {len(columns)}, {plan.features}"
         plan.types.append(f"PerColumn<{where}, {self._features}, {self._scalar_type}>")
         plan.features += len(columns) * self._features
+        plan.periodic_columns += [] if isinstance(self, Identity) else columns
 
 
 @dataclass(frozen=True)
@@ -105,6 +117,10 @@ class Frequency(ScalarEncoding):
     def _features(self) -> int:
         return 2 * self.frequencies
 
+    @property
+    def _scalar_type(self) -> str:
+        return "Frequency"
+
 
 @dataclass(frozen=True)
 class TriangleWave(ScalarEncoding):
@@ -118,6 +134,10 @@ class TriangleWave(ScalarEncoding):
     @property
     def _features(self) -> int:
         return self.frequencies
+
+    @property
+    def _scalar_type(self) -> str:
+        return "TriangleWave"
 
 
 @dataclass(frozen=True)

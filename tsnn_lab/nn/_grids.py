@@ -58,6 +58,7 @@ class _Grid(Encoding):
         plan.types.append(f"Grid<{where}, {shape}>")
         plan.features += self.levels * self.features
         plan.grid_columns += columns
+        plan.is_stepped |= corners == 1
         for level in range(self.levels):
             scale = self.base_resolution * self.scale**level - 1
             # The margin covers the kernel's rounding of the position to float32.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice, check_flag, check_int
 from tsnn_lab.base._errors import InputError
@@ -61,17 +62,33 @@ def activation_type(activation: str | Slang) -> str:
     return ACTIVATIONS[activation]
 
 
+@dataclass(frozen=True)
 class Network(Part):
-    """Dense layers from a field's encoded features to its outputs."""
+    """Dense layers from a field's features to its outputs. To add one, write `definition`."""
+
+    def definition(self, inputs: int, outputs: int) -> "Network | None":
+        """The `MLP` or `Architecture` for these numbers of features and outputs."""
+        return None
+
+    def initialize(
+        self,
+        layers: Sequence[tuple[NDArray[np.float32], NDArray[np.float32]]],
+        rng: np.random.Generator,
+    ) -> None:
+        """May change a new field's matrices, (outputs, inputs), and biases, in place."""
+
+    def _defined(self, inputs: int, outputs: int) -> "Network":
+        own: Network | None = _custom.definition_of(self, Network, inputs, outputs)
+        return self if own is None else own._defined(inputs, outputs)
 
     def _layers(self, inputs: int, outputs: int) -> list[Dense]:
-        raise NotImplementedError
+        _custom.undefined(self)
 
     def _slang_type(self, inputs: int, outputs: int) -> str:
         """An `ILayers`."""
         raise NotImplementedError
 
-    def _initial_values(self, inputs: int, outputs: int, rng: np.random.Generator) -> Any:
+    def _initial_values(self, inputs: int, outputs: int, rng: np.random.Generator) -> NDArray[np.float32]:
         raise NotImplementedError
 
 
@@ -115,7 +132,7 @@ class MLP(Network):
             (inputs, *self.hidden, outputs), activation_type(self.activation), biases
         )
 
-    def _initial_values(self, inputs: int, outputs: int, rng: np.random.Generator) -> Any:
+    def _initial_values(self, inputs: int, outputs: int, rng: np.random.Generator) -> NDArray[np.float32]:
         """Glorot's uniform matrices, or SIREN's (Sitzmann et al., 2020) for sines."""
         values = []
         for i, layer in enumerate(self._layers(inputs, outputs)):

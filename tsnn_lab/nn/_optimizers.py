@@ -5,8 +5,10 @@ from typing import Any, ClassVar
 
 from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.nn import _custom
 from tsnn_lab.nn._part import Part
 from tsnn_lab.nn._schedules import Schedule
+from tsnn_lab.slang._function import Slang
 
 _MAX_LR = 1e30
 
@@ -14,6 +16,8 @@ _MAX_LR = 1e30
 @dataclass(frozen=True)
 class Optimizer(Part):
     """What all optimisers share. The recipe chooses `lr`, `schedule` and `ema` if they are None.
+
+    To add one, subclass it and write `definition`.
 
     Args:
         lr: The learning rate, which the schedule multiplies.
@@ -36,7 +40,7 @@ class Optimizer(Part):
     clip: float | None = None
     ema: float | None = None
 
-    _rule: ClassVar[str]
+    _built_in_rule: ClassVar[str | None] = None
     _decoupled: ClassVar[bool] = False
     _usual_lr: ClassVar[float] = 1.0
     """Its default learning rate, against the one that the recipe would give Adam."""
@@ -60,6 +64,21 @@ class Optimizer(Part):
         if self.ema is not None:
             self._store(ema=check_float("ema", self.ema, zero_allowed=True, below=1))
 
+    def definition(self) -> Slang | None:
+        """`float3 f(float gradient, float2 moments, float updates, float lr)`, for one weight.
+
+        It returns what to subtract from the weight, and then its two new moments, which start at
+        zero. `updates` counts the weight's updates, this one included.
+        """
+        return None
+
+    @property
+    def _rule(self) -> str:
+        """An `IUpdateRule`."""
+        if (function := _custom.definition_of(self, Slang)) is not None:
+            return _custom.rule_type(function)
+        return self._built_in_rule or _custom.undefined(self)
+
     def _decay_at(self, progress: float) -> float:
         if self.final_weight_decay is None:
             return self.weight_decay
@@ -67,7 +86,7 @@ class Optimizer(Part):
 
     def _rule_settings(self) -> dict[str, float]:
         """The fields of `RuleSettings` that the rule reads, but for the learning rate."""
-        raise NotImplementedError
+        return {"beta1": 0.0}
 
 
 def _check_betas(betas: Any) -> tuple[float, ...]:
@@ -83,7 +102,7 @@ class Adam(Optimizer):
     betas: tuple[float, float] = (0.9, 0.999)
     eps: float = 1e-8
 
-    _rule = "Adam"
+    _built_in_rule = "Adam"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -108,7 +127,7 @@ class SGD(Optimizer):
 
     momentum: float = 0.0
 
-    _rule = "SGD"
+    _built_in_rule = "SGD"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -124,7 +143,7 @@ class Lion(Optimizer):
 
     betas: tuple[float, float] = (0.9, 0.99)
 
-    _rule = "Lion"
+    _built_in_rule = "Lion"
     _decoupled = True
     _usual_lr = 0.2
 

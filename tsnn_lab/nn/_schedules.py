@@ -7,7 +7,10 @@ from tsnn_lab.base._checks import check_float, check_int
 from tsnn_lab.nn._part import Part
 
 
+@dataclass(frozen=True)
 class Schedule(Part):
+    """The base of learning rate schedules. To add one, subclass it and write `factor`."""
+
     def factor(self, step: int, steps: int) -> float:
         """What multiplies the learning rate at `step`, counted from 0, of `steps`."""
         raise NotImplementedError

@@ -1,9 +1,10 @@
-// Activations, losses and encodings made of a function of one sample.
+// Activations, losses, encodings and optimisers made of a function of one sample.
 
 __exported import tsnn.custom.row_function;
 import tsnn.encodings.encoding;
 import tsnn.encodings.scalar;
 import tsnn.losses.losses;
+import tsnn.optimizers.rules;
 
 /// One of the results of `F`, as a function of its first argument. Any other argument is `other`.
 [BackwardDerivative(resultOfBackward)]
@@ -112,6 +113,18 @@ struct CustomEncoding<let Column : int, let Groups : int, let Width : int, let F
                 for (int i = 0; i < Each; i++)
                     tangent.at[Feature + group * Each + i][lane] = results[i];
             }
+    }
+}
+
+/// `F` takes the gradient, the two moments, the number of updates and the learning rate. It returns
+/// what to subtract from the weight, and the new moments.
+struct CustomRule<F : IRowFunction<5, 3>> : IUpdateRule
+{
+    static float descent(RuleSettings settings, float gradient, float updates, inout Moments moments)
+    {
+        let results = F.run({ gradient, moments.first, moments.second, updates, settings.learningRate });
+        moments = { results[1], results[2] };
+        return results[0];
     }
 }
 

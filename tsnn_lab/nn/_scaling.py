@@ -1,0 +1,89 @@
+"""Maps a field's inputs to the encoding's [0, 1], and its outputs to sizes that networks handle."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._bounds import resolve_bounds
+from tsnn_lab.data._table import Table, row_chunks
+
+Floats = NDArray[np.float64]
+Rescaling = Literal["shifted", "scaled", "fixed"]
+
+_FARTHEST = 1e30
+_SAMPLED_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class ColumnScaling:
+    """A value is `origin + unit * scaled`. The host applies it in float64."""
+
+    origin: Floats
+    unit: Floats
+
+    @classmethod
+    def identity(cls, columns: int) -> "ColumnScaling":
+        return cls(np.zeros(columns), np.ones(columns))
+
+    @classmethod
+    def of_inputs(cls, x: Table, bounds: Any, directions: list[int]) -> "ColumnScaling":
+        """Open bounds come from the data: (0, 1) if a column nearly fills that, else its range."""
+        limits = resolve_bounds(bounds, x)
+        values = x.values if len(x.values) else np.array([[0], [1]]).repeat(len(limits), axis=1)
+        seen = np.stack([values.min(axis=0), values.max(axis=0)], axis=1).astype(np.float64)
+        low, high = seen.T.copy()
+        seen[(low >= 0) & (high <= 1) & ((high - low > 0.5) | (high == low))] = (0, 1)
+        seen[directions] = (-1, 1)
+        low, high = np.where(np.isfinite(limits), limits, seen).T
+        for column in np.flatnonzero(high < low):
+            raise InputError(f"All of the {x.label(int(column))} of x is outside its bounds.")
+        flat = high == low
+        return cls(low - 0.5 * flat, np.where(flat, 1, high - low))
+
+    @classmethod
+    def of_targets(cls, y: NDArray[Any], allowed: Rescaling) -> "ColumnScaling":
+        """Targets of an ordinary size, such as colours, stay as they are."""
+        columns = y.shape[1]
+        if allowed == "fixed" or not len(y):
+            return cls.identity(columns)
+        some = y[:: len(y) // _SAMPLED_ROWS + 1].astype(np.float64)
+        if allowed == "scaled":
+            size = np.abs(some).mean()
+            return cls(np.zeros(columns), np.full(columns, 1.0 if 0.02 < size < 4 else size or 1.0))
+        mean, spread = some.mean(axis=0), some.std(axis=0)
+        if np.abs(mean).max() < 4 and 0.02 < spread.max() < 4:
+            return cls.identity(columns)
+        return cls(mean, np.where(spread > 0, spread, np.abs(mean) + (mean == 0)))
+
+    def to_array(self) -> Floats:
+        return np.stack([self.origin, self.unit])
+
+    def scale(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        scaled = np.empty(values.shape, np.float32)
+        for rows in row_chunks(*values.shape):
+            with np.errstate(over="ignore"):
+                scaled[rows] = np.clip(
+                    (values[rows] - self.origin) / self.unit, -_FARTHEST, _FARTHEST
+                )
+        return scaled
+
+    def unscale(self, scaled: NDArray[Any]) -> NDArray[Any]:
+        if not self.origin.any() and (self.unit == 1).all():
+            return scaled
+        return scaled * self.unit + self.origin
+
+    @property
+    def fits_float32(self) -> bool:
+        return bool(
+            ((np.abs(self.origin) < 1e3 * self.unit) & (np.abs(np.log10(self.unit)) < 30)).all()
+        )
+
+    def scaling_maps(self) -> Floats:
+        """`ColumnMaps` of recipes/field.slang that do what `scale` does."""
+        return np.stack([1 / self.unit, -self.origin / self.unit], axis=1)
+
+    def unscaling_maps(self) -> Floats:
+        return np.stack([self.unit, self.origin], axis=1)
