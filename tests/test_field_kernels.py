@@ -9,8 +9,7 @@ from reference.optimizers import Optimizer
 from support import changed_weights, marked, relative_error, skip_repeat, tolerance
 
 import tsnn_lab as tl
-from tsnn_lab import nn
-from tsnn_lab.runtime._selection import get_device
+from tsnn_lab import nn, train
 
 pytestmark = pytest.mark.filterwarnings("ignore::tsnn_lab.DeviceWarning")
 
@@ -62,18 +61,37 @@ OWN_CASES = {
 }
 
 
+def shake(field, size=0.5):
+    """Make an untrained field's grids matter."""
+    with changed_weights(field) as weights:
+        cells = weights[field.layout.networks.count :]
+        cells[:] = np.random.default_rng(0).normal(0, size, len(cells))
+    return field
+
+
 def shaken_field(device, case, **settings):
-    """An untrained field whose grids are of order 1, with a batch for it."""
+    """A field, its loss, and a batch for it."""
     inputs, outputs, encoding, network, loss = (CASES | OWN_CASES)[case]
     network = nn.MLP(*network) if network else nn.Architecture(GATED, GATED_NETWORKS)
     rng = np.random.default_rng(0)
     x, y = (rng.random((157, n), np.float32).astype(float) for n in (inputs, outputs))
-    field = tl.NeuralField(encoding, network, loss=loss, bounds=(0, 1), steps=0)
-    fitted = field.set_params(device=device, scale_targets=False, **settings).fit(x, y).fitted
-    with changed_weights(fitted.model) as weights:
-        cells = weights[fitted.model.layout.networks.count :]
-        cells[:] = rng.normal(0, 0.5, len(cells))
-    return field, fitted.model.shape, x, y
+    settings |= {"inputs": inputs, "outputs": outputs, "bounds": (0, 1), "device": device}
+    return shake(nn.Field(encoding, network, **settings)), loss, x, y
+
+
+def trainer_of(field, loss, optimizer=None, **options):
+    return train.Trainer(field, train.Supervised(loss), optimizer=optimizer, **options)
+
+
+def check_gradient(field, exact, gradient, loss, limit, step=2e-8):
+    """In every layer and in every level, against finite differences of `loss`."""
+    rng = np.random.default_rng(1)
+    places = [indices_in_every_layer(field.layout, rng)]
+    for table in field.layout.tables:
+        start = field.layout.networks.count + 2 * table.first
+        places.append(start + rng.choice(2 * table.cells, 60))
+    for at in places:
+        assert relative_error(gradient[at], partials(loss, exact, at, step)) < limit
 
 
 def test_the_cases_cover_every_part():
@@ -81,7 +99,10 @@ def test_the_cases_cover_every_part():
     assert activations == set(nn._mlp.ACTIVATIONS) == set(ACTIVATIONS) - {"wavy", RIPPLE}
     used = {type(part) for case in CASES.values() for part in case[2::2]}
     parts = {getattr(nn, name) for name in nn.__all__}
-    assert used == {p for p in parts if issubclass(p, nn._encodings.Encoding | nn._losses.Loss)}
+    assert used == {p for p in parts if issubclass(p, nn.Encoding | nn.Loss)} - {
+        nn.Encoding,
+        nn.Loss,
+    }
 
 
 @pytest.mark.parametrize("half", [False, True])
@@ -96,34 +117,27 @@ def test_the_cases_cover_every_part():
 def test_values_and_gradients_match_float64(device, case, half):
     skip_repeat(device, half)
     precision, limit = "half" if half else "float32", tolerance(device, half)
-    field, shape, x, y = shaken_field(device, case, precision=precision, optimizer=nn.SGD(64.0))
-    get_device(device).kernels(*(shape.kernel(e, half) for e in ("train", "predict", "gradient")))
-    exact = field.fitted.model.weights.astype(np.float64)
-    held = reference.predict(shape, exact, x)
+    field, part, x, y = shaken_field(device, case, precision=precision)
+    exact = field.weights.astype(np.float64)
+    held = reference.predict(field, exact, x)
     assert relative_error(field.predict(x), held) < limit
 
     # Rounding to half moves a few ReLUs across their kink, where the gradient jumps.
-    limit *= 3 if half and "relu" in str(getattr(shape.network, "activation", "")) else 1
+    limit *= 3 if half and "relu" in str(getattr(field.network, "activation", "")) else 1
     expected = np.stack(
-        [slope(lambda x: reference.predict(shape, exact, x), x, way) for way in np.eye(x.shape[1])],
+        [slope(lambda x: reference.predict(field, exact, x), x, way) for way in np.eye(x.shape[1])],
         axis=-1,
     )
     assert np.linalg.norm(field.input_gradient(x) - expected) <= limit * np.linalg.norm(expected)
 
     def loss(weights):
-        return reference.mean_loss(shape.loss, reference.predict(shape, weights, x), y, held)
+        return reference.mean_loss(part, reference.predict(field, weights, x), y, held)
 
     # The terms of a cross entropy have both signs, and can add up to nearly nothing.
-    floor = limit / 10 * isinstance(shape.loss, nn.CrossEntropy)
-    assert field.train_step(x, y) == pytest.approx(loss(exact), rel=limit, abs=floor)
-    gradient = (exact - field.fitted.model.weights) / 64
-    rng = np.random.default_rng(1)
-    at = indices_in_every_layer(shape.layout, rng)
-    assert relative_error(gradient[at], partials(loss, exact, at)) < limit
-    for table in shape.layout.tables:
-        start = shape.layout.networks.count + 2 * table.first
-        at = start + rng.choice(2 * table.cells, 60)
-        assert relative_error(gradient[at], partials(loss, exact, at)) < limit
+    floor = limit / 10 * isinstance(part, nn.CrossEntropy)
+    found = trainer_of(field, part, nn.SGD(64.0)).step(train.Rows(x, y))
+    assert found == pytest.approx(loss(exact), rel=limit, abs=floor)
+    check_gradient(field, exact, (exact - field.weights) / 64, loss, limit)
 
 
 @pytest.mark.parametrize(
@@ -138,35 +152,31 @@ def test_values_and_gradients_match_float64(device, case, half):
 )
 def test_optimizers_match_float64_on_networks_and_sparse_grids(device, optimizer):
     steps = 9
-    field, shape, x, y = shaken_field(device, "dense 1-D", precision="float32")
-    start = field.fitted.model.weights.copy()
-    field.set_params(optimizer=optimizer, steps=steps)
-    fitted = field._untrained(x, y)
-    fitted.model.weights, field.fitted = start, fitted
-    expected = Optimizer(optimizer, start.astype(float), shape.layout.networks.count, steps)
+    field, part, x, y = shaken_field(device, "dense 1-D", precision="float32")
+    start, trainer = field.weights, trainer_of(field, part, optimizer, steps=steps)
+    expected = Optimizer(optimizer, start.astype(float), field.layout.networks.count, steps)
     for step in range(steps):
         # Few rows leave most cells untouched. The batch grows once, which moves the state.
         rows = slice(5 * step, 5 * step + (2 if step < 4 else 3))
 
         def loss(weights, rows=rows):
-            return reference.mean_loss(
-                shape.loss, reference.predict(shape, weights, x[rows]), y[rows], 0
-            )
+            return reference.mean_loss(part, reference.predict(field, weights, x[rows]), y[rows], 0)
 
         expected.step(partials(loss, expected.values, range(len(start))))
-        field.train_step(x[rows], y[rows])
-    found = field.fitted.model.weights
+        trainer.step(train.Rows(x[rows], y[rows]))
+    found = field.weights
     assert relative_error(found - start, expected.average - start) < 1e-3
-    assert np.allclose(field.predict(x), reference.predict(shape, expected.average, x), atol=1e-4)
+    assert np.allclose(field.predict(x), reference.predict(field, expected.average, x), atol=1e-4)
 
 
 @pytest.mark.parametrize("precision", ["float32", "half"])
 def test_a_step_leaves_the_cells_that_it_did_not_touch(device, precision):
     skip_repeat(device, precision == "half")
-    field, _, x, y = shaken_field(device, "hash 2-D", precision=precision)
-    field.train_step(x, y)
+    field, loss, x, y = shaken_field(device, "hash 2-D", precision=precision)
+    trainer = trainer_of(field, loss)
+    trainer.step(train.Rows(x, y))
     before = field.grid_weights()
-    field.train_step(x[:1], y[:1])
+    trainer.step(train.Rows(x[:1], y[:1]))
     changed = [
         (a != b).any(axis=1).sum() for a, b in zip(before, field.grid_weights(), strict=True)
     ]
@@ -198,10 +208,7 @@ def half_and_float32(device, grid, network):
     settings = {"bounds": (0, 1), "optimizer": nn.SGD(0.02), "scale_targets": False, "steps": 0}
     for precision in ("half", "float32"):
         field = tl.NeuralField(grid, network, precision=precision, device=device, **settings)
-        fitted = field.fit(np.eye(2), np.ones(2)).fitted
-        with changed_weights(fitted.model) as weights:
-            cells = weights[fitted.model.layout.networks.count :]
-            cells[:] = np.random.default_rng(0).normal(0, 0.05, len(cells))
+        shake(field.fit(np.eye(2), np.ones(2)).field, 0.05)
         yield field
 
 
@@ -210,7 +217,7 @@ def test_half_precision_agrees_with_float32_at_any_size_of_batch_and_table(devic
     """CUDA treats small, middling and large tables differently, and a large batch in rounds."""
     grid = nn.DenseGrid(5, base_resolution=4, scale=4)
     fields = list(half_and_float32(device, grid, nn.MLP((64, 40), "silu", bias)))
-    layout = fields[0].fitted.model.layout
+    layout = fields[0].field.layout
     ends = [layout.networks.count + 2 * table.first for table in layout.tables]
     rng = np.random.default_rng(1)
     for rows in (200_001, 300, 40_000, 1):
@@ -218,7 +225,7 @@ def test_half_precision_agrees_with_float32_at_any_size_of_batch_and_table(devic
         assert relative_error(*(field.predict(x) for field in fields)) < 2e-2
         changes = []
         for field in fields:
-            before = field.fitted.model.weights.astype(float)
+            before = field.field.weights.astype(float)
             field.train_step(x, y)
-            changes.append(np.split(field.fitted.model.weights - before, ends))
+            changes.append(np.split(field.field.weights - before, ends))
         assert max(map(relative_error, *changes)) < 2e-2

@@ -118,7 +118,7 @@ def test_queries_match_float64(device, precision):
     place = (position - structure.cube[:3]) / structure.cube[3]
     directions = 0.5 + 0.5 * np.hstack([2 * cosine * normal - view, np.sign(cosine) * normal])
     x = np.hstack([place, directions, np.full((99, 1), 0.3), diffuse, specular])
-    outputs = reference.predict(structure.shape, cache.fitted.model.weights.astype(float), x)
+    outputs = reference.predict(structure, cache.fitted.model.weights.astype(float), x)
     expected = np.maximum(outputs, 0) * structure.unit * (diffuse + specular)
     assert relative_error(found, expected) < tolerance(device, precision == "half")
 

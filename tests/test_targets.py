@@ -7,16 +7,17 @@ import pytest
 from own_slang import ANGLE
 from spirv import local_bytes
 from test_field_kernels import OWN_CASES, shaken_field
+from test_field_penalties import PENALIZED, penalized_field
 from test_flow_kernels import CASES as FLOWS
 from test_flow_kernels import shaken_flow
 from test_guards import RISKY
 
 import tsnn_lab as tl
-from tsnn_lab import nn
+from tsnn_lab import nn, train
 from tsnn_lab.recipes.importance._blocks import SUMMARIZE
+from tsnn_lab.recipes.radiance._cache_field import CacheField
 from tsnn_lab.recipes.radiance._paths import TRACE_PIXELS, TRACE_RECORDS
 from tsnn_lab.recipes.radiance._records import ENCODE_RECORDS
-from tsnn_lab.recipes.radiance._structure import cache_shape
 from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.render._scene import RENDER
 from tsnn_lab.runtime._backend import PORTABLE
@@ -42,6 +43,10 @@ TARGETS = {
 }
 
 
+def training_kernel(field, objective, rows):
+    return train.Trainer(field, objective, rows).begin(1).program.kernels[0]
+
+
 def every_kernel():
     dims, contexts, settings = FLOWS["quadratic, one-blob, mixed"]
     flows = [shaken_flow("cpu", dims, contexts, **settings), shaken_flow("cpu", 2, hidden=(16,))]
@@ -50,21 +55,25 @@ def every_kernel():
         yield from (flow.fitted.model.shape.kernel(entry, True) for entry in entries[:count])
     for shape in (flow.fitted.model.shape for flow, *_ in flows):
         yield shape.for_training(shape.kernel("train", True), 1)
-    shape = shaken_field("cpu", "composite")[1]
-    yield from (shape.kernel(entry, True) for entry in ("train", "predict", "measure", "gradient"))
+    field = shaken_field("cpu", "composite")[0]
+    yield from (field.kernel(entry, True) for entry in ("predict", "measure", "gradient"))
+    for case in ("composite", *OWN_CASES):
+        field, loss, x, y = shaken_field("cpu", case)
+        yield training_kernel(field, train.Supervised(loss), train.Rows(x, y))
+    for case in PENALIZED:
+        yield training_kernel(*penalized_field("cpu", case))
     sampler = tl.ImportanceSampler(steps=0, hidden=(16,), bins=4, device="cpu")
     structure = sampler.fit(np.sum, sphere=True, context=[[0.0], [1.0]]).fitted.model
     yield from (structure.kernel(entry, True) for entry in ("train", "logProb", "draw"))
     target = tl.Slang("float target(float x[3], float c[1]) { return x[0] * c[0]; }")
     yield from (structure.target_kernel(e, True, target) for e in ("drawAndEvaluate", "evaluate"))
     yield from (SUMMARIZE, RENDER, TRACE_PIXELS, TRACE_RECORDS, ENCODE_RECORDS)
-    cache = cache_shape(None, nn.MLP((16,)), None)
-    yield from (cache.kernel(e, True, "recipes/radiance.slang") for e in ("closePaths", "query"))
+    cache = CacheField.of(None, nn.MLP((16,)), None)
+    yield from (cache.cache_kernel(e, True) for e in ("closePaths", "query"))
     texture = TextureShape(9, 9, 5, True, False, (16,), (2, 3, 3), (5, 7, 9), reserve=99)
     yield from (texture.kernel(entry, True) for entry in ("train", "decode", "filter"))
     yield from (optimizer_kernel(rule, True) for rule in (nn.Adam(), nn.SGD(), nn.Lion()))
     yield optimizer_kernel(nn.Adam(), True, "publish")
-    yield from (shaken_field("cpu", case)[1].kernel("train", True) for case in OWN_CASES)
     dims, contexts, settings = FLOWS["own coupling and encoding"]
     shape = shaken_flow("cpu", dims, contexts, **settings)[0].fitted.model.shape
     yield from (shape.kernel(entry, True) for entry in ("train", "draw"))
@@ -89,7 +98,7 @@ def test_default_models_train_in_float32_within_the_local_memory_of_nvidias_vulk
     rows = np.random.default_rng(0).normal(size=(100_000, 8))
     flow = tl.SplineFlow(steps=0, device="cpu").fit(rows, progress=False)
     field = tl.NeuralField(steps=0, device="cpu").fit(rows[:, :2], rows[:, 2:], progress=False)
-    shapes = [cache_shape(None, None, None), *(m.fitted.model.shape for m in (flow, field))]
+    shapes = [CacheField.of(None, None, None), flow.fitted.model.shape, field.field]
     specs = [shape.kernel("train", False).for_backend(PORTABLE, True)[0] for shape in shapes]
     for entry, _ in build([kernel_job(spec, Toolchain("spirv", "", {})) for spec in specs]):
         assert 1000 < local_bytes(entry.binary.read_bytes()) < 16_000

@@ -8,23 +8,23 @@ from tsnn_lab import Slang, nn
 LUMINANCE = {"rec601": (0.299, 0.587, 0.114), "rec709": (0.2126, 0.7152, 0.0722)}
 
 
-def predict(shape, weights, x):
+def predict(field, weights, x):
     """`x` is in [0, 1], and `weights` is the flat vector of a model file."""
-    cells = weights[shape.layout.networks.count :].reshape(-1, 2)
+    cells = weights[field.layout.networks.count :].reshape(-1, 2)
     tables = (
         cells[level.table.first :][: level.table.cells].reshape(-1, n + n % 2)[:, :n]
-        for level, n in zip(shape.plan.levels, shape.plan.level_features, strict=True)
+        for level, n in zip(field.plan.levels, field.plan.level_features, strict=True)
     )
-    features = encode(shape.encoding, x, tables)
-    layers = iter(shape.layout.split(weights))
+    features = encode(field.encoding, x, tables)
+    layers = iter(field.layout.split(weights))
 
     def function_of(mlp):
         own = [next(layers) for _ in range(len(mlp.hidden) + 1)]
         return lambda x: ACTIVATIONS[mlp.output_activation](run_layers(own, mlp.activation, x))
 
-    if isinstance(shape.network, nn.Architecture):
-        return TWINS[shape.network.function](features, *map(function_of, shape.network.networks))
-    return function_of(shape.network)(features)
+    if isinstance(field.network, nn.Architecture):
+        return TWINS[field.network.function](features, *map(function_of, field.network.networks))
+    return function_of(field.network)(features)
 
 
 def mean_loss(loss, p, t, held):

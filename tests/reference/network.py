@@ -36,12 +36,12 @@ def slope(function, x, direction, step=2e-8):
     return (function(x + step * direction) - function(x - step * direction)) / (2 * step)
 
 
-def partials(function, x, indices):
+def partials(function, x, indices, step=2e-8):
     found = []
     for index in indices:
         direction = np.zeros(x.size)
         direction[index] = 1
-        found.append(slope(function, x, direction.reshape(x.shape)))
+        found.append(slope(function, x, direction.reshape(x.shape), step))
     return np.array(found)
 
 

@@ -45,7 +45,10 @@ class Architecture(Network):
                 check_int(f"Each size in {net}", size, 1, MAX_WIDTH)
         count = len(signature.networks)
         given = [self.networks] * count if isinstance(self.networks, MLP) else self.networks
-        if not isinstance(given, tuple | list) or [isinstance(n, MLP) for n in given] != [True] * count:
+        if (
+            not isinstance(given, tuple | list)
+            or [isinstance(n, MLP) for n in given] != [True] * count
+        ):
             raise InputError(
                 f"networks must be an MLP or a list of {count}, one for each Net of {signature}; "
                 f"got {self.networks!r}."
@@ -78,7 +81,9 @@ class Architecture(Network):
             stages = f"Stage<{joint}, {net.inputs}, {net.outputs}, {places}, {network}, {stages}>"
         return f"Architecture<{inputs}, {outputs}, {joint}, {stages}>"
 
-    def _initial_values(self, inputs: int, outputs: int, rng: np.random.Generator) -> NDArray[np.float32]:
+    def _initial_values(
+        self, inputs: int, outputs: int, rng: np.random.Generator
+    ) -> NDArray[np.float32]:
         return np.concatenate(
             [mlp._initial_values(net.inputs, net.outputs, rng) for mlp, net in self._pairs()]
         )

@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import Seed, check_int, check_size, seed_number
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.data._table import Names, Table, as_table, query_table, real_array, require_finite
+from tsnn_lab.data._table import (
+    Names,
+    Table,
+    as_table,
+    check_aligned,
+    query_table,
+    real_array,
+    require_finite,
+)
 from tsnn_lab.files._export import Export, warn_unless_float32
 from tsnn_lab.files._model_file import Arrays, Record
 from tsnn_lab.nn._encodings import Encoding, EncodingPlan
@@ -64,6 +72,8 @@ class Field(Model):
     """The (width, height) that `predict_image` gives by default."""
     corner_aligned = False
     """Whether an image's first and last pixels lie on the bounds, and not half a pixel within."""
+    refuses_rows_outside = True
+    """Whether training refuses rows outside a grid's bounds, which would count as on its edge."""
     notes: dict[str, Any]
     """Plain values and parts that are saved with the field, for a recipe's own use."""
 
@@ -260,6 +270,7 @@ class Field(Model):
                 raise InputError(
                     f"output_gradient must have {rows:,} rows, as x has, but has {count:,}."
                 )
+            check_aligned({"x": x, "output_gradient": output_gradient})
             return self._gradient(rows, points, weights, out)
         units = [Stream(np.broadcast_to(row, (rows, outputs)), outputs) for row in np.eye(outputs)]
         if self.is_flat:
@@ -473,6 +484,7 @@ def read_pairs(x: Any, y: Any, field: Field | None = None) -> tuple[Table, Table
             query_table(x, "x", field.inputs, field.input_names),
             query_table(y, "y", field.outputs, field.output_names),
         )
+    check_aligned({"x": x, "y": y})
     check_same_rows(*(len(table.values) for table in tables))
     for name, table in zip("xy", tables, strict=True):
         require_finite(table, name)

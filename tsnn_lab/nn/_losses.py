@@ -131,7 +131,7 @@ class Variance(Loss):
 
 @dataclass(frozen=True)
 class Penalty(Part):
-    """The base of terms that read a field's gradient. To add one, subclass it and write `definition`.
+    """The base of terms that read a field's gradient. To add one, write `definition`.
 
     Args:
         weight: What the term is multiplied by.

@@ -88,7 +88,9 @@ class Network(Part):
         """An `ILayers`."""
         raise NotImplementedError
 
-    def _initial_values(self, inputs: int, outputs: int, rng: np.random.Generator) -> NDArray[np.float32]:
+    def _initial_values(
+        self, inputs: int, outputs: int, rng: np.random.Generator
+    ) -> NDArray[np.float32]:
         raise NotImplementedError
 
 
@@ -132,7 +134,9 @@ class MLP(Network):
             (inputs, *self.hidden, outputs), activation_type(self.activation), biases
         )
 
-    def _initial_values(self, inputs: int, outputs: int, rng: np.random.Generator) -> NDArray[np.float32]:
+    def _initial_values(
+        self, inputs: int, outputs: int, rng: np.random.Generator
+    ) -> NDArray[np.float32]:
         """Glorot's uniform matrices, or SIREN's (Sitzmann et al., 2020) for sines."""
         values = []
         for i, layer in enumerate(self._layers(inputs, outputs)):

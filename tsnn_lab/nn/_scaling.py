@@ -15,6 +15,7 @@ Rescaling = Literal["shifted", "scaled", "fixed"]
 
 _FARTHEST = 1e30
 _SAMPLED_ROWS = 100_000
+_MOST_STRETCH = 100
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,9 @@ class ColumnScaling:
         low, high = seen.T.copy()
         seen[(low >= 0) & (high <= 1) & ((high - low > 0.5) | (high == low))] = (0, 1)
         seen[directions] = (-1, 1)
+        is_open = np.isinf(limits).any(axis=1)
+        is_open[directions] = False
+        check_no_far_rows(x, is_open)
         low, high = np.where(np.isfinite(limits), limits, seen).T
         for column in np.flatnonzero(high < low):
             raise InputError(f"All of the {x.label(int(column))} of x is outside its bounds.")
@@ -87,3 +91,18 @@ class ColumnScaling:
 
     def unscaling_maps(self) -> Floats:
         return np.stack([self.unit, self.origin], axis=1)
+
+
+def check_no_far_rows(x: Table, columns: NDArray[np.bool_]) -> None:
+    """Bounds that held a few far rows would squeeze the others into one point of an encoding."""
+    for column in np.flatnonzero(columns & (len(x.values) > 20)).tolist():
+        values = x.values[:, column].astype(np.float64)
+        some = np.sort(values[:: len(values) // _SAMPLED_ROWS + 1])
+        low, high = some[len(some) // 100 + 1], some[-2 - len(some) // 100]
+        row = int(np.abs(values - low).argmax())
+        if 0 < _MOST_STRETCH * (high - low) < abs(values[row] - low):
+            raise InputError(
+                f"Nearly all of the {x.label(column)} of x lies from {low:.4g} to {high:.4g}, but "
+                f"row {row} has {values[row]:.4g}. A field that covered both could not tell the "
+                "others apart. Remove such rows, take a logarithm, or give bounds= yourself."
+            )

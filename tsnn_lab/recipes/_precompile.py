@@ -1,7 +1,7 @@
 """Compiles ahead of first use."""
 
 from tsnn_lab.nn._optimizers import Adam
-from tsnn_lab.recipes.field import _defaults as field_defaults
+from tsnn_lab.recipes.field import _model as field_defaults
 from tsnn_lab.recipes.flow import _defaults as flow_defaults
 from tsnn_lab.recipes.importance import _defaults as sampler_defaults
 from tsnn_lab.runtime._device import KernelSpec, KernelStats, kernel_stats

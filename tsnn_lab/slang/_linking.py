@@ -18,7 +18,9 @@ _ADAPTER = re.compile(r"\bAdapter_([0-9a-f]+)::")
 _modules_by_adapter: dict[str, Modules] = {}
 
 
-def function_type(source: str, signature: Signature, differentiable: bool, unary: bool = False) -> str:
+def function_type(
+    source: str, signature: Signature, differentiable: bool, unary: bool = False
+) -> str:
     """An `IRowFunction`, an `IDifferentiableRowFunction` or an `IUnaryFunction`."""
     aliases, calls = {"Result": signature.result.slang_type}, []
     input_starts = iter(signature.input_starts)

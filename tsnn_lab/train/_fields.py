@@ -1,4 +1,4 @@
-"""The objectives of fields. Their kernels are shaders/recipes/field.slang and field_penalties.slang."""
+"""The objectives of fields. Their kernels are shaders/recipes/field*.slang."""
 
 import functools
 import math
@@ -44,16 +44,17 @@ from tsnn_lab.train._batches import (
     rows_arguments,
 )
 from tsnn_lab.train._program import Measure, Objective, Program, Setup
+from tsnn_lab.train._trainer import Trainer
 
 MAX_JACOBIAN = 256
 """Inputs times outputs, for a loss of the gradient. A thread holds all of its entries."""
 BOUNDS_MARGIN = 0.01
 """The share of a grid's range by which a row may lie outside it."""
-DEVICE_CHECK_INTERVAL = 64
-"""Batches that are on a device are read back, to check their bounds, once in so many steps."""
+_DEVICE_CHECK_INTERVAL = 32
 _FAST_WIDTH = 128
 """A GPU keeps the activations of layers up to this wide in registers."""
 _SCALE_INTERVAL = 128
+_CARRYING_STEPS = 500
 
 
 class _FieldObjective(Objective):
@@ -67,8 +68,29 @@ class _FieldObjective(Objective):
         return 2048, Adam(lr, betas=(0.9, 0.99), eps=1e-12, schedule=Cosine(), ema=0)
 
     def bind(self, setup: Setup) -> Program:
-        program = _PenalizedProgram if self.penalties else FieldProgram
-        return program(setup, setup.model_as(Field, self), self)
+        self.check(field := setup.model_as(Field, self))
+        return (_PenalizedProgram if self.penalties else FieldProgram)(setup, field, self)
+
+    def check(self, field: Field) -> None:
+        """Raises an error if it cannot train this field."""
+        if self.loss is not None:
+            loss_type(self.loss, field.outputs)
+            if field.output_scaling.origin.any() and rescaling_of(self.loss) != "shifted":
+                raise InputError(
+                    f"The field shifts its outputs, which would change the meaning of "
+                    f"{self.loss!r}. Make it with output_shift=0, or give Field.for_data this loss."
+                )
+        if not self.penalties:
+            return
+        if field.plan.is_stepped:
+            problem = 'a grid with interpolation="nearest" has none. Use "linear" or "smoothstep"'
+        elif not field.is_one_mlp:
+            problem = "an Architecture has no second derivative. Use an MLP"
+        elif (entries := field.inputs * field.outputs) > MAX_JACOBIAN:
+            problem = f"inputs times outputs may then be up to {MAX_JACOBIAN}, and are {entries:,}"
+        else:
+            return
+        raise InputError(f"This loss trains the field's gradient, but {problem}.")
 
 
 class Supervised(_FieldObjective):
@@ -128,10 +150,17 @@ class Pixels(Batches):
         image: An array, (height, width, channels) or (height, width), or a file.
     """
 
-    def __init__(self, image: Any) -> None:
-        self.image = as_image(image, "image")
+    def __init__(self, image: Any, _name: str = "image") -> None:
+        self.image = as_image(image, _name).copy()
         self.size = self.image.shape[1], self.image.shape[0]
         """(width, height)."""
+
+    def check_fits(self, inputs: int, outputs: int) -> None:
+        if (inputs, outputs) != (2, channels := self.image.shape[2]):
+            raise InputError(
+                f"An image of {channels} channels needs a field with 2 inputs and {channels} "
+                f"outputs, and this one has {inputs} and {outputs}."
+            )
 
     def open(self, setup: Setup, encode: Encoder) -> Feed:
         feed = Feed(setup)  # a pixel's place is its row number, so the table is never split
@@ -139,9 +168,14 @@ class Pixels(Batches):
         return feed
 
 
+def is_checked(points: DeviceArray | NDArray[Any], step: int) -> bool:
+    """Whether to check this batch's bounds. For one on a device, that takes a copy to the host."""
+    return not isinstance(points, DeviceArray) or step % _DEVICE_CHECK_INTERVAL == 0
+
+
 def check_covered(field: Field, scaled: NDArray[np.float32]) -> None:
     """A grid has the value of its edge outside its bounds, so rows there would spoil the edge."""
-    if not (columns := field.plan.grid_columns) or not scaled.size:
+    if not ((columns := field.plan.grid_columns) and scaled.size and field.refuses_rows_outside):
         return
     if scaled.min() >= -BOUNDS_MARGIN and scaled.max() <= 1 + BOUNDS_MARGIN:
         return
@@ -182,24 +216,19 @@ class FieldProgram(Program):
             )
 
     def _choose_loss(self, setup: Setup) -> None:
-        loss, field = self._objective.loss, self.field
-        if loss is None:
-            return
-        self._macros["FIELD_LOSS"] = loss_type(loss, field.outputs)
-        if isinstance(setup.batches, Draws) and type(self).open is FieldProgram.open:
-            raise InputError("Draws have no targets for a supervised loss. Use Rows(x, y).")
-        if field.output_scaling.origin.any() and rescaling_of(loss) != "shifted":
-            raise InputError(
-                f"The field shifts its outputs, which would change the meaning of {loss!r}. Make "
-                "it with output_shift=0, or give Field.for_data this loss."
-            )
+        if self._objective.loss is not None:
+            self._macros["FIELD_LOSS"] = loss_type(self._objective.loss, self.field.outputs)
 
     def _kernel(self, entry: str, half: bool) -> KernelSpec:
         return self.field.kernel(entry, half, "recipes/field.slang", **self._macros)
 
     def open(self, setup: Setup) -> None:
-        if self._size is not None:
-            self.feed = setup.batches.open(setup, self._encode_pixels)
+        if isinstance(setup.batches, Draws) and self._objective.loss is not None:
+            raise InputError("Draws have no targets for a supervised loss. Use Rows(x, y).")
+        if isinstance(setup.batches, Pixels):
+            scaling = self._target_scaling
+            setup.batches.check_fits(self.field.inputs, len(scaling.unit))
+            self.feed = setup.batches.open(setup, lambda rows: {"targets": scaling.scale(rows.y)})
         elif isinstance(setup.batches, Given):
             self.feed = _BatchFeed(setup, setup.batches, self)
         else:
@@ -229,20 +258,8 @@ class FieldProgram(Program):
             name: scaling.scale(np.asarray(stream.array).reshape(-1, stream.columns))
             for name, (stream, scaling) in self.read(rows)[1].items()
         }
-        self.check_points(arrays["points.rows"])
+        check_covered(self.field, arrays["points.rows"])
         return arrays
-
-    def check_points(self, scaled: NDArray[np.float32]) -> None:
-        check_covered(self.field, scaled)
-
-    def _encode_pixels(self, rows: Rows) -> Encoded:
-        found, needed = (2, rows.y.shape[1]), (self.field.inputs, len(self._target_scaling.unit))
-        if found != needed:
-            raise InputError(
-                f"An image of {found[1]} channels needs a field with 2 inputs and {found[1]} "
-                f"outputs, and this one has {needed[0]} and {needed[1]}."
-            )
-        return {"targets": self._target_scaling.scale(rows.y)}
 
     def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
         field, device, size = self.field, self.device, self._size
@@ -295,18 +312,18 @@ class _BatchFeed(Feed):
 
     def prepare_chunk(self, step: int) -> float:
         program, device, rows = self._program, self.setup.device, self._given.rows
-        program.batch_size, tables = program.read(rows)
+        field, (program.batch_size, tables) = program.field, program.read(rows)
         for name, (stream, scaling) in tables.items():
             is_points, array = name == "points.rows", stream.array
             if isinstance(array, DeviceArray):
                 buffer = buffer_on(device, array, "x" if is_points else "y")
-                maps = program.field.maps(device, scaling.scaling_maps())
-                if is_points and step % DEVICE_CHECK_INTERVAL == 0:
-                    program.check_points(scaling.scale(array.numpy().reshape(-1, stream.columns)))
+                maps = field.maps(device, scaling.scaling_maps())
+                if is_points and field.refuses_rows_outside and is_checked(array, step):
+                    check_covered(field, scaling.scale(array.numpy().reshape(-1, stream.columns)))
             else:
-                scaled, maps = scaling.scale(array), program.field.maps(device, stream.columns)
+                scaled, maps = scaling.scale(array), field.maps(device, stream.columns)
                 if is_points:
-                    program.check_points(scaled)
+                    check_covered(field, scaled)
                 buffer = self.write(name, scaled)
             self._changes[name] = rows_arguments(buffer, stream.columns)
             self._changes["points.toUnit" if is_points else "targetsToUnit"] = maps
@@ -324,7 +341,6 @@ class _PenalizedProgram(FieldProgram):
     def _choose_loss(self, setup: Setup) -> None:
         super()._choose_loss(setup)
         field, terms = self.field, self._objective.penalties
-        _check_has_slopes(field)
         types, counts = zip(
             *(penalty_type(term, field.inputs, field.outputs) for term in terms), strict=True
         )
@@ -377,24 +393,18 @@ class _PenalizedProgram(FieldProgram):
         super().prepare_step(step, launch)
         if self._is_scaled and step % _SCALE_INTERVAL:
             return
+        self._is_scaled = True
         launch.update({"lossScale": 0.0, "step.index": step, "step.lossSlot": 0})
         launch.run(self.batch_size)
         size = float(self._sizes.take()[0]) / self.batch_size
         if 1e-30 < size < 1e30:
-            self.loss_scale, self._is_scaled = 2.0 ** -round(math.log2(size)), True
+            self.loss_scale = 2.0 ** -round(math.log2(size))
         launch.set("lossScale", self.loss_scale)
 
 
-def _check_has_slopes(field: Field) -> None:
-    problem = None
-    if field.plan.is_stepped:
-        problem = 'a grid with interpolation="nearest" has none. Use "linear" or "smoothstep"'
-    elif not field.is_one_mlp:
-        problem = "an Architecture has no second derivative. Use an MLP"
-    elif field.inputs * field.outputs > MAX_JACOBIAN:
-        problem = (
-            f"that may have up to {MAX_JACOBIAN} entries. This field's has {field.inputs} inputs "
-            f"times {field.outputs} outputs"
-        )
-    if problem:
-        raise InputError(f"This loss trains the field's gradient, but {problem}.")
+def carry_over(
+    field: Field, objective: Supervised, x: NDArray[Any], y: NDArray[Any], steps_taken: int
+) -> None:
+    """Teach a field whose bounds have grown what it had learnt before, in so many steps."""
+    if steps_taken:
+        Trainer(field, objective, Rows(x, y)).run(min(2 * steps_taken, _CARRYING_STEPS))

@@ -67,6 +67,11 @@ class Fit(Generic[ModelT]):
     def history(self) -> History:
         return self._state.history if self.online is None else self.online.history
 
+    @property
+    def steps_taken(self) -> int:
+        """Unlike `state`, it reads nothing from the device."""
+        return (self._state if self.online is None else self.online._state).step
+
     def copy(self) -> "Fit[ModelT]":
         """One that can be trained without changing this."""
         state, model = self.state, self.model.with_weights(self.model.weights)

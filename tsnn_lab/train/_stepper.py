@@ -11,6 +11,7 @@ from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.nn._weights import Weights
 from tsnn_lab.runtime._accumulator import Accumulator
 from tsnn_lab.runtime._device import Arguments, Buffer, KernelSpec
+from tsnn_lab.slang._linking import linked_kernel
 from tsnn_lab.train._cells import CellState
 from tsnn_lab.train._program import Program
 from tsnn_lab.train._state import Pace, TrainingState
@@ -20,7 +21,7 @@ MAX_CHUNK = 1024
 
 
 def optimizer_kernel(optimizer: Optimizer, half: bool, entry: str = "optimize") -> KernelSpec:
-    return KernelSpec.of("recipes/optimize.slang", entry, {"OPTIMIZER_RULE": optimizer._rule}, half)
+    return linked_kernel("recipes/optimize.slang", entry, {"OPTIMIZER_RULE": optimizer._rule}, half)
 
 
 class Stepper:
@@ -98,13 +99,14 @@ class Stepper:
         assert optimizer.lr is not None and optimizer.schedule is not None
         decay = "settings.decoupledDecay" if optimizer._decoupled else "settings.coupledDecay"
         train.set("step.batchSize", batch)
-        optimize.set("settings.gradientScale", 1 / (batch * program.loss_scale))
         threads = program.layout.networks.size + self._cells.size_for(batch, train, optimize)
         first = state.step
         try:
             for slot, step in enumerate(range(first, first + count)):
                 taken = step - pace.start
                 program.prepare_step(step, train)
+                if not slot:  # a program may choose its scale as it prepares a chunk's first step
+                    optimize.set("settings.gradientScale", 1 / (batch * program.loss_scale))
                 train.set("step.index", step)
                 train.set("step.lossSlot", slot)
                 train.run(batch)

@@ -1,48 +1,63 @@
 """NeuralField."""
 
-from collections.abc import Callable
-from dataclasses import KW_ONLY
+import math
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import check_flag, check_int, check_size
-from tsnn_lab.base._errors import DeviceWarning, InputError, warn
+from tsnn_lab.base._checks import check_flag, check_float, check_int, seed_number
+from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike
 from tsnn_lab.base._report import Report
-from tsnn_lab.data._image import as_image
+from tsnn_lab.data._bounds import resolve_bounds
+from tsnn_lab.data._split import held_back
 from tsnn_lab.data._table import Table, check_aligned
 from tsnn_lab.nn._encodings import Encoding, Identity
-from tsnn_lab.nn._losses import L2, Loss
+from tsnn_lab.nn._field import Field, read_pairs
+from tsnn_lab.nn._grids import HashGrid
+from tsnn_lab.nn._losses import L2, Loss, check_loss, check_penalties
 from tsnn_lab.nn._mlp import MLP, Network
+from tsnn_lab.nn._scaling import ColumnScaling, check_no_far_rows
 from tsnn_lab.recipes._recipe import Recipe, Task, call_with_options
-from tsnn_lab.recipes.field import _defaults, _inputs, _minidxnn, _scaling, _tcnn
-from tsnn_lab.recipes.field._objective import BatchLoss, table_task
-from tsnn_lab.recipes.field._queries import Queries
-from tsnn_lab.recipes.field._scaling import ColumnScaling
-from tsnn_lab.recipes.field._structure import (
-    MAX_INPUTS,
-    MAX_OUTPUTS,
-    Columns,
-    FieldShape,
-    FieldStructure,
-)
-from tsnn_lab.runtime._array import DeviceArray
-from tsnn_lab.runtime._device import Device
-from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.runtime._streams import Stream
+from tsnn_lab.recipes.field import _minidxnn, _tcnn
+from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import Rows
+from tsnn_lab.train._callbacks import Validation
+from tsnn_lab.train._fields import BOUNDS_MARGIN, Pixels, Supervised, carry_over, is_checked
 from tsnn_lab.train._fit import Fit, Plan
 
-_FAST_WIDTH = 128
-"""A GPU keeps the activations of layers up to this wide in registers."""
+_LEVELS = 12
+_BASE_RESOLUTION = 4
+_ROWS_PER_CELL = 8
 _ONLINE_ROWS = 1 << 20
 """What defaults assume when batches arrive one at a time."""
+_ONLINE_HEADROOM = 0.125
+"""Bounds that grow for a batch grow by this share more, so that they seldom have to."""
 
 
-class NeuralField(Recipe[FieldStructure]):
+@dataclass(frozen=True)
+class Examples:
+    """A shuffled copy of the rows, in the data's units."""
+
+    x: NDArray[Any]
+    y: NDArray[Any]
+    held_back: int = 0
+    """How many of the first rows are for validation."""
+
+    @classmethod
+    def of(cls, x: Table, y: Table, validation: float, seed: int) -> "Examples":
+        rng, held = np.random.default_rng([seed, 2]), np.zeros(len(x.values), bool)
+        order = rng.permutation(len(held))
+        if share := check_float("validation", validation, zero_allowed=True, below=1):
+            held = held_back(np.hstack([x.values, y.values]), share, False, rng)
+            order = order[np.argsort(~held[order], kind="stable")]
+        return cls(x.values[order], y.values[order], int(held.sum()))
+
+
+class NeuralField(Recipe[Field]):
     """A function learned from examples: an encoding, a network, a loss and an optimiser.
 
     A setting left as None is chosen from the data; `config` shows what was used.
@@ -52,9 +67,10 @@ class NeuralField(Recipe[FieldStructure]):
             inputs.
         network: A `tsnn_lab.nn.MLP` or `Architecture`.
         loss: A part of `tsnn_lab.nn`, or your `Slang`. By default `L2`.
+        penalties: Terms of the field's gradient to add to the loss, such as `nn.Smoothness()`.
         optimizer: A part of `tsnn_lab.nn`. By default `Adam` on a cosine schedule.
         bounds: The range of each input that the encoding covers: a pair for each, one pair for
-            all, or a dict of pairs by column.
+            all, or a dict of pairs by column. Those not given follow the data.
         scale_targets: Whether to rescale targets that are far from 1 in size. The loss is then
             that of the rescaled ones.
         steps: The length of the training schedule.
@@ -64,17 +80,30 @@ class NeuralField(Recipe[FieldStructure]):
         seed: Fixes the initial weights and the batches.
         precision: "auto" and "half" use half operands where the device has them; "float32" never.
         device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
+
+    >>> import numpy as np
+    >>> import tsnn_lab as tl
+    >>> x = np.random.default_rng(0).random((1000, 2))
+    >>> model = tl.NeuralField(steps=100).fit(x, np.sin(6 * x).sum(axis=1), progress=False)
+    >>> model.predict(x[:5]).shape
+    (5,)
     """
 
     encoding: Encoding | Slang | None = None
     network: Network | None = None
     _: KW_ONLY
     loss: Loss | Slang | None = None
+    penalties: Any = None
     bounds: Any = None
     scale_targets: bool = True
     early_stopping: bool | None = None
 
-    version_1_kind = FieldStructure
+    version_1_kind = Field
+
+    @property
+    def field(self) -> Field:
+        """The `nn.Field` beneath the recipe."""
+        return self.fitted.model
 
     # Other tools' files
 
@@ -93,42 +122,40 @@ class NeuralField(Recipe[FieldStructure]):
         It is ready for `train_step`, `predict` and `fit`. `settings` override the configuration.
         A grid without a `per_level_scale` grows to `finest_resolution`, as in instant-ngp.
         """
-        x = Table(np.empty((0, check_int("inputs", inputs, 1, MAX_INPUTS))))
-        y = np.empty((0, check_int("outputs", outputs, 1, MAX_OUTPUTS)))
-        field = cls(**_tcnn.settings_from_config(config, inputs, finest_resolution) | settings)
-        field.fitted = Fit(*field._prepare(x, y, Columns(), _ONLINE_ROWS))
-        return field
+        inputs, outputs = check_int("inputs", inputs, 1, 256), check_int("outputs", outputs, 1, 256)
+        model = cls(**_tcnn.settings_from_config(config, inputs, finest_resolution) | settings)
+        model.fitted = Fit(*model._untrained(Table(np.empty((0, inputs))), outputs))
+        return model
 
     @classmethod
     def from_minidxnn(cls, path: PathLike, **settings: Any) -> Self:
         """The trained field in a MiniDXNN network file. It maps (u, v) to the file's outputs."""
         network, outputs, weights = _minidxnn.read(path)
-        field = cls(Identity(), network, **{"bounds": (0, 1), "precision": "float32", **settings})
-        x, y = Table(np.empty((0, 2))), np.empty((0, outputs))
-        structure, plan = field._prepare(x, y, Columns(corner_aligned=True), _ONLINE_ROWS)
-        field.fitted = Fit(structure.with_weights(weights), plan)
-        return field
+        model = cls(Identity(), network, **{"bounds": (0, 1), "precision": "float32", **settings})
+        field, plan = model._untrained(Table(np.empty((0, 2))), outputs)
+        field.weights, field.corner_aligned = weights, True
+        model.fitted = Fit(field, plan)
+        return model
 
     def to_minidxnn(self, path: PathLike, *, outputs: int = 2, overwrite: bool = False) -> None:
         """Write a MiniDXNN network file, which needs 2 unencoded inputs and a sigmoid output.
 
         `outputs` is the number that the file's reader expects, up to 4. MiniDXNN's own expects 2.
         """
-        structure = self.fitted.model
-        shape, size = structure.shape, structure.columns.image_size
-        if shape.inputs != 2 or shape.encoding != Identity():
+        field = self.field
+        if field.inputs != 2 or field.encoding != Identity():
             raise InputError(
                 f"A MiniDXNN file needs 2 inputs and encoding=Identity(); this field has "
-                f"{shape.inputs} and {shape.encoding!r}."
+                f"{field.inputs} and {field.encoding!r}."
             )
-        if not isinstance(shape.network, MLP):
+        if not isinstance(field.network, MLP):
             raise InputError("A MiniDXNN file needs a single MLP, and this field has several.")
-        (matrix, biases), *rest = self.layer_weights()
-        if size and not structure.columns.corner_aligned:
+        (matrix, biases), *rest = field.layer_weights()
+        if field.image_size and not field.corner_aligned:
             # MiniDXNN's u is 0 and 1 at the first and last pixel, where ours is half a pixel in.
-            half_pixel = 0.5 / np.array(size, np.float32)
+            half_pixel = 0.5 / np.array(field.image_size, np.float32)
             matrix, biases = matrix * (1 - 2 * half_pixel), biases + matrix @ half_pixel
-        _minidxnn.write(path, shape.network, [(matrix, biases), *rest], outputs, overwrite)
+        _minidxnn.write(path, field.network, [(matrix, biases), *rest], outputs, overwrite)
 
     # Training
 
@@ -141,22 +168,21 @@ class NeuralField(Recipe[FieldStructure]):
         shows the picture and the training curve as they change.
         """
         self.pause_panel()
-        inputs, targets = _inputs.read_pairs(x, y)
-        columns = Columns(inputs.names, targets.names, flat_targets=np.ndim(y) == 1)
-        structure, plan = self._prepare(inputs, targets.values, columns, len(targets.values))
-        data = _inputs.table_data(structure, inputs, targets, validation, plan.seed)
-        return self.start(structure, plan, data, progress=progress, live=live)
+        inputs, targets = read_pairs(x, y)
+        field, plan = self._for_pairs(inputs, targets, np.ndim(y) == 1, len(inputs.values))
+        examples = Examples.of(inputs, targets, validation, plan.seed)
+        return self.start(field, plan, examples, progress=progress, live=live)
 
     def fit_image(self, image: Any, *, progress: bool = True, live: bool = False) -> Self:
         """Learn an image, an array or a file, from (u, v) at its pixels' centres, v downwards."""
         self.pause_panel()
-        pixels = as_image(image, "image")
-        height, width, channels = pixels.shape
-        columns = Columns(flat_targets=np.ndim(image) == 2, image_size=(width, height))
-        targets = pixels.reshape(-1, channels)
-        structure, plan = self._prepare(Table(np.empty((0, 2))), targets, columns, len(targets))
-        data = _inputs.image_data(structure, pixels)
-        return self.start(structure, plan, data, progress=progress, live=live)
+        pixels = Pixels(image)
+        targets = Table(pixels.image.reshape(-1, pixels.image.shape[2]))
+        nothing, is_flat = Table(np.empty((0, 2))), np.ndim(image) == 2
+        rows, side = len(targets.values), max(pixels.size)
+        field, plan = self._for_pairs(nothing, targets, is_flat, rows, side)
+        field.image_size = pixels.size
+        return self.start(field, plan, pixels, progress=progress, live=live)
 
     def _fit_to(self, data: Any, options: dict[str, Any]) -> None:
         if isinstance(data, tuple) and len(data) == 2:
@@ -164,27 +190,45 @@ class NeuralField(Recipe[FieldStructure]):
         else:
             call_with_options(self.fit_image, (data,), options)
 
-    def _prepare(
-        self, x: Table, y: NDArray[Any], columns: Columns, rows: int
-    ) -> tuple[FieldStructure, Plan]:
-        inputs, side = x.values.shape[1], columns.image_size and max(columns.image_size)
-        shape = FieldShape(
-            inputs,
-            y.shape[1],
-            _defaults.default_encoding(inputs, rows, side or None)
-            if self.encoding is None
-            else self.encoding,
+    def _for_pairs(
+        self, x: Table, y: Table, is_flat: bool, rows: int, image_side: int | None = None
+    ) -> tuple[Field, Plan]:
+        outputs = (y.names and y.names[0]) if is_flat else y.names or y.values.shape[1]
+        field, plan = self._untrained(x, outputs, rows, image_side)
+        if check_flag("scale_targets", self.scale_targets):
+            field.scale_outputs_for(y.values, field.notes["loss"])
+        return field, plan
+
+    def _untrained(
+        self, x: Table, outputs: Any, rows: int = _ONLINE_ROWS, image_side: int | None = None
+    ) -> tuple[Field, Plan]:
+        inputs, seed = x.values.shape[1], seed_number(self.seed)
+        field = Field(
+            default_encoding(inputs, rows, image_side) if self.encoding is None else self.encoding,
             MLP() if self.network is None else self.network,
-            L2() if self.loss is None else self.loss,
+            inputs=x.names or inputs,
+            outputs=outputs,
+            seed=seed,
         )
-        plan = self.plan(*_defaults.default_training(rows, shape))
-        rescale = check_flag("scale_targets", self.scale_targets)
-        targets = _scaling.scale_targets(y, shape.target_freedom if rescale else "fixed")
-        structure = FieldStructure(
-            shape, _scaling.scale_inputs(x, self.bounds, shape.plan), targets, columns
-        )
-        structure.weights = shape.initial_weights(np.random.default_rng([plan.seed, 0]))
-        return structure, plan
+        field.input_scaling = ColumnScaling.of_inputs(x, self.bounds, field.plan.direction_columns)
+        field.notes = {
+            "loss": L2() if self.loss is None else check_loss(self.loss),
+            "penalties": check_penalties(self.penalties),
+        }
+        batch_size = int(2 ** np.clip(round(math.log2(max(rows, 1) / 16)), 8, 14))
+        steps = int(np.clip(20 * rows / batch_size, 1000 if field.layout.cells else 3000, 20_000))
+        objective = Supervised(**field.notes)
+        objective.check(field)
+        plan = self.plan(steps, batch_size, objective.defaults(field)[1])
+        return field, replace(plan, seed=seed)
+
+    def task(self, fit: Fit[Field]) -> Task:
+        objective, data = Supervised(**fit.model.notes), fit.data
+        if isinstance(data, Pixels):
+            return Task(objective, data)
+        held = data.held_back
+        checks = [Validation(data.x[:held], data.y[:held])] if held else []
+        return Task(objective, Rows(data.x[held:], data.y[held:]), checks)
 
     def train(
         self,
@@ -200,141 +244,97 @@ class NeuralField(Recipe[FieldStructure]):
         `data` is `(x, y)` or an image, and a loaded model needs it.
         """
         self.pause_panel()
-        fitted = self.fitted
         if isinstance(data, tuple) and len(data) == 2:
-            pairs = _inputs.read_pairs(*data, fitted.model)
-            data = _inputs.table_data(fitted.model, *pairs, validation, fitted.plan.seed)
+            x, y = read_pairs(data[0], data[1], self.field)
+            data = Examples.of(x, y, validation, self.fitted.plan.seed)
+            self.fitted = self._covering(self.fitted, x.values, headroom=0)
         elif data is not None:
-            data = _inputs.image_data(fitted.model, as_image(data, "data, unless it is (x, y),"))
+            data = Pixels(data, "data, unless it is (x, y),")
+            data.check_fits(self.field.inputs, self.field.outputs)
         return self.resume(steps, data, progress, live)
 
     def train_step(self, x: Any, y: Any) -> float:
         """Take one step on exactly this batch, and return its loss before the step.
 
         The weights stay on the device, and `predict` sees them at once. An unfitted field takes its
-        shape and any bounds not given from the first batch. The learning rate is constant unless
-        the optimiser names a schedule.
+        shape from the first batch. The learning rate is constant unless the optimiser names a
+        schedule.
         """
         self.pause_panel()
-        fitted = self.fitted if self.is_fitted else self._untrained(x, y)
-        structure = fitted.model
-        rows, points = _inputs.read_stream(x, "x", structure.columns.inputs, structure.inputs)
-        target_rows, values = _inputs.read_stream(
-            y, "y", structure.columns.outputs, structure.targets
-        )
-        _inputs.check_same_rows(rows, target_rows)
+        if self.is_fitted:
+            fit = self.fitted
+        else:
+            fit = Fit(*self._for_pairs(*read_pairs(x, y), np.ndim(y) == 1, _ONLINE_ROWS))
         check_aligned({"x": x, "y": y})
-        _inputs.warn_if_off_grid(structure, points.array)
-        trainer = fitted.online
-        if trainer is None:
-            self._warn_if_slow(structure, get_device(self.device))
-            trainer = self.online(fitted, BatchLoss(), None)
-        self.fitted = fitted
-        return trainer.step(Rows(range(rows), (points, values)))
+        points = fit.model.read_inputs(x)[1].array
+        if is_checked(points, fit.steps_taken):
+            fit = self._covering(fit, np.asarray(points), _ONLINE_HEADROOM)
+        trainer = fit.online or self.online(fit, Supervised(**fit.model.notes), None)
+        loss = trainer.step(Rows(points, y))
+        self.fitted = fit
+        return loss
 
-    def _untrained(self, x: Any, y: Any) -> Fit[FieldStructure]:
-        inputs, targets = _inputs.read_pairs(x, y)
-        columns = Columns(inputs.names, targets.names, flat_targets=np.ndim(y) == 1)
-        prepared = self._prepare(inputs, targets.values, columns, _ONLINE_ROWS)
-        return Fit(*prepared)
+    def _covering(self, fit: Fit[Field], x: NDArray[Any], headroom: float) -> Fit[Field]:
+        """The fit, or one that has learnt the same within bounds that have grown to hold `x`.
+
+        Outside its bounds a grid is constant, and a periodic encoding repeats itself.
+        """
+        old, x = fit.model, x.reshape(-1, fit.model.inputs)
+        bounds, columns = np.array(old.bounds), old.plan.grid_columns + old.plan.periodic_columns
+        if not (columns and len(x)):
+            return fit
+        seen = bounds.copy()
+        seen[columns] = [(x[:, i].min(), x[:, i].max()) for i in columns]
+        grows = (seen - bounds) * (-1, 1) > BOUNDS_MARGIN * old.input_scaling.unit[:, None]
+        if grows.any():
+            table = Table(x, old.input_names)
+            grows &= np.isinf(resolve_bounds(self.bounds, table))
+            check_no_far_rows(table, grows.any(axis=1))
+        if not grows.any():
+            return fit
+        wider = np.where(grows, seen, bounds)
+        wider += grows * headroom * np.diff(wider) * (-1, 1)
+        field = old.with_weights(old.weights)
+        field.input_scaling = ColumnScaling(wider[:, 0], wider[:, 1] - wider[:, 0])
+        points = np.random.default_rng(fit.plan.seed).uniform(*bounds.T, (1 << 17, old.inputs))
+        carry_over(field, Supervised(**old.notes), points, old.predict(points), fit.steps_taken)
+        return Fit(field, fit.plan, fit.data, fit.state.for_model(field))
 
     # Using the field
 
     def predict(self, x: Any, *, out: Any = None) -> Any:
         """The outputs at `x`, of shape (n, outputs), or (n,) if the targets were."""
-        return self._repeatable(x, out, None, lambda q: q.predict(*self._points(x), out))
+        return self.field.predict(x, out=out)
 
     def predict_image(self, size: Any = None, *, out: Any = None) -> Any:
         """The field over its bounds, as (height, width, outputs). `size` is (width, height)."""
-        structure = self.fitted.model
-        if structure.shape.inputs != 2:
-            raise InputError(
-                f"An image needs a field with 2 inputs, and this one has {structure.shape.inputs}."
-            )
-        size = structure.columns.image_size if size is None else size
-        if size is None:
-            raise InputError("This field was not fitted to an image, so give size=(width, height).")
-        size = check_size(size)
-        return self._repeatable(out, out, size, lambda q: q.predict_image(size, out))
-
-    def _repeatable(self, x: Any, out: Any, size: Any, predict: Callable[[Queries], Any]) -> Any:
-        """Binding a launch takes longer than a GPU needs for an image, so it is done only once."""
-        on_device = isinstance(x, DeviceArray) and isinstance(out, DeviceArray)
-        if not on_device or self.fitted.model.is_lent:
-            return predict(self._queries())
-        repeats, call = self.fitted.model.uploaded().repeats, (size, self.fitted.model.uses_half)
-        if not repeats.run(x, out, call):
-            queries = self._queries()
-            predict(queries)
-            repeats.keep(x, out, call, *queries.last_run)
-        return out
+        return self.field.predict_image(size, out=out)
 
     def input_gradient(self, x: Any, output_gradient: Any = None, *, out: Any = None) -> Any:
-        """Derivatives of the outputs with respect to `x`, in float32 unless precision is "half".
-
-        Without `output_gradient` it is the Jacobian, (n, outputs, inputs), or (n, inputs) if the
-        targets were 1-D. With it, it is the gradient of `sum(predict(x) * output_gradient)`,
-        (n, inputs), in one launch.
-        """
-        structure = self.fitted.model
-        outputs = structure.shape.outputs
-        queries, (rows, points) = self._queries(self.precision == "half"), self._points(x)
-        if output_gradient is not None:
-            check_aligned({"x": x, "output_gradient": output_gradient})
-            count, weights = _inputs.read_stream(
-                output_gradient, "output_gradient", None, ColumnScaling.identity(outputs)
-            )
-            if count != rows:
-                raise InputError(
-                    f"output_gradient must have {rows:,} rows, as x has, but has {count:,}."
-                )
-            return queries.gradient(rows, points, weights, out)
-        units = [
-            Stream(np.broadcast_to(unit, (rows, outputs)), outputs) for unit in np.eye(outputs)
-        ]
-        if structure.columns.flat_targets:
-            return queries.gradient(rows, points, units[0], out)
-        if out is not None:
-            raise InputError(
-                "out= needs output_gradient=, because a Jacobian takes a launch for each output."
-            )
-        return np.stack([queries.gradient(rows, points, unit, None) for unit in units], axis=1)
+        """The Jacobian at `x`, (n, outputs, inputs), as `nn.Field.input_gradient` describes."""
+        return self.field.input_gradient(x, output_gradient, out=out)
 
     def layer_weights(self) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
         """Each layer's matrix, (outputs, inputs), and biases, which are zeros if it has none."""
-        fitted = self.fitted
-        return [
-            (matrix.copy(), biases.copy() if len(biases) else np.zeros(len(matrix), np.float32))
-            for matrix, biases in fitted.model.layout.split(fitted.model.weights)
-        ]
+        return self.field.layer_weights()
 
     def grid_weights(self) -> list[NDArray[np.float32]]:
         """Each grid level's table, (vertices, features). docs/fields.md gives their order."""
-        fitted = self.fitted
-        plan, cells = (
-            fitted.model.shape.plan,
-            fitted.model.weights[fitted.model.layout.networks.count :],
-        )
-        return [
-            cells[2 * level.table.first :][: 2 * level.table.cells]
-            .reshape(-1, features + features % 2)[:, :features]
-            .copy()
-            for level, features in zip(plan.levels, plan.level_features, strict=True)
-        ]
+        return self.field.grid_weights()
 
     def evaluate(self, x: Any, y: Any = None) -> Report:
         """The errors against targets `y` at `x`, or against an image given alone."""
-        from tsnn_lab.recipes.field._views import report
+        from tsnn_lab.recipes.field._report import report
 
-        structure = self.fitted.model
+        field = self.field
         if y is None:
-            image = as_image(x, "x, without y,")
-            size = _inputs.image_data(structure, image).image_size
-            predicted, targets = self.predict_image(size), image.reshape(-1, image.shape[2])
+            pixels = Pixels(x, "x, without y,")
+            pixels.check_fits(field.inputs, field.outputs)
+            found, targets = field.predict_image(pixels.size), pixels.image
         else:
-            inputs, table = _inputs.read_pairs(x, y, structure)
-            predicted, targets = self.predict(inputs.values), table.values
-        return report(structure, predicted.reshape(targets.shape), targets)
+            inputs, table = read_pairs(x, y, field)
+            found, targets = field.predict(inputs.values), table.values
+        return report(field, found.reshape(-1, field.outputs), targets.reshape(-1, field.outputs))
 
     def plot(
         self, x: Any = None, y: Any = None, *, output: int | None = None, ax: Any = None
@@ -343,38 +343,32 @@ class NeuralField(Recipe[FieldStructure]):
 
         `x` and `y` default to some training rows, and `output` to the first. Returns the Axes.
         """
-        from tsnn_lab.recipes.field._views import draw
+        from tsnn_lab.recipes.field._report import draw
 
-        fitted = self.fitted
-        structure, data = fitted.model, fitted.data
+        field, data = self.field, self.fitted.data
         if output is not None:
-            output = check_int("output", output, 0, structure.shape.outputs - 1)
+            output = check_int("output", output, 0, field.outputs - 1)
         if x is not None or y is not None:
-            data = _inputs.table_data(structure, *_inputs.read_pairs(x, y, structure), 0, 0)
-        return draw(self, structure, data, output, ax)
-
-    def _points(self, x: Any) -> tuple[int, Stream]:
-        structure = self.fitted.model
-        return _inputs.read_stream(x, "x", structure.columns.inputs, structure.inputs)
-
-    def _queries(self, half: bool | None = None) -> Queries:
-        half = self.fitted.model.uses_half if half is None else half
-        return Queries(*self.fitted.model.on_device(half), self.fitted.model, half)
+            data = Examples.of(*read_pairs(x, y, field), 0, 0)
+        return draw(field, (data.x, data.y) if isinstance(data, Examples) else None, output, ax)
 
     def view(self) -> Any:
         from tsnn_lab.recipes.field._view import field_view
 
         return field_view(self)
 
-    def task(self, fit: Fit[FieldStructure]) -> Task:
-        self._warn_if_slow(fit.model, get_device(self.device))
-        return Task(*table_task(fit.data))
 
-    def _warn_if_slow(self, structure: FieldStructure, device: Device) -> None:
-        widest = max(layer.inputs for layer in structure.layout.layers)
-        if device.kind != "cpu" and widest > _FAST_WIDTH:
-            warn(
-                f"A layer with {widest} inputs does not fit in a GPU's registers, so it takes a "
-                f"slower path than those with up to {_FAST_WIDTH}.",
-                DeviceWarning,
-            )
+def default_encoding(inputs: int, rows: int, image_side: int | None) -> Encoding:
+    """A grid as fine as the data can support. Its resolutions are values, so they never compile."""
+    if inputs > 3:
+        return Identity()
+    finest = max(image_side or (rows / _ROWS_PER_CELL) ** (1 / max(inputs, 1)), _BASE_RESOLUTION)
+    scale = round((finest / _BASE_RESOLUTION) ** (1 / (_LEVELS - 1)), 4)
+    log2_size = int(np.clip(math.ceil(math.log2(rows)), 14, 21))
+    return HashGrid(_LEVELS, base_resolution=_BASE_RESOLUTION, scale=scale, log2_size=log2_size)
+
+
+def default_kernels() -> list[KernelSpec]:
+    """Those for a grey or a colour image."""
+    fields = [Field(default_encoding(2, 1, 512), inputs=2, outputs=outputs) for outputs in (1, 3)]
+    return [field.kernel(entry, half=True) for field in fields for entry in ("train", "predict")]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.recipes.field._model import NeuralField
+from tsnn_lab.recipes.field._model import Examples, NeuralField
 from tsnn_lab.widgets import _pictures
 from tsnn_lab.widgets._pictures import SHOWN_ROWS, parity_tile
 from tsnn_lab.widgets._tiles import BLUE, GREY, SIDE, Floats, Mark, Tile, bulk, centres, coloured
@@ -16,8 +16,8 @@ _ANY_SIZE = (512, 512)
 
 
 def field_view(model: NeuralField) -> View[NeuralField]:
-    columns = model.fitted.model.columns
-    return (ImageView if columns.image_size or columns.corner_aligned else SliceView)(model)
+    field = model.field
+    return (ImageView if field.image_size or field.corner_aligned else SliceView)(model)
 
 
 class ImageView(View[NeuralField]):
@@ -25,25 +25,25 @@ class ImageView(View[NeuralField]):
 
     def __init__(self, model: NeuralField) -> None:
         super().__init__()
-        self.structure, self.data = model.fitted.model, model.fitted.data
-        structure, size = self.structure, getattr(self.data, "image_size", None)
-        self._size = size or structure.columns.image_size or _ANY_SIZE
-        self._original = self.data.y.reshape(*size[::-1], -1) if size else None
-        outputs = structure.shape.outputs
+        self.field, self.data = model.field, model.fitted.data
+        field, size = self.field, getattr(self.data, "size", None)
+        self._size = size or field.image_size or _ANY_SIZE
+        self._original = self.data.image if size else None
+        outputs = field.outputs
         self.offer(_OUTPUT, [_COLOUR] * (outputs in (3, 4)) + list(range(outputs)))
         self.controls += _pictures.image_controls(self._size, bool(size))
         self._range = 0.0, 1.0
         if self._original is not None:
-            some = structure.targets.unscale(self.data.y[:: len(self.data.y) // 10_000 + 1])
+            some = self._original
             if some.min() < -0.01 or some.max() > 1.01:
                 self._range = float(some.min()), float(np.ptp(some)) or 1.0
 
     def tiles(self, model: NeuralField, values: Values, fine: bool) -> list[Tile]:
-        structure, output = self.structure, values.get(_OUTPUT, 0)
+        field, output = self.field, values.get(_OUTPUT, 0)
         rows, columns = window = _pictures.window(self._size, values, SIDE if fine else SIDE // 2)
         pixels = np.stack(np.broadcast_arrays(columns, rows), axis=-1)
-        scale, shift = structure.pixel_maps(self._size).T
-        points = structure.inputs.unscale(pixels.reshape(-1, 2) * scale + shift)
+        scale, shift = field.pixel_maps(self._size).T
+        points = field.input_scaling.unscale(pixels.reshape(-1, 2) * scale + shift)
 
         def shown(image: NDArray[Any]) -> NDArray[Any]:
             chosen = image if output == _COLOUR else image[..., output : output + 1]
@@ -51,7 +51,7 @@ class ImageView(View[NeuralField]):
 
         predicted, original = model.predict(points).reshape(*pixels.shape[:2], -1), None
         if self._original is not None:
-            original = shown(structure.targets.unscale(self._original[window]))
+            original = shown(self._original[window])
         return _pictures.comparison(original, shown(predicted), "field", values)
 
 
@@ -60,19 +60,19 @@ class SliceView(View[NeuralField]):
 
     def __init__(self, model: NeuralField) -> None:
         super().__init__()
-        self.structure, self.data = model.fitted.model, model.fitted.data
-        structure, data = self.structure, self.data
-        self._inputs = column_names(structure.columns.inputs, structure.shape.inputs, "input ")
-        self._outputs = column_names(structure.columns.outputs, structure.shape.outputs, "output ")
-        self._bounds = np.array(structure.config()["bounds"])
+        self.field, self.data = model.field, model.fitted.data
+        field, data = self.field, self.data
+        self._inputs = column_names(field.input_names, field.inputs, "input ")
+        self._outputs = column_names(field.output_names, field.outputs, "output ")
+        self._bounds = np.array(field.bounds)
         self.offer(_OUTPUT, self._outputs)
         self.offer_columns(self._inputs)
         if len(self._inputs) > 1:
             self.controls.append(Slider(_OTHERS, 0.5, 0, 1))
         self._rows = None
-        if data is not None and data.x is not None:
+        if isinstance(data, Examples):
             x, y = data.x[:SHOWN_ROWS], data.y[:SHOWN_ROWS]
-            self._rows = structure.inputs.unscale(x), structure.targets.unscale(y)
+            self._rows = x.astype(float), y.astype(float)
 
     def tiles(self, model: NeuralField, values: Values, fine: bool) -> list[Tile]:
         name = values.get(_OUTPUT, self._outputs[0])

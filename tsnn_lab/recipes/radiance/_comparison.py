@@ -12,7 +12,6 @@ from tsnn_lab.base._report import Report
 from tsnn_lab.data._image import Pixels, as_image, tone_map
 from tsnn_lab.plot._fields import image
 from tsnn_lab.plot._style import add_panel, figure
-from tsnn_lab.recipes.radiance._exposure import exposure_of
 from tsnn_lab.render._scene import Scene
 
 _TRIALS = 16
@@ -89,6 +88,12 @@ class Comparison:
                 tone_map(picture, exposure), title=title, ax=add_panel(fig, 1, len(pictures), i + 1)
             )
         return fig
+
+
+def exposure_of(picture: Pixels) -> float:
+    """What brings the middle of the lit pixels to a middle grey."""
+    lit = picture.mean(axis=2)[picture.any(axis=2)]
+    return 0.18 / float(np.median(lit)) if len(lit) else 1.0
 
 
 def _seconds(render: Renderer) -> float:

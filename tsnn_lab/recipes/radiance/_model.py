@@ -1,37 +1,57 @@
 """RadianceCache."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import Seed, check_choice, check_float, check_size, draw_key, generator
+from tsnn_lab.base._checks import (
+    Seed,
+    check_choice,
+    check_float,
+    check_size,
+    draw_key,
+    generator,
+    seed_number,
+)
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._report import Report
 from tsnn_lab.data._bounds import resolve_bounds
 from tsnn_lab.data._table import Table
 from tsnn_lab.nn._losses import Loss
 from tsnn_lab.nn._mlp import Network
+from tsnn_lab.nn._optimizers import Adam
+from tsnn_lab.nn._scaling import ColumnScaling
+from tsnn_lab.nn._schedules import Cosine
 from tsnn_lab.recipes._recipe import Recipe, Task
-from tsnn_lab.recipes.field._objective import BatchLoss, FieldData, table_task
-from tsnn_lab.recipes.radiance import _structure
-from tsnn_lab.recipes.radiance._objective import FRAME_STEPS, PathLoss
-from tsnn_lab.recipes.radiance._paths import TRACE_PIXELS, TRACE_RECORDS, PixelPaths, typical_target
+from tsnn_lab.recipes.radiance._cache_field import CacheField, cube_around
+from tsnn_lab.recipes.radiance._paths import (
+    FRAME_STEPS,
+    TRACE_PIXELS,
+    TRACE_RECORDS,
+    PathLoss,
+    PixelPaths,
+    some_records,
+)
 from tsnn_lab.recipes.radiance._records import Records
-from tsnn_lab.recipes.radiance._structure import INPUTS, CacheStructure
 from tsnn_lab.render._scene import Scene
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.runtime._streams import Stream, output_array
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import Draws, Rows
+from tsnn_lab.train._fields import BOUNDS_MARGIN, Supervised, carry_over, is_checked
 from tsnn_lab.train._fit import Fit, Plan
 
 if TYPE_CHECKING:
     from tsnn_lab.recipes.radiance._comparison import Comparison
 
+_HEADROOM = 0.125
+"""A cube that has to grow grows by this share more, so that it seldom has to."""
 
-class RadianceCache(Recipe[CacheStructure]):
+
+class RadianceCache(Recipe[CacheField]):
     """Learns the light that a scene's surfaces scatter, so that paths can end early.
 
     It is the method of Mueller et al., "Real-time Neural Radiance Caching for Path Tracing" (2021).
@@ -43,7 +63,7 @@ class RadianceCache(Recipe[CacheStructure]):
         loss: A part of `tsnn_lab.nn`, or your `Slang`. By default `RelativeL2Luminance`.
         spread: A path ends in the cache once it has spread over this many times its first area.
         unbiased: The share of training paths that run to their end instead of asking the cache.
-        bounds: The region that the cache covers, as three pairs. By default that of the data.
+        bounds: The region that the cache covers, as three pairs. By default it follows the data.
         steps: The length of the schedule of `fit`.
         batch_size: The records in a step. A frame takes four steps.
         lr: The peak learning rate.
@@ -51,6 +71,11 @@ class RadianceCache(Recipe[CacheStructure]):
         seed: Fixes the initial weights and the training paths.
         precision: "auto" and "half" use half operands where the device has them; "float32" never.
         device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
+
+    >>> import tsnn_lab as tl
+    >>> cache = tl.RadianceCache(steps=20).fit(tl.Scene.cornell_box(), progress=False)
+    >>> cache.render(size=(32, 24), seed=0).shape
+    (24, 32, 3)
     """
 
     encoding: Any = None
@@ -61,7 +86,12 @@ class RadianceCache(Recipe[CacheStructure]):
     unbiased: float = 1 / 16
     bounds: Any = None
 
-    version_1_kind = CacheStructure
+    version_1_kind = CacheField
+
+    @property
+    def field(self) -> CacheField:
+        """The `nn.Field` beneath the recipe."""
+        return self.fitted.model
 
     # Training
 
@@ -73,37 +103,90 @@ class RadianceCache(Recipe[CacheStructure]):
         """
         self.pause_panel()
         source = _read(data)
-        structure, plan = self._prepare(source)
-        data = self._training_data(structure, source)
-        return self.start(structure, plan, data, progress=progress, live=live)
+        field, plan = self._untrained(source)
+        return self.start(field, plan, self._rows(field, source), progress=progress, live=live)
 
-    def _prepare(self, source: Scene | Records) -> tuple[CacheStructure, Plan]:
-        shape = _structure.cache_shape(self.encoding, self.network, self.loss)
-        device = get_device(self.device)
-        rows = source.rows if isinstance(source, Records) else None
-        plan = self.plan(*_structure.default_training(device.kind == "cpu", rows))
+    def _untrained(self, source: Scene | Records) -> tuple[CacheField, Plan]:
+        seed, device = seed_number(self.seed), get_device(self.device)
+        field = CacheField.of(self.encoding, self.network, self.loss, seed)
+        steps, batch_size = (2000, 4096) if device.kind == "cpu" else (4000, 16384)
+        if isinstance(source, Records):  # each is seen about ten times
+            batch_size = int(np.clip(source.rows // 50, 256, batch_size))
+            steps = int(np.clip(10 * source.rows // batch_size, 300, steps))
+        optimizer = Adam(5e-3, betas=(0.9, 0.999), eps=1e-12, schedule=Cosine(final=0.1), ema=0.99)
+        plan = replace(self.plan(steps, batch_size, optimizer), seed=seed)
         self._path_settings()
-        limits = resolve_bounds(self.bounds, Table(np.empty((0, 3))))
-        cube = _structure.cube_around(np.where(np.isfinite(limits), limits, source.bounds))
+        limits = self._limits()
+        field.cube = cube_around(np.where(np.isfinite(limits), limits, source.bounds))
         if isinstance(source, Scene):
             half = self.precision != "float32"
-            asks = shape.kernel("closePaths", half, "recipes/radiance.slang")
-            device.kernels(TRACE_RECORDS, TRACE_PIXELS, asks, shape.kernel("train", half))
-            unit = typical_target(device, source, cube)
-        else:
-            unit = float(np.abs(source.encode(device, cube, on_device=False)[1]).mean(dtype=float))
-        weights = shape.initial_weights(np.random.default_rng([plan.seed, 0]))
-        return CacheStructure(shape, cube, unit or 1.0).with_weights(weights), plan
+            own = field.cache_kernel("closePaths", half), field.training_kernel(half)
+            device.kernels(TRACE_RECORDS, TRACE_PIXELS, *own)
+        unit = float(np.abs(self._encoded(field, source)[1]).mean(dtype=float)) or 1.0
+        field.output_scaling = ColumnScaling(np.zeros(3), np.full(3, check_float("The unit", unit)))
+        return field, plan
 
-    def _training_data(self, structure: CacheStructure, source: Scene | Records) -> Any:
+    def _limits(self) -> NDArray[np.float64]:
+        return resolve_bounds(self.bounds, Table(np.empty((0, 3))))
+
+    def _encoded(self, field: CacheField, source: Scene | Records) -> tuple[Any, Any]:
+        """The field's inputs and targets, on the host."""
+        if isinstance(source, Scene):
+            return some_records(get_device(self.device), source, field.cube)
+        return source.encode(get_device(self.device), field.cube, on_device=False)
+
+    def _rows(self, field: CacheField, source: Scene | Records) -> Scene | Rows:
         if isinstance(source, Scene):
             return source
-        x, y = source.encode(get_device(self.device), structure.cube, on_device=False)
-        order = np.random.default_rng(0).permutation(len(x))
-        return FieldData(x[order], structure.targets.scale(y)[order])
+        order = np.random.default_rng(0).permutation(source.rows)
+        return Rows(*(values[order] for values in self._encoded(field, source)))
 
-    def training_data(self, data: Any) -> Any:
-        return self._training_data(self.fitted.model, _read(data))
+    def train(
+        self,
+        steps: int | None = None,
+        data: Any = None,
+        *,
+        progress: bool = True,
+        live: bool = False,
+    ) -> Self:
+        """Go on with an interrupted schedule for up to `steps`, or else run a new one of `steps`.
+
+        `data` is as for `fit`, and a loaded model needs it.
+        """
+        self.pause_panel()
+        source = self.fitted.data if data is None else _read(data)
+        if isinstance(source, Scene | Records):
+            self.fitted = self._covering(self.fitted, source)
+            data = self._rows(self.field, source)
+        return self.resume(steps, data, progress, live)
+
+    def _covering(self, fit: Fit[CacheField], source: Scene | Records) -> Fit[CacheField]:
+        """The fit, or one that has learnt the same in a cube that has grown to hold the source."""
+        old = fit.model
+        geometry = source._tables if isinstance(source, Scene) else source
+        if old.covered is geometry:  # finding a large scene's bounds takes a while
+            return fit
+        seen = source.bounds
+        grows = (seen - old.region) * (-1, 1) > BOUNDS_MARGIN * old.cube[3]
+        if not (grows.any() and (grows := grows & np.isinf(self._limits())).any()):
+            old.covered = geometry if isinstance(source, Scene) else None
+            return fit
+        wider = np.where(grows, seen + _HEADROOM * old.cube[3] * np.array([-1, 1]), old.region)
+        field = old.with_weights(old.weights)
+        field.cube = cube_around(wider)
+        # The source's surfaces, where they are and then at random places in the old cube.
+        rng = np.random.default_rng(fit.plan.seed)
+        points = rng.choice(self._encoded(old, source)[0], 1 << 16)
+        points[::2, :3] = rng.random((len(points) // 2, 3))
+
+        def moved(x: NDArray[Any]) -> NDArray[np.float32]:
+            places = (x[:, :3] * old.cube[3] + old.cube[:3] - field.cube[:3]) / field.cube[3]
+            return np.hstack([places, x[:, 3:]], dtype=np.float32)
+
+        known = old.predict(points)
+        carry_over(field, Supervised(**old.notes), moved(points), known, fit.steps_taken)
+        data = Rows(moved(fit.data.x), fit.data.y) if isinstance(fit.data, Rows) else fit.data
+        return Fit(field, fit.plan, data, fit.state.for_model(field))
 
     def step(
         self,
@@ -122,10 +205,11 @@ class RadianceCache(Recipe[CacheStructure]):
         """
         size, scene = check_size(size), self._scene(scene)
         self.pause_panel()
-        fitted = self.fitted if self.is_fitted else Fit(*self._prepare(scene))
+        fitted = self.fitted if self.is_fitted else Fit(*self._untrained(scene))
+        fitted = self._covering(fitted, scene)
         trainer = fitted.online
         if trainer is None or not isinstance(trainer.objective, PathLoss):
-            trainer = self.online(fitted, PathLoss(scene, *self._path_settings()), Draws())
+            trainer = self.online(fitted, self._path_loss(fitted.model, scene), Draws())
         assert isinstance(trainer.objective, PathLoss)
         self.fitted, fitted.data = fitted, scene
         trainer.objective.scene, trainer.objective.size = scene, size
@@ -138,13 +222,15 @@ class RadianceCache(Recipe[CacheStructure]):
         if not isinstance(source, Records):
             raise InputError("train_step takes records. For a scene, call step.")
         self.pause_panel()
-        fitted = self.fitted if self.is_fitted else Fit(*self._prepare(source))
+        fitted = self.fitted if self.is_fitted else Fit(*self._untrained(source))
+        if is_checked(source.positions, fitted.steps_taken):
+            fitted = self._covering(fitted, source)
         x, y = source.encode(get_device(self.device), fitted.model.cube, on_device=True)
         trainer = fitted.online
-        if trainer is None or not isinstance(trainer.objective, BatchLoss):
-            trainer = self.online(fitted, BatchLoss(), None)
+        if trainer is None or isinstance(trainer.objective, PathLoss):
+            trainer = self.online(fitted, Supervised(**fitted.model.notes), None)
         self.fitted = fitted
-        return trainer.step(Rows(range(source.rows), (Stream(x, INPUTS), Stream(y, 3))))
+        return trainer.step(Rows(x, y))
 
     # Using the cache
 
@@ -164,16 +250,14 @@ class RadianceCache(Recipe[CacheStructure]):
         `direction` points away from the surface, towards the viewer. The others describe the
         surface, as for `Material`. Each has a row for each position, or one for all.
         """
-        structure, half = self.fitted.model, self.fitted.model.uses_half
+        field, half = self.field, self.field.uses_half
         geometry = {"position": position, "direction": direction, "normal": normal}
         material = {"diffuse": diffuse, "specular": specular, "roughness": roughness}
         records = Records({**geometry, **material, "radiance": 0})
         device, weights = self.fitted.model.on_device(half)
-        [kernel] = device.kernels(structure.kernel("query", half))
+        [kernel] = device.kernels(field.cache_kernel("query", half))
         result = Stream(output_array(out, (records.rows, 3), np.float32), 3)
-        records.run(
-            device, kernel.bind({"cache": structure.cache_arguments(device, weights)}), result
-        )
+        records.run(device, kernel.bind({"cache": field.cache_arguments(device, weights)}), result)
         return result.array
 
     def render(
@@ -199,7 +283,7 @@ class RadianceCache(Recipe[CacheStructure]):
             paths = fitted.model.pixel_paths = PixelPaths(device, size)
         return paths.render(
             self._scene(scene)._frame(device, size, draw_key(generator(seed))),
-            fitted.model.kernel("closePaths", half),
+            fitted.model.cache_kernel("closePaths", half),
             fitted.model.cache_arguments(device, weights),
             self._path_settings()[0] * by_spread,
             spp,
@@ -258,10 +342,13 @@ class RadianceCache(Recipe[CacheStructure]):
 
         return cache_view(self)
 
-    def task(self, fit: Fit[CacheStructure]) -> Task:
+    def _path_loss(self, field: CacheField, scene: Scene) -> PathLoss:
+        return PathLoss(field.notes["loss"], scene, *self._path_settings())
+
+    def task(self, fit: Fit[CacheField]) -> Task:
         if isinstance(fit.data, Scene):
-            return Task(PathLoss(fit.data, *self._path_settings()), Draws())
-        return Task(*table_task(fit.data))
+            return Task(self._path_loss(fit.model, fit.data), Draws())
+        return Task(Supervised(**fit.model.notes), fit.data)
 
 
 def _read(data: Any) -> Scene | Records:

@@ -5,14 +5,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._layout import round_up
-from tsnn_lab.recipes.radiance._structure import INPUTS, box_arguments
+from tsnn_lab.nn._losses import Loss
+from tsnn_lab.recipes.radiance._cache_field import INPUTS, CacheField, box_arguments
 from tsnn_lab.render._scene import Scene, chunk_pixels, expose
-from tsnn_lab.runtime._device import Arguments, Device, KernelSpec
+from tsnn_lab.runtime._device import Arguments, Device, KernelSpec, Launch
+from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import rows_arguments
+from tsnn_lab.train._fields import FieldProgram, Supervised
+from tsnn_lab.train._program import Program, Setup
+from tsnn_lab.train._state import OWN_STATE
 
 TRACE_PIXELS = KernelSpec("recipes/radiance_paths.slang", "tracePixels")
 TRACE_RECORDS = KernelSpec("recipes/radiance_paths.slang", "traceRecords")
+FRAME_STEPS = 4
+"""The steps that one set of traced records feeds."""
 _RECORDED = 4
 """As `kRecorded`."""
 _PATH_BYTES = 64
@@ -83,11 +92,96 @@ class TrainingPaths:
         self.launch.run(self.rows // _RECORDED)
 
 
-def typical_target(device: Device, scene: Scene, cube: NDArray[np.float64]) -> float:
-    """The mean radiance over reflectance, from a few whole paths."""
+def some_records(
+    device: Device, scene: Scene, cube: NDArray[np.float64]
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The field's inputs and targets, from a few whole paths."""
     paths = TrainingPaths(device, cube, _UNIT_RECORDS, 0, unbiased=1)
     with device.lock:
         paths.launch.update({"frame": scene._frame(device, (1, 1), (0, 0))})
         paths.trace(0)
         planes = paths.paths["planes"].read().reshape(4, -1, 4)
-    return float(planes[3, :, :3].mean(dtype=np.float64))
+        return paths.inputs.read().reshape(-1, INPUTS), planes[3, :, :3]
+
+
+class PathLoss(Supervised):
+    """A cache's loss on paths through a scene, whose ends ask the cache itself."""
+
+    def __init__(self, loss: Loss | Slang, scene: Scene, spread: float, unbiased: float) -> None:
+        super().__init__(loss)
+        self.scene, self.spread, self.unbiased = scene, spread, unbiased
+        self.size = (3, 2)
+        """That of the image whose view the paths start in."""
+
+    def bind(self, setup: Setup) -> Program:
+        return _PathProgram(setup, setup.model_as(CacheField, self), self)
+
+
+class _PathProgram(FieldProgram):
+    loss_noise = 1000.0
+    """The loss is mostly the paths' own noise, which fireflies can raise a lot."""
+
+    def __init__(self, setup: Setup, cache: CacheField, loss: PathLoss) -> None:
+        self._cache, self._loss = cache, loss
+        super().__init__(setup, cache, loss)
+        self.kernels += [cache.cache_kernel("closePaths", setup.half), TRACE_RECORDS]
+
+    def open(self, setup: Setup) -> None:
+        records, loss = FRAME_STEPS * self.batch_size, self._loss
+        self._paths = TrainingPaths(
+            self.device, self._cache.cube, records, loss.spread, loss.unbiased
+        )
+        self._targets = self.device.allocate(12 * self._paths.rows)
+        self._tables = {
+            OWN_STATE + "inputs": self._paths.inputs,
+            OWN_STATE + "targets": self._targets,
+        }
+        self._filled_at = -FRAME_STEPS
+        self._view: Any = None
+        saved = setup.state.arrays
+        if setup.state.remaining and OWN_STATE + "filled_at" in saved:
+            for name, buffer in self._tables.items():
+                if name not in saved or saved[name].nbytes != buffer.nbytes:
+                    raise InputError("The saved training state is damaged: its records do not fit.")
+                buffer.write(saved[name])
+            self._filled_at = int(saved[OWN_STATE + "filled_at"].sum())
+
+    def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
+        film = {"pixels": rows_arguments(self._targets, 3), "range": {"count": self._paths.rows}}
+        self._close = self.device.kernels(self.kernels[1])[0].bind(
+            {
+                "cache": self._cache.cache_arguments(self.device, weights),
+                "paths": self._paths.paths,
+                "film": film,
+            }
+        )
+        to_unit = self._cache.output_scaling.scaling_maps()
+        return {
+            **super().arguments(weights, cell_gradients),
+            "points.rows": rows_arguments(self._paths.inputs, INPUTS),
+            "targets": rows_arguments(self._targets, 3),
+            "targetsToUnit": self._cache.maps(self.device, to_unit),
+            "table.count": self.batch_size,
+        }
+
+    def prepare_step(self, step: int, launch: Launch) -> None:
+        if step - self._filled_at >= FRAME_STEPS:
+            self._follow_scene()
+            self._paths.trace(step)
+            self._close.run(self._paths.rows)
+            self._filled_at = step
+        first = (step - self._filled_at) * self.batch_size
+        launch.set("points.rows.first", first)
+        launch.set("targets.first", first)
+
+    def _follow_scene(self) -> None:
+        view = self._loss.scene._tables, self._loss.scene.camera, self._loss.size
+        if self._view is None or view[0] is not self._view[0] or view[1:] != self._view[1:]:
+            frame = self._loss.scene._frame(self.device, self._loss.size, self.key)
+            self._paths.launch.update({"frame": frame})
+            self._close.update({"scene": frame["scene"]})
+            self._view = view
+
+    def snapshot(self) -> Arrays:
+        arrays = {name: buffer.read() for name, buffer in self._tables.items()}
+        return {**arrays, OWN_STATE + "filled_at": np.array([self._filled_at], np.int64)}

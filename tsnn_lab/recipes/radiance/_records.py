@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tsnn_lab.base._checks import suggestion
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.data._table import check_aligned, query_table, require_finite
-from tsnn_lab.recipes.radiance._structure import INPUTS, box_arguments
+from tsnn_lab.recipes.radiance._cache_field import INPUTS, box_arguments
 from tsnn_lab.runtime._array import DeviceArray
 from tsnn_lab.runtime._device import Device, KernelSpec, Launch
 from tsnn_lab.runtime._streams import MAX_ROWS, NOTHING, Stream, device_rows, run_over_rows
@@ -40,9 +40,13 @@ class Records:
                 raise InputError(f"{name} must have 1 or {self.rows:,} rows, but has {count:,}.")
 
     @property
+    def positions(self) -> DeviceArray | NDArray[Any]:
+        return self._streams["position"].array
+
+    @property
     def bounds(self) -> NDArray[np.float64]:
-        positions = np.asarray(self._streams["position"].array, float).reshape(-1, 3)
-        return np.column_stack([positions.min(axis=0), positions.max(axis=0)])
+        axes = np.asarray(self.positions).reshape(-1, 3).T
+        return np.array([(axis.min(), axis.max()) for axis in axes], float)
 
     def run(
         self, device: Device, launch: Launch, result: Stream, encoded: Stream = NOTHING

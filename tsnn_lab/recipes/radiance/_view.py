@@ -8,13 +8,10 @@ import numpy as np
 
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._image import Pixels, tone_map
-from tsnn_lab.recipes.field._queries import Queries
-from tsnn_lab.recipes.radiance._exposure import exposure_of
+from tsnn_lab.recipes.radiance._comparison import exposure_of
 from tsnn_lab.recipes.radiance._model import RadianceCache
-from tsnn_lab.recipes.radiance._structure import INPUTS
 from tsnn_lab.render._parts import Camera, Mesh
 from tsnn_lab.render._scene import Scene
-from tsnn_lab.runtime._streams import Stream
 from tsnn_lab.widgets._pictures import SHOWN_ROWS, parity_tile
 from tsnn_lab.widgets._tiles import Floats, Tile, as_rgb
 from tsnn_lab.widgets._view import Control, Slider, Values, View
@@ -66,15 +63,8 @@ class RecordsView(View[RadianceCache]):
     def tiles(self, model: RadianceCache, values: Values, fine: bool) -> list[Tile]:
         if (data := model.fitted.data) is None:
             return [Tile("cache", note="Its picture needs a scene.")]
-        x, y, half = (
-            data.x[:SHOWN_ROWS],
-            data.y[:SHOWN_ROWS],
-            model.fitted.model.uses_half,
-        )
-        device, weights = model.fitted.model.on_device(half)
-        queries = Queries(device, weights, model.fitted.model, half)
-        predicted = queries.predict(len(x), Stream(x, INPUTS), None).mean(axis=1)
-        targets = model.fitted.model.targets.unscale(y).mean(axis=1)
+        x, y = data.x[:SHOWN_ROWS], data.y[:SHOWN_ROWS]
+        targets, predicted = y.mean(axis=1), model.field.predict(x).mean(axis=1)
         return [parity_tile("radiance over reflectance", targets, predicted)]
 
 

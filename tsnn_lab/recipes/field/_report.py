@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from tsnn_lab import metrics
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._report import Report
+from tsnn_lab.nn._field import Field
 from tsnn_lab.plot import _fields
-from tsnn_lab.recipes.field._objective import FieldData
-from tsnn_lab.recipes.field._structure import FieldStructure
 
 _SHOWN_ROWS = 3000
 
@@ -19,10 +18,10 @@ def _labels(names: Any, count: int, word: str) -> list[str]:
     return list(names or (f"{word} {i}" for i in range(count)))
 
 
-def report(structure: FieldStructure, predicted: NDArray[Any], y: NDArray[Any]) -> Report:
+def report(field: Field, predicted: NDArray[Any], y: NDArray[Any]) -> Report:
     """`predicted` and `y` are (rows, outputs)."""
     predicted, y = predicted.astype(np.float64), y.astype(np.float64)
-    labels = _labels(structure.columns.outputs, y.shape[1], "output")
+    labels = _labels(field.output_names, y.shape[1], "output")
     parts = {"all": slice(None)} | (
         {label: slice(i, i + 1) for i, label in enumerate(labels)} if len(labels) > 1 else {}
     )
@@ -47,35 +46,27 @@ def report(structure: FieldStructure, predicted: NDArray[Any], y: NDArray[Any]) 
 
 
 def draw(
-    model: Any, structure: FieldStructure, data: FieldData | None, output: int | None, ax: Any
+    field: Field, rows: tuple[NDArray[Any], NDArray[Any]] | None, output: int | None, ax: Any
 ) -> Any:
-    shape, columns = structure.shape, structure.columns
-    inputs, outputs = (
-        _labels(columns.inputs, shape.inputs, "input"),
-        _labels(columns.outputs, shape.outputs, "output"),
-    )
-    bounds = structure.config()["bounds"]
-    if columns.image_size or columns.corner_aligned:
-        image = np.atleast_3d(model.predict_image(columns.image_size or 512))
-        # MiniDXNN's second output is unused.
-        grey = output is not None or shape.outputs not in (3, 4)
-        return _fields.image(image[..., output or 0] if grey else image[..., :3], ax=ax)
+    inputs = _labels(field.input_names, field.inputs, "input")
     at = output or 0
-    if shape.inputs == 2:
-        values = np.atleast_3d(model.predict_image(400))[..., at]
-        return _fields.surface(values, bounds, names=inputs, label=outputs[at], ax=ax)
-    x = y = None
-    if data is not None and data.x is not None:
-        x = structure.inputs.unscale(data.x[:_SHOWN_ROWS])
-        y = structure.targets.unscale(data.y[:_SHOWN_ROWS])[:, at]
-    if shape.inputs == 1:
-        line = np.linspace(bounds[0][0], bounds[0][1], 1000)
-        values = model.predict(line[:, None]).reshape(len(line), -1)[:, at]
-        return _fields.fit_curve(
-            line, values, None if x is None else x[:, 0], y, names=(inputs[0], outputs[at]), ax=ax
-        )
+    label = _labels(field.output_names, field.outputs, "output")[at]
+    if field.image_size or field.corner_aligned:
+        image = np.atleast_3d(field.predict_image(field.image_size or 512))
+        # MiniDXNN's second output is unused.
+        grey = output is not None or field.outputs not in (3, 4)
+        return _fields.image(image[..., at] if grey else image[..., :3], ax=ax)
+    if field.inputs == 2:
+        values = np.atleast_3d(field.predict_image(400))[..., at]
+        return _fields.surface(values, field.bounds, names=inputs, label=label, ax=ax)
+    x, y = (None, None) if rows is None else (rows[0][:_SHOWN_ROWS], rows[1][:_SHOWN_ROWS, at])
+    if field.inputs == 1:
+        line = np.linspace(*field.bounds[0], 1000)
+        values = field.predict(line[:, None]).reshape(len(line), -1)[:, at]
+        seen = None if x is None else x[:, 0]
+        return _fields.fit_curve(line, values, seen, y, names=(inputs[0], label), ax=ax)
     if x is None or y is None:
         raise InputError(
             "With over 2 inputs, plot compares predictions with targets. Pass x and y."
         )
-    return _fields.parity(y, model.predict(x).reshape(len(x), -1)[:, at], name=outputs[at], ax=ax)
+    return _fields.parity(y, field.predict(x).reshape(len(x), -1)[:, at], name=label, ax=ax)

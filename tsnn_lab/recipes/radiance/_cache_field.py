@@ -1,0 +1,117 @@
+"""The model of a radiance cache: a field, and the cube of space that it covers."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab.base._checks import check_choice, check_float
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.files._export import Export
+from tsnn_lab.files._model_file import Arrays, Record
+from tsnn_lab.nn._encodings import Composite, Encoding, Identity, SphericalHarmonics, TriangleWave
+from tsnn_lab.nn._field import Field
+from tsnn_lab.nn._grids import HashGrid
+from tsnn_lab.nn._losses import RelativeL2Luminance, check_loss, loss_type
+from tsnn_lab.nn._mlp import MLP
+from tsnn_lab.runtime._device import Arguments, Device, KernelSpec
+from tsnn_lab.slang._function import Slang
+
+INPUTS = 16
+"""As `kCacheInputs`."""
+_MARGIN = 0.02
+_ENCODINGS: dict[str, Encoding] = {
+    "hash": HashGrid(5, base_resolution=8, scale=2, log2_size=15),
+    "frequency": TriangleWave(12),
+}
+
+
+def cube_around(bounds: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The lowest corner and the side."""
+    side = (1 + 2 * _MARGIN) * np.ptp(bounds, axis=1).max() or 1.0
+    return np.append(bounds.mean(axis=1) - side / 2, side)
+
+
+def box_arguments(cube: NDArray[np.float64]) -> Arguments:
+    return {"cube": (*cube[:3].tolist(), 1 / float(cube[3]))}
+
+
+class CacheField(Field):
+    """From the inputs of `CacheBox` in radiance_records.slang to radiance over reflectance."""
+
+    cube: NDArray[np.float64]
+    """The lowest corner and the side."""
+    pixel_paths: Any = None
+    """Device memory that `render` keeps between calls. A copy has its own."""
+    covered: object = None
+    """The tables of the last scene that was found to lie in the cube."""
+    refuses_rows_outside = False
+
+    @classmethod
+    def of(cls, encoding: Any, network: Any, loss: Any, seed: int = 0) -> Self:
+        """From the recipe's settings. `encoding` is that of the position."""
+        if encoding is None or isinstance(encoding, str):
+            encoding = _ENCODINGS[check_choice("encoding", encoding or "hash", _ENCODINGS)]
+        if not isinstance(encoding, Encoding | Slang):
+            raise InputError(
+                f'encoding must be "hash", "frequency" or a part of nn, got {encoding!r}.'
+            )
+        rest = [(3, SphericalHarmonics(3)), (3, SphericalHarmonics(2)), (7, Identity())]
+        usual = MLP((64,) * (5 if isinstance(encoding, TriangleWave) else 3))
+        parts = Composite([(3, encoding), *rest]), usual if network is None else network
+        field = cls(*parts, inputs=INPUTS, outputs=3, bounds=(0, 1), seed=seed)
+        field.notes = {"loss": RelativeL2Luminance() if loss is None else check_loss(loss)}
+        return field
+
+    @property
+    def unit(self) -> float:
+        """The radiance over reflectance that an output of 1 stands for."""
+        return float(self.output_scaling.unit[0])
+
+    @property
+    def region(self) -> NDArray[np.float64]:
+        """The cube's lower and upper bound along each axis."""
+        return self.cube[:3, None] + [0, self.cube[3]]
+
+    def with_weights(self, weights: NDArray[Any]) -> Self:
+        twin = super().with_weights(weights)
+        twin.pixel_paths = None
+        return twin
+
+    def cache_kernel(self, entry: str, half: bool) -> KernelSpec:
+        return self.kernel(entry, half, "recipes/radiance.slang")
+
+    def training_kernel(self, half: bool) -> KernelSpec:
+        return self.kernel("train", half, FIELD_LOSS=loss_type(self.notes["loss"], 3))
+
+    def cache_arguments(self, device: Device, weights: Arguments) -> Arguments:
+        """`Cache` of recipes/radiance.slang."""
+        field = self.weight_arguments(device, weights)
+        return {"weights": field, "box": box_arguments(self.cube), "unit": self.unit}
+
+    def config(self) -> dict[str, Any]:
+        assert isinstance(self.encoding, Composite)
+        parts = {"encoding": self.encoding.parts[0][1], "network": self.network, **self.notes}
+        return {**parts, "bounds": [(low, high) for low, high in self.region.tolist()]}
+
+    def summary(self) -> list[tuple[str, str]]:
+        return [(name, repr(self.config()[name])) for name in ("encoding", "network", "loss")]
+
+    def to_saved(self) -> tuple[Record, Arrays]:
+        record, arrays = super().to_saved()
+        return record, {**arrays, "cube": self.cube}
+
+    @classmethod
+    def from_saved(cls, record: Record, arrays: Arrays) -> Self:
+        field = super().from_saved(record, arrays)
+        field.cube = arrays["cube"].astype(np.float64).reshape(4)
+        check_float("The side of the cube", field.cube[3])
+        check_float("The unit", field.unit)
+        if (field.inputs, field.outputs, type(field.encoding)) != (INPUTS, 3, Composite):
+            raise ValueError("its field is not that of a radiance cache.")
+        return field
+
+    def export(self) -> Export:
+        constants = np.array([*box_arguments(self.cube)["cube"], self.unit], np.float32)
+        buffers = {**self.export_buffers(), "constants": constants}
+        return Export("radiance", self.cache_kernel("query", half=False), buffers, {})
