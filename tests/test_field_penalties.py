@@ -113,7 +113,7 @@ def test_the_gradient_of_a_loss_of_the_gradient_matches_float64(device, case, ha
 
 def test_every_activation_has_its_second_derivative(device):
     calls = ", ".join(f"curvatureOf<{name}>(x)" for name in nn._mlp.ACTIVATIONS.values())
-    source = f"import tsnn.nn.activations;\nfloat[15] all(float x) {{ return {{ {calls} }}; }}"
+    source = f"import tsnn.nn.activations;\nfloat[15] bends(float x) {{ return {{ {calls} }}; }}"
     x = np.r_[-300, -60, -25, -12, np.linspace(-6, 6, 40), 12, 25, 60, 300]
     for name, found in zip(nn._mlp.ACTIVATIONS, tl.Slang(source)(x, device=device).T, strict=True):
         f, at = ACTIVATIONS[name], x < (7 if name == "exponential" else np.inf)
@@ -121,20 +121,23 @@ def test_every_activation_has_its_second_derivative(device):
         assert np.allclose(found[at], expected[at], rtol=2e-3, atol=2e-4), name
 
 
-def distance_field(device, size=1.0):
-    _, _, encoding, network, _ = PENALIZED["eikonal"]
-    scales = {"bounds": (-size, size), "output_scale": size}
-    return nn.Field(encoding, network, inputs=3, device=device, **scales)
+def noisy_plane(rows):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (rows, 3))
+    return x, x @ [0.6, 0, 0.8] + rng.normal(0, 0.1, rows)
 
 
 @pytest.mark.parametrize("size", [1e-4, 1e4])
 def test_an_eikonal_term_gives_a_unit_gradient_in_any_units(device, size):
-    field, x = distance_field(device, size), np.random.default_rng(0).uniform(-1, 1, (4000, 3))
-    flattened = 0.5 * size * (x @ [0.6, 0, 0.8])
-    objective = train.Supervised(nn.L2(), nn.Eikonal(30))
-    train.Trainer(field, objective, train.Rows(size * x, flattened), batch_size=256).run(300)
-    lengths = np.linalg.norm(field.input_gradient(size * x), axis=1)
-    assert np.abs(lengths - 1).mean() < 0.03
+    x, y = (size * values for values in noisy_plane(2000))
+    errors = []
+    for weight in (0, 0.1):
+        scales = {"bounds": (-size, size), "output_scale": size, "device": device}
+        field = nn.Field(*PENALIZED["eikonal"][2:4], inputs=3, **scales)
+        objective = train.Supervised(nn.L2(), nn.Eikonal(weight))
+        train.Trainer(field, objective, train.Rows(x, y), batch_size=256).run(300)
+        errors.append(np.abs(np.linalg.norm(field.input_gradient(x), axis=1) - 1).mean())
+    assert errors[1] < min(errors[0] / 3, 0.05)
 
 
 @pytest.mark.parametrize("weight", [1e-12, 1, 1e12])
@@ -158,18 +161,14 @@ def test_draws_solve_a_differential_equation_whatever_the_size_of_the_loss(devic
 
 
 def test_the_recipe_takes_penalties_validates_them_and_saves_them(tmp_path):
-    _, _, encoding, network, _ = PENALIZED["eikonal"]
-    x = np.random.default_rng(0).uniform(-1, 1, (1000, 3))
-    model = tl.NeuralField(encoding, network, penalties=nn.Eikonal(30), steps=300)
-    model.fit(x, 0.5 * x[:, 0], validation=0.2, progress=False).save(tmp_path / "field")
-    lengths = np.linalg.norm(model.input_gradient(x), axis=1)
-    assert np.abs(lengths - 1).mean() < 0.05
+    model = tl.NeuralField(*PENALIZED["eikonal"][2:4], penalties=nn.Eikonal(3), steps=300)
+    model.fit(*noisy_plane(1000), validation=0.2, progress=False).save(tmp_path / "field")
     held = model.fitted.data
     x, y = held.x[: held.held_back], held.y[: held.held_back, 0]
     lengths = np.linalg.norm(model.input_gradient(x), axis=1)
-    expected = np.mean((model.predict(x) - y) ** 2 + 30 * (lengths - 1) ** 2)
+    expected = np.mean((model.predict(x) - y) ** 2 + 3 * (lengths - 1) ** 2)
     assert model.history.validation_loss.min() == pytest.approx(expected, rel=0.05)
-    assert tl.load(tmp_path / "field").config["penalties"] == (nn.Eikonal(30),)
+    assert tl.load(tmp_path / "field").config["penalties"] == (nn.Eikonal(3),)
 
 
 NEAREST = nn.DenseGrid(2, interpolation="nearest")

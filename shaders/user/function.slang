@@ -30,8 +30,9 @@
 #define WRITE_NET_SLOPE(name, In, Out, at, inputAt) name.d.output.writeTo(dGiven, at);
 
 #if defined(USER_UNARY)
+/// With `no_diff` on `direction`, differentiating this crashes the compiler.
 [Differentiable]
-Result derivativeAlong(Type0 x, no_diff Type0 direction) { return fwd_diff(USER_FUNCTION)(diffPair(x, direction)).d; }
+Result derivativeAlong(Type0 x, Type0 direction) { return fwd_diff(USER_FUNCTION)(diffPair(x, direction)).d; }
 
 struct Function : IUnaryFunction<USER_GIVEN, USER_RESULTS>
 #elif USER_DIFFERENTIABLE
@@ -84,7 +85,7 @@ struct Function : IRowFunction<USER_GIVEN, USER_RESULTS>
         noteArguments(given);
         let way = Type0.readFrom(direction, 0);
         float results[USER_RESULTS];
-        fwd_diff(derivativeAlong)(diffPair(Type0.readFrom(given, 0), way), way).d.writeTo(results, 0);
+        fwd_diff(derivativeAlong)(diffPair(Type0.readFrom(given, 0), way), diffPair(way)).d.writeTo(results, 0);
         return results;
     }
 #endif
