@@ -69,7 +69,9 @@ struct Tile<let N : int> : ITile<N>
         [unroll]
         for (int i = 0; i < 4 * kSlices * kBlocks; i++)
         {
-            let slice = i / 4 % kSlices, block = i / 4 / kSlices, word = i % 4;
+            let slice = i / 4 % kSlices;
+            let block = i / 4 / kSlices;
+            let word = i % 4;
             let x = unpackHalves(opaque(input.operands[slice][block][word]));
             let product = unpackHalves(first.operands[slice][block][word]) * unpackHalves(second.operands[slice][block][word]);
             operands[slice][block][word] =
