@@ -48,11 +48,12 @@ class Examples:
     """How many of the first rows are for validation."""
 
     @classmethod
-    def of(cls, x: Table, y: Table, validation: float, seed: int) -> "Examples":
+    def of(cls, field: Field, x: Table, y: Table, validation: float, seed: int) -> "Examples":
         rng, held = np.random.default_rng([seed, 2]), np.zeros(len(x.values), bool)
         order = rng.permutation(len(held))
         if share := check_float("validation", validation, zero_allowed=True, below=1):
-            held = held_back(np.hstack([x.values, y.values]), share, False, rng)
+            scaled = field.input_scaling.scale(x.values), field.output_scaling.scale(y.values)
+            held = held_back(np.hstack(scaled), share, False, rng)
             order = order[np.argsort(~held[order], kind="stable")]
         return cls(x.values[order], y.values[order], int(held.sum()))
 
@@ -170,7 +171,7 @@ class NeuralField(Recipe[Field]):
         self.pause_panel()
         inputs, targets = read_pairs(x, y)
         field, plan = self._for_pairs(inputs, targets, np.ndim(y) == 1, len(inputs.values))
-        examples = Examples.of(inputs, targets, validation, plan.seed)
+        examples = Examples.of(field, inputs, targets, validation, plan.seed)
         return self.start(field, plan, examples, progress=progress, live=live)
 
     def fit_image(self, image: Any, *, progress: bool = True, live: bool = False) -> Self:
@@ -246,7 +247,7 @@ class NeuralField(Recipe[Field]):
         self.pause_panel()
         if isinstance(data, tuple) and len(data) == 2:
             x, y = read_pairs(data[0], data[1], self.field)
-            data = Examples.of(x, y, validation, self.fitted.plan.seed)
+            data = Examples.of(self.field, x, y, validation, self.fitted.plan.seed)
             self.fitted = self._covering(self.fitted, x.values, headroom=0)
         elif data is not None:
             data = Pixels(data, "data, unless it is (x, y),")
@@ -349,7 +350,7 @@ class NeuralField(Recipe[Field]):
         if output is not None:
             output = check_int("output", output, 0, field.outputs - 1)
         if x is not None or y is not None:
-            data = Examples.of(*read_pairs(x, y, field), 0, 0)
+            data = Examples.of(field, *read_pairs(x, y, field), 0, 0)
         return draw(field, (data.x, data.y) if isinstance(data, Examples) else None, output, ax)
 
     def view(self) -> Any:
