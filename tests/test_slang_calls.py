@@ -110,7 +110,8 @@ def test_functions_may_have_the_names_of_slangs_own():
     functions = functions_in(source, [])
     assert [str(f._signature) for f in functions.values()] == [f"float {n}(float x)" for n in names]
     assert functions["step"](2) == 3 and functions["select"].gradient(2) == 5
-    same_form = tl.Slang("float lerp(float a, float b, float t) { return a + b + t; }")
+    same_form = tl.Slang("""float dot<let N : int>(float a[N]) { return a[0] + a[N - 1]; }
+    float lerp(float a, float b, float t) { float ends[2] = { a, b }; return dot(ends) + t; }""")
     assert same_form(1, 2, 3) == 6
 
 

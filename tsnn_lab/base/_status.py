@@ -31,7 +31,7 @@ def status(text: str) -> Iterator[None]:
             if in_notebook:
                 from IPython.display import display
 
-                shown = display({"text/plain": text}, raw=True, display_id=True)  # type: ignore[no-untyped-call]
+                shown = display({"text/plain": text}, raw=True, display_id=True)
                 stack.callback(shown.update, {"text/plain": "", "text/html": ""}, raw=True)
             elif sys.stderr is not None and sys.stderr.isatty():
                 stack.callback(print, f"\r{' ' * len(text)}\r", end="", file=sys.stderr, flush=True)

@@ -50,8 +50,9 @@ def _described(
 
 def raise_fault(spec: KernelSpec, report: Sequence[int]) -> None:
     """`report` begins with the fault, which may be zero, and its site, index and count."""
-    if report[0]:
-        raise ShaderError(_described(spec, *map(int, report[:4])))
+    fault, site, index, count = map(int, report[:4])
+    if fault:
+        raise ShaderError(_described(spec, fault, site, index, count))
 
 
 def raise_or_warn(spec: KernelSpec, report: str) -> None:

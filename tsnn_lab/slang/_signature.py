@@ -102,14 +102,16 @@ class Signature:
 @functools.lru_cache(maxsize=256)
 def compiled_functions(source: str) -> dict[str, Any]:
     """Raises a ShaderError at the first fault in the source."""
-    return read_signatures(as_module(source, "User", USER_FILE), function_names(source))
+    names = function_names(source, generic=False)  # Slang's reflection crashes on the others
+    return read_signatures(as_module(source, "User", USER_FILE), names)
 
 
 def signature_of(source: str, name: str) -> Signature:
     record = compiled_functions(source).get(name)
     if record is None:
         raise InputError(
-            f"The Slang source must define exactly one function {name!r}, at its top level."
+            f"The Slang source must define exactly one function {name!r}, at its top level and "
+            "not generic."
         )
     parameters = tuple(
         Parameter(p["name"], _parameter_type(name, p), not p["no_diff"])

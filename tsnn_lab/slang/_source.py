@@ -8,7 +8,7 @@ from tsnn_lab.runtime import _slang_text as text
 _IMPORT = re.compile(r"\b(?:__exported\s+)?import\b[^;]*;")
 _MODULE = re.compile(r"\bmodule\b[^;]*;")
 _FUNCTION = re.compile(
-    r"(?:\bfunc|[\w\]>])\s*\b([A-Za-z_]\w*)\s*(?:<[^(){};]*>\s*)?\(\s*\)[^(){};=]*\{", re.ASCII
+    r"(?:\bfunc|[\w\]>])\s*\b([A-Za-z_]\w*)\s*(<[^(){};]*>\s*)?\(\s*\)[^(){};=]*\{", re.ASCII
 )
 
 
@@ -22,9 +22,11 @@ def _outline(source: str) -> str:
     return "".join(outline)
 
 
-def function_names(source: str) -> list[str]:
+def function_names(source: str, generic: bool = True) -> list[str]:
     """Those defined at the top level, in order."""
-    return list(dict.fromkeys(_FUNCTION.findall(_outline(source))))
+    found = _FUNCTION.findall(_outline(source))
+    left_out = set() if generic else {name for name, parameters in found if parameters}
+    return list(dict.fromkeys(name for name, _ in found if name not in left_out))
 
 
 def as_module(source: str, namespace: str, file: str) -> str:

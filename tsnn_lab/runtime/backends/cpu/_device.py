@@ -89,7 +89,7 @@ class CpuKernel(Kernel):
         self.spec, self.layout, self.threads = spec, entry.layout, device.threads
         self.library = _load(entry)
         self.function = self.library.tsnn_run
-        self.launch = device.workers.tsnn_launch
+        self.launch: Any = device.workers.tsnn_launch
 
     def bind(self, arguments: Arguments) -> Launch:
         return CpuLaunch(self).update(arguments)

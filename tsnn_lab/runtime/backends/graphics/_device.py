@@ -161,7 +161,8 @@ class GraphicsLaunch(Launch):
 
 
 class GraphicsDevice(Device):
-    half_backend = float_backend = PORTABLE
+    half_backend: Backend = PORTABLE
+    float_backend = PORTABLE
     launch_samples = 1 << 20  # under the limit of 65,535 groups
 
     def __init__(self, kind: str, probed: Mapping[str, Adapter]) -> None:
