@@ -160,6 +160,40 @@ def test_the_gradient_is_right_where_two_indices_are_equal(device):
     assert (at_x == 12).all() and at_v.tolist() == [[8, 0, 0], [5, 4, 0]]
 
 
+@software_gpu
+def test_guards_leave_unusual_source_as_it_was(device):
+    if device in ("cpu", "cuda"):
+        pytest.skip("these devices do not edit the source")
+    odd = tl.Slang("""#define K 3
+#define EACH(i, n) for (int i = 0; i < n; i++)
+#define HALF(x) (x / 2)
+namespace A { static const int t[2] = {1,2}; int g(int n){ return n; } }
+struct V { float d[K]; __subscript(int i) -> float { get { return d[i]; } } }
+V operator/(V v, float s) { EACH(i, K) v.d[i] /= s; return v; }
+float sum<let N : int>(float a[N]) { float s = 0; EACH(i, N) s += a[i] / N; return s; }
+void fill(out float a[K], int n)
+{
+    int i = 0;
+    do { a[i++] = n; } while (i < K);
+    while (true) { if (n > 0) return; n++; }
+}
+int first(int n) { while (true) { if (n % 7 == 0) return n; n++; } }
+float odd(float x, int n, uint2 u, float3x3 m)
+{
+    static const int M = K * 2; let H = M / 2;
+    float b[M / 2], c[M]; fill(b, n);
+    V v = { b }; v = v / x;
+    if (n > 1) x /= n; else x %= 2.0 * n + 1;
+    float y = (float)n / -n + 1e-3 / n + 1 / x + HALF(x);
+    y += A::t[n % 2] / A::g(n) + m[n % 3].x / (u / 2).y + (m / x)[0][0];
+    for (int i = 0; i < 2; i++) for (;;) { if (y > -1e9) break; else continue; }
+    switch (n) { case M / 2: y += n / u.x; break; default: break; }
+    return y + v[n / 4] + sum(b) + first(n) + (n > 0 ? 6 / n : 0) + u[n % 2] % n; // a / b
+}""")
+    arguments = (1.5, 3, [4, 6], np.arange(9.0).reshape(3, 3))
+    assert odd(*arguments, device=device) == pytest.approx(odd(*arguments, device="cpu"))
+
+
 def test_huge_arrays_work_or_are_refused():
     source = """float f(int n) {{ float a[{}]; for (int i = 0; i < n; i++) a[i] = i;
         return a[n / 2]; }}"""

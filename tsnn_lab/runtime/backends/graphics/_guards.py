@@ -61,11 +61,12 @@ def _indices(code: str) -> Iterator[Edit]:
 
 def _divisions(code: str) -> Iterator[Edit]:
     variables, effects = text.variables_of(code), _effects(code)
-    for sign in re.finditer(r"[/%](=?)\s*[-+~]?", code):
+    for sign in re.finditer(r"(?<!operator)(?<!operator )[/%](=?)\s*[-+~]?", code):
         start = sign.start() + 1 + len(sign[1])
         end = text.reach(code, sign.end(), 1, r"[^;,)\]}]" if sign[1] else r"[\w. ]|::|(?<=:):")
         first = text.reach(code, sign.start() - 1, -1, r"[\w.\s*/%]|::|(?<=:):") + 1
-        keywords = r"(?s)^.*\b((return|else|do)\b|(if|for|while)\s*\(.*\)(?=\s*\w))"
+        # What comes before the statement, such as `if (...)`, is not part of the dividend.
+        keywords = r"(?s)^.*\b((return|else|do)\b|(?!return)\w+\s*\(.*\)(?=\s*\w))"
         left = re.sub(keywords, "", code[first : sign.start()])
         operands = f"{left}, {code[start:end]}"
         is_safe = left.strip() and not effects.search(operands + code[end : end + 2])
