@@ -13,6 +13,7 @@ from support import TESTS, relative_error
 from test_field_kernels import shaken_field
 from test_flow_kernels import CASES as FLOWS
 from test_flow_kernels import shaken_flow
+from test_flow_parts import model_of
 from test_texture_kernels import shaken_texture
 
 import tsnn_lab as tl
@@ -88,6 +89,12 @@ def use_field(field, x):
     return Use(field, body, [x, pull], expected)
 
 
+def latent_at(flow, u):
+    prior = stats.logistic if isinstance(flow.prior, tl.flows.CustomPrior) else stats.norm
+    prior = stats.t(flow.prior.df) if isinstance(flow.prior, tl.flows.StudentT) else prior
+    return np.where(np.isinf(flow.latent_support[:, 0]), prior.ppf(u), u)
+
+
 def use_flow(flow, x, context=None, features=None):
     """`features` is the context as the shader takes it."""
     x, dims = exact(x[:ROWS]), x.shape[1]
@@ -104,7 +111,7 @@ def use_flow(flow, x, context=None, features=None):
         put(MODEL.sample(u{given}, logDensity));
         put(logDensity);"""
     u = uniform(dims)
-    z = exact(np.where(np.isinf(flow.latent_support[:, 0]), stats.norm.ppf(u), u))
+    z = exact(latent_at(getattr(flow, "density", flow), u))
     drawn = flow.from_latent(z, context)
     expected = {
         "logProb": flow.log_prob(x, context),
@@ -198,6 +205,30 @@ def shaken_flow_use(case):
     return use_flow(flow, x, exact(context[:ROWS]) if contexts else None)
 
 
+def built_flow(case):
+    flow, x, context = model_of(case, "cpu")
+    return use_flow(flow, x, exact(context[:ROWS]))
+
+
+def built_mixture():
+    mixture, x, context = model_of("different members", "cpu")
+    x, context, u = exact(x[:ROWS]), exact(context[:ROWS]), uniform(2)
+    body = """
+        let c = nextArray<1>();
+        float logDensity;
+        put(MODEL.logProb(nextArray<2>(), c));
+        put(MODEL.sample(nextArray<2>(), c, logDensity));
+        put(logDensity);"""
+    ends = mixture.shares.cumsum()
+    picks = np.searchsorted(ends, u[:, 0])
+    own = np.c_[1 + (u[:, 0] - ends[picks]) / mixture.shares[picks], u[:, 1]]
+    z = [latent_at(flow, own) for flow in mixture.members]
+    drawn = mixture.from_latent(z, context)[picks, np.arange(ROWS)]
+    expected = {"logProb": mixture.log_prob(x, context), "sample": drawn}
+    expected["its density"] = mixture.log_prob(drawn, context)
+    return Use(mixture, body, [context, x, u], expected)
+
+
 def table_flow():
     """Named, bounded and periodic columns, given a number and a category."""
     rng = np.random.default_rng(0)
@@ -242,6 +273,8 @@ USES = {
     "own_parts": lambda: shaken_field_use("own parts"),
     "own_networks": lambda: shaken_field_use("own architecture"),
     "own_coupling": lambda: shaken_flow_use("own coupling and encoding"),
+    "own_flow": lambda: built_flow("every part"),
+    "mixture": built_mixture,
     "open": open_sampler,
     "night_sky": sky_sampler,
     "clamped": lambda: use_texture(shaken_texture("cpu")[0]),

@@ -98,3 +98,38 @@ def BEND(x, p):
     """Its value and its slope."""
     u, strength = x - p[:, 1], 0.9 * (2 * expit(p[:, 0]) - 1)
     return x + strength * u / np.hypot(1, u) + p[:, 2], 1 + strength / np.hypot(1, u) ** 3
+
+
+@twin("""
+[Differentiable]
+float3 twist(float2 x, float p[3])
+{
+    let angle = p[0] + 0.3 * p[1] * dot(x, x) / (1 + 0.1 * dot(x, x));
+    let turned = float2(cos(angle) * x.x - sin(angle) * x.y, sin(angle) * x.x + cos(angle) * x.y);
+    return float3(exp(p[2]) * turned, 2 * p[2]);
+}
+""")
+def TWIST(x, p):
+    """Its image and its log determinant."""
+    z = x[:, 0] + 1j * x[:, 1]
+    z = z * np.exp(p[:, 2] + 1j * (p[:, 0] + 0.3 * p[:, 1] * abs(z) ** 2 / (1 + 0.1 * abs(z) ** 2)))
+    return np.c_[z.real, z.imag], 2 * p[:, 2]
+
+
+UNTWIST = tl.Slang("""
+[Differentiable]
+float2 untwist(float2 y, float p[3])
+{
+    y *= exp(-p[2]);
+    let angle = p[0] + 0.3 * p[1] * dot(y, y) / (1 + 0.1 * dot(y, y));
+    return float2(cos(angle) * y.x + sin(angle) * y.y, cos(angle) * y.y - sin(angle) * y.x);
+}
+""")
+
+
+@twin("[Differentiable] float logistic(float z) { return -abs(z) - 2 * log(1 + exp(-abs(z))); }")
+def LOGISTIC(z):
+    return np.log(expit(z) * expit(-z))
+
+
+LOGIT = tl.Slang("float logit(float u) { return log(u / (1 - u)); }")

@@ -63,20 +63,26 @@ SLOW_TO_COMPILE = [
 ]
 
 
-def shaken_flow(device, dims, contexts=0, strength=0.3, **settings):
-    """An untrained flow whose weights that start at zero are random, with its data."""
-    x = banana(500, dims)
-    context = np.random.default_rng(3).normal(5, 2, (len(x), contexts)) if contexts else None
-    flow = tl.SplineFlow(**{**PLAIN, "layers": 3, "steps": 0, "batch_size": 77, **settings})
-    flow.set_params(device=device).fit(x, context=context, validation=0)
-    fitted, rng = flow.fitted, np.random.default_rng(1)
-    with changed_weights(fitted.model) as weights:
-        for matrix, biases in fitted.model.layout.split(weights):
+def shaken(model, strength=0.3):
+    """The model, with random values for the weights that start at zero."""
+    rng = np.random.default_rng(1)
+    with changed_weights(model) as weights:
+        for matrix, biases in model.layout.split(weights):
             if biases.any():
                 matrix += rng.normal(0, 0.1, matrix.shape) * (matrix == 0)
             else:
                 matrix[:] = rng.normal(0, strength / np.sqrt(matrix.shape[1] + 1), matrix.shape)
                 biases[:] = rng.normal(0, strength / 2, biases.shape)
+    return model
+
+
+def shaken_flow(device, dims, contexts=0, strength=0.3, **settings):
+    """A `shaken` SplineFlow, with its data."""
+    x = banana(500, dims)
+    context = np.random.default_rng(3).normal(5, 2, (len(x), contexts)) if contexts else None
+    flow = tl.SplineFlow(**{**PLAIN, "layers": 3, "steps": 0, "batch_size": 77, **settings})
+    flow.set_params(device=device).fit(x, context=context, validation=0)
+    shaken(flow.density, strength)
     return flow, x, context
 
 

@@ -17,9 +17,9 @@ from support import (
 
 import tsnn_lab as tl
 from tsnn_lab.metrics._pareto import pareto_shape, tail_length
-from tsnn_lab.recipes.importance._blocks import Blocks
+from tsnn_lab.recipes.importance._evaluator import Blocks
+from tsnn_lab.recipes.importance._proposal import Design
 from tsnn_lab.recipes.importance._setup import NO_CONTEXT
-from tsnn_lab.recipes.importance._sobol import Design
 from tsnn_lab.runtime._selection import get_device
 
 BOX = [(0, 2), (-1, 1), (5, 6)]
@@ -46,7 +46,7 @@ def test_the_mixture_matches_float64(device, precision):
     sampler = shaken(device, {"bounds": BOX}, precision=precision)
     fitted, limit = sampler.fitted, tolerance(device, precision == "half")
     x, log_probs = sampler.sample_and_log_prob(500, seed=0)
-    flow = reference.log_prob(fitted.model, fitted.model.weights.astype(float), x, None)
+    flow = reference.log_prob(fitted.model._flow, fitted.model.weights.astype(float), x, None)
     expected = np.log(0.75 * np.exp(flow) + 0.25 / 4)
     assert relative_error(log_probs, expected) < limit
     assert relative_error(sampler.log_prob(x), expected) < limit
@@ -77,7 +77,7 @@ def test_directions_are_unit_and_their_density_is_per_steradian(device):
 
 def test_each_replicate_is_a_scrambled_sobol_net(device):
     sampler = shaken(device, {"bounds": [(0, 1)] * 3}, strength=0)
-    points = sampler._queries().draw(Design((1, 2), 0.0, 6), 64 * 300, NO_CONTEXT)[0]
+    points = sampler.fitted.model.draw(Design((1, 2), 0.0, 6), 64 * 300, NO_CONTEXT)[0]
     nets = points.reshape(300, 64, 3)
     for bits in range(7):
         cells = (nets[..., 0] * 2**bits).astype(int) * 64 + (nets[..., 1] * 2 ** (6 - bits)).astype(
@@ -113,7 +113,7 @@ def test_the_gradient_matches_finite_differences(device, loss):
     p, drawn = weights[rows], stored.log_densities[rows] + structure.log_constant
 
     def divergence(values):
-        q = np.exp(reference.log_prob(structure, values, stored.points[rows], None) - drawn)
+        q = np.exp(reference.log_prob(structure._flow, values, stored.points[rows], None) - drawn)
         return np.sum((q + (p * p / q if loss == "chi2" else -p * np.log(q))) * 2 / (1 + p))
 
     at = indices_in_every_layer(structure.layout, np.random.default_rng(2), each=4)

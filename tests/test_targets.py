@@ -6,15 +6,17 @@ import numpy as np
 import pytest
 from own_slang import ANGLE
 from spirv import local_bytes
+from support import program_of
 from test_field_kernels import OWN_CASES, shaken_field
 from test_field_penalties import PENALIZED, penalized_field
 from test_flow_kernels import CASES as FLOWS
 from test_flow_kernels import shaken_flow
+from test_flow_parts import MODELS
 from test_guards import RISKY
 
 import tsnn_lab as tl
 from tsnn_lab import nn, train
-from tsnn_lab.recipes.importance._blocks import SUMMARIZE
+from tsnn_lab.recipes.importance._evaluator import SUMMARIZE
 from tsnn_lab.recipes.radiance._cache_field import CacheField
 from tsnn_lab.recipes.radiance._paths import TRACE_PIXELS, TRACE_RECORDS
 from tsnn_lab.recipes.radiance._records import ENCODE_RECORDS
@@ -27,6 +29,7 @@ from tsnn_lab.runtime.backends.cuda._tuning import CUDA_PORTABLE, HOPPER_MMA, MM
 from tsnn_lab.runtime.backends.graphics._adapters import cooperative_matrices
 from tsnn_lab.runtime.backends.graphics._guards import with_guards
 from tsnn_lab.slang._call import call_kernel
+from tsnn_lab.train._flows import training_kernel
 from tsnn_lab.train._stepper import optimizer_kernel
 
 pytestmark = pytest.mark.slow
@@ -43,30 +46,41 @@ TARGETS = {
 }
 
 
-def training_kernel(field, objective, rows):
+def flow_kernels():
+    dims, contexts, settings = FLOWS["quadratic, one-blob, mixed"]
+    plain = shaken_flow("cpu", 2, hidden=(16,))[0].density
+    rich = [MODELS[case]() for case in ("every part", "different members")]
+    for model in (plain, shaken_flow("cpu", dims, contexts, **settings)[0].density, *rich):
+        yield from (model.kernel(entry, True) for entry in ("logProb", "draw", "gradient"))
+        yield training_kernel(model, True, 1)
+    log_target = tl.Slang("[Differentiable] float f(float2 x, float c) { return c - dot(x, x); }")
+    for model in rich:
+        trainer = train.Trainer(model, train.ReverseKL(log_target), train.Draws(context=[0, 1]))
+        yield trainer.begin(1).program.kernels[0]
+    yield training_kernel(plain, True, 1, train.ChiSquared.slang_type, "TablePoints<true>")
+    sampler = tl.ImportanceSampler(steps=0, hidden=(16,), bins=4, device="cpu")
+    proposal = sampler.fit(np.sum, sphere=True, context=[[0.0], [1.0]]).fitted.model
+    yield from (
+        program_of(sampler).kernels[0],
+        *(proposal.kernel(e, True) for e in ("logProb", "draw")),
+    )
+    target = tl.Slang("float target(float x[3], float c[1]) { return x[0] * c[0]; }")
+    yield proposal.target_kernel(True, target)
+
+
+def field_kernel(field, objective, rows):
     return train.Trainer(field, objective, rows).begin(1).program.kernels[0]
 
 
 def every_kernel():
-    dims, contexts, settings = FLOWS["quadratic, one-blob, mixed"]
-    flows = [shaken_flow("cpu", dims, contexts, **settings), shaken_flow("cpu", 2, hidden=(16,))]
-    entries = ("train", "logProb", "draw", "gradient")
-    for (flow, *_), count in zip(flows, (4, 3), strict=True):
-        yield from (flow.fitted.model.shape.kernel(entry, True) for entry in entries[:count])
-    for shape in (flow.fitted.model.shape for flow, *_ in flows):
-        yield shape.for_training(shape.kernel("train", True), 1)
+    yield from flow_kernels()
     field = shaken_field("cpu", "composite")[0]
     yield from (field.kernel(entry, True) for entry in ("predict", "measure", "gradient"))
     for case in ("composite", *OWN_CASES):
         field, loss, x, y = shaken_field("cpu", case)
-        yield training_kernel(field, train.Supervised(loss), train.Rows(x, y))
+        yield field_kernel(field, train.Supervised(loss), train.Rows(x, y))
     for case in PENALIZED:
-        yield training_kernel(*penalized_field("cpu", case))
-    sampler = tl.ImportanceSampler(steps=0, hidden=(16,), bins=4, device="cpu")
-    structure = sampler.fit(np.sum, sphere=True, context=[[0.0], [1.0]]).fitted.model
-    yield from (structure.kernel(entry, True) for entry in ("train", "logProb", "draw"))
-    target = tl.Slang("float target(float x[3], float c[1]) { return x[0] * c[0]; }")
-    yield from (structure.target_kernel(e, True, target) for e in ("drawAndEvaluate", "evaluate"))
+        yield field_kernel(*penalized_field("cpu", case))
     yield from (SUMMARIZE, RENDER, TRACE_PIXELS, TRACE_RECORDS, ENCODE_RECORDS)
     cache = CacheField.of(None, nn.MLP((16,)), None)
     yield from (cache.cache_kernel(e, True) for e in ("closePaths", "query"))
@@ -74,9 +88,6 @@ def every_kernel():
     yield from (texture.kernel(entry, True) for entry in ("train", "decode", "filter"))
     yield from (optimizer_kernel(rule, True) for rule in (nn.Adam(), nn.SGD(), nn.Lion()))
     yield optimizer_kernel(nn.Adam(), True, "publish")
-    dims, contexts, settings = FLOWS["own coupling and encoding"]
-    shape = shaken_flow("cpu", dims, contexts, **settings)[0].fitted.model.shape
-    yield from (shape.kernel(entry, True) for entry in ("train", "draw"))
     yield call_kernel(RISKY.source, RISKY._signature, False)
     yield from (call_kernel(ANGLE.source, ANGLE._signature, backward) for backward in (False, True))
 
@@ -98,7 +109,8 @@ def test_default_models_train_in_float32_within_the_local_memory_of_nvidias_vulk
     rows = np.random.default_rng(0).normal(size=(100_000, 8))
     flow = tl.SplineFlow(steps=0, device="cpu").fit(rows, progress=False)
     field = tl.NeuralField(steps=0, device="cpu").fit(rows[:, :2], rows[:, 2:], progress=False)
-    shapes = [CacheField.of(None, None, None), flow.fitted.model.shape, field.field]
-    specs = [shape.kernel("train", False).for_backend(PORTABLE, True)[0] for shape in shapes]
+    shapes = [CacheField.of(None, None, None), field.field]
+    specs = [training_kernel(flow.density, False, 1), *(s.kernel("train", False) for s in shapes)]
+    specs = [spec.for_backend(PORTABLE, True)[0] for spec in specs]
     for entry, _ in build([kernel_job(spec, Toolchain("spirv", "", {})) for spec in specs]):
         assert 1000 < local_bytes(entry.binary.read_bytes()) < 16_000

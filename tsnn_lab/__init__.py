@@ -6,7 +6,7 @@ The public API is what `__all__` lists here and in the modules that it names.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tsnn_lab import nn, train
+from tsnn_lab import flows, nn, train
 from tsnn_lab.base import VERSION
 from tsnn_lab.base._errors import (
     DataWarning,
@@ -78,6 +78,7 @@ __all__ = [
     "datasets",
     "debug",
     "devices",
+    "flows",
     "kernel_stats",
     "last_model",
     "load",

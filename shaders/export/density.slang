@@ -1,23 +1,19 @@
 // What a flow and a sampler share: their buffers as a density, and one point as a flow's state.
 
 #include "recipes/flow_shape.slang"
-import tsnn.flows.marginal;
-import tsnn.random;
 import tsnn.sampling.proposal;
 
 [ForceInline]
 Model densityOf(StructuredBuffer<float4> weights, StructuredBuffer<uint> wires, StructuredBuffer<Marginal> marginals)
 {
-    Model model;
-    model.flow.weights = floatWeights(weights);
-    model.flow.wires = wires;
-    model.flow.dims = EXPORT_DIMS;
-    model.flow.slots = EXPORT_SLOTS;
-    model.flow.layers = EXPORT_LAYERS;
-    model.marginals = marginals;
-    model.dims = EXPORT_DIMS;
-    model.contextDims = EXPORT_CONTEXT;
-    return model;
+    Flow<FLOW_SIZE, FLOW_LAYER, FLOW_PRIOR> flow = {
+        floatWeights(weights), wires, marginals, EXPORT_DIMS, EXPORT_CONTEXT, EXPORT_ROW_WORDS, 0, EXPORT_LAYERS, 0, 0
+    };
+#if FLOW_IS_MIXTURE
+    return { flow, EXPORT_MIXTURE };
+#else
+    return flow;
+#endif
 }
 
 // Only a conditional model's functions take a context.
@@ -44,8 +40,7 @@ Model densityOf(StructuredBuffer<float4> weights, StructuredBuffer<uint> wires, 
     }                                                                                   \
     [ForceInline] internal Result name##Body parameters
 
-/// The point as it is, and the context through its marginal maps.
-State stateOf(Model model, float point[EXPORT_DIMS] AND_CONTEXT_PARAMETER)
+State stateOf(float point[EXPORT_DIMS] AND_CONTEXT_PARAMETER)
 {
     State state = {};
     for (int i = 0; i < EXPORT_DIMS; i++)
@@ -53,7 +48,6 @@ State stateOf(Model model, float point[EXPORT_DIMS] AND_CONTEXT_PARAMETER)
 #if EXPORT_CONTEXT > 0
     for (int i = 0; i < EXPORT_CONTEXT; i++)
         state.point.at[EXPORT_DIMS + i][0] = context[i];
-    model.mapContext(state);
 #endif
     return state;
 }

@@ -1,7 +1,7 @@
 #include "export/per_thread.slang"
 #include "export/density.slang"
 
-/// A SplineFlow, in the units of the data that it was fitted to.
+/// A flow or a mixture of flows, in the units of the data that it was fitted to.
 public struct EXPORT_TYPE
 {
     public static const int kDims = EXPORT_DIMS;
@@ -16,33 +16,33 @@ public struct EXPORT_TYPE
     /// The log density: minus infinity outside the bounds, and NaN for values that are not finite.
     public float logProb(float x[kDims] AND_CONTEXT_PARAMETER)
     {
-        var state = latentState(x AND_CONTEXT);
-        densityOf(weights, wires, marginals).addLogPrior(state);
-        return state.logDet[0] + constants[0];
+        return scored(x AND_CONTEXT).logDet[0] + constants[0];
     }
 
     /// The point that the uniform random numbers `u`, from 0 to 1, draw, and its log density.
+    /// In a mixture, `u[0]` also picks the member.
     public float[kDims] sample(float u[kDims] AND_CONTEXT_PARAMETER, out float logDensity)
     {
+        let model = densityOf(weights, wires, marginals);
+#if FLOW_IS_MIXTURE
+        let member = model.pickMember(u[0]);
         for (int i = 0; i < kDims; i++)
-        {
-            let unit = clamp(u[i], kUnitMargin, 1 - kUnitMargin);
-            u[i] = marginals[i].domain == Domain.Line ? normalQuantile(unit) : kSplineBound * (2 * unit - 1);
-        }
-        let state = dataState(u AND_CONTEXT);
+            u[i] = model.memberAt(member).latentAt(i, u[i]);
+        let x = pointOf(dataState(u AND_CONTEXT, member));
+        logDensity = logProb(x AND_CONTEXT);
+        return x;
+#else
+        for (int i = 0; i < kDims; i++)
+            u[i] = model.latentAt(i, u[i]);
+        let state = dataState(u AND_CONTEXT, 0);
         logDensity = state.logDet[0] + constants[0];
         return pointOf(state);
+#endif
     }
 
-    /// The point in the prior's space: standard normal, or uniform from 0 to 1.
-    public float[kDims] toLatent(float x[kDims] AND_CONTEXT_PARAMETER)
-    {
-        var z = pointOf(latentState(x AND_CONTEXT));
-        for (int i = 0; i < kDims; i++)
-            if (marginals[i].domain != Domain.Line)
-                z[i] = z[i] / (2 * kSplineBound) + 0.5;
-        return z;
-    }
+#if !FLOW_IS_MIXTURE
+    /// The point in the prior's space. A uniform coordinate is from 0 to 1.
+    public float[kDims] toLatent(float x[kDims] AND_CONTEXT_PARAMETER) { return pointOf(scored(x AND_CONTEXT)); }
 
     /// The inverse of `toLatent`.
     public float[kDims] fromLatent(float z[kDims] AND_CONTEXT_PARAMETER)
@@ -50,25 +50,29 @@ public struct EXPORT_TYPE
         for (int i = 0; i < kDims; i++)
             if (marginals[i].domain != Domain.Line)
                 z[i] = kSplineBound * (2 * z[i] - 1);
-        return pointOf(dataState(z AND_CONTEXT));
+        return pointOf(dataState(z AND_CONTEXT, 0));
     }
+#endif
 
-    CALLED_METHOD(State, latentState, (float x[kDims] AND_CONTEXT_PARAMETER), (x AND_CONTEXT))
+    CALLED_METHOD(State, scored, (float x[kDims] AND_CONTEXT_PARAMETER), (x AND_CONTEXT))
     {
-        let model = densityOf(weights, wires, marginals);
-        var state = stateOf(model, x AND_CONTEXT);
-        model.mapCoordinates(state);
-        model.flow.toLatent(state);
+        var state = stateOf(x AND_CONTEXT);
+        densityOf(weights, wires, marginals).score(state);
         return state;
     }
 
-    CALLED_METHOD(State, dataState, (float latent[kDims] AND_CONTEXT_PARAMETER), (latent AND_CONTEXT))
+    CALLED_METHOD(State, dataState, (float latent[kDims] AND_CONTEXT_PARAMETER, uint member), (latent AND_CONTEXT, member))
     {
-        let model = densityOf(weights, wires, marginals);
-        var state = stateOf(model, latent AND_CONTEXT);
-        model.addLogPrior(state);
-        model.flow.fromLatent(state, EXPORT_LAYERS);
-        model.unmapCoordinates(state);
+#if FLOW_IS_MIXTURE
+        let flow = densityOf(weights, wires, marginals).memberAt(member);
+#else
+        let flow = densityOf(weights, wires, marginals);
+#endif
+        var state = stateOf(latent AND_CONTEXT);
+        flow.mapContext(state);
+        flow.addLogPrior(state);
+        flow.fromLatent(state, flow.firstLayer);
+        flow.unmapCoordinates(state);
         return state;
     }
 }

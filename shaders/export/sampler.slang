@@ -42,9 +42,10 @@ public struct EXPORT_TYPE
     CALLED_METHOD(float, logDensityAt, (float x[kDims] AND_CONTEXT_PARAMETER), (x AND_CONTEXT))
     {
         let model = densityOf(weights, wires, marginals);
-        var state = stateOf(model, x AND_CONTEXT);
+        var state = stateOf(x AND_CONTEXT);
+        model.mapContext(state);
         model.mapCoordinates(state);
-        Proposal<FLOW_SIZE, Flow> mixture = { model, constants[1] };
+        Proposal<FLOW_SIZE, FlowLayer> mixture = { model, constants[1] };
         mixture.addLogDensity(state);
         return state.logDet[0] + constants[0];
     }
@@ -53,8 +54,9 @@ public struct EXPORT_TYPE
                   (u AND_CONTEXT, logDensity))
     {
         let model = densityOf(weights, wires, marginals);
-        Proposal<FLOW_SIZE, Flow> mixture = { model, constants[1] };
-        var state = stateOf(model, u AND_CONTEXT);
+        Proposal<FLOW_SIZE, FlowLayer> mixture = { model, constants[1] };
+        var state = stateOf(u AND_CONTEXT);
+        model.mapContext(state);
         mixture.drawFromUnits(state);
         mixture.addLogDensity(state);
         model.unmapCoordinates(state);

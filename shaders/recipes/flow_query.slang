@@ -15,18 +15,16 @@ struct Query
     OutputRows logProbs;
     float logConstant;
 
-    /// The source as it is, and the context through its marginal maps.
     State load(uint first)
     {
         var rows = range.rowsFrom(first);
-        var state = Model.begin();
-        Model.read(state, 0, source.columns, source, rows);
-        if (model.contextDims > 0)
+        var state = State.begin();
+        readRows(state, 0, source.columns, source, rows);
+        if (model.contextCount() > 0)
         {
             for (int lane = 0; lane < kLanes; lane++)
                 rows[lane] = (rows[lane] + range.first % contextRepeat) / contextRepeat;
-            Model.read(state, model.dims, model.contextDims, context, rows);
-            model.mapContext(state);
+            readRows(state, model.dimCount(), model.contextCount(), context, rows);
         }
         return state;
     }
@@ -39,14 +37,5 @@ struct Query
                 result.set(first + lane, i, state.point.at[i][lane]);
             logProbs.set(first + lane, 0, state.logDet[lane] + logConstant);
         }
-    }
-
-    /// Latent coordinates with a uniform prior are in (0, 1) outside the kernels.
-    void rescaleUniform(inout State state, float scale, float shift)
-    {
-        for (uint i = 0; i < model.dims; i++)
-            if (model.isNormal(i) == 0)
-                for (int lane = 0; lane < kLanes; lane++)
-                    state.point.at[i][lane] = state.point.at[i][lane] * scale + shift;
     }
 }

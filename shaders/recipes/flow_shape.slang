@@ -1,15 +1,24 @@
-// The flow that the FLOW_* macros describe.
+// The flow, or the mixture of flows, that the FLOW_* macros describe.
 
 import recipes.user_code;
 import tsnn.encodings.scalar;
+import tsnn.flows.column_map;
+import tsnn.flows.conditioner_input;
+import tsnn.flows.coupling;
 import tsnn.flows.mixing;
 import tsnn.flows.piecewise_linear;
 import tsnn.flows.piecewise_quadratic;
 import tsnn.flows.rational_quadratic;
-__exported import tsnn.flows.density;
+__exported import tsnn.flows.flow;
+#if defined(USER_IMPORTS)
+import tsnn.flows.custom;
+#endif
 
-typealias Flow = CouplingFlow<FLOW_SIZE, FLOW_SLOTS, FLOW_FEATURES, FLOW_INPUTS, FLOW_WIDTH,
-                              FLOW_HEAD_SIZE, FLOW_ENCODING, FLOW_MIXING, FLOW_TRUNK,
-                              FLOW_ACTIVATION, FLOW_SPLINE>;
-typealias Model = Density<FLOW_SIZE, Flow>;
+#if FLOW_IS_MIXTURE
+__exported import tsnn.flows.mixture;
+typealias Model = Mixture<FLOW_SIZE, FLOW_LAYER, FLOW_PRIOR>;
+#else
+typealias Model = Flow<FLOW_SIZE, FLOW_LAYER, FLOW_PRIOR>;
+#endif
 typealias State = FlowState<FLOW_SIZE>;
+typealias FlowLayer = FLOW_LAYER;

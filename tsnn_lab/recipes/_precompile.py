@@ -3,7 +3,7 @@
 from tsnn_lab.nn._optimizers import Adam
 from tsnn_lab.recipes.field import _model as field_defaults
 from tsnn_lab.recipes.flow import _defaults as flow_defaults
-from tsnn_lab.recipes.importance import _defaults as sampler_defaults
+from tsnn_lab.recipes.importance import _setup as sampler_defaults
 from tsnn_lab.runtime._device import KernelSpec, KernelStats, kernel_stats
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.train._stepper import optimizer_kernel

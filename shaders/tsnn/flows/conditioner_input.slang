@@ -7,9 +7,18 @@ import tsnn.numerics;
 /// A conditioner sees its inputs softly clipped to this, so far tails cannot overflow it.
 static const float kConditionerLimit = 8;
 
+interface IConditionerInput<let N : int>
+{
+    static Batch<N> gather<let Size : int>(Site site, __constref FlowState<Size> state);
+
+    /// Adds to the gradient at the slots.
+    static void backward<let Size : int>(Site site, __constref Batch<N> dInputs, __constref FlowState<Size> state,
+                                         inout FlowState<Size> gradient);
+}
+
 /// Each of up to `Slots` values gives `Features` inputs: itself, then its encoding.
 /// N is Slots times Features.
-struct ConditionerInput<let Slots : int, let Features : int, let N : int, E : IScalarEncoding>
+struct ConditionerInput<let Slots : int, let Features : int, let N : int, E : IScalarEncoding> : IConditionerInput<N>
 {
     [Differentiable]
     static float seen(float x, View view)
@@ -25,14 +34,14 @@ struct ConditionerInput<let Slots : int, let Features : int, let N : int, E : IS
         return E.feature(0.5 + value / (2 * kSplineBound), index);
     }
 
-    static Batch<N> gather<let Size : int>(LayerWiring wiring, __constref FlowState<Size> state)
+    static Batch<N> gather<let Size : int>(Site site, __constref FlowState<Size> state)
     {
         Batch<N> inputs;
         [unroll]
         for (int slot = 0; slot < Slots; slot++)
         {
-            let used = float(slot < wiring.slots);
-            let wire = wiring.slotWire(min(slot, max(wiring.slots, 1) - 1));
+            let used = float(slot < site.slots);
+            let wire = site.slotWire(min(slot, max(site.slots, 1) - 1));
             for (int lane = 0; lane < kLanes; lane++)
             {
                 let value = select(used > 0, seen(state.point.at[wire.index][lane], wire.view), 0.0);
@@ -45,12 +54,12 @@ struct ConditionerInput<let Slots : int, let Features : int, let N : int, E : IS
         return inputs;
     }
 
-    static void backward<let Size : int>(LayerWiring wiring, __constref Batch<N> dInputs,
+    static void backward<let Size : int>(Site site, __constref Batch<N> dInputs,
                                          __constref FlowState<Size> state, inout FlowState<Size> gradient)
     {
         // The slots of a run do not wait for one another.
         static const int kRun = Slots < 4 ? Slots : 4;
-        for (int first = 0; first < Slots && first < wiring.slots; first += kRun)
+        for (int first = 0; first < Slots && first < site.slots; first += kRun)
         {
             Wire wires[kRun];
             float slopes[kRun][kLanes];
@@ -58,14 +67,14 @@ struct ConditionerInput<let Slots : int, let Features : int, let N : int, E : IS
             for (int i = 0; i < kRun; i++)
             {
                 let slot = min(first + i, Slots - 1);
-                wires[i] = wiring.slotWire(min(slot, wiring.slots - 1));
+                wires[i] = site.slotWire(min(slot, site.slots - 1));
                 for (int lane = 0; lane < kLanes; lane++)
                     slopes[i][lane] = slopeAt(state.point.at[wires[i].index][lane], wires[i].view, dInputs, slot, lane);
             }
             [unroll]
             for (int i = 0; i < kRun; i++)
                 for (int lane = 0; lane < kLanes; lane++)
-                    gradient.point.at[wires[i].index][lane] += select(first + i < wiring.slots, slopes[i][lane], 0.0);
+                    gradient.point.at[wires[i].index][lane] += select(first + i < site.slots, slopes[i][lane], 0.0);
         }
     }
 

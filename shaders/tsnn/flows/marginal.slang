@@ -88,6 +88,8 @@ struct Marginal
         return { onLine * normal + (1 - onLine) * kSplineBound * (2 * logistic(centred) - 1), stretch + logSlope };
     }
 
+    [Differentiable]
+    [NoDiffThis]
     Mapped inverse<let Kind : MarginalKind>(float y)
     {
         float u = y, logSlope = 0;
@@ -137,6 +139,18 @@ struct Marginal
         }
     }
 
+    /// Takes `slopes` from the data's side to the layers', where the points were `values`.
+    void backwardOfInverse(float values[kLanes], inout float slopes[kLanes], float logDetSlopes[kLanes])
+    {
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            var y = diffPair(values[lane]);
+            Mapped dMapped = { slopes[lane], logDetSlopes[lane] };
+            bwd_diff(unmapAnyKind)(this, y, dMapped);
+            slopes[lane] = y.d;
+        }
+    }
+
     bool excludes(float x) { return (domain != Domain.Circle) & ((x < lower) | (x > upper)); }
 
     /// `x` moved within its rounding step by `draw` in (0, 1], and reflected at the bounds.
@@ -158,11 +172,21 @@ Mapped mapAnyKind(no_diff Marginal marginal, float x)
     return marginal.forward<MarginalKind.Linear>(x);
 }
 
-/// The derivative of the log density at x, given that at the mapped coordinate.
-float marginalGradient(Marginal marginal, float x, float dCoordinate)
+[Differentiable]
+Mapped unmapAnyKind(no_diff Marginal marginal, float y)
+{
+    if (marginal.kind == MarginalKind.Free)
+        return marginal.inverse<MarginalKind.Free>(y);
+    if (marginal.kind == MarginalKind.Truncated)
+        return marginal.inverse<MarginalKind.Truncated>(y);
+    return marginal.inverse<MarginalKind.Linear>(y);
+}
+
+/// The gradient at x, given those at the mapped coordinate and at the log slope.
+float marginalGradient(Marginal marginal, float x, float dCoordinate, float dLogSlope)
 {
     var input = diffPair(x);
-    Mapped dMapped = { dCoordinate, 1.0 };
+    Mapped dMapped = { dCoordinate, dLogSlope };
     bwd_diff(mapAnyKind)(marginal, input, dMapped);
     return input.d;
 }

@@ -1,47 +1,20 @@
-// What mixes the coordinates between couplings, beyond the permutations in their wiring.
+// A learned linear map of the coordinates.
 
-import tsnn.backend;
-import tsnn.flows.state;
+import tsnn.flows.bijection;
 
-/// A map with a determinant of 1.
-interface IMixing
-{
-    static uint size();
-
-    static void forward<let Size : int>(Weights weights, uint offset, LayerWiring wiring, inout FlowState<Size> state);
-    static void inverse<let Size : int>(Weights weights, uint offset, LayerWiring wiring, inout FlowState<Size> state);
-
-    /// `inverse`, which also takes the gradient back and, if `Learn`, adds to that of the weights.
-    static void backward<let Size : int, let Learn : bool>(
-        Weights weights, Accumulator gradients, uint offset, LayerWiring wiring,
-        inout FlowState<Size> state, inout FlowState<Size> gradient);
-}
-
-struct NoMixing : IMixing
-{
-    static uint size() { return 0; }
-
-    static void forward<let Size : int>(Weights weights, uint offset, LayerWiring wiring, inout FlowState<Size> state) {}
-    static void inverse<let Size : int>(Weights weights, uint offset, LayerWiring wiring, inout FlowState<Size> state) {}
-
-    static void backward<let Size : int, let Learn : bool>(
-        Weights weights, Accumulator gradients, uint offset, LayerWiring wiring,
-        inout FlowState<Size> state, inout FlowState<Size> gradient) {}
-}
-
-/// The coordinates on the line among those that a layer keeps, or among the others. At most N.
+/// The coordinates on the line among a layer's slots, or among its heads. At most N.
 struct MixedHalf<let N : int>
 {
     uint indices[N];
     bool isMixed[N];
 
-    static This of(LayerWiring wiring, uint first, uint count)
+    static This of(Site site, uint firstWire, uint count)
     {
         This part;
         [unroll]
         for (uint i = 0; i < N; i++)
         {
-            let wire = wiring.keptWire(first + min(i, max(count, 1) - 1));
+            Wire wire = { site.table[firstWire + min(i, max(count, 1) - 1)] };
             part.indices[i] = wire.index;
             part.isMixed[i] = i < count && wire.domain == Domain.Line;
         }
@@ -77,67 +50,83 @@ struct MixedHalf<let N : int>
     }
 }
 
-/// A learned linear map in block LU form: the kept coordinates gain a linear function of the others,
-/// and then the others one of the kept. Only coordinates on the line take part. Neither half has
-/// more than N.
-struct LinearMixing<let N : int> : IMixing
+/// Block LU form, with a determinant of 1: the slots (half 0) gain a linear function of the heads
+/// (half 1), and then the heads one of the slots. Neither half has more than N coordinates.
+struct LinearMixing<let N : int> : IBijection
 {
     typealias Product = Dense<N, N, false>;
 
-    static uint size() { return 2 * DenseLayout<N, N, false>.kSize; }
-
-    /// Shear 0 moves half 0, the kept coordinates, and shear 1 moves half 1, the others.
-    static MixedHalf<N>[2] halvesOf(LayerWiring wiring)
+    static MixedHalf<N>[2] halvesOf(Site site)
     {
-        return { MixedHalf<N>.of(wiring, 0, wiring.kept), MixedHalf<N>.of(wiring, wiring.kept, wiring.heads) };
+        return { MixedHalf<N>.of(site, site.slotWires, site.slots), MixedHalf<N>.of(site, site.headWires, site.heads) };
     }
 
-    static void shearBoth<let Size : int, let Inverse : bool>(Weights weights, uint offset, LayerWiring wiring,
-                                                              inout FlowState<Size> state)
+    /// Of the matrix that moves this half.
+    static uint offsetOf(Site site, int part) { return site.trunkOffset + part * DenseLayout<N, N, false>.kSize; }
+
+    static void apply<let Size : int, let Inverse : bool>(Site site, inout FlowState<Size> state)
     {
-        let halves = halvesOf(wiring);
+        let halves = halvesOf(site);
         Batch<N> values[2] = { halves[0].read(state), halves[1].read(state) };
         [unroll]
         for (int turn = 0; turn < 2; turn++)
         {
             let part = Inverse ? 1 - turn : turn;
-            let change = Product.forward(weights, offset + part * size() / 2, Tile<N>.fromBatch(values[1 - part]));
+            let change = Product.forward(site.weights, offsetOf(site, part), Tile<N>.fromBatch(values[1 - part]));
             halves[part].add(values[part], Inverse ? -1 : 1, change);
             halves[part].write(values[part], state);
         }
     }
 
-    static void forward<let Size : int>(Weights weights, uint offset, LayerWiring wiring, inout FlowState<Size> state)
+    static void record<let Size : int>(Site site, inout FlowState<Size> state, FlowTape tape)
     {
-        shearBoth<Size, false>(weights, offset, wiring, state);
+        apply<Size, false>(site, state);
     }
 
-    static void inverse<let Size : int>(Weights weights, uint offset, LayerWiring wiring, inout FlowState<Size> state)
+    /// Undoes the shears of the forward map or of the inverse, and takes the gradient along.
+    static void undo<let Size : int, let Learn : bool, let OfInverse : bool>(
+        Site site, inout FlowState<Size> state, inout FlowState<Size> gradient, Accumulator gradients)
     {
-        shearBoth<Size, true>(weights, offset, wiring, state);
-    }
-
-    static void backward<let Size : int, let Learn : bool>(
-        Weights weights, Accumulator gradients, uint offset, LayerWiring wiring,
-        inout FlowState<Size> state, inout FlowState<Size> gradient)
-    {
-        let halves = halvesOf(wiring);
+        let halves = halvesOf(site);
+        let sign = OfInverse ? -1.0 : 1.0;
         Batch<N> values[2] = { halves[0].read(state), halves[1].read(state) };
         Batch<N> slopes[2] = { halves[0].read(gradient), halves[1].read(gradient) };
         [unroll]
-        for (int part = 1; part >= 0; part--)
+        for (int turn = 0; turn < 2; turn++)
         {
-            let matrix = offset + part * size() / 2;
+            let part = OfInverse ? turn : 1 - turn;
+            let matrix = offsetOf(site, part);
             let source = Tile<N>.fromBatch(values[1 - part]);
-            let dChange = Tile<N>.fromBatch(slopes[part]);
+            let dChange = Tile<N>.fromBatch(OfInverse ? negated(slopes[part]) : slopes[part]);
             var dSource = Tile<N>.zero();
-            Product.addInputGradient(weights, matrix, dChange, dSource);
-            halves[part].add(values[part], -1, Product.forward(weights, matrix, source));
+            Product.addInputGradient(site.weights, matrix, dChange, dSource);
+            halves[part].add(values[part], -sign, Product.forward(site.weights, matrix, source));
             halves[1 - part].add(slopes[1 - part], 1, dSource);
             halves[part].write(values[part], state);
             halves[1 - part].write(slopes[1 - part], gradient);
             if (Learn)
                 Product.addWeightGradient(gradients, matrix, source, dChange);
         }
+    }
+
+    static Batch<N> negated(Batch<N> batch)
+    {
+        [unroll]
+        for (int i = 0; i < N; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+                batch.at[i][lane] = -batch.at[i][lane];
+        return batch;
+    }
+
+    static void backward<let Size : int, let Learn : bool>(
+        Site site, inout FlowState<Size> state, inout FlowState<Size> gradient, FlowTape tape, Accumulator gradients)
+    {
+        undo<Size, Learn, false>(site, state, gradient, gradients);
+    }
+
+    static void backwardOfInverse<let Size : int>(
+        Site site, inout FlowState<Size> state, inout FlowState<Size> gradient, Accumulator gradients)
+    {
+        undo<Size, true, true>(site, state, gradient, gradients);
     }
 }

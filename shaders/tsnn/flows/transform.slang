@@ -20,7 +20,7 @@ struct Mapped : IDifferentiable
 /// Where a coordinate lives.
 enum Domain : uint
 {
-    /// All real numbers. The prior is standard normal.
+    /// All real numbers. It has the flow's prior.
     Line,
     /// The splines' range. The prior is uniform.
     Interval,
@@ -113,7 +113,7 @@ struct Transform<let P : int, Spline : ISpline<P>>
 }
 
 /// No spline at all: with `Transform`, the affine coupling of Real NVP. P is 2.
-struct Affine<let Bins : int, let P : int> : ISpline<P>
+struct NoSpline<let P : int> : ISpline<P>
 {
     [Differentiable]
     static Mapped forward(float x, float parameters[P], Edges edges) { return { x, 0.0 }; }

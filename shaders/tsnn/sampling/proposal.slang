@@ -2,26 +2,25 @@
 
 import tsnn.numerics;
 import tsnn.random;
-__exported import tsnn.flows.density;
+import tsnn.sampling.sphere;
+__exported import tsnn.flows.flow;
 __exported import tsnn.sampling.unit_points;
 
 /// The broad density is uniform on an interval, and logistic with this scale on the line.
 static const float kBroadScale = 1.2;
-/// Unit coordinates stay this far from 0 and 1.
-static const float kUnitMargin = 6e-8;
 
-struct Proposal<let Size : int, Flow : IFlow<Size>>
+struct Proposal<let Size : int, Layer : IBijection>
 {
     typealias State = FlowState<Size>;
 
-    Density<Size, Flow> density;
+    Flow<Size, Layer, NormalPrior> flow;
     /// The broad density's share, below 1.
     float defensive;
 
     /// Draws the rows from `first`, as the flow's layers see them.
     void draw(inout State state, UnitPoints points, uint first)
     {
-        for (uint i = 0; i < density.dims; i++)
+        for (uint i = 0; i < flow.dims; i++)
         {
             let words = points.coordinate(i, first);
             for (int lane = 0; lane < kLanes; lane++)
@@ -36,7 +35,7 @@ struct Proposal<let Size : int, Flow : IFlow<Size>>
     {
         let picks = state.point.at[0];
         var broad = state.point;
-        for (uint i = 0; i < density.dims; i++)
+        for (uint i = 0; i < flow.dims; i++)
         {
             let cut = i == 0 ? defensive : 0;
             float units[kLanes];
@@ -47,7 +46,7 @@ struct Proposal<let Size : int, Flow : IFlow<Size>>
                 broad.at[i][lane] = kSplineBound * (2 * units[lane] - 1);
                 state.point.at[i][lane] = broad.at[i][lane];
             }
-            if (density.isNormal(i) > 0)
+            if (flow.isOnLine(i))
                 for (int lane = 0; lane < kLanes; lane++)
                 {
                     broad.at[i][lane] = kBroadScale * log(units[lane] / (1 - units[lane]));
@@ -55,12 +54,12 @@ struct Proposal<let Size : int, Flow : IFlow<Size>>
                 }
         }
         let logDet = state.logDet;
-        density.flow.fromLatent(state, density.flow.depth());
+        flow.fromLatent(state, 0);
         state.logDet = logDet;
-        for (uint i = 0; i < density.dims; i++)
+        for (uint i = 0; i < flow.dims; i++)
         {
             // A target may be singular on its bounds.
-            let limit = density.isNormal(i) > 0 ? kCoordinateLimit : kSplineBound * (1 - 2 * kUnitMargin);
+            let limit = flow.isOnLine(i) ? kCoordinateLimit : kSplineBound * (1 - 2 * kUnitMargin);
             for (int lane = 0; lane < kLanes; lane++)
             {
                 let isBroad = picks[lane] < defensive;
@@ -79,10 +78,10 @@ struct Proposal<let Size : int, Flow : IFlow<Size>>
             latent.logDet[lane] = log(1 - defensive);
             broad[lane] = select(defensive > 0, log(max(defensive, 1e-30)), -1e30);
         }
-        density.flow.toLatent(latent);
-        density.addLogPrior(latent);
-        for (uint i = 0; i < density.dims; i++)
-            if (density.isNormal(i) > 0)
+        flow.toLatent(latent);
+        flow.addLogPrior(latent);
+        for (uint i = 0; i < flow.dims; i++)
+            if (flow.isOnLine(i))
                 for (int lane = 0; lane < kLanes; lane++)
                 {
                     let t = state.point.at[i][lane] / kBroadScale;
@@ -90,5 +89,16 @@ struct Proposal<let Size : int, Flow : IFlow<Size>>
                 }
         for (int lane = 0; lane < kLanes; lane++)
             state.logDet[lane] += max(latent.logDet[lane], broad[lane]) + softplus(-abs(latent.logDet[lane] - broad[lane]));
+    }
+}
+
+/// Sets a state's two coordinates to the places of the directions in the first columns of `source`.
+void readDirections<let Size : int>(inout FlowState<Size> state, InputRows source, uint rows[kLanes])
+{
+    for (int lane = 0; lane < kLanes; lane++)
+    {
+        let place = placeOf(float3(source.get(rows[lane], 0), source.get(rows[lane], 1), source.get(rows[lane], 2)));
+        state.point.at[0][lane] = place.x;
+        state.point.at[1][lane] = place.y;
     }
 }

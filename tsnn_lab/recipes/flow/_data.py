@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.data import _samples, _split
 from tsnn_lab.data._samples import Samples, Schema
-from tsnn_lab.data._table import Table, row_chunks
+from tsnn_lab.data._table import Table
+from tsnn_lab.flows import Flow
+from tsnn_lab.flows._flow import MARGINAL_ROWS
+from tsnn_lab.flows._layers import MAX_DIMS
+from tsnn_lab.flows._marginals import Domain, Marginals, Support
 from tsnn_lab.recipes.flow import _degeneracy
-from tsnn_lab.recipes.flow._marginals import Domain, Marginals
-from tsnn_lab.recipes.flow._shape import MAX_DIMS
-from tsnn_lab.recipes.flow._structure import FlowStructure
-from tsnn_lab.recipes.flow._support import Support
+from tsnn_lab.train._flows import scaled_rows
 
-_MARGINAL_ROWS = 50_000
 _SHOWN_ROWS = 10_000
 
 
@@ -64,10 +64,10 @@ def fit_marginals(
 ) -> tuple[Marginals, Marginals]:
     """Those of the coordinates and of the context. Warns of data that have no density."""
     support.require_inside(samples.x, "x")
-    plain = replace(samples, weights=None).draw(_MARGINAL_ROWS, rng).x
+    plain = replace(samples, weights=None).draw(MARGINAL_ROWS, rng).x
     _degeneracy.warn_if_dependent(Table(plain.values[:5000], plain.names))
     steps = _degeneracy.rounding_steps(plain, dequantize)
-    drawn = samples.draw(_MARGINAL_ROWS, rng)
+    drawn = samples.draw(MARGINAL_ROWS, rng)
     spread = drawn.x.values + steps * rng.uniform(-0.5, 0.5, drawn.x.values.shape)
     return (
         Marginals.for_coordinates(spread, support, steps, uniform),
@@ -75,38 +75,29 @@ def fit_marginals(
     )
 
 
-def prepare(
-    structure: FlowStructure, samples: Samples, validation: Any, missing: str, seed: int
-) -> FlowData:
+def prepare(flow: Flow, samples: Samples, validation: Any, missing: str, seed: int) -> FlowData:
     rng = np.random.default_rng([seed, 2])
-    rows = _scaled(structure, samples, "x")
+    rows = _scaled(flow, samples, "x")
     if _samples.is_separate(validation):
-        separate = _samples.read_tuple(structure.schema, validation, "validation", missing)
-        held_out = _subset(
-            _scaled(structure, separate, "validation"), np.arange(len(separate)), rng
-        )
+        separate = _samples.read_tuple(flow.schema, validation, "validation", missing)
+        held_out = _subset(_scaled(flow, separate, "validation"), np.arange(len(separate)), rng)
         held = np.zeros(len(samples), bool)
     else:
-        lattice = bool(structure.marginals.jitter.all())
+        lattice = bool(flow.marginals.jitter.all())
         rule = validation if samples.marks is None else samples.marks
         held = _split.held_back(rows.values, rule, lattice, rng)
         held_out = _subset(rows, np.flatnonzero(held), rng)
     held_out = Rows(
-        _jittered(structure.marginals, held_out.values[: _split.MAX_ROWS], rng), held_out.weights
+        _jittered(flow.marginals, held_out.values[: _split.MAX_ROWS], rng), held_out.weights
     )
     training = np.flatnonzero(~held)
     some = samples.take(np.sort(rng.permutation(training)[: 10 * _SHOWN_ROWS]))
     return FlowData(_subset(rows, training, rng), held_out, some.draw(_SHOWN_ROWS, rng))
 
 
-def _scaled(structure: FlowStructure, samples: Samples, name: str) -> Rows:
-    structure.support.require_inside(samples.x, name)
-    dims = structure.shape.dims
-    values = np.empty((len(samples), dims + structure.shape.context), np.float32)
-    for part in row_chunks(*values.shape):
-        values[part, :dims] = structure.marginals.scale(samples.x.values[part])
-        values[part, dims:] = structure.context_marginals.scale(samples.context.values[part])
-    return Rows(values, samples.weights)
+def _scaled(flow: Flow, samples: Samples, name: str) -> Rows:
+    flow.marginals.support.require_inside(samples.x, name)
+    return Rows(scaled_rows(flow, samples.x.values, samples.context.values), samples.weights)
 
 
 def _subset(rows: Rows, chosen: NDArray[np.intp], rng: np.random.Generator) -> Rows:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from tsnn_lab.flows import Flow, SplineLayers
 from tsnn_lab.nn._encodings import Frequency, Identity
 from tsnn_lab.nn._optimizers import AdamW, Optimizer
 from tsnn_lab.nn._schedules import Cosine
-from tsnn_lab.recipes.flow._shape import FlowShape
 from tsnn_lab.runtime._device import KernelSpec
+from tsnn_lab.train._flows import training_kernel
 
 _FEW_COLUMNS = 3
 """Up to here rows are dense enough to show fine detail, which needs more bins and an encoding."""
@@ -29,7 +30,9 @@ def default_shape(rows: float, dims: int, context: int, uniform: bool) -> dict[s
     }
 
 
-def default_training(rows: float, shape: FlowShape) -> tuple[int, int, Optimizer]:
+def default_training(
+    rows: float, dims: int, context: int, layers: SplineLayers
+) -> tuple[int, int, Optimizer]:
     """The steps, the batch size and the optimiser.
 
     No one weight decay suits both a smooth posterior and a map of fault lines. It starts strong and
@@ -38,15 +41,15 @@ def default_training(rows: float, shape: FlowShape) -> tuple[int, int, Optimizer
     """
     steps = int(np.clip(round(70 * math.sqrt(rows), -2), 1000, 12_000))
     batch_size = 128 if rows < 3000 else 256 if rows < 100_000 else 512 if rows < 1e6 else 1024
-    decay = float(f"{min(20_000 * shape.heads / rows + 0.1, max(30, 3000 / rows)):.2g}")
+    decay = float(f"{min(20_000 * (dims - dims // 2) / rows + 0.1, max(30, 3000 / rows)):.2g}")
     fall = np.clip(rows**2 / 100, 2, 1000)
     optimizer = AdamW(
-        5e-3 if shape.features == 1 else 2.5e-3,
+        5e-3 if layers.encoding == Identity() else 2.5e-3,
         betas=(0.9, 0.99),
         weight_decay=decay,
         final_weight_decay=float(decay / fall),
         # Few columns may show no trend, only detail, which needs the random start to be found.
-        anchor=0.1 if shape.dims + shape.context <= _FEW_COLUMNS else 0,
+        anchor=0.1 if dims + context <= _FEW_COLUMNS else 0,
         schedule=Cosine(final=0.05),
         ema=0.998,
     )
@@ -54,14 +57,9 @@ def default_training(rows: float, shape: FlowShape) -> tuple[int, int, Optimizer
 
 
 def default_kernels() -> list[KernelSpec]:
-    shapes = [
-        FlowShape(dims, **default_shape(1, dims, 0, uniform=False)) for dims in (1, 2, 8, 32, 64)
-    ]
-    return [
-        spec
-        for shape in shapes
-        for spec in (
-            shape.for_training(shape.kernel("train", half=True), 1),
-            *(shape.kernel(entry, half=False) for entry in ("logProb", "draw")),
-        )
-    ]
+    specs = []
+    for dims in (1, 2, 8, 32, 64):
+        flow = Flow(SplineLayers(**default_shape(1, dims, 0, uniform=False)), dim=dims)
+        specs.append(training_kernel(flow, half=True, batch_size=1))
+        specs += [flow.kernel(entry, half=False) for entry in ("logProb", "draw")]
+    return specs

@@ -13,9 +13,8 @@ from tsnn_lab.base._report import Report
 from tsnn_lab.data._context import Encoded
 from tsnn_lab.data._samples import Samples
 from tsnn_lab.data._table import real_array
+from tsnn_lab.flows import Flow
 from tsnn_lab.recipes.flow._baselines import Baseline, Floats
-from tsnn_lab.recipes.flow._queries import Queries
-from tsnn_lab.recipes.flow._structure import FlowStructure
 
 _MIN_ROWS = 8
 _MAX_ROWS = 10_000
@@ -32,22 +31,19 @@ class Density(Protocol):
 class FlowDensity:
     """The flow on contexts that are features already, as `Samples` holds them."""
 
-    def __init__(self, queries: Queries) -> None:
-        self._queries = queries
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
 
     def log_prob(self, x: Floats, context: Floats) -> Floats:
-        return np.asarray(
-            self._queries.log_prob(x, Encoded(context) if context.size else None, None)
-        )
+        return np.asarray(self._flow.log_prob(x, Encoded(context) if context.size else None))
 
     def sample(self, context: Floats, rng: np.random.Generator) -> Floats:
         n, given = (None, Encoded(context)) if context.size else (len(context), None)
-        return np.asarray(self._queries.sample(n, given, rng, None, with_log_probs=False)[0])
+        return np.asarray(self._flow.sample(n, given, seed=rng))
 
 
 def evaluate(
-    queries: Queries,
-    structure: FlowStructure,
+    density: Flow,
     test: Samples,
     seen: Samples | None,
     true_log_prob: Callable[..., Any] | None,
@@ -60,7 +56,7 @@ def evaluate(
     # Models draw at the second half's contexts, and are compared with the first half as it is.
     first, second = some.take(slice(len(some) // 2)), some.take(slice(len(some) // 2, None))
     basis = second if seen is None else seen.draw(_MAX_ROWS, rng)
-    flow = FlowDensity(queries)
+    flow = FlowDensity(density)
     models: dict[str, Density] = {"flow": flow}
     for name, kde in (("Gaussian", False), ("KDE", True)):
         models[name] = Baseline(basis.x.values, basis.context.values, kde)
@@ -81,8 +77,8 @@ def evaluate(
                 model, true_log_prob, first, second, draws[name]
             ).items():
                 rows.setdefault(label, {})[name] = value
-    labels = structure.schema.names or [f"column {i}" for i in range(structure.shape.dims)]
-    steps, distance_seed = structure.marginals.jitter, int(rng.integers(2**32))
+    labels = density.schema.names or [f"column {i}" for i in range(density.dim)]
+    steps, distance_seed = density.marginals.jitter, int(rng.integers(2**32))
     real, other = (
         half.x.values + steps * rng.uniform(-0.5, 0.5, half.x.values.shape)
         for half in (first, second)
@@ -92,7 +88,7 @@ def evaluate(
         for label, value in _distances(*pair, labels, distance_seed).items():
             rows.setdefault(label, {})[name] = value
 
-    warnings = _warnings(rows, structure.shape.dims)
+    warnings = _warnings(rows, density.dim)
     if warnings:
         warn(" ".join(warnings), TrainingWarning)
     return Report(

@@ -11,23 +11,19 @@ from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._report import Report
 from tsnn_lab.data import _samples, _split
 from tsnn_lab.data._columns import open_table
-from tsnn_lab.data._samples import Schema
+from tsnn_lab.flows import Flow, Normal, SplineLayers, Uniform
+from tsnn_lab.flows._marginals import Support
 from tsnn_lab.nn._encodings import ScalarEncoding
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.flow import _data, _defaults
-from tsnn_lab.recipes.flow._marginals import Domain
-from tsnn_lab.recipes.flow._objective import MaximumLikelihood
-from tsnn_lab.recipes.flow._queries import Queries
-from tsnn_lab.recipes.flow._shape import FlowShape
-from tsnn_lab.recipes.flow._structure import FlowStructure
-from tsnn_lab.recipes.flow._support import Support
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import Rows
 from tsnn_lab.train._callbacks import Validation
 from tsnn_lab.train._fit import Fit
+from tsnn_lab.train._flows import MaximumLikelihood, ScaledRows
 
 
-class SplineFlow(Recipe[FlowStructure]):
+class SplineFlow(Recipe[Flow]):
     """A density over 1 to 64 columns: a neural spline flow (Durkan et al., 2019).
 
     A setting left as None is chosen from the data; `config` shows what was used.
@@ -71,7 +67,7 @@ class SplineFlow(Recipe[FlowStructure]):
     dequantize: bool = True
     early_stopping: bool | None = None
 
-    version_1_kind = FlowStructure
+    version_1_kind = Flow
 
     def fit(
         self,
@@ -110,35 +106,20 @@ class SplineFlow(Recipe[FlowStructure]):
         support = Support.from_settings(self.bounds, self.periodic, samples.x)
         uniform = check_choice("prior", self.prior, ("normal", "uniform")) == "uniform"
         rows = _data.effective_rows(samples)
-        shape = self._shape(schema, support, uniform, rows)
-        plan = self.plan(*_defaults.default_training(rows, shape))
+        sizes = rows, schema.dims, schema.context.features
+        chosen = _defaults.default_shape(*sizes, uniform)
+        chosen |= {name: value for name in chosen if (value := getattr(self, name)) is not None}
+        layers = SplineLayers(coupling=self.coupling, **chosen)
+        plan = self.plan(*_defaults.default_training(*sizes, layers))
         rng = np.random.default_rng([plan.seed, 0])
         dequantize = check_flag("dequantize", self.dequantize)
         marginals = _data.fit_marginals(schema, samples, support, uniform, dequantize, rng)
         validation = validation if validation is not None else 0
         share = float(validation) if _split.is_share(validation) else _split.DEFAULT_SHARE
-        structure = FlowStructure(shape, shape.initial_order(rng), schema, *marginals, share)
-        data = _data.prepare(structure, samples, validation, missing, plan.seed)
-        structure.weights = structure.initial_weights(rng)
-        return self.start(structure, plan, data, progress=progress, live=live)
-
-    def _shape(self, schema: Schema, support: Support, uniform: bool, rows: float) -> FlowShape:
-        circles = int(support.periodic.sum())
-        if (self.coupling == "affine" or isinstance(self.coupling, Slang)) and (uniform or circles):
-            raise InputError(
-                "An affine coupling, or one of your own, maps the whole line, so it cannot reshape "
-                "a periodic column or a uniform prior. Use a spline coupling."
-            )
-        if self.mixing == "linear" and uniform:
-            raise InputError(
-                'mixing="linear" needs prior="normal": it does not keep points in a box.'
-            )
-        features = schema.context.features
-        chosen = _defaults.default_shape(rows, schema.dims, features, uniform)
-        chosen |= {name: value for name in chosen if (value := getattr(self, name)) is not None}
-        return FlowShape(
-            schema.dims, coupling=self.coupling, context=features, circles=circles, **chosen
-        )
+        flow = Flow.assembled(layers, Uniform() if uniform else Normal(), schema, marginals, rng)
+        flow.weights, flow.notes = flow.initial_weights(rng), {"validation_share": share}
+        data = _data.prepare(flow, samples, validation, missing, plan.seed)
+        return self.start(flow, plan, data, progress=progress, live=live)
 
     def train(
         self,
@@ -158,20 +139,22 @@ class SplineFlow(Recipe[FlowStructure]):
         `data` and the arguments that go with it are as for `fit`; a loaded model needs them.
         """
         self.pause_panel()
-        fitted = self.fitted
-        structure = fitted.model
+        flow = self.density
         if data is not None:
-            validation = structure.validation_share if validation is None else validation
+            validation = flow.notes["validation_share"] if validation is None else validation
             choice = None if _samples.is_separate(validation) else validation
-            samples = _samples.read(
-                structure.schema, data, "data", context, weights, choice, missing
-            )
+            samples = _samples.read(flow.schema, data, "data", context, weights, choice, missing)
             if not len(samples):
                 raise InputError("data has no rows.")
-            data = _data.prepare(structure, samples, validation, missing, fitted.plan.seed)
+            data = _data.prepare(flow, samples, validation, missing, self.fitted.plan.seed)
         elif any(given is not None for given in (context, weights, validation)):
             raise InputError("context=, weights= and validation= describe data=, so pass that too.")
         return self.resume(steps, data, progress, live)
+
+    @property
+    def density(self) -> Flow:
+        """The `flows.Flow` beneath the recipe, in the units of the data. It is not a copy."""
+        return self.fitted.model
 
     def log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
         """The log density of each row, of shape (n,), in the units of the data.
@@ -179,38 +162,35 @@ class SplineFlow(Recipe[FlowStructure]):
         `context` is one context or one for each row. A DataFrame is matched by name, and may hold
         the context columns too. Outside the bounds the result is -inf.
         """
-        return self._queries().log_prob(x, context, out)
+        return self.density.log_prob(x, context, out=out)
 
     def grad_log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
         """The gradient of `log_prob` with respect to `x`, of shape (n, d); 0 outside the bounds."""
-        return self._queries().gradient(x, context, out)
+        return self.density.grad_log_prob(x, context, out=out)
 
     def sample(
         self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
     ) -> Any:
         """Draws of shape (n, d), or (m, n, d) for m contexts. `n=None` draws one for each."""
-        return self._queries().sample(n, context, seed, out, with_log_probs=False)[0]
+        return self.density.sample(n, context, seed=seed, out=out)
 
     def sample_and_log_prob(
         self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
     ) -> tuple[Any, Any]:
         """`sample`, and the draws' log densities from the same launch. `out` is a pair."""
-        return self._queries().sample(n, context, seed, out, with_log_probs=True)
+        return self.density.sample_and_log_prob(n, context, seed=seed, out=out)
 
     def to_latent(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
         """The rows in the prior's space: standard normal, or uniform from 0 to 1."""
-        return self._queries().to_latent(x, context, out)
+        return self.density.to_latent(x, context, out=out)
 
     def from_latent(self, z: Any, context: Any = None, *, out: Any = None) -> Any:
         """The inverse of `to_latent`."""
-        return self._queries().from_latent(z, context, out)
+        return self.density.from_latent(z, context, out=out)
 
     def trace(self, z: Any, context: Any = None) -> NDArray[np.float64]:
         """Latent points, then after each layer, then in the data's units: (layers + 2, n, d)."""
-        stages = [*range(self.fitted.model.shape.layers + 1), None]
-        return np.stack(
-            [self._queries().from_latent(z, context, None, layers) for layers in stages]
-        )
+        return self.density.trace(z, context)
 
     def score_samples(self, x: Any, context: Any = None) -> Any:
         """`log_prob`, by scikit-learn's name."""
@@ -252,7 +232,7 @@ class SplineFlow(Recipe[FlowStructure]):
         seen = None if fitted.data is None else fitted.data.shown
         if train is not None:
             seen = _samples.read_tuple(schema, train, "train", missing)
-        return evaluate(self._queries(), fitted.model, samples, seen, true_log_prob, seed)
+        return evaluate(fitted.model, samples, seen, true_log_prob, seed)
 
     def plot(self, data: Any = None, *, context: Any = None, ax: Any = None, **options: Any) -> Any:
         """The density over the data: a curve in 1-D, a heat map in 2-D, and a corner plot beyond.
@@ -275,7 +255,7 @@ class SplineFlow(Recipe[FlowStructure]):
         points = None if seen is None else seen.x.values
         if data is not None:
             points = schema.points(open_table(data), "data").values
-        density = FlowDensity(self._queries())
+        density = FlowDensity(self.density)
         return draw(self, density, points, seen if averaged else None, context, ax, options)
 
     @property
@@ -290,32 +270,28 @@ class SplineFlow(Recipe[FlowStructure]):
     @property
     def support(self) -> NDArray[np.float64]:
         """The bounds as an array of shape (d, 2), with infinities for open sides."""
-        support = self.fitted.model.support
-        return np.stack([support.lower, support.upper], axis=1)
+        return self.density.support
 
     @property
     def latent_support(self) -> NDArray[np.float64]:
         """The same for the latent space."""
-        normal = self.fitted.model.marginals.domain == Domain.LINE
-        return np.where(normal[:, None], [-np.inf, np.inf], [0.0, 1.0])
+        return self.density.latent_support
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import Tags, TargetTags
 
         return Tags(estimator_type="density_estimator", target_tags=TargetTags(required=False))
 
-    def _queries(self) -> Queries:
-        model, half = self.fitted.model, self.precision == "half"
-        return Queries(*model.on_device(half), model, half)
-
     def view(self) -> Any:
         from tsnn_lab.recipes.flow._view import FlowView
 
         return FlowView(self)
 
-    def task(self, fit: Fit[FlowStructure]) -> Task:
+    def task(self, fit: Fit[Flow]) -> Task:
         training, held = fit.data.training, fit.data.validation
         count = len(held.values)
         weights = None if held.weights is None else held.weights[:count]
-        checks = [Validation(held.values, weights=weights)] if count else []
-        return Task(MaximumLikelihood(), Rows(training.values, weights=training.weights), checks)
+        checks = [Validation(ScaledRows(held.values), weights=weights)] if count else []
+        return Task(
+            MaximumLikelihood(), Rows(ScaledRows(training.values), weights=training.weights), checks
+        )

@@ -19,18 +19,18 @@ _NORMAL_REACH = 2.5
 class FlowView(View[SplineFlow]):
     def __init__(self, model: SplineFlow) -> None:
         super().__init__()
-        self.structure, self.data = model.fitted.model, model.fitted.data
+        self._flow, self.data = model.fitted.model, model.fitted.data
         self._rows = None if self.data is None else self.data.shown
-        self._names = column_names(self.structure.schema.names, self.structure.shape.dims, "x")
-        context = self.structure.schema.context
+        self._names = column_names(self._flow.schema.names, self._flow.dim, "x")
+        context = self._flow.schema.context
         self.data_argument += ", context=..." * bool(context.features and not context.names)
         self._offer_context()
         self.offer_columns(self._names)
-        self.offer(_LAYER, [*range(self.structure.shape.layers + 1), _DENSITY], -1, ordered=True)
+        self.offer(_LAYER, [*range(self._flow.depth + 1), _DENSITY], -1, ordered=True)
         self._limits = None if self._rows is None else bulk(self._rows.x.values, model.support)
 
     def _offer_context(self) -> None:
-        columns, maps = self.structure.schema.context, self.structure.context_marginals
+        columns, maps = self._flow.schema.context, self._flow.context_marginals
         if self._rows is None:  # the maps make each column roughly standard normal
             normal = np.linspace(-2.5, 2.5, 3)[:, None]
             seen = maps.centre + maps.width * np.sinh((normal - maps.bias) / maps.gain)
@@ -50,7 +50,7 @@ class FlowView(View[SplineFlow]):
 
     def _features(self, values: Values) -> Floats:
         features: list[float] = []
-        categories = self.structure.schema.context.categories
+        categories = self._flow.schema.context.categories
         for name, options in zip(self._given, categories, strict=True):
             value = values.get(name, options and options[0])
             features += [option == value for option in options] if options else [value]
@@ -61,7 +61,7 @@ class FlowView(View[SplineFlow]):
         if self._rows is None or not features.size:
             return None if self._rows is None else self._rows.x.values
         contexts, x = self._rows.context.values, self._rows.x.values
-        indicators = np.array(self.structure.schema.context.indicators)
+        indicators = np.array(self._flow.schema.context.indicators)
         same = (contexts == features)[:, indicators].all(axis=1)
         spread = contexts.std(axis=0)
         distances = (((contexts - features) / np.where(spread, spread, 1))[same] ** 2).sum(axis=1)
@@ -106,7 +106,7 @@ def _stage(model: SplineFlow, context: Encoded | None, layers: int, at: list[int
     """Latent points and a latent grid, after some layers."""
 
     def moved(z: Floats) -> Floats:
-        return np.asarray(model._queries().from_latent(z, context, None, layers))[:, at]
+        return np.asarray(model.density.from_latent(z, context, layers=layers))[:, at]
 
     normal, rng = ~np.isfinite(model.latent_support[:, 0]), np.random.default_rng(0)
     shape = (_DOTS * (1 if len(at) == 2 else 5), len(normal))

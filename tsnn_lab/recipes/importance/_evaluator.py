@@ -5,15 +5,57 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsnn_lab.recipes.importance._blocks import LOG_ZERO, Blocks, Floats
-from tsnn_lab.recipes.importance._queries import ProposalQueries
-from tsnn_lab.recipes.importance._sobol import Design
-from tsnn_lab.recipes.importance._structure import FIELDS, SamplerStructure
+from tsnn_lab.recipes.importance._proposal import FIELDS, Design, Floats, Proposal
 from tsnn_lab.recipes.importance._targets import Target, logs_and_signs, not_finite
-from tsnn_lab.runtime._device import Buffer, Device
-from tsnn_lab.runtime._streams import Stream, run_over_rows
+from tsnn_lab.runtime._device import Buffer, Device, KernelSpec
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import rows_arguments
+
+LOG_ZERO = -1e30
+"""As `kLogZero`."""
+SUMMARIZE = KernelSpec("recipes/summarize.slang", "summarize")
+
+
+class Blocks(NamedTuple):
+    """A value for each block. The sums are of weights over the block's largest."""
+
+    log_largest: Floats
+    signed: Floats
+    total: Floats
+    squares: Floats
+    squares_times_density: Floats
+    """The density lacks the proposal's constant."""
+
+    @classmethod
+    def of_rows(cls, log_weights: Floats, signs: Floats, log_densities: Floats) -> "Blocks":
+        """Blocks of one row."""
+        ones = (log_weights > -np.inf).astype(np.float64)
+        return cls(
+            log_weights, signs * ones, ones, ones, ones * np.exp(np.minimum(log_densities, 70))
+        )
+
+    @classmethod
+    def of_table(
+        cls, device: Device, table: Buffer, columns: int, rows: range, block: int, power: float = 1
+    ) -> "Blocks":
+        """Of the weights raised to `power`, but for `log_largest`, which is NaN for a bad value."""
+        count, fields = len(rows) // block, len(cls._fields)
+        sums = device.allocate(4 * count * fields)
+        [kernel] = device.kernels(SUMMARIZE)
+        with device.lock:
+            kernel.bind(
+                {
+                    "evaluations": {"values": table, "first": rows.start, "columns": columns},
+                    "blocks": count,
+                    "blockRows": block,
+                    "power": power,
+                    "sums": {"values": sums, "first": 0, "columns": fields},
+                }
+            ).run(count)
+            largest, *rest = (
+                sums.read(np.float32, count * fields).reshape(count, -1).T.astype(float)
+            )
+        return cls(np.where(largest <= LOG_ZERO, -np.inf, largest), *rest)
 
 
 class Draws(NamedTuple):
@@ -31,16 +73,16 @@ class Draws(NamedTuple):
 class Encoding:
     """The form of a table of evaluations. For a Python target, the host scales it in float64."""
 
-    def __init__(self, structure: SamplerStructure, fused: bool) -> None:
-        self._structure = structure
-        self.points_scaled = not fused and not structure.sphere
+    def __init__(self, proposal: Proposal, fused: bool) -> None:
+        self.proposal = proposal
+        self.points_scaled = not fused and not proposal.sphere
         self.contexts_scaled = not fused
 
     def encode(self, draws: Draws, log_offset: float) -> np.ndarray:
-        structure, (points, contexts, *_) = self._structure, draws
+        proposal, (points, contexts, *_) = self.proposal, draws
         columns = [
-            structure.marginals.scale(points) if self.points_scaled else points,
-            structure.context_marginals.scale(contexts) if self.contexts_scaled else contexts,
+            proposal.marginals.scale(points) if self.points_scaled else points,
+            proposal.context_marginals.scale(contexts) if self.contexts_scaled else contexts,
             draws.log_densities,
             np.maximum(draws.log_weights - log_offset, LOG_ZERO),
             draws.signs,
@@ -48,13 +90,13 @@ class Encoding:
         return np.column_stack(columns).astype(np.float32)
 
     def decode(self, table: np.ndarray, log_offset: Floats | float) -> Draws:
-        structure = self._structure
-        rows = table.reshape(-1, structure.row_length)
-        points, contexts = rows[:, : structure.columns], rows[:, structure.columns : -FIELDS]
+        proposal = self.proposal
+        rows = table.reshape(-1, proposal.row_length)
+        points, contexts = rows[:, : proposal.point_size], rows[:, proposal.point_size : -FIELDS]
         densities, weights, signs = rows[:, -FIELDS:].T.astype(np.float64)
         return Draws(
-            structure.marginals.unscale(points) if self.points_scaled else points.astype(float),
-            structure.context_marginals.unscale(contexts)
+            proposal.marginals.unscale(points) if self.points_scaled else points.astype(float),
+            proposal.context_marginals.unscale(contexts)
             if self.contexts_scaled
             else contexts.astype(float),
             densities,
@@ -66,15 +108,15 @@ class Encoding:
 class Evaluator(ABC):
     """In every method, each row of `contexts` serves an equal run of the `rows` draws."""
 
-    def __init__(self, queries: ProposalQueries, target: Target) -> None:
-        self._queries, self._target = queries, target
-        self._structure, self._device = queries.structure, queries.device
-        self.encoding = Encoding(queries.structure, isinstance(target.function, Slang))
+    def __init__(self, proposal: Proposal, target: Target) -> None:
+        self.proposal, self._target = proposal, target
+        self._device, self._weights, self._half = proposal.placed()
+        self.encoding = Encoding(proposal, isinstance(target.function, Slang))
 
     @staticmethod
-    def of(queries: ProposalQueries, target: Target) -> "Evaluator":
+    def of(proposal: Proposal, target: Target) -> "Evaluator":
         return (FusedEvaluator if isinstance(target.function, Slang) else HostEvaluator)(
-            queries, target
+            proposal, target
         )
 
     @abstractmethod
@@ -85,14 +127,14 @@ class Evaluator(ABC):
         """Write these rows of a table on the device. Returns what its log weights lack."""
 
     def summarize(self, table: Buffer, rows: range, block: int, power: float = 1) -> Blocks:
-        structure = self._structure
-        blocks = Blocks.of_table(self._device, table, structure.row_length, rows, block, power)
+        proposal = self.proposal
+        blocks = Blocks.of_table(self._device, table, proposal.row_length, rows, block, power)
         if np.isnan(blocks.log_largest).any():
             self._raise_if_not_finite(self._read(table, rows.stop, 0), rows.start)
         return blocks
 
     def _read(self, table: Buffer, rows: int, log_offset: float) -> Draws:
-        values = table.read(np.float32, rows * self._structure.row_length)
+        values = table.read(np.float32, rows * self.proposal.row_length)
         return self.encoding.decode(values, log_offset)
 
     def _raise_if_not_finite(self, draws: Draws, first: int = 0) -> None:
@@ -103,27 +145,27 @@ class Evaluator(ABC):
 
 class HostEvaluator(Evaluator):
     def draws(self, design: Design, rows: int, contexts: Floats) -> Draws:
-        structure = self._structure
-        points, log_probs = self._queries.draw(design, rows, contexts)
+        proposal = self.proposal
+        points, log_probs = proposal.draw(design, rows, contexts)
         contexts = contexts.repeat(rows // len(contexts), axis=0)
-        structure.evals_used += rows
+        proposal.evals_used += rows
         values = self._target.values(points, contexts)
-        logs, signs = logs_and_signs(values, structure.log, points, contexts)
-        return Draws(points, contexts, log_probs - structure.log_constant, logs - log_probs, signs)
+        logs, signs = logs_and_signs(values, proposal.log, points, contexts)
+        return Draws(points, contexts, log_probs - proposal.log_constant, logs - log_probs, signs)
 
     def fill(self, design: Design, rows: range, contexts: Floats, table: Buffer) -> float:
         draws = self.draws(design, len(rows), contexts)
         offset = float(np.nan_to_num(draws.log_weights.max(), neginf=0))
         with self._device.lock:
             table.write(
-                self.encoding.encode(draws, offset), 4 * rows.start * self._structure.row_length
+                self.encoding.encode(draws, offset), 4 * rows.start * self.proposal.row_length
             )
         return offset
 
 
 class FusedEvaluator(Evaluator):
     def draws(self, design: Design, rows: int, contexts: Floats) -> Draws:
-        table = self._device.allocate(4 * rows * self._structure.row_length)
+        table = self._device.allocate(4 * rows * self.proposal.row_length)
         draws = self._read(table, rows, self.fill(design, range(rows), contexts, table))
         self._raise_if_not_finite(draws)
         return draws
@@ -132,44 +174,27 @@ class FusedEvaluator(Evaluator):
         self, design: Design, rows: int, contexts: Floats, block: int, kept: int
     ) -> tuple[Blocks, Floats]:
         """Sums over blocks of `block` rows, and the first `kept` log weights."""
-        table = self._device.allocate(4 * rows * self._structure.row_length)
+        table = self._device.allocate(4 * rows * self.proposal.row_length)
         offset = self.fill(design, range(rows), contexts, table)
         blocks = self.summarize(table, range(rows), block)
         log_weights = self._read(table, kept, offset).log_weights if kept else np.empty(0)
         return blocks._replace(log_largest=blocks.log_largest + offset), log_weights
 
     def fill(self, design: Design, rows: range, contexts: Floats, table: Buffer) -> float:
-        structure, device, queries = self._structure, self._device, self._queries
+        proposal, device = self.proposal, self._device
         assert isinstance(self._target.function, Slang)
-        [kernel] = device.kernels(
-            structure.target_kernel("drawAndEvaluate", queries.half, self._target.function)
-        )
+        [kernel] = device.kernels(proposal.target_kernel(self._half, self._target.function))
         query = {
-            "model": structure.model_arguments(device, queries.weights, False, False),
+            "model": proposal.arguments(device, self._weights, False, False),
             "range": {"first": 0, "count": len(rows)},
             "context": rows_arguments(device.upload(contexts.astype("f4")), contexts.shape[1]),
             "contextRepeat": len(rows) // len(contexts),
             "source": rows_arguments(device.placeholder(written=False), 0),
-            "result": {"values": table, "first": rows.start, "columns": structure.row_length},
+            "result": {"values": table, "first": rows.start, "columns": proposal.row_length},
             "logProbs": rows_arguments(device.placeholder(written=True), 0),
         }
         with device.lock:
-            launch = kernel.bind({"query": query, **design.arguments(device, structure.shape.dims)})
+            launch = kernel.bind({"query": query, **design.arguments(device, proposal.dim)})
             launch.run(len(rows))
-        structure.evals_used += len(rows)
-        return -structure.log_constant
-
-
-def logs_at(
-    device: Device, structure: SamplerStructure, target: Target, x: Floats, contexts: Floats
-) -> Floats:
-    """The log of the target's size at given points, with a row of `contexts` for each."""
-    structure.evals_used += len(x)
-    if isinstance(target.function, Slang):
-        rows, values = np.hstack([x, contexts]), np.empty(len(x))
-        [kernel] = device.kernels(structure.target_kernel("evaluate", False, target.function))
-        source, result = Stream(rows, rows.shape[1]), Stream(values, 1)
-        run_over_rows(device, kernel.bind({}), len(x), {"source": source}, {"result": result})
-    else:
-        values = target.values(x, contexts)
-    return logs_and_signs(values, structure.log, x, contexts)[0]
+        proposal.evals_used += len(rows)
+        return -proposal.log_constant

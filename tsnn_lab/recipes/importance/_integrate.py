@@ -10,12 +10,10 @@ from tsnn_lab.base._checks import draw_key
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.metrics import Estimate
 from tsnn_lab.metrics._pareto import pareto_shape, tail_length
-from tsnn_lab.recipes.importance._blocks import Blocks, Floats
-from tsnn_lab.recipes.importance._evaluator import Draws, Evaluator, FusedEvaluator
+from tsnn_lab.recipes.importance._evaluator import Blocks, Draws, Evaluator, FusedEvaluator
 from tsnn_lab.recipes.importance._integral import Integral
-from tsnn_lab.recipes.importance._sobol import MAX_BITS, Design
-from tsnn_lab.recipes.importance._structure import SamplerStructure
-from tsnn_lab.recipes.importance._targets import one_value_a_row
+from tsnn_lab.recipes.importance._proposal import MAX_BITS, Design, Floats, Proposal
+from tsnn_lab.train._flows import one_value_a_row
 
 REPLICATES = 24
 _CHUNK_ROWS = 1 << 18
@@ -60,13 +58,13 @@ class _Tally:
 
 def integrate(
     evaluator: Evaluator,
-    structure: SamplerStructure,
     n: int,
     context: Floats,
     sobol: bool,
     functions: Functions,
     rng: np.random.Generator,
 ) -> Integral:
+    proposal = evaluator.proposal
     bits = min((n // REPLICATES).bit_length() - 1, MAX_BITS)
     size, count = 1 << bits, n >> bits
     # A device sends sums over blocks. With this many, few of the tail's weights share one.
@@ -76,7 +74,7 @@ def integrate(
     at_once = max(_CHUNK_ROWS // size, 1)
     for first in range(0, count, at_once):
         rows = min(at_once, count - first) * size
-        design = Design(draw_key(rng), structure.defensive, bits * sobol)
+        design = Design(draw_key(rng), proposal.defensive, bits * sobol)
         values = np.empty((0, 1))
         if functions or not isinstance(evaluator, FusedEvaluator):
             draws = evaluator.draws(design, rows, context)
@@ -96,7 +94,7 @@ def integrate(
             return np.column_stack(means)
 
         tally.add(blocks, sums)
-    return _result(tally, structure, size * count, np.array(levels), list(functions), weights)
+    return _result(tally, proposal, size * count, np.array(levels), list(functions), weights)
 
 
 def _values(functions: Functions, draws: Draws) -> Floats:
@@ -114,7 +112,7 @@ def _values(functions: Functions, draws: Draws) -> Floats:
 
 def _result(
     tally: _Tally,
-    structure: SamplerStructure,
+    proposal: Proposal,
     n: int,
     levels: Floats,
     names: list[str],
@@ -134,11 +132,11 @@ def _result(
     ess = tally.total**2 / tally.squares
     shape = pareto_shape(np.exp(tally.log_tail - tally.log_unit))
 
-    marginals = structure.marginals
+    marginals = proposal.marginals
     log_volume = np.log(marginals.upper - marginals.lower).sum()
     with np.errstate(all="ignore"):
         # The mean square of a uniform point's estimate.
-        square = tally.squares_times_density / n * np.exp(structure.log_constant + log_volume)
+        square = tally.squares_times_density / n * np.exp(proposal.log_constant + log_volume)
         square = square if np.isfinite(log_volume) else np.nan
         uniform = np.sqrt(np.maximum(square - mean**2, 0) / n)
         value, error, uniform = (
@@ -152,9 +150,9 @@ def _result(
         name: Estimate(float(ratio), float(spread / math.sqrt(count)))
         for name, ratio, spread in zip(names, ratios, spreads, strict=True)
     }
-    explored = _EXPLORING_SHARE * structure.evals + structure.defensive * n
+    explored = _EXPLORING_SHARE * proposal.evals + proposal.defensive * n
     warnings = _warnings(
-        ess, shape, tally, math.nan if structure.log else size**2 / square, explored
+        ess, shape, tally, math.nan if proposal.log else size**2 / square, explored
     )
     return Integral(
         *(value, error, log_value, float(relative[-1]), float(ess), shape, n, uniform),

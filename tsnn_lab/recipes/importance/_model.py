@@ -13,30 +13,26 @@ from tsnn_lab.base._report import Report
 from tsnn_lab.data._context import ContextColumns
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._samples import Schema
+from tsnn_lab.flows import Flow, Normal, SplineLayers, Uniform
+from tsnn_lab.flows._marginals import Marginals
 from tsnn_lab.nn._encodings import ScalarEncoding
 from tsnn_lab.recipes._recipe import Recipe, Task
-from tsnn_lab.recipes.flow._marginals import Marginals
-from tsnn_lab.recipes.flow._shape import FlowShape
-from tsnn_lab.recipes.flow._structure import FlowStructure
-from tsnn_lab.recipes.importance import _defaults, _setup
-from tsnn_lab.recipes.importance._blocks import Floats
-from tsnn_lab.recipes.importance._evaluator import Evaluator, logs_at
+from tsnn_lab.recipes.importance import _setup
+from tsnn_lab.recipes.importance._evaluator import Evaluator
 from tsnn_lab.recipes.importance._integral import Integral
-from tsnn_lab.recipes.importance._objective import Divergence, Problem
-from tsnn_lab.recipes.importance._queries import ProposalQueries
+from tsnn_lab.recipes.importance._proposal import BLOCK, LOSSES, Floats, Proposal
 from tsnn_lab.recipes.importance._resample import resample
-from tsnn_lab.recipes.importance._structure import BLOCK, SamplerStructure
-from tsnn_lab.recipes.importance._targets import Target
-from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.recipes.importance._rounds import Problem, Rounds
+from tsnn_lab.recipes.importance._targets import Target, logs_and_signs
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._batches import Draws
 from tsnn_lab.train._fit import Fit
+from tsnn_lab.train._flows import call_on_rows
 
 _SEARCH_SHARE = 2
 """The search for an unbounded target's mass may use one in this many of the evaluations."""
 
 
-class ImportanceSampler(Recipe[SamplerStructure]):
+class ImportanceSampler(Recipe[Proposal]):
     """Learns a proposal for an unnormalised target, to integrate it or to sample from it.
 
     The proposal is a spline flow (Mueller et al., 2019), mixed with a broad density. A setting left
@@ -63,13 +59,13 @@ class ImportanceSampler(Recipe[SamplerStructure]):
     _: KW_ONLY
     evals: int | None = None
     loss: str | None = None
-    defensive: float = _defaults.DEFENSIVE
+    defensive: float = _setup.DEFENSIVE
     layers: int | None = None
     bins: int | None = None
     hidden: tuple[int, ...] | None = None
     encoding: ScalarEncoding | Slang | None = None
 
-    version_1_kind = SamplerStructure
+    version_1_kind = Proposal
 
     # Training
 
@@ -113,8 +109,8 @@ class ImportanceSampler(Recipe[SamplerStructure]):
             raise InputError("An image as the target takes neither log= nor context=.")
         columns = ContextColumns.of(context)
         contexts = _setup.read_contexts(columns, context)
-        evals = check_int("evals", _defaults.EVALS if self.evals is None else self.evals, 2 * BLOCK)
-        plan = self.plan(*_defaults.default_training(evals, columns.features))
+        evals = check_int("evals", _setup.EVALS if self.evals is None else self.evals, 2 * BLOCK)
+        plan = self.plan(*_setup.default_training(evals, columns.features))
         if self.evals is None and self.steps is not None:
             evals = max(min(evals, 2 * plan.steps * plan.batch_size), 2 * BLOCK)
         rng = np.random.default_rng([plan.seed, 0])
@@ -124,34 +120,40 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         schema = Schema(dims, None if given is None or on_sphere else given.names, columns)
         boxed = bool(np.isfinite(support.upper - support.lower).all())
 
-        def structure_for(start: Floats | None, boxed: bool, evals: int) -> SamplerStructure:
-            chosen = _defaults.default_shape(dims, columns.features, boxed)
+        def proposal_for(start: Floats | None, boxed: bool, evals: int) -> Proposal:
+            chosen = _setup.default_shape(dims, columns.features, boxed)
             chosen |= {k: value for k in chosen if (value := getattr(self, k, None)) is not None}
-            shape = FlowShape(dims, context=columns.features, **chosen)
             marginals = _setup.marginals_for(support, start, boxed)
             of_context = Marginals.for_context(contexts, columns.indicators)
-            flow = FlowStructure(shape, shape.initial_order(rng), schema, marginals, of_context, 0)
-            loss = self.loss or _defaults.default_loss(columns.features, boxed)
+            parts = SplineLayers(**chosen), Uniform() if boxed else Normal()
+            flow = Flow.assembled(*parts, schema, (marginals, of_context), rng)
+            loss = self.loss or _setup.default_loss(columns.features, boxed)
             settings: dict[str, Any] = {"defensive": self.defensive, "loss": loss, "log": log}
-            return SamplerStructure(flow, sphere=on_sphere, evals=evals, **settings)
+            return Proposal(flow, sphere=on_sphere, evals=evals, **settings)
 
-        structure = structure_for(start, boxed and (on_sphere or not log or start is None), evals)
+        proposal = proposal_for(start, boxed and (on_sphere or not log or start is None), evals)
+        if isinstance(goal.function, Slang):
+            proposal.target_kernel(False, goal.function)  # checks its form
         if start is None and not on_sphere and (log or not boxed) and plan.steps:
             from tsnn_lab.recipes.importance._search import search
 
             def log_target(x: Floats) -> Floats:
-                return logs_at(
-                    get_device(self.device), structure, goal, x, rng.choice(contexts, len(x))
-                )
+                at = rng.choice(contexts, len(x))
+                proposal.evals_used += len(x)
+                if isinstance(goal.function, Slang):
+                    values = call_on_rows(goal.function, np.hstack([x, at]), self.device)
+                else:
+                    values = goal.values(x, at)
+                return logs_and_signs(values, log, x, at)[0]
 
             start = search(log_target, support, evals // _SEARCH_SHARE, rng)
-            used = structure.evals_used
-            structure = structure_for(start, boxed and start is None, evals - used)
-            structure.evals_used = used
+            used = proposal.evals_used
+            proposal = proposal_for(start, boxed and start is None, evals - used)
+            proposal.evals_used = used
         if isinstance(goal.function, Slang):
-            structure.code = {"source": goal.function.source, "target": goal.function.name}
-        structure.weights = structure.initial_weights(rng)
-        self.start(structure, plan, Problem(goal, contexts, start), progress=progress, live=live)
+            proposal.code = {"source": goal.function.source, "target": goal.function.name}
+        proposal.weights = proposal.initial_weights(rng)
+        self.start(proposal, plan, Problem(goal, contexts, start), progress=progress, live=live)
         self._warn_of_zeros()
         return self
 
@@ -216,19 +218,19 @@ class ImportanceSampler(Recipe[SamplerStructure]):
 
     def log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
         """The log of the density that `sample` draws from, (n,); per steradian on the sphere."""
-        return self._queries().log_prob(x, context, out)
+        return self.fitted.model.log_prob(x, context, out=out)
 
     def sample(
         self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
     ) -> Any:
         """Independent draws from the proposal, (n, d), or (m, n, d) for m contexts."""
-        return self._queries().sample(n, context, seed, out, with_log_probs=False)[0]
+        return self.fitted.model.sample(n, context, seed=seed, out=out)
 
     def sample_and_log_prob(
         self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
     ) -> tuple[Any, Any]:
         """`sample`, and the draws' log densities from the same launch. `out` is a pair."""
-        return self._queries().sample(n, context, seed, out, with_log_probs=True)
+        return self.fitted.model.sample_and_log_prob(n, context, seed=seed, out=out)
 
     def integrate(
         self,
@@ -262,14 +264,12 @@ class ImportanceSampler(Recipe[SamplerStructure]):
     ) -> Integral:
         from tsnn_lab.recipes.importance._integrate import REPLICATES, integrate
 
-        queries = self._queries()
         if expect is not None and not (
             isinstance(expect, dict) and all(map(callable, expect.values()))
         ):
             raise InputError(f"expect must be a dict of functions by name, got {expect!r}.")
         return integrate(
-            Evaluator.of(queries, self._target(target, executor)),
-            queries.structure,
+            Evaluator.of(self.fitted.model, self._target(target, executor)),
             check_int("n", n, REPLICATES, 2**40),
             self._one_context(context),
             check_choice("method", method, ("sobol", "random")) == "sobol",
@@ -291,10 +291,8 @@ class ImportanceSampler(Recipe[SamplerStructure]):
 
         `draws` is 10 n by default, and costs as many evaluations. The rest is as for `integrate`.
         """
-        queries = self._queries()
-        evaluator = Evaluator.of(queries, self._target(target, executor))
-        given, defensive = self._one_context(context), queries.structure.defensive
-        return resample(evaluator, defensive, n, draws, given, generator(seed))
+        evaluator = Evaluator.of(self.fitted.model, self._target(target, executor))
+        return resample(evaluator, n, draws, self._one_context(context), generator(seed))
 
     def evaluate(
         self, n: int = 100_000, *, context: Any = None, target: Any = None, seed: Seed = 0
@@ -322,7 +320,7 @@ class ImportanceSampler(Recipe[SamplerStructure]):
         """
         from tsnn_lab.recipes.importance._picture import draw
 
-        return draw(self._queries(), self.fitted.data, columns, fig)
+        return draw(self.fitted.model, self.fitted.data, columns, fig)
 
     def _one_context(self, context: Any) -> Floats:
         contexts = _setup.read_contexts(self.fitted.model.schema.context, context)
@@ -330,14 +328,10 @@ class ImportanceSampler(Recipe[SamplerStructure]):
             raise InputError(f"context must be one context here, but has {len(contexts):,} rows.")
         return contexts
 
-    def _queries(self) -> ProposalQueries:
-        model, half = self.fitted.model, self.precision == "half"
-        return ProposalQueries(*model.on_device(half), model, half)
-
     def view(self) -> Any:
         from tsnn_lab.recipes.importance._view import SamplerView
 
         return SamplerView(self)
 
-    def task(self, fit: Fit[SamplerStructure]) -> Task:
-        return Task(Divergence(fit.data, fit.plan.steps), Draws())
+    def task(self, fit: Fit[Proposal]) -> Task:
+        return Task(LOSSES[fit.model.loss](), Rounds(fit.data, fit.plan.steps))

@@ -4,9 +4,8 @@ import numpy as np
 
 from tsnn_lab.base._checks import check_int, draw_key
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
-from tsnn_lab.recipes.importance._blocks import Floats
 from tsnn_lab.recipes.importance._evaluator import Evaluator
-from tsnn_lab.recipes.importance._sobol import Design
+from tsnn_lab.recipes.importance._proposal import Design, Floats
 
 _MAX_DRAWS = 1 << 26
 _CHUNK_ROWS = 1 << 18
@@ -14,7 +13,6 @@ _CHUNK_ROWS = 1 << 18
 
 def resample(
     evaluator: Evaluator,
-    defensive: float,
     n: int,
     draws: int | None,
     context: Floats,
@@ -22,6 +20,7 @@ def resample(
 ) -> Floats:
     n = check_int("n", n, 0, _MAX_DRAWS // 10)
     draws = check_int("draws", max(10 * n, 1000) if draws is None else draws, 1, _MAX_DRAWS)
+    defensive = evaluator.proposal.defensive
     parts = [
         evaluator.draws(Design(draw_key(rng), defensive), min(left, _CHUNK_ROWS), context)
         for left in range(draws, 0, -_CHUNK_ROWS)

@@ -1,5 +1,6 @@
-"""From the arguments of `fit` to a proposal's domain and units."""
+"""From the arguments of `fit` to a proposal's domain, units and default settings."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,22 @@ from tsnn_lab.data._bounds import count_pairs
 from tsnn_lab.data._columns import open_table
 from tsnn_lab.data._context import ContextColumns
 from tsnn_lab.data._table import Table, as_table, require_finite
-from tsnn_lab.recipes.flow._marginals import Marginals
-from tsnn_lab.recipes.flow._shape import MAX_DIMS
-from tsnn_lab.recipes.flow._support import Support
-from tsnn_lab.recipes.importance._blocks import Floats
+from tsnn_lab.flows import Flow, SplineLayers, Uniform
+from tsnn_lab.flows._layers import MAX_DIMS
+from tsnn_lab.flows._marginals import Marginals, Support
+from tsnn_lab.nn._encodings import Frequency, Identity
+from tsnn_lab.nn._optimizers import AdamW, Optimizer
+from tsnn_lab.nn._schedules import Cosine
+from tsnn_lab.recipes.importance._evaluator import SUMMARIZE
+from tsnn_lab.recipes.importance._proposal import LOSSES, Floats, Proposal
+from tsnn_lab.recipes.importance._rounds import RoundsFeed
+from tsnn_lab.runtime._device import KernelSpec
+from tsnn_lab.train._flows import training_kernel
 
+EVALS = 1_000_000
+DEFENSIVE = 1 / 64
+"""A power of two, so that the defensive draws of a Sobol net are a net themselves."""
+BATCH_SIZE = 256
 NO_CONTEXT = np.empty((1, 0))
 _START_ROWS = 20_000
 
@@ -72,3 +84,38 @@ def marginals_for(support: Support, start: Floats | None, boxed: bool) -> Margin
     if start is None or boxed:
         start = np.clip(0, support.lower + 1, support.upper - 1) + np.linspace(-2, 2, 9)[:, None]
     return Marginals.for_coordinates(start, support, np.zeros(dims), uniform=boxed)
+
+
+def default_shape(dims: int, context: int, boxed: bool) -> dict[str, Any]:
+    few = dims <= 2 and not context
+    return {
+        "layers": 4 if dims <= 16 else 6,
+        "bins": 16 if few else 10,
+        "hidden": (64, 64) if context or dims > 12 else (32, 32),
+        "mixing": "permutation" if boxed or dims < 2 else "linear",
+        "encoding": Frequency(5) if few and boxed and dims == 2 else Identity(),
+    }
+
+
+def default_loss(context: int, boxed: bool) -> str:
+    """The variance loss thins the weights' tail. It is too noisy on the few rows of one context."""
+    return "chi2" if boxed and not context else "kl"
+
+
+def default_training(evals: int, context: int) -> tuple[int, int, Optimizer]:
+    """The steps, the batch size and the optimiser."""
+    steps = int(np.clip(round(2 * math.sqrt(evals), -2), 600, 50_000)) * (3 if context else 1)
+    optimizer = AdamW(4e-3, betas=(0.9, 0.99), weight_decay=0, schedule=Cosine(), ema=0)
+    return steps, BATCH_SIZE, optimizer
+
+
+def default_kernels() -> list[KernelSpec]:
+    """Those for boxes of 2 to 9 dimensions."""
+    specs, name = [SUMMARIZE], default_loss(0, boxed=True)
+    for dims in (2, 8):
+        flow = Flow(SplineLayers(**default_shape(dims, 0, boxed=True)), Uniform(), dim=dims)
+        model = Proposal(flow, sphere=False, log=False, defensive=0, loss=name, evals=0)
+        parts = LOSSES[name].slang_type, RoundsFeed.source, RoundsFeed.path
+        specs.append(training_kernel(model, True, BATCH_SIZE, *parts))
+        specs += [model.kernel("draw", half) for half in (True, False)]
+    return specs

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import fill_masked
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._interrupts import immediate
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._image import as_image, luminance
 from tsnn_lab.slang._function import Slang
+from tsnn_lab.train._flows import one_value_a_row
 
 Floats = NDArray[np.float64]
 _TASKS = 64
@@ -80,16 +80,6 @@ class Target:
                 for future in futures:
                     if not future.done():
                         future.cancel()
-
-
-def one_value_a_row(result: Any, rows: int, name: str) -> Floats:
-    values = np.asarray(fill_masked(result))
-    if values.shape not in ((rows,), (rows, 1)) or values.dtype.kind not in "biuf":
-        raise InputError(
-            f"{name} must return one real number for each of the {rows:,} points, as an array of "
-            f"shape ({rows},), but returned {values.dtype} of shape {values.shape}."
-        )
-    return values.ravel().astype(np.float64)
 
 
 def logs_and_signs(values: Floats, log: bool, x: Floats, contexts: Floats) -> tuple[Floats, Floats]:

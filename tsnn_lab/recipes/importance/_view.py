@@ -5,7 +5,7 @@ import numpy as np
 from tsnn_lab.data._context import Encoded
 from tsnn_lab.recipes.importance._evaluator import Draws
 from tsnn_lab.recipes.importance._model import ImportanceSampler
-from tsnn_lab.recipes.importance._places import SPHERE_LABELS, directions_at, limits_of, places_of
+from tsnn_lab.recipes.importance._proposal import SPHERE_LABELS
 from tsnn_lab.widgets import _pictures
 from tsnn_lab.widgets._tiles import (
     BLUE,
@@ -32,35 +32,35 @@ _NO_TARGET = "The target shows once training has found where it is not zero."
 class SamplerView(View[ImportanceSampler]):
     def __init__(self, model: ImportanceSampler) -> None:
         super().__init__()
-        self.structure, self.data = model.fitted.model, model.fitted.data
-        structure = self.structure
-        names = SPHERE_LABELS if structure.sphere else structure.schema.names
-        self._names = column_names(names, structure.shape.dims, "x")
+        self.proposal, self.data = model.fitted.model, model.fitted.data
+        proposal = self.proposal
+        names = SPHERE_LABELS if proposal.sphere else proposal.schema.names
+        self._names = column_names(names, proposal.dim, "x")
         self.offer(_SHOW, (_PROPOSAL, _RATIO, _DRAWS))
         if len(self._names) > 2:
             self.offer_columns(self._names)
         self._evaluations: Draws | None = None
-        self.data_argument = "target" + ", context=..." * bool(structure.shape.context)
+        self.data_argument = "target" + ", context=..." * bool(proposal.context)
         self._rounds = 0
         self._limits: Floats | None = None
         self._targets: dict[tuple[int, ...], Floats] = {}
 
     def tiles(self, model: ImportanceSampler, values: Values, fine: bool) -> list[Tile]:
-        structure, dims = self.structure, len(self._names)
+        dims = len(self._names)
         self._take_evaluations(fine)
         at = chosen_columns(self._names, values) if dims > 2 else list(range(dims))
         if self._limits is None:
             places = self._draws(model, 5000)
-            self._limits = limits_of(places, np.ones(len(places)), structure)
+            self._limits = self.proposal.limits_of(places, np.ones(len(places)))
         limits, names = self._limits[at], [self._names[i] for i in at]
-        if self.data is not None and self.data.target.is_image and not structure.sphere:
+        if self.data is not None and self.data.target.is_image and not self.proposal.sphere:
             limits = np.array([limits[0], limits[1, ::-1]])  # an image's v runs downwards
-        pointwise = len(at) == dims and not structure.shape.context
+        pointwise = len(at) == dims and not self.proposal.context
         cells = 48 if not pointwise else 128 if fine or dims == 1 else 64
         target = self._target(at, limits, cells, pointwise)
         if pointwise:
             grid = centres(limits, cells)
-            logs = model.log_prob(directions_at(grid) if structure.sphere else grid)
+            logs = model.log_prob(self.proposal.points_at(grid))
             proposal = np.exp(np.minimum(logs, 690)).reshape((cells,) * dims)
         else:
             draws = self._draws(model, 24_000 if fine else 6000)[:, at]
@@ -94,12 +94,12 @@ class SamplerView(View[ImportanceSampler]):
 
     def _draws(self, model: ImportanceSampler, count: int) -> Floats:
         """Averaged over the contexts of training; without those, at a typical one."""
-        if not self.structure.shape.context:
-            return places_of(model.sample(count, seed=0), self.structure.sphere)
-        typical = self.structure.context_marginals.centre[None]
+        if not self.proposal.context:
+            return self.proposal.places_of(model.sample(count, seed=0))
+        typical = self.proposal.context_marginals.centre[None]
         contexts = typical if self.data is None else self.data.contexts
         given = Encoded(np.random.default_rng(0).choice(contexts, count))
-        return places_of(model.sample(None, given, seed=0), self.structure.sphere)
+        return self.proposal.places_of(model.sample(None, given, seed=0))
 
     def _take_evaluations(self, fine: bool) -> None:
         replay = None if self.data is None else self.data.replay
@@ -115,16 +115,16 @@ class SamplerView(View[ImportanceSampler]):
             stride = 1
         self._evaluations = kept = Draws(*(array[::stride] for array in stored))
         self._rounds, self._targets = replay.rounds, {}
-        places = places_of(kept.points, self.structure.sphere)
+        places = self.proposal.places_of(kept.points)
         weights = np.exp(kept.log_weights - kept.log_weights.max())
-        self._limits = limits_of(places, weights, self.structure)
+        self._limits = self.proposal.limits_of(places, weights)
 
     def _target(self, at: list[int], limits: Floats, cells: int, pointwise: bool) -> Floats | None:
         """The normalised target's mean over each cell."""
         kept, key = self._evaluations, (*at, cells)
         if kept is None or key in self._targets:
             return self._targets.get(key)
-        places = places_of(kept.points, self.structure.sphere)[:, at]
+        places = self.proposal.places_of(kept.points)[:, at]
         if pointwise:
             target = _cell_means(places, self._target_values(kept), limits, cells)
         else:
@@ -140,7 +140,7 @@ class SamplerView(View[ImportanceSampler]):
     def _target_values(self, kept: Draws) -> Floats:
         """Scaled so that the target integrates to 1."""
         weights = np.exp(kept.log_weights - kept.log_weights.max())
-        densities = np.exp(np.minimum(kept.log_densities + self.structure.log_constant, 600))
+        densities = np.exp(np.minimum(kept.log_densities + self.proposal.log_constant, 600))
         return np.asarray(weights / weights.mean() * densities)
 
     def _weights_now(
@@ -148,7 +148,7 @@ class SamplerView(View[ImportanceSampler]):
     ) -> Floats:
         """Target over proposal at the same points, so that the cells' size cannot distort it."""
         proposal = np.exp(np.clip(model.log_prob(kept.points), -600, 600))
-        places = places_of(kept.points, self.structure.sphere)
+        places = self.proposal.places_of(kept.points)
         return _cell_means(places, self._target_values(kept) / proposal, limits, cells)
 
 

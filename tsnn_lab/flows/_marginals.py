@@ -13,7 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.recipes.flow._support import Support
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._bounds import resolve_bounds
+from tsnn_lab.data._columns import as_list, position
+from tsnn_lab.data._table import Table
 
 SPLINE_BOUND = 4.0
 FARTHEST = 1e18
@@ -28,6 +31,47 @@ _CENTRE_LEVELS = np.linspace(0, 1, 21)
 _WIDTHS = np.geomspace(0.02, 8, 19)
 
 Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Support:
+    """Where a density is not zero: the settings `bounds` and `periodic`."""
+
+    lower: NDArray[np.float64]
+    upper: NDArray[np.float64]
+    periodic: NDArray[np.bool_]
+
+    @classmethod
+    def from_settings(cls, bounds: Any, periodic: Any, table: Table) -> "Support":
+        dims = table.values.shape[1]
+        limits = resolve_bounds(bounds, table)
+        keys = [] if periodic is None else as_list(periodic)
+        circular = np.zeros(dims, bool)
+        if len(keys) == dims and all(isinstance(key, bool | np.bool_) for key in keys):
+            circular[:] = keys
+        else:
+            circular[[position(key, table.names, dims, "periodic") for key in keys]] = True
+        for open_ended in np.flatnonzero(circular & ~np.isfinite(limits).all(axis=1)):
+            raise InputError(
+                f"The {table.label(int(open_ended))} is periodic, so it needs two finite bounds, "
+                "such as (0, 360)."
+            )
+        return cls(limits[:, 0], limits[:, 1], circular)
+
+    def require_inside(self, table: Table, name: str) -> None:
+        """Periodic columns wrap around, so they may hold anything."""
+        for column in map(int, np.flatnonzero(~self.periodic)):
+            values, low, high = table.values[:, column], self.lower[column], self.upper[column]
+            if (
+                np.isfinite([low, high]).any()
+                and (outside := (values < low) | (values > high)).any()
+            ):
+                row = int(outside.argmax())
+                raise InputError(
+                    f"The {table.label(column)} of {name} has {outside.sum():,} values outside its "
+                    f"bounds ({low:g}, {high:g}); the first is {float(values[row])!r} in row "
+                    f"{row}. Widen the bounds or remove those rows."
+                )
 
 
 class Kind(IntEnum):
@@ -74,6 +118,20 @@ class Marginals:
         return cls.from_array(np.array(rows))
 
     @classmethod
+    def plain(cls, support: Support, uniform: bool = False) -> "Marginals":
+        """Without data. An open column is left as it is, and a half-open one has a unit of 1."""
+        lower, upper, even = support.lower, support.upper, np.linspace(0.02, 0.98, 49)[:, None]
+        with np.errstate(invalid="ignore"):
+            typical = np.select(
+                [np.isfinite(upper - lower), np.isfinite(lower), np.isfinite(upper)],
+                [lower + even * (upper - lower), lower - np.log(even), upper + np.log(even)],
+                np.log(even / (1 - even)),
+            )
+        rows = cls.for_coordinates(typical, support, np.zeros(len(lower)), uniform).to_array()
+        rows[rows[:, 0] == Kind.FREE, :6] = Kind.LINEAR, Domain.LINE, 0, 1, 1, 0
+        return cls.from_array(rows)
+
+    @classmethod
     def for_context(cls, values: Floats, indicators: list[bool]) -> "Marginals":
         shapes = [
             (Kind.LINEAR, Domain.LINE, 0.0, 1.0, 2.0, 0.0)
@@ -90,6 +148,10 @@ class Marginals:
     def to_array(self) -> Floats:
         return np.stack(astuple(self), axis=1)
 
+    @property
+    def support(self) -> Support:
+        return Support(self.lower, self.upper, self.domain == Domain.CIRCLE)
+
     def _bound_odds(self) -> tuple[Floats, Floats]:
         """The bounds after the SU map and `normalToLogOdds`."""
         z = (np.stack([self.lower, self.upper]) - self.centre) / self.width
@@ -99,12 +161,12 @@ class Marginals:
 
     @property
     def log_constant(self) -> float:
-        """What the kernels leave out of a log density: constants of the maps and of the prior."""
+        """What kernels leave out of a log density: constants of the maps and of uniform priors."""
         low, high = self._bound_odds()
         truncated = self.kind == Kind.TRUNCATED
         cut = np.log(-np.expm1((low - high)[truncated]))
         uniform = np.where(truncated, 0, math.log(2 * SPLINE_BOUND))
-        prior = np.where(self.domain == Domain.LINE, math.log(2 * math.pi) / 2, uniform)
+        prior = np.where(self.domain == Domain.LINE, 0, uniform)
         return float(np.sum(np.log(self.gain) - np.log(self.width) - prior) - cut.sum())
 
     def _standardize(self, values: NDArray[Any]) -> Floats:
@@ -134,13 +196,13 @@ class Marginals:
         spread = self.width / self.gain
         return bool(((np.abs(self.centre) < 1e4 * spread) & (np.abs(np.log10(spread)) < 18)).all())
 
-    def for_kernel(self, scaled: bool) -> NDArray[np.float32]:
-        """An array of `Marginal`, for values that `scale` has seen or for raw ones."""
+    def for_kernel(self, units: "Marginals | None") -> NDArray[np.float32]:
+        """An array of `Marginal`, for values that `units.scale` has seen, or else for raw ones."""
         centre, width, jitter = self.centre, self.width, self.jitter
         bounds = np.stack([self.lower, self.upper])
-        if scaled:
-            bounds, jitter = self._standardize(bounds), jitter / width
-            centre, width = np.zeros_like(centre), np.ones_like(width)
+        if units is not None:
+            bounds, centre = units._standardize(bounds), units._standardize(centre)
+            width, jitter = width / units.width, jitter / units.width
         low, high = self._bound_odds()
         shift = np.logaddexp(0, -high) - np.logaddexp(0, low)
         with np.errstate(over="ignore", invalid="ignore"):

@@ -1,0 +1,194 @@
+// The two other parts of a flow's training kernel: where its points come from, and its loss.
+
+import tsnn.custom.row_function;
+import tsnn.numerics;
+import tsnn.random;
+__exported import tsnn.flows.distribution;
+__exported import tsnn.optimizers.step;
+
+/// What a feed has put on the device.
+struct Tables
+{
+    TrainingRows table;
+    /// The coordinates, if the rows have any, and then the context.
+    InputRows points;
+    /// Whatever else the loss needs of each row.
+    InputRows targets;
+}
+
+/// What a loss may need to know of a thread's points.
+struct Examples
+{
+    uint rows[kLanes];
+    /// The target over the density that drew the point, with a mean near 1.
+    float weights[kLanes];
+    /// The log of that density, less the model's constant.
+    float logDensities[kLanes];
+    /// 1 for points that were picked in proportion to 1 + weight, and 0 for any that must not count.
+    float shares[kLanes];
+    /// 1 for a plain sample of the target, which has neither a weight nor a density.
+    float plain[kLanes];
+}
+
+interface IPointSource
+{
+    /// Puts the raw points and contexts of the step's samples from `first` in `state`.
+    static Examples load<let Size : int, Model : IDistribution<Size>>(
+        Model model, Tables tables, TrainingStep step, uint first, inout FlowState<Size> state);
+}
+
+/// Rows of a table. Rounded values are spread over their step. If `Weighted`, the targets are each
+/// row's weight, log density and share.
+struct TablePoints<let Weighted : bool> : IPointSource
+{
+    static Examples load<let Size : int, Model : IDistribution<Size>>(
+        Model model, Tables tables, TrainingStep step, uint first, inout FlowState<Size> state)
+    {
+        Examples examples;
+        examples.rows = tables.table.draw(step, first);
+        readRows(state, 0, model.dimCount() + model.contextCount(), tables.points, examples.rows);
+        model.expectFirstWeights();
+        for (int lane = 0; lane < kLanes && Weighted; lane++)
+        {
+            examples.weights[lane] = tables.targets.get(examples.rows[lane], 0);
+            examples.logDensities[lane] = tables.targets.get(examples.rows[lane], 1);
+            examples.shares[lane] = tables.targets.get(examples.rows[lane], 2);
+            examples.plain[lane] = 0;
+        }
+        for (uint i = 0; i < model.dimCount() && !Weighted; i++)
+        {
+            let marginal = model.marginalOf(i);
+            if (marginal.jitter == 0)
+                continue;
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                let draw = toUnitInterval(step.words(first + lane, 1 + i).w);
+                state.point.at[i][lane] = marginal.jittered(state.point.at[i][lane], draw);
+            }
+        }
+        return examples;
+    }
+}
+
+/// A loss knows the rows that it is about. It gives no slopes at the point unless it can train on draws.
+interface IFlowLoss : IPointLoss
+{
+    /// `logConstant` is what log densities leave out.
+    static This about(Examples examples, InputRows targets, float logConstant);
+}
+
+/// Without the constant, which the host adds.
+struct NegativeLogLikelihood : IFlowLoss
+{
+    static This about(Examples examples, InputRows targets, float logConstant) { return {}; }
+
+    float[kLanes] evaluate<let Size : int>(__constref FlowState<Size> point, float logDensities[kLanes],
+                                           inout FlowState<Size> gradient)
+    {
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            gradient.logDet[lane] = -1;
+            logDensities[lane] = -logDensities[lane];
+        }
+        return logDensities;
+    }
+}
+
+/// For the target p, the flow q and the density r that drew a point, the KL divergence's gradient
+/// is the mean of -(p - q) / r times that of log q. The q in it adds nothing on average, but takes
+/// the noise away as the flow comes close, and keeps it from growing spikes on reused points. The
+/// chi-squared divergence has p^2 / q in place of p. Both report the KL divergence.
+struct WeightedDivergence<let ChiSquared : bool> : IFlowLoss
+{
+    /// Limits on one sample's pull, and on the ratio of the target to the flow.
+    static const float kLargestPull = 8;
+    static const float kLargestRatio = 8;
+
+    Examples examples;
+
+    static This about(Examples examples, InputRows targets, float logConstant) { return { examples }; }
+
+    float[kLanes] evaluate<let Size : int>(__constref FlowState<Size> point, float logDensities[kLanes],
+                                           inout FlowState<Size> gradient)
+    {
+        float losses[kLanes];
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            let p = examples.weights[lane];
+            let logQ = min(logDensities[lane] - examples.logDensities[lane], 40);
+            let q = exp(logQ);
+            let unit = 2 / (1 + p);
+            let emphasis = ChiSquared ? min(p / max(q, 1e-30), kLargestRatio) : 1;
+            let loss = unit * (p * (log(max(p, 1e-30)) - logQ) - p + min(q, kLargestPull * (1 + p)));
+            let pull = clamp(unit * (p * emphasis - q), -kLargestPull, 2 * kLargestRatio);
+            let isPlain = examples.plain[lane] > 0;
+            losses[lane] = select(isPlain, 0.0, examples.shares[lane] * loss);
+            losses[lane] = select(isFiniteBits(logDensities[lane]), losses[lane], quietNaN());
+            gradient.logDet[lane] = select(isPlain, -1.0, -examples.shares[lane] * pull);
+        }
+        return losses;
+    }
+}
+
+/// The KL divergence from the flow to a target, less the model's constant. `F` gives the target's
+/// log at the first `Given` values of a state: the D coordinates, and then any context.
+struct ReverseDivergence<let D : int, let Given : int, F : IDifferentiableRowFunction<Given, 1>> : IFlowLoss
+{
+    static This about(Examples examples, InputRows targets, float logConstant) { return {}; }
+
+    float[kLanes] evaluate<let Size : int>(__constref FlowState<Size> point, float logDensities[kLanes],
+                                           inout FlowState<Size> gradient)
+    {
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            float given[Given];
+            [unroll]
+            for (int i = 0; i < Given; i++)
+                given[i] = point.point.at[i][lane];
+            logDensities[lane] -= F.run(given)[0];
+            let slopes = F.runBackward(given, { -1.0 });
+            [unroll]
+            for (int i = 0; i < D; i++)
+                gradient.point.at[i][lane] = slopes[i];
+            gradient.logDet[lane] = 1;
+        }
+        return logDensities;
+    }
+}
+
+/// `F` takes `Given` numbers: the D coordinates, the log density, C of the context, and the row's targets.
+struct CustomFlowLoss<let D : int, let C : int, let Given : int, F : IDifferentiableRowFunction<Given, 1>> : IFlowLoss
+{
+    uint rows[kLanes];
+    InputRows targets;
+    float logConstant;
+
+    static This about(Examples examples, InputRows targets, float logConstant)
+    {
+        return { examples.rows, targets, logConstant };
+    }
+
+    float[kLanes] evaluate<let Size : int>(__constref FlowState<Size> point, float logDensities[kLanes],
+                                           inout FlowState<Size> gradient)
+    {
+        float losses[kLanes];
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            float given[Given];
+            [unroll]
+            for (int i = 0; i < D + C; i++)
+                given[i + int(i >= D)] = point.point.at[i][lane];
+            given[D] = logDensities[lane] + logConstant;
+            [unroll]
+            for (int i = D + 1 + C; i < Given; i++)
+                given[i] = targets.get(rows[lane], i - (D + 1 + C));
+            losses[lane] = F.run(given)[0];
+            let slopes = F.runBackward(given, { 1.0 });
+            [unroll]
+            for (int i = 0; i < D; i++)
+                gradient.point.at[i][lane] = slopes[i];
+            gradient.logDet[lane] = slopes[D];
+        }
+        return losses;
+    }
+}

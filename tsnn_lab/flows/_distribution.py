@@ -1,0 +1,325 @@
+"""Densities, draws and gradients of a model: one launch for each chunk of rows."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab.base._checks import CHUNK_VALUES, Seed, check_int, draw_key, generator
+from tsnn_lab.base._display import html_table, text_table
+from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.data._columns import open_table
+from tsnn_lab.data._samples import Schema
+from tsnn_lab.data._table import as_pandas, frame_names, is_frame, require_finite
+from tsnn_lab.files._export import Export, warn_unless_float32
+from tsnn_lab.flows._layers import LayerTable
+from tsnn_lab.flows._marginals import Marginals
+from tsnn_lab.nn._layout import round_up
+from tsnn_lab.nn._model import Model
+from tsnn_lab.runtime._accumulator import unused_accumulator
+from tsnn_lab.runtime._array import DeviceArray
+from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
+from tsnn_lab.runtime._streams import (
+    MAX_ROWS,
+    NOTHING,
+    Stream,
+    device_rows,
+    output_array,
+    run_over_rows,
+)
+from tsnn_lab.slang._linking import linked_kernel
+
+
+@dataclass
+class Compiled:
+    """What the kernels need of a distribution, but for its weights."""
+
+    table: LayerTable
+    macros: dict[str, object]
+    wires: NDArray[np.uint32]
+    maps: list[tuple[Marginals, Marginals]]
+    """For each flow, those of its coordinates and of its context."""
+    mixture: dict[str, int]
+    """The numbers among the fields of `Mixture`, if it is one."""
+    uploaded: dict[tuple[Device, bool, bool], tuple[Buffer, Buffer]]
+
+
+class Distribution(Model):
+    """A density over rows of `dim` numbers, perhaps given a context: a `Flow` or a `Mixture`.
+
+    Rows are arrays, data frames or `DeviceArray`s. `context` is one context or one for each row,
+    or is found among a data frame's columns. Results are float64, or go to `out`.
+    """
+
+    schema: Schema
+    marginals: Marginals
+    """Their centres and widths are applied on the host, in float64."""
+    context_marginals: Marginals
+    log_constant: float
+    """What the kernels leave out of a log density."""
+    compiled: Compiled
+    _source: tuple[Device, Arguments, bool] | None = None
+
+    @property
+    def dim(self) -> int:
+        """The number of columns."""
+        return self.schema.dims
+
+    @property
+    def context(self) -> int:
+        """The number of context features."""
+        return self.schema.context.features
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The names of the columns, if they have any."""
+        return self.schema.names
+
+    @property
+    def support(self) -> NDArray[np.float64]:
+        """The bounds as an array of shape (dim, 2), with infinities for open sides."""
+        return np.stack([self.marginals.lower, self.marginals.upper], axis=1)
+
+    def log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+        """The log density of each row, of shape (n,). Outside the bounds it is -inf."""
+        rows, points, contexts = self.read_points(x, context)
+        log_probs = self.log_prob_stream(out, (rows,))
+        self.run("logProb", rows, points, source=points, context=contexts, logProbs=log_probs)
+        return log_probs.array
+
+    def grad_log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+        """The gradient of `log_prob` with respect to `x`, (n, dim). Outside the bounds it is 0."""
+        rows, points, contexts = self.read_points(x, context)
+        unit = 1.0 if points.on_device else self.marginals.width
+        array = output_array(out, (rows, self.dim), np.float64)
+        if isinstance(array, DeviceArray) and not points.on_device:
+            raise InputError("To write gradients to a DeviceArray, pass x as one too.")
+        chunk = min(rows, 4 * CHUNK_VALUES // self.compiled.table.tape_length)
+        device, _, half = self.placed()
+        more = {"tape": self.tape(device, chunk, half), "gradients": unused_accumulator(device)}
+        result = Stream(array, self.dim, lambda slopes: slopes / unit)
+        self.run(
+            "gradient", rows, points, more, chunk, source=points, context=contexts, result=result
+        )
+        return array
+
+    def sample(
+        self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
+    ) -> Any:
+        """Draws of shape (n, dim), or (m, n, dim) for m contexts. `n=None` draws one for each."""
+        return self._sample(n, context, seed, (out, None), with_log_probs=False)[0]
+
+    def sample_and_log_prob(
+        self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
+    ) -> tuple[Any, Any]:
+        """`sample`, and the draws' log densities from the same launch. `out` is a pair."""
+        if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
+            raise InputError("out must be a pair of arrays: (samples, log densities).")
+        return self._sample(n, context, seed, out or (None, None), with_log_probs=True)
+
+    def _sample(
+        self, n: Any, context: Any, seed: Seed, out: Any, with_log_probs: bool
+    ) -> tuple[Any, Any]:
+        each = check_int("n", 1 if n is None else n, 0, MAX_ROWS)
+        shape: tuple[int, ...] = (each,)
+        contexts = NOTHING
+        if context is not None or self.context:
+            if isinstance(context, DeviceArray):
+                count, single = self._device_contexts(context), context.shape == (self.context,)
+            else:
+                table, single = self.schema.context.encode(context)
+                require_finite(table, "context")
+                context, count = table.values, len(table.values)
+            shape = (count,) if n is None else (each,) if single else (count, each)
+            contexts = self.context_stream(context, each)
+        rows = check_int("The number of samples", np.prod(shape, dtype=object), 0, MAX_ROWS)
+        points = self.draw_stream(out[0], shape)
+        log_probs = self.log_prob_stream(out[1], shape) if with_log_probs else NOTHING
+        more = self.draw_arguments(draw_key(generator(seed)))
+        self.run("draw", rows, points, more, context=contexts, result=points, logProbs=log_probs)
+        return points.array, log_probs.array
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of dim {self.dim}, with {self.layout.count:,} weights>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(text_table(repr(self), self.summary()))
+
+    def _repr_html_(self) -> str:
+        return html_table(repr(self), self.summary())
+
+    # For objectives and subclasses
+
+    def kernel(self, entry: str, half: bool, path: str = "flow", **more: object) -> KernelSpec:
+        """An entry point of a file in shaders/recipes/, for this model and with `more` macros."""
+        return linked_kernel(f"recipes/{path}.slang", entry, self.compiled.macros | more, half)
+
+    def _marginal_table(self, scaled: bool, context_scaled: bool) -> NDArray[np.float32]:
+        units = (
+            self.marginals if scaled else None,
+            self.context_marginals if context_scaled else None,
+        )
+        return np.concatenate(
+            [own.for_kernel(units[i]) for pair in self.compiled.maps for i, own in enumerate(pair)]
+        )
+
+    def arguments(
+        self, device: Device, weights: Arguments, scaled: bool = True, context_scaled: bool = True
+    ) -> Arguments:
+        """`Model` of recipes/flow_shape.slang, for values that the host has scaled or raw ones."""
+        compiled, key = self.compiled, (device, scaled, context_scaled)
+        if key not in compiled.uploaded:
+            maps = self._marginal_table(scaled, context_scaled)
+            compiled.uploaded[key] = device.upload(compiled.wires), device.upload(maps)
+        flow = {
+            "weights": weights,
+            **dict(zip(("wires", "marginals"), compiled.uploaded[key], strict=True)),
+            "dims": self.dim,
+            "contextDims": self.context,
+            "rowWords": compiled.table.row_words,
+            "firstLayer": 0,
+            "endLayer": compiled.table.spans[0][1],
+            "firstMarginal": 0,
+            "firstCount": compiled.table.first_count,
+        }
+        return {"first": flow, **compiled.mixture} if compiled.mixture else flow
+
+    def tape(self, device: Device, samples: int, half: bool) -> Arguments:
+        """A `FlowTape` for one launch."""
+        stride = round_up(samples, device.backend(half).group_samples)
+        values = device.allocate(4 * stride * self.compiled.table.tape_length)
+        return {"values": values, "stride": stride, "first": 0}
+
+    def using(self, device: Device, weights: Arguments, half: bool) -> Self:
+        """A copy whose queries read these buffers, such as those that a trainer is changing."""
+        twin = copy.copy(self)
+        twin._source = device, weights, half
+        return twin
+
+    def placed(self) -> tuple[Device, Arguments, bool]:
+        """Where queries run, the weights there, and whether they may use half precision."""
+        half = self.precision == "half"
+        return self._source or (*self.on_device(half), half)
+
+    def take_names(self, x: Any, context: Any) -> None:
+        """A model without names takes those of the first frames that it is trained on. It would
+        otherwise read a later frame by position, whatever its columns are."""
+
+        def names_of(frame: Any, count: int) -> tuple[str, ...] | None:
+            frame = as_pandas(frame)
+            return frame_names(frame) if is_frame(frame) and frame.shape[1:] == (count,) else None
+
+        schema, given = self.schema, self.schema.context
+        given = replace(given, names=given.names or names_of(context, len(given.categories)))
+        self.schema = replace(schema, names=schema.names or names_of(x, self.dim), context=given)
+
+    def read_points(self, x: Any, context: Any, inside: bool = False) -> tuple[int, Stream, Stream]:
+        """The number of rows, and the streams of the points and their contexts."""
+        source = open_table(x)
+        if isinstance(x, DeviceArray):
+            rows = device_rows(x, "x", self.dim)
+        else:
+            table = self.schema.points(source, "x")
+            require_finite(table, "x")
+            if inside:
+                self.marginals.support.require_inside(table, "x")
+            x, rows = table.values, len(table.values)
+        points = Stream(x, self.dim, self.marginals.scale)
+        return rows, points, self.read_contexts(source, context, rows)
+
+    def read_contexts(self, source: Any, context: Any, rows: int) -> Stream:
+        if isinstance(context, DeviceArray):
+            count = self._device_contexts(context)
+            if count not in (1, rows):
+                raise InputError(f"context must have 1 or {rows:,} rows, but has {count:,}.")
+        else:
+            table = self.schema.contexts(source, context, rows)
+            require_finite(table, "context")
+            context, count = table.values, len(table.values)
+        return self.context_stream(context, rows if count == 1 else 1)
+
+    def _device_contexts(self, context: DeviceArray) -> int:
+        if not self.context or any(self.schema.context.indicators):
+            raise InputError("Only a flow with a numeric context takes a DeviceArray as context=.")
+        return device_rows(context, "context", self.context)
+
+    def context_stream(self, context: Any, repeat: int) -> Stream:
+        return Stream(context, self.context, self.context_marginals.scale, max(repeat, 1))
+
+    def draw_stream(self, out: Any, shape: tuple[int, ...]) -> Stream:
+        array = output_array(out, (*shape, self.dim), np.float64)
+        return Stream(array, self.dim, self.marginals.unscale)
+
+    def log_prob_stream(self, out: Any, shape: tuple[int, ...]) -> Stream:
+        array = output_array(out, shape, np.float64)
+        return Stream(array, 1, lambda values: values.astype(np.float64) + self.log_constant)
+
+    def draw_arguments(self, key: tuple[int, int]) -> Arguments:
+        return {"key": key, "stop": -1}
+
+    def is_scaled(self, points: Stream) -> bool:
+        """Whether the host, and not the kernel, applies the marginals' centres and widths."""
+        return not points.on_device
+
+    def run(
+        self,
+        entry: str,
+        rows: int,
+        points: Stream,
+        more: Arguments | None = None,
+        chunk: int = MAX_ROWS,
+        **streams: Stream,
+    ) -> None:
+        """`points` is the stream in the data's units. The others are fields of `Query`."""
+        source, context, result, log_probs = (
+            streams.get(name, NOTHING) for name in ("source", "context", "result", "logProbs")
+        )
+        for stream, marginals in ((points, self.marginals), (context, self.context_marginals)):
+            if stream.on_device and not marginals.fits_float32():
+                warn(
+                    "The data's offset or unit is too large for a DeviceArray, which is float32. "
+                    "Use NumPy arrays, or centre and scale the data before fitting.",
+                    DataWarning,
+                )
+        device, weights, half = self.placed()
+        [kernel] = device.kernels(self.kernel(entry, half))
+        query = {
+            "model": self.arguments(device, weights, self.is_scaled(points), not context.on_device),
+            "contextRepeat": context.repeat,
+            "logConstant": self.log_constant if log_probs.on_device else 0.0,
+        }
+        run_over_rows(
+            device,
+            kernel.bind({"query": query, **(more or {})}),
+            rows,
+            {"source": source, "context": context},
+            {"result": result, "logProbs": log_probs},
+            prefix="query.",
+            chunk=chunk,
+        )
+
+    def export(self) -> Export:
+        compiled, context = self.compiled, self.schema.context
+        warn_unless_float32(all(own.fits_float32() for pair in compiled.maps for own in pair))
+        buffers = {
+            "weights": self.layout.pad(self.weights),
+            "wires": compiled.wires,
+            "marginals": self._marginal_table(False, False),
+            "constants": np.array([self.log_constant], np.float32),
+        }
+        features = [
+            context.label(i) if value is None else {context.label(i): value}
+            for i, values in enumerate(context.categories)
+            for value in values or [None]
+        ]
+        macros = {
+            "EXPORT_DIMS": self.dim,
+            "EXPORT_CONTEXT": self.context,
+            "EXPORT_ROW_WORDS": compiled.table.row_words,
+            "EXPORT_LAYERS": compiled.table.spans[0][1],
+            "EXPORT_MIXTURE": ", ".join(map(str, compiled.mixture.values())) or 0,
+        }
+        labels = {"columns": self.schema.names, "context": features}
+        return Export("flow", self.kernel("logProb", half=False), buffers, labels, macros)

@@ -1,0 +1,230 @@
+"""A flow mixed with a broad density, perhaps on the sphere. See tsnn/sampling/proposal.slang."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsnn_lab.base._checks import check_choice, check_flag, check_float, check_int
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.data._table import query_table, require_finite
+from tsnn_lab.files._export import Export
+from tsnn_lab.files._model_file import Arrays, Record
+from tsnn_lab.flows import Distribution, Flow, Normal, Uniform
+from tsnn_lab.runtime._array import DeviceArray
+from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
+from tsnn_lab.runtime._streams import NOTHING, Stream, device_rows, output_array
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._linking import function_type
+from tsnn_lab.train._flows import ChiSquared, WeightedKL, target_signature
+
+Floats = NDArray[np.float64]
+LOSSES = {"kl": WeightedKL, "chi2": ChiSquared}
+FIELDS = 3
+"""The columns of recipes/evaluations.slang that follow the point and the context."""
+BLOCK = 32
+"""As `kBlockRows`."""
+MAX_BITS = 20
+"""As `kSobolBits`."""
+SPHERE_LABELS = ("azimuth, degrees", "elevation, degrees")
+
+
+@functools.cache
+def _directions(device: Device, dims: int, bits: int) -> Buffer:
+    """Joe and Kuo's direction numbers. In Gray code order, point 2^(k + 1) - 1 is number k."""
+    table = np.zeros((dims, MAX_BITS), np.uint32)
+    if bits:
+        from scipy.stats import qmc
+
+        engine = qmc.Sobol(dims, scramble=False)
+        engine.random(1)
+        for bit in range(bits):
+            if bit:
+                engine.fast_forward(2**bit - 1)
+            table[:, bit] = engine.random(1)[0] * 2**32
+    return device.upload(table)
+
+
+@dataclass(frozen=True)
+class Design:
+    """How a sequence of draws is made: `UnitPoints` of sampling/unit_points.slang."""
+
+    key: tuple[int, int]
+    defensive: float
+    bits: int = 0
+    """Each run of 2^bits draws comes from one scrambled Sobol net."""
+
+    def arguments(self, device: Device, dims: int) -> Arguments:
+        points = {"key": self.key, "bits": self.bits}
+        directions = _directions(device, dims, self.bits)
+        return {"defensive": self.defensive, "points": {**points, "directions": directions}}
+
+
+class Proposal(Distribution):
+    """On the sphere, the flow's two columns are azimuth and height, and points are directions."""
+
+    def __init__(
+        self, flow: Flow, *, sphere: bool, log: bool, defensive: float, loss: str, evals: int
+    ) -> None:
+        self._flow = flow
+        self.sphere = check_flag("sphere", sphere)
+        self.log = check_flag("log", log)
+        """Whether the target gives logs."""
+        self.defensive = check_float("defensive", defensive, zero_allowed=True, below=1)
+        self.loss = check_choice("loss", loss, LOSSES)
+        self.evals = check_int("evals", evals, 0)
+        """The evaluations of the first schedule."""
+        self._evals_used = [0]
+        if (sphere and flow.dim != 2) or flow.prior not in (Normal(), Uniform()):
+            raise ValueError("its flow is not a sampler's.")
+        self.schema, self.layout, self.log_constant = flow.schema, flow.layout, flow.log_constant
+        self.marginals, self.context_marginals = flow.marginals, flow.context_marginals
+        macros = flow.compiled.macros | {"ON_SPHERE": int(sphere)}
+        self.compiled, self.weights = replace(flow.compiled, macros=macros), flow.weights
+
+    @property
+    def evals_used(self) -> int:
+        """Copies of the model share the count."""
+        return self._evals_used[0]
+
+    @evals_used.setter
+    def evals_used(self, count: int) -> None:
+        self._evals_used[0] = count
+
+    @property
+    def point_size(self) -> int:
+        """The numbers in a point, outside the kernels."""
+        return self.dim + self.sphere
+
+    @property
+    def row_length(self) -> int:
+        """Of a table of evaluations."""
+        return self.point_size + self.context + FIELDS
+
+    # Queries
+
+    def kernel(
+        self, entry: str, half: bool, path: str = "importance", **more: object
+    ) -> KernelSpec:
+        return super().kernel(entry, half, path, **more)
+
+    def target_kernel(self, half: bool, target: Slang) -> KernelSpec:
+        signature = target_signature(target, self.point_size, self.context, False)
+        return self.kernel(
+            "drawAndEvaluate",
+            half,
+            TARGET_FUNCTION=function_type(target.source, signature, differentiable=False),
+            TARGET_COLUMNS=self.point_size,
+            TARGET_CONTEXT=self.context,
+            TARGET_IS_LOG=str(self.log).lower(),
+        )
+
+    def log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+        rows, points, contexts = self.read_points(x, context)
+        log_probs, more = self.log_prob_stream(out, (rows,)), {"defensive": self.defensive}
+        self.run("logProb", rows, points, more, source=points, context=contexts, logProbs=log_probs)
+        return log_probs.array
+
+    def grad_log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+        raise InputError("A sampler's proposal has no grad_log_prob.")
+
+    def draw(self, design: Design, rows: int, contexts: Floats) -> tuple[Floats, Floats]:
+        """Points and log densities. Each row of `contexts` serves an equal run of the rows."""
+        points, log_probs = self.draw_stream(None, (rows,)), self.log_prob_stream(None, (rows,))
+        given = self.context_stream(contexts, rows // len(contexts)) if contexts.size else NOTHING
+        more = design.arguments(self.placed()[0], self.dim)
+        self.run("draw", rows, points, more, context=given, result=points, logProbs=log_probs)
+        return np.asarray(points.array), np.asarray(log_probs.array)
+
+    def draw_arguments(self, key: tuple[int, int]) -> Arguments:
+        return Design(key, self.defensive).arguments(self.placed()[0], self.dim)
+
+    def is_scaled(self, points: Stream) -> bool:
+        return not self.sphere and super().is_scaled(points)
+
+    def draw_stream(self, out: Any, shape: tuple[int, ...]) -> Stream:
+        maps, array = self.marginals, output_array(out, (*shape, self.point_size), np.float64)
+
+        def inside(points: NDArray[np.float32]) -> Floats:
+            """A target may be singular on a bound, which a point reaches only by rounding."""
+            margin = 1e-9 * maps.width
+            return np.clip(maps.unscale(points), maps.lower + margin, maps.upper - margin)
+
+        return Stream(array, self.point_size, _unit if self.sphere else inside)
+
+    def read_points(self, x: Any, context: Any, inside: bool = False) -> tuple[int, Stream, Stream]:
+        if not self.sphere:
+            return super().read_points(x, context)
+        if isinstance(x, DeviceArray):
+            rows = device_rows(x, "x", 3)
+        else:
+            table = query_table(x, "x", 3, None)
+            require_finite(table, "x")
+            x, rows = table.values, len(table.values)
+            if not x.any(axis=1).all():
+                raise InputError(f"Row {x.any(axis=1).argmin()} of x is zero, not a direction.")
+        return rows, Stream(x, 3, _unit), self.read_contexts(None, context, rows)
+
+    # Pictures
+
+    def places_of(self, points: Floats) -> Floats:
+        if not self.sphere:
+            return points
+        x, y, z = points.T
+        return np.asarray(np.degrees([np.arctan2(x, -z), np.arcsin(np.clip(y, -1, 1))]).T)
+
+    def points_at(self, places: Floats) -> Floats:
+        if not self.sphere:
+            return places
+        azimuth, elevation = np.radians(places).T
+        radius = np.cos(elevation)
+        return np.stack([radius * np.sin(azimuth), np.sin(elevation), -radius * np.cos(azimuth)], 1)
+
+    def limits_of(self, places: Floats, weights: Floats) -> Floats:
+        """The bounds, or a margin around the target's mass where that is far smaller."""
+        if self.sphere:
+            return np.array([(-180.0, 180.0), (-90.0, 90.0)])
+        lower, upper = self.support.T
+        some = places[np.random.default_rng(0).choice(len(places), 5000, p=weights / weights.sum())]
+        low, high = np.quantile(some, [0.005, 0.995], axis=0)
+        margin = 0.3 * (high - low) + (high == low)
+        near = np.c_[np.maximum(low - margin, lower), np.minimum(high + margin, upper)]
+        return np.where((upper - lower < 8 * (high - low))[:, None], self.support, near)
+
+    # Model
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in ("sphere", "log", "defensive", "loss", "evals")}
+
+    def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
+        return self._flow.initial_weights(rng)
+
+    def config(self) -> dict[str, Any]:
+        return self._flow.config() | self._settings()
+
+    def summary(self) -> list[tuple[str, str]]:
+        domain = "directions" if self.sphere else f"{self.dim} dimensions"
+        own = [row for row in self._flow.summary() if row[0] in ("context", "layers")]
+        return [("domain", domain), *own, ("evaluations", f"{self.evals_used:,}")]
+
+    def export(self) -> Export:
+        own = super().export()
+        constants = np.array([self.log_constant, self.defensive], np.float32)
+        return replace(own, template="sampler", buffers={**own.buffers, "constants": constants})
+
+    def to_saved(self) -> tuple[Record, Arrays]:
+        record, arrays = self._flow.to_saved()
+        return {**record, "sampler": self._settings(), "evals_used": self.evals_used}, arrays
+
+    @classmethod
+    def from_saved(cls, record: Record, arrays: Arrays) -> Self:
+        proposal = cls(Flow.from_saved(record, arrays), **record["sampler"])
+        proposal.evals_used = check_int("evals_used", record["evals_used"], 0)
+        return proposal
+
+
+def _unit(directions: NDArray[Any]) -> Floats:
+    exact = directions.astype(np.float64)
+    return np.asarray(exact / np.linalg.norm(exact, axis=1, keepdims=True))
