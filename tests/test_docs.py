@@ -53,9 +53,7 @@ def modules_with_examples():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings(
-    "ignore::tsnn_lab.TrainingWarning"
-)  # a short fit may lose to a baseline
+@pytest.mark.filterwarnings("ignore::tsnn_lab.TrainingWarning")  # a short fit may be poor
 @pytest.mark.filterwarnings("ignore::tsnn_lab.DataWarning")
 @pytest.mark.parametrize("page", [p for p in PAGES if python_blocks(p)], ids=lambda p: p.name)
 def test_the_python_on_a_page_runs(page, tmp_path, monkeypatch):

@@ -201,6 +201,8 @@ class _Chunks:
         else:
             if not (count or self._windows):
                 raise InputError("There are no rows to train on: the iterator gave none.")
+            if self._windows and not (self.weight_seen or _joined_weights(self._gathered).any()):
+                raise InputError("The weights of the rows to train on are all zero.")
             self._iterator, self.is_whole = None, not self._windows
             if not count:
                 return self._restart is not None and self.move_on(rows)
@@ -257,7 +259,8 @@ class _ChunkFeed(Feed):
 
 
 def _joined_weights(pieces: list[Rows]) -> NDArray[np.float64]:
-    return np.concatenate([np.ones(len(p)) if p.weights is None else p.weights for p in pieces])
+    weights = [np.ones(len(piece)) if piece.weights is None else piece.weights for piece in pieces]
+    return np.concatenate([np.empty(0), *weights])
 
 
 class Draws(Batches):
