@@ -81,9 +81,9 @@ def test_a_nan_in_a_derivative_is_found_during_a_fit():
 @pytest.mark.slow
 def test_the_librarys_own_kernels_pass_the_checks():
     from own_slang import BEND
-    from test_field_kernels import shaken_field
+    from test_slang_parts import own_field
 
-    field, _, x, y = shaken_field("cpu", "own architecture")
+    field, x, y = own_field()
     fitted = tl.debug(field.set_params(steps=5).fit, x, y, progress=False)
     assert np.allclose(fitted.predict(x), field.fit(x, y, progress=False).predict(x), atol=1e-3)
     flow = tl.SplineFlow(coupling=BEND, steps=5)

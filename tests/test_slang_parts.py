@@ -18,8 +18,10 @@ X = banana(100)
 
 
 def own_field():
-    field, _, x, y = shaken_field("cpu", "own architecture", precision="float32")
-    return field, x, y
+    bare, loss, x, y = shaken_field("cpu", "own architecture")
+    settings = {"encoding": bare.encoding, "network": bare.network, "loss": loss, "steps": 1}
+    field = tl.NeuralField(**settings, precision="float32", device="cpu")
+    return field.fit(x, y, progress=False), x, y
 
 
 def test_an_architecture_learns():
