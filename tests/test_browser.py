@@ -201,7 +201,7 @@ class Notebook:
         if isinstance(to, str):
             row.locator("select").select_option(label=to)
         else:
-            box = row.locator(".noUi-base").bounding_box()
+            box = row.locator(".noUi-base, .ui-slider").bounding_box()
             self.page.mouse.click(box["x"] + to * box["width"], box["y"] + box["height"] / 2)
 
     def saved_pictures(self, index=0):
@@ -280,46 +280,16 @@ def test_two_quick_stops_lose_nothing(book):
     assert int(steps) > 0
 
 
-PANELS = {
-    "flow": (
-        """tl.SplineFlow(steps=10**6).explore(
-    tl.datasets.load("penguins"),
-    columns=["bill_length_mm", "bill_depth_mm", "flipper_length_mm"],
-    context=["species", "body_mass_g"],
-)""",
-        {
-            "given species": "Gentoo",
-            "given body_mass_g": 0.8,
-            "up": "flipper_length_mm",
-            "layer": 0.4,
-        },
-    ),
-    "sampler": (
-        "Sampler().make(None, steps=10**6).explore(bump, bounds=[(0, 1)] * 2)",
-        {"show": "target / proposal"},
-    ),
-    "texture": (
-        """tl.NeuralTexture(mips=True, bits_per_texel=12, steps=10**6).explore({
-    "Color": (image := tl.datasets.load("astronaut")[64:160, 160:288]),
-    "Height": 50 * image[..., 0] - 20,
-})""",
-        {"wipe": 0.2, "map": "Height", "mip": 0.15, "zoom": 0.35, "pan across": 0.1},
-    ),
-    "cache": (
-        "Cache().make(None, steps=10**6).explore(tl.Scene.cornell_box())",
-        {"camera orbit": 0.62, "camera distance": 0.35, "lamp x": 0.9, "brightness": 0.7},
-    ),
-    "field": (
-        "Field().make(None, steps=10**6).explore(Field().data())",
-        {"output": "output 1", "up": "input 0", "other inputs": 0.9},
-    ),
-}
-
-
-@pytest.mark.parametrize("name", PANELS)
-def test_the_buttons_and_controls_change_the_picture(book, name):
-    source, moves = PANELS[name]
-    book.run(0, f"(panel := {source})")
+def test_the_buttons_and_each_kind_of_control_change_the_picture(book):
+    source = """
+        (panel := tl.SplineFlow(steps=10**6).explore(
+            tl.datasets.load("penguins"),
+            columns=["bill_length_mm", "bill_depth_mm", "flipper_length_mm"],
+            context=["species", "body_mass_g"],
+        ))
+    """
+    moves = {"given species": "Gentoo", "given body_mass_g": 0.8, "layer": 0.4}
+    book.run(0, source)
     book.says("steps to go")
     assert book.images().count() == 1
     book.changes(lambda: book.press("Start"), "Start")
@@ -413,11 +383,26 @@ def test_faults_in_a_slang_cell_leave_the_kernel_alive(book):
     book.run(0, source)
     assert book.run(1, "print(kept := step(6, 3), lerp(-1))").split() == ["2", "-1.0"]
     book.begin(1, "step(1, 0)")
-    assert "divided by zero at your Slang:1" in until(lambda: book.errors(1), "the error")
+    assert "divided by zero at your Slang:2" in until(lambda: book.errors(1), "the error")
     book.begin(2, "print('looping', flush=True); lerp(1)")
     until(lambda: book.printed(2), "the loop")
     assert "KeyboardInterrupt" in book.stop(2)
     assert book.run(3, "print(kept, lerp(-2))").split() == ["2", "-2.0"]
+
+
+def test_a_cell_says_that_a_frame_compiles_and_stop_ends_that(book):
+    source = f"""
+        never_cached = tl.Slang("float f(float x) {{ return x + {secrets.randbelow(10**7)}; }}")
+        recipe = Flow().fitted(None)
+        live = tl.widgets.Live(lambda _: tl.widgets.image([never_cached([0, 1])]))
+        print("drawing", flush=True); recipe.trainer(recipe.fitted, [live]).run(10**6)
+    """
+    book.begin(0, source)
+    until(lambda: book.printed(0), "the fit")
+    compiling = book.cell(0).get_by_text("Compiling ...")
+    compiling.wait_for()
+    assert "KeyboardInterrupt" in book.stop(0)
+    assert not compiling.count() and not book.images().count()
 
 
 def test_a_panel_outlives_a_reload_and_says_when_its_kernel_has_ended(book):

@@ -15,6 +15,7 @@ _STYLE = """<style>
 .jp-OutputArea-child:has(.tsnn-panel) + .jp-OutputArea-child:has(img) { display: none; }
 .tsnn-panel .tsnn-ended, .tsnn-panel.jupyter-widgets-disconnected .tsnn-status { display: none; }
 .tsnn-panel.jupyter-widgets-disconnected .tsnn-ended { display: block; }
+:is(.tsnn-panel, .tsnn-panel *).jupyter-widgets-disconnected::before { display: none; }
 .tsnn-panel.jupyter-widgets-disconnected :is(button, .tsnn-control) {
     pointer-events: none; opacity: 0.4;
 }
