@@ -42,7 +42,7 @@ class Panel:
     picture raise any error that the panel shows.
 
     >>> import tsnn_lab as tl
-    >>> panel = tl.SplineFlow(steps=100).explore(tl.datasets.load("two_moons"))
+    >>> panel = tl.SplineFlow(steps=100).explore(tl.datasets.load("moons"))
     >>> panel.start()
     >>> panel.wait(), panel.status
     (True, 'finished')
