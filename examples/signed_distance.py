@@ -7,24 +7,26 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import KDTree
 
 import tsnn_lab as tl
 from tsnn_lab import nn, train, widgets
 
-# Rows on the surface have its normal as their target, and the others have zeros. The last target is
-# one over the shape's size, which makes the loss the same in any units.
+# On the surface a row has a normal and a guess of 0. Elsewhere its normal is zero, and its guess is
+# rough. `perSize` is one over the shape's size, which makes the loss the same in any units.
 SURFACE = tl.Slang("""
 [Differentiable]
-float surface(float distance, float3 gradient, float3 position, no_diff float4 target)
+float surface(float distance, float3 gradient, float3 position, no_diff float targets[5])
 {
-    let isOnSurface = dot(target.xyz, target.xyz);
-    let gap = abs(distance) * target.w;
-    let turn = gradient - target.xyz;
-    // Away from the points, the distance is pushed off zero, so that no stray surface forms.
-    return isOnSurface * (3 * gap + dot(turn, turn)) + (1 - isOnSurface) * 0.3 * exp(-50 * gap);
+    let normal = float3(targets[0], targets[1], targets[2]);
+    let guess = targets[3];
+    let perSize = targets[4];
+    let gap = (distance - guess) * perSize;
+    let isOnSurface = dot(normal, normal);
+    return isOnSurface * (3 * abs(gap) + dot(gradient - normal, gradient - normal)) + 30 * gap * gap;
 }
 """)
-ROWS = 50_000
+ROWS = 30_000
 
 
 class SignedDistance(tl.Recipe[nn.Field]):
@@ -43,7 +45,7 @@ class SignedDistance(tl.Recipe[nn.Field]):
         centre, size = (low + high) / 2, 0.65 * (high - low).max()
         plan = self.plan(1000, 1024, nn.Adam(0.01, betas=(0.9, 0.99), schedule=nn.Cosine(), ema=0))
         field = nn.Field(
-            nn.HashGrid(6, base_resolution=2, scale=1.7, log2_size=14, interpolation="smoothstep"),
+            nn.HashGrid(6, base_resolution=3, scale=1.6, log2_size=14),
             nn.MLP((32, 32), "silu"),
             inputs=3,
             bounds=np.column_stack([centre - size, centre + size]),
@@ -60,12 +62,14 @@ class SignedDistance(tl.Recipe[nn.Field]):
         return cloud
 
     def task(self, fit):
-        """A third of the rows lie on the surface, and the rest anywhere in the bounds."""
+        """Half of the rows lie on the surface, and half anywhere in the bounds."""
         rng, (low, high) = np.random.default_rng(fit.plan.seed), np.transpose(fit.model.bounds)
         cloud = fit.data[np.arange(max(ROWS, len(fit.data))) % len(fit.data)]
-        x = np.vstack([cloud[:, :3], rng.uniform(low, high, (2 * len(cloud), 3))])
-        targets = np.zeros((len(x), 4))
-        targets[: len(cloud), :3], targets[:, 3] = cloud[:, 3:], 2 / (high - low).max()
+        around = rng.uniform(low, high, (len(cloud), 3))
+        x, targets = np.vstack([cloud[:, :3], around]), np.zeros((2 * len(cloud), 5))
+        targets[: len(cloud), :3] = cloud[:, 3:]
+        targets[len(cloud) :, 3] = rough_distance(around, rng.choice(cloud, 1000))
+        targets[:, 4] = 2 / (high - low).max()
         return tl.Task(train.FieldLoss(SURFACE, nn.Eikonal(self.eikonal)), train.Rows(x, targets))
 
     def distance(self, points):
@@ -83,6 +87,13 @@ class SignedDistance(tl.Recipe[nn.Field]):
             return widgets.heat_map(at, plane, "distance", ("x", "y"), signed=True)
 
         return widgets.View(draw, [widgets.Slider("z", (bottom + top) / 2, bottom, top)])
+
+
+def rough_distance(points, cloud):
+    """To the nearest point of a small cloud, with the sign that its normal gives."""
+    nearest = cloud[KDTree(cloud[:, :3]).query(points)[1]]
+    offsets = points - nearest[:, :3]
+    return np.copysign(np.linalg.norm(offsets, axis=1), (offsets * nearest[:, 3:]).sum(axis=1))
 
 
 def torus(count=5000, seed=0):

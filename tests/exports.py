@@ -195,8 +195,8 @@ def scaled_field():
 
 
 def shaken_field_use(case):
-    field, shape, *_ = shaken_field("cpu", case)
-    return use_field(field, uniform(shape.inputs))
+    field = shaken_field("cpu", case)[0]
+    return use_field(field, uniform(field.inputs))
 
 
 def shaken_flow_use(case):

@@ -1,12 +1,13 @@
 """NeuralField as users call it."""
 
+import json
 import warnings
 import weakref
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import relative_error
+from support import TESTS, relative_error
 
 import tsnn_lab as tl
 from tsnn_lab import nn
@@ -156,6 +157,57 @@ def test_validation_keeps_the_best_weights():
     history = tl.NeuralField(grid).fit(x, noisy, validation=0.2, progress=False).history
     assert 0 < history.best_step < history.steps / 4
     assert history.best_step == history.validation_steps[history.validation_loss.argmin()]
+
+
+def test_bounds_grow_with_a_stream_that_leaves_them_and_keep_what_was_learnt(device):
+    field = tl.NeuralField(nn.HashGrid(12, base_resolution=4, scale=1.2), device=device)
+
+    def error(shift):
+        x = waves(500, seed=999)[0] + [shift, 0]
+        return relative_error(field.predict(x), np.sin(3 * x).sum(axis=1))
+
+    def stream(shift, steps):
+        for seed in range(steps):
+            x = waves(256, seed=seed)[0] + [shift, 0]
+            field.train_step(tl.to_device(x, device), np.sin(3 * x).sum(axis=1))
+
+    stream(0, 128)
+    stream(1, 1)
+    assert field.config["bounds"][0][1] > 1.9 and error(0) < 0.1
+    stream(1, 150)
+    assert error(1) < 0.1 and field.history.steps == 279
+
+
+def test_training_on_a_new_region_covers_it():
+    x, y = waves(3000)
+    field = fit(x, y).train(500, (np.r_[x, x - 2], np.r_[y, -y]), progress=False)
+    assert relative_error(field.predict(x - 2), -y) < 0.2
+
+
+def test_rows_outside_given_bounds_are_refused_and_lose_nothing():
+    x, y = waves(300)
+    field = fit(x, y, bounds=(0, 1), steps=20)
+    before = field.predict(x)
+    for mistake in (field.fit, field.train_step, lambda *rows: field.train(5, rows)):
+        with pytest.raises(tl.InputError, match=r"outside the grid's bounds.*column [01]"):
+            mistake(2 * x, y)
+        assert np.array_equal(field.predict(x), before)
+
+
+def test_one_far_row_does_not_squeeze_the_others_into_a_point():
+    x, y = waves(300)
+    x[7, 1] = 1e9
+    with pytest.raises(tl.InputError, match=r"column 1 of x lies from .* row 7 has 1e\+09"):
+        fit(x, y)
+
+
+def test_a_released_file_goes_on_with_its_online_training():
+    case = json.loads((TESTS / "fixtures/expected.json").read_text())["field-online-v1.tsnn"]
+    field = tl.load(TESTS / "fixtures/field-online-v1.tsnn", device="cpu")
+    assert field.field.input_names == tuple("abcdefgh")
+    x = pd.DataFrame(case["arguments"][0], columns=list("abcdefgh")).iloc[:, ::-1]
+    losses = [field.train_step(x, case["next"]["targets"]) for _ in range(3)]
+    assert losses == pytest.approx(case["next"]["losses"], rel=1e-4)
 
 
 @pytest.mark.parametrize("inputs", [1, 2, 5])

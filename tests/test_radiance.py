@@ -71,6 +71,23 @@ def test_steps_follow_a_moved_light(device):
     assert error() < stale / 3
 
 
+def test_the_cube_grows_when_the_scene_moves_out_of_it(device):
+    scene, cache = tl.Scene.cornell_box(), tl.RadianceCache(batch_size=1024, device=device)
+
+    def error_after_steps():
+        for _ in range(80):
+            cache.step(scene, size=(12, 12))
+        true = scene.render(24, 128, seed=0, device=device)
+        return tl.metrics.relative_mse(cache.render(24, 32, mode="first_hit", seed=0), true)
+
+    before, away, camera = error_after_steps(), np.array([3.0, 0, 0]), scene.camera
+    for name in list(scene.meshes):
+        scene.move(name, away)
+    scene.camera = tl.Camera(camera.eye + away, camera.target + away, camera.fov)
+    assert error_after_steps() < 2 * before
+    assert cache.config["bounds"][0][1] > scene.bounds[0, 1]
+
+
 def noisy_records(rows, seed):
     rng = np.random.default_rng(seed)
     position, diffuse = rng.uniform(10, 14, (rows, 3)), rng.uniform(0.2, 0.9, (rows, 3))
@@ -100,6 +117,17 @@ def test_a_users_noisy_records_give_their_mean(device, online):
     assert (
         found.mean() == pytest.approx(true.mean(), rel=0.03) and relative_error(found, true) < 0.2
     )
+
+
+def test_records_from_a_new_place_are_learnt_and_the_old_ones_kept():
+    surface, _, noisy = noisy_records(100_000, 0)
+    cache = fit({**surface, "radiance": noisy}, steps=300)
+    surface, true, _ = noisy_records(2000, 1)
+    beyond = {**surface, "position": surface["position"] + [4, 0, 0]}
+    cache.train_step({**beyond, "radiance": true})
+    assert relative_error(cache.query(**surface), true) < 0.2
+    cache.train(600, {**beyond, "radiance": true}, progress=False)
+    assert relative_error(cache.query(**beyond), true) < 0.1
 
 
 @pytest.mark.parametrize("precision", ["float32", "half"])

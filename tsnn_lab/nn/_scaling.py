@@ -38,7 +38,7 @@ class ColumnScaling:
         low, high = seen.T.copy()
         seen[(low >= 0) & (high <= 1) & ((high - low > 0.5) | (high == low))] = (0, 1)
         seen[directions] = (-1, 1)
-        is_open = np.isinf(limits).any(axis=1)
+        is_open = np.isinf(np.diff(limits)[:, 0])
         is_open[directions] = False
         check_no_far_rows(x, is_open)
         low, high = np.where(np.isfinite(limits), limits, seen).T
@@ -77,7 +77,7 @@ class ColumnScaling:
     def unscale(self, scaled: NDArray[Any]) -> NDArray[Any]:
         if not self.origin.any() and (self.unit == 1).all():
             return scaled
-        return scaled * self.unit + self.origin
+        return np.asarray(scaled * self.unit + self.origin)
 
     @property
     def fits_float32(self) -> bool:

@@ -71,7 +71,7 @@ class CacheField(Field):
     @property
     def region(self) -> NDArray[np.float64]:
         """The cube's lower and upper bound along each axis."""
-        return self.cube[:3, None] + [0, self.cube[3]]
+        return np.column_stack([self.cube[:3], self.cube[:3] + self.cube[3]])
 
     def with_weights(self, weights: NDArray[Any]) -> Self:
         twin = super().with_weights(weights)
