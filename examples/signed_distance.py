@@ -23,7 +23,8 @@ float surface(float distance, float3 gradient, float3 position, no_diff float ta
     let perSize = targets[4];
     let gap = (distance - guess) * perSize;
     let isOnSurface = dot(normal, normal);
-    return isOnSurface * (3 * abs(gap) + dot(gradient - normal, gradient - normal)) + 30 * gap * gap;
+    let turn = gradient - normal;
+    return isOnSurface * (3 * abs(gap) + dot(turn, turn)) + 30 * gap * gap;
 }
 """)
 ROWS = 30_000
