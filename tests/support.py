@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tsnn_lab.nn._weights import Weights
+from tsnn_lab.nn._layout import Weights
 from tsnn_lab.runtime._accumulator import Accumulator
 from tsnn_lab.runtime._selection import get_device
 

@@ -201,12 +201,24 @@ def test_one_far_row_does_not_squeeze_the_others_into_a_point():
         fit(x, y)
 
 
+def test_a_step_after_a_fit_keeps_what_was_learnt():
+    x, y = waves(3000)
+    field = fit(x, y)
+    field.train_step(*waves(256, seed=1))
+    assert relative_error(field.predict(x), y) < 0.03
+
+
+def test_a_released_file_matches_columns_by_name():
+    case = json.loads((TESTS / "fixtures/expected.json").read_text())["field-named-v1.tsnn"]
+    field = tl.load(TESTS / "fixtures/field-named-v1.tsnn", device="cpu")
+    x = pd.DataFrame(case["arguments"][0], columns=list("abcdefgh")).iloc[:, ::-1]
+    assert np.allclose(field.predict(x), case["result"], rtol=1e-5)
+
+
 def test_a_released_file_goes_on_with_its_online_training():
     case = json.loads((TESTS / "fixtures/expected.json").read_text())["field-online-v1.tsnn"]
     field = tl.load(TESTS / "fixtures/field-online-v1.tsnn", device="cpu")
-    assert field.field.input_names == tuple("abcdefgh")
-    x = pd.DataFrame(case["arguments"][0], columns=list("abcdefgh")).iloc[:, ::-1]
-    losses = [field.train_step(x, case["next"]["targets"]) for _ in range(3)]
+    losses = [field.train_step(*case["arguments"], case["next"]["targets"]) for _ in range(3)]
     assert losses == pytest.approx(case["next"]["losses"], rel=1e-4)
 
 

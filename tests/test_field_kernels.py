@@ -79,14 +79,6 @@ def shaken_field(device, case, **settings):
     return shake(nn.Field(encoding, network, **settings)), loss, x, y
 
 
-def shaken_recipe(case, **settings):
-    field, loss, x, y = shaken_field("cpu", case)
-    settings |= {"loss": loss, "bounds": (0, 1), "steps": 0, "scale_targets": False}
-    recipe = tl.NeuralField(field.encoding, field.network, device="cpu", **settings).fit(x, y)
-    shake(recipe.field)
-    return recipe, x, y
-
-
 def trainer_of(field, loss, optimizer=None, **options):
     return train.Trainer(field, train.Supervised(loss), optimizer=optimizer, **options)
 

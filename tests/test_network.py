@@ -7,8 +7,7 @@ import pytest
 from reference.network import ACTIVATIONS, indices_in_every_layer, partials, run_layers
 from support import TESTS, marked, relative_error, skip_repeat, tolerance
 
-from tsnn_lab.nn._layout import Dense, Layout, layers_type
-from tsnn_lab.nn._weights import Weights
+from tsnn_lab.nn._layout import Dense, Layout, Weights, layers_type
 from tsnn_lab.runtime._accumulator import Accumulator
 from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.runtime._selection import get_device

@@ -29,9 +29,18 @@ from tsnn_lab.nn._losses import (
 )
 from tsnn_lab.nn._mlp import MLP, Network
 from tsnn_lab.nn._model import Model
-from tsnn_lab.nn._optimizers import SGD, Adam, AdamW, Lion, Optimizer
+from tsnn_lab.nn._optimizers import (
+    SGD,
+    Adam,
+    AdamW,
+    Constant,
+    Cosine,
+    ExponentialDecay,
+    Lion,
+    Optimizer,
+    Schedule,
+)
 from tsnn_lab.nn._part import Part
-from tsnn_lab.nn._schedules import Constant, Cosine, ExponentialDecay, Schedule
 
 __all__ = [
     "L1",

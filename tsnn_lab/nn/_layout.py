@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tsnn_lab.runtime._device import Arguments, Device
+from tsnn_lab.runtime._streams import Repeats
+
 BLOCK = 16
 ALIGNMENT = 64
 CELL_WORDS = 8
@@ -102,6 +105,33 @@ class Layout:
             matrix, biases = np.split(values, [layer.inputs * layer.outputs])
             pieces.append((matrix.reshape(layer.outputs, layer.inputs), biases))
         return pieces
+
+
+class Weights:
+    """The float32 master values, and a half-precision copy if the device has a use for one."""
+
+    def __init__(
+        self, device: Device, layout: Layout, flat: NDArray[np.float32] | None = None
+    ) -> None:
+        self._layout = layout
+        backend = device.half_backend
+        self.values = device.allocate(4 * layout.size)
+        self.halves = device.allocate(2 * layout.size * backend.half)
+        self.arguments: Arguments = {"values": self.values, "halves": self.halves}
+        self.repeats = Repeats(device)
+        """Queries that have used these buffers."""
+        if flat is None:
+            return
+        padded = layout.pad(flat)
+        self.values.write(padded)
+        if backend.half:
+            limit = np.finfo(np.float16).max
+            halves = np.clip(padded, -limit, limit, out=padded).astype(np.float16)
+            backend.arrange_halves(halves[: layout.networks.size])
+            self.halves.write(halves)
+
+    def read(self) -> NDArray[np.float32]:
+        return self._layout.unpad(self.values.read())
 
 
 def layers_type(widths: Sequence[int], activation: str, biases: Sequence[bool]) -> str:

@@ -17,8 +17,7 @@ from tsnn_lab.base._registry import Registry
 from tsnn_lab.files import _model_file
 from tsnn_lab.files._export import Export, write_slang
 from tsnn_lab.files._model_file import Arrays, Record
-from tsnn_lab.nn._layout import Layout
-from tsnn_lab.nn._weights import Weights
+from tsnn_lab.nn._layout import Layout, Weights
 from tsnn_lab.runtime._device import Arguments, Device
 from tsnn_lab.runtime._selection import get_device
 

@@ -30,9 +30,8 @@ from tsnn_lab.files import _model_file
 from tsnn_lab.files._export import write_slang
 from tsnn_lab.files._model_file import Arrays, Record
 from tsnn_lab.nn._model import MODELS, Model, check_precision
-from tsnn_lab.nn._optimizers import Optimizer, resolve_optimizer
+from tsnn_lab.nn._optimizers import Constant, Optimizer, resolve_optimizer
 from tsnn_lab.nn._part import from_json, holds_code, reject_unknown, to_json
-from tsnn_lab.nn._schedules import Constant
 from tsnn_lab.runtime._selection import get_device, requested_kind
 from tsnn_lab.train._batches import Batches
 from tsnn_lab.train._callbacks import EarlyStopping, Progress, Validation

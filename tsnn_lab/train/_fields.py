@@ -24,9 +24,8 @@ from tsnn_lab.nn._losses import (
 )
 from tsnn_lab.nn._mlp import MLP
 from tsnn_lab.nn._model import Model
-from tsnn_lab.nn._optimizers import Adam, Optimizer
+from tsnn_lab.nn._optimizers import Adam, Cosine, Optimizer
 from tsnn_lab.nn._scaling import ColumnScaling
-from tsnn_lab.nn._schedules import Cosine
 from tsnn_lab.runtime._accumulator import Accumulator, unused_accumulator
 from tsnn_lab.runtime._array import DeviceArray, buffer_on
 from tsnn_lab.runtime._device import Arguments, Buffer, KernelSpec, Launch

@@ -12,8 +12,7 @@ from tsnn_lab.base._checks import draw_key
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._model import Model
-from tsnn_lab.nn._optimizers import Adam, Optimizer
-from tsnn_lab.nn._schedules import Cosine
+from tsnn_lab.nn._optimizers import Adam, Cosine, Optimizer
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec, Launch
 from tsnn_lab.train._state import TrainingState
 

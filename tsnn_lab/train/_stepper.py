@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tsnn_lab.nn._layout import Weights
 from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.nn._weights import Weights
 from tsnn_lab.runtime._accumulator import Accumulator
 from tsnn_lab.runtime._device import Arguments, Buffer, KernelSpec
 from tsnn_lab.slang._linking import linked_kernel

@@ -14,8 +14,7 @@ from tsnn_lab.base._files import PathLike
 from tsnn_lab.base._interrupts import deferred, immediate
 from tsnn_lab.files import _model_file
 from tsnn_lab.nn._model import Model
-from tsnn_lab.nn._optimizers import Optimizer, resolve_optimizer
-from tsnn_lab.nn._schedules import Constant
+from tsnn_lab.nn._optimizers import Constant, Optimizer, resolve_optimizer
 from tsnn_lab.runtime._device import Arguments, Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.train._batches import Batches, Given, Rows
@@ -25,6 +24,8 @@ from tsnn_lab.train._state import MAX_STEPS, History, Pace, TrainingState
 from tsnn_lab.train._stepper import MAX_CHUNK, Stepper
 
 MAX_BATCH_SIZE = 1 << 20
+_WARMING_STEPS = 32
+"""Single steps after a schedule begin gently: Adam's first moves every weight by the whole rate."""
 
 
 class Trainer:
@@ -239,7 +240,9 @@ class _Stepping:
                 raise InputError("The iterator of chunks has ended.")
             with deferred(), program.device.lock:
                 try:
-                    self._stepper.run(state, allowed, Pace(state.start, length))
+                    warmed = (state.step + allowed - state.start) / _WARMING_STEPS
+                    pace = Pace(state.start, length, min(warmed, 1) if state.start else 1)
+                    self._stepper.run(state, allowed, pace)
                 finally:
                     self._published, pieces = {}, pieces + 1
                     self._model.lend(self)

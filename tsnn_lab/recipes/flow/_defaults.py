@@ -10,8 +10,7 @@ import numpy as np
 
 from tsnn_lab.flows import Flow, SplineLayers
 from tsnn_lab.nn._encodings import Frequency, Identity
-from tsnn_lab.nn._optimizers import AdamW, Optimizer
-from tsnn_lab.nn._schedules import Cosine
+from tsnn_lab.nn._optimizers import AdamW, Cosine, Optimizer
 from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.train._flows import training_kernel
 

@@ -15,8 +15,7 @@ from tsnn_lab.flows import Flow, SplineLayers, Uniform
 from tsnn_lab.flows._layers import MAX_DIMS
 from tsnn_lab.flows._marginals import Marginals, Support
 from tsnn_lab.nn._encodings import Frequency, Identity
-from tsnn_lab.nn._optimizers import AdamW, Optimizer
-from tsnn_lab.nn._schedules import Cosine
+from tsnn_lab.nn._optimizers import AdamW, Cosine, Optimizer
 from tsnn_lab.recipes.importance._evaluator import SUMMARIZE
 from tsnn_lab.recipes.importance._proposal import LOSSES, Floats, Proposal
 from tsnn_lab.recipes.importance._rounds import RoundsFeed

@@ -22,9 +22,8 @@ from tsnn_lab.data._bounds import resolve_bounds
 from tsnn_lab.data._table import Table
 from tsnn_lab.nn._losses import Loss
 from tsnn_lab.nn._mlp import Network
-from tsnn_lab.nn._optimizers import Adam
+from tsnn_lab.nn._optimizers import Adam, Cosine
 from tsnn_lab.nn._scaling import ColumnScaling
-from tsnn_lab.nn._schedules import Cosine
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.radiance._cache_field import CacheField, cube_around
 from tsnn_lab.recipes.radiance._paths import (

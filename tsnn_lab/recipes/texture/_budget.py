@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.nn._optimizers import Adam, Optimizer
-from tsnn_lab.nn._schedules import Cosine
+from tsnn_lab.nn._optimizers import Adam, Cosine, Optimizer
 from tsnn_lab.recipes.texture import _corrections
 from tsnn_lab.recipes.texture._corrections import LEAST_BITS
 from tsnn_lab.recipes.texture._shape import (
