@@ -11,6 +11,7 @@ import pandas as pd
 from report import data_file, installed, main, seconds
 
 import tsnn_lab as tl
+from tsnn_lab import flows, nn, train
 
 TABLES = {
     "htru2": slice(0, 8),
@@ -59,6 +60,22 @@ def step(options):
         }
 
 
+def by_hand(options):
+    """A step of the recipe's flow, and of one with the same layers that is built from parts."""
+    x, steps = eight_dimensional(100_000), 2000 if options.device == "cpu" else 10_000
+    recipe = tl.SplineFlow(**SHAPE, steps=0, batch_size=512, device=options.device).fit(x)
+    layer = flows.Coupling(flows.Spline(bins=8), nn.MLP((64, 64), "silu"))
+    pairs = flows.Stack(flows.Chain(flows.LinearMixing(), layer, layer), layers=3)
+    models = {"recipe": recipe.density, "by hand": flows.Flow(pairs, dim=8, device=options.device)}
+    settings = {"optimizer": recipe.config["optimizer"], "batch_size": 512}
+    for name, model in models.items():
+        times = []
+        for _ in range(3):
+            trainer = train.Trainer(model, train.MaximumLikelihood(), train.Rows(x), **settings)
+            times.append(trainer.run(steps).seconds)
+        yield {"flow": name, "step, ms": np.median(times) / steps * 1e3}
+
+
 def queries(options):
     """A million rows of NumPy data."""
     x = eight_dimensional(1_000_000)
@@ -76,13 +93,13 @@ def quality(options):
     for name, columns in TABLES.items():
         if not (path := data_file(options, f"tables/{name}.csv")):
             continue
-        train, test = split(pd.read_csv(path).iloc[:, columns].to_numpy(float))
+        rows, test = split(pd.read_csv(path).iloc[:, columns].to_numpy(float))
         flow = tl.SplineFlow(device=options.device)
-        took = seconds(flow.fit, train, progress=False)
+        took = seconds(flow.fit, rows, progress=False)
         row = {"data": name, "nats": flow.log_prob(test).mean(), "seconds": took}
         if zuko(options):
             began = time.perf_counter()
-            row["zuko, nats"] = zuko(options).test_log_likelihood(train, test)
+            row["zuko, nats"] = zuko(options).test_log_likelihood(rows, test)
             row["zuko, s"] = time.perf_counter() - began
         yield row
 
@@ -120,4 +137,4 @@ def scaling(options):
 
 
 if __name__ == "__main__":
-    main(__doc__, [step, queries, quality, startup, scaling])
+    main(__doc__, [step, by_hand, queries, quality, startup, scaling])

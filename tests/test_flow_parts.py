@@ -171,8 +171,13 @@ def test_the_density_integrates_to_one_and_draws_follow_it(device, case):
     # The midpoint rule in t = asinh(x), with finer cells at the bounds, where a density may soar.
     steps = (1 - np.cos(np.linspace(0, np.pi, 801))) / 2
     edges = [np.interp(steps, [0, 1], np.arcsinh(np.clip(b, -900, 900))) for b in model.support]
+    for flow in getattr(model, "members", []):  # the density jumps at their bounds
+        edges = [
+            np.union1d(t, np.arcsinh(np.clip(b, -900, 900)))
+            for t, b in zip(edges, flow.support, strict=True)
+        ]
     grid = np.stack(np.meshgrid(*[(t[1:] + t[:-1]) / 2 for t in edges], indexing="ij"), axis=-1)
-    mass = np.exp(model.log_prob(np.sinh(grid).reshape(-1, 2), context)).reshape(800, 800)
+    mass = np.exp(model.log_prob(np.sinh(grid).reshape(-1, 2), context)).reshape(grid.shape[:2])
     mass *= np.cosh(grid).prod(axis=-1) * np.outer(*map(np.diff, edges))
     assert mass.sum() == pytest.approx(1, abs=4e-3)
     draws = np.arcsinh(model.sample(20_000, context, seed=0))

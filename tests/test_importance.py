@@ -261,6 +261,23 @@ def test_saved_slang_loads_only_with_trust(tmp_path):
         assert_close(copy.integrate(9000, seed=0), BUMP)
 
 
+def test_a_saved_sampler_keeps_only_its_latest_target():
+    sampler = fit(SLANG_BUMP, SQUARE, settings={"device": "cpu", "steps": 0})
+    sampler.train(5, lambda x: 2 * bump(x), progress=False)
+    with pytest.raises(tl.InputError, match="target=f"):
+        pickle.loads(pickle.dumps(sampler)).integrate()
+    sampler.train(5, SLANG_BUMP, progress=False)
+    found = pickle.loads(pickle.dumps(sampler)).integrate(9000, seed=0)
+    assert found.value == pytest.approx(BUMP, rel=0.05)
+
+
+def test_a_domain_that_float32_cannot_resolve_needs_a_python_target():
+    far = [(1e8, 1e8 + 1)] * 2
+    with pytest.raises(tl.InputError, match="float32"):
+        fit(SLANG_BUMP, far)
+    assert_close(fit(lambda x: bump(x - 1e8), far).integrate(9000, seed=0), BUMP)
+
+
 def test_a_loaded_sampler_asks_for_its_function(sampler):
     copy = pickle.loads(pickle.dumps(sampler))
     with pytest.raises(tl.InputError, match="target=f"):

@@ -191,10 +191,13 @@ class Marginals:
         values += self.centre
         return np.clip(values, self.lower, self.upper, out=values)
 
-    def fits_float32(self) -> bool:
-        """Whether float32 resolves a thousandth of every column's spread."""
+    def fits_float32(self, reach: float = 1e4) -> bool:
+        """Whether every column is within `reach` spreads of zero. At 1e4, float32 resolves a
+        thousandth of a spread."""
         spread = self.width / self.gain
-        return bool(((np.abs(self.centre) < 1e4 * spread) & (np.abs(np.log10(spread)) < 18)).all())
+        return bool(
+            ((np.abs(self.centre) < reach * spread) & (np.abs(np.log10(spread)) < 18)).all()
+        )
 
     def for_kernel(self, units: "Marginals | None") -> NDArray[np.float32]:
         """An array of `Marginal`, for values that `units.scale` has seen, or else for raw ones."""

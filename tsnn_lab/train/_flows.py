@@ -80,7 +80,7 @@ class MaximumLikelihood(FlowObjective):
     one wild value cannot distort the rest.
 
     >>> from tsnn_lab import datasets, flows, train
-    >>> x = datasets.load("two_moons")
+    >>> x = datasets.load("moons")
     >>> flow = flows.Flow.for_data(flows.Stack(flows.Coupling(), layers=4), x=x)
     >>> history = train.Trainer(flow, train.MaximumLikelihood(), train.Rows(x)).run(100)
     """
@@ -245,7 +245,9 @@ class WeightedKL(FlowObjective):
             # The scale is that of all the rows so far, since a few rows cannot show their own.
             log_total = np.logaddexp.reduce(log_weights, initial=log_total)
             count += len(log_weights)
-            weights = np.exp(log_weights - np.nan_to_num(log_total, neginf=0)) * count
+            if count and log_total == -np.inf:
+                raise InputError(f"The target is zero at all {count:,} rows.")
+            weights = np.exp(log_weights - log_total) * count
             columns = weights, log_densities - model.log_constant, (1 + weights) / 2
             return {
                 "points": _points_of(model, rows),

@@ -150,8 +150,7 @@ class ImportanceSampler(Recipe[Proposal]):
             used = proposal.evals_used
             proposal = proposal_for(start, boxed and start is None, evals - used)
             proposal.evals_used = used
-        if isinstance(goal.function, Slang):
-            proposal.code = {"source": goal.function.source, "target": goal.function.name}
+        proposal.code = goal.code
         proposal.weights = proposal.initial_weights(rng)
         self.start(proposal, plan, Problem(goal, contexts, start), progress=progress, live=live)
         self._warn_of_zeros()
@@ -192,7 +191,12 @@ class ImportanceSampler(Recipe[Proposal]):
             contexts = _setup.read_contexts(fitted.model.schema.context, context)
         start = None if fitted.data is None else fitted.data.start
         problem = Problem(self._target(data, executor), contexts, start)
-        return self.resume(steps, problem, progress, live)
+        try:
+            return self.resume(steps, problem, progress, live)
+        finally:
+            # A saved sampler must not go on to integrate the target that this one replaced.
+            if self.fitted.data is problem:
+                self.fitted.model.code = problem.target.code
 
     def _target(self, given: Any, executor: Any) -> Target:
         fitted = self.fitted

@@ -112,6 +112,11 @@ class Proposal(Distribution):
 
     def target_kernel(self, half: bool, target: Slang) -> KernelSpec:
         signature = target_signature(target, self.point_size, self.context, False)
+        if not self.marginals.fits_float32(reach=1e5):
+            raise InputError(
+                "A Slang target gets its points in float32, which cannot resolve so narrow a "
+                "domain this far from zero. Shift the domain to zero, or use a Python function."
+            )
         return self.kernel(
             "drawAndEvaluate",
             half,

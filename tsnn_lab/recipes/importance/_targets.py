@@ -56,6 +56,12 @@ class Target:
         return cls(target, executor)
 
     @property
+    def code(self) -> dict[str, str]:
+        """What a model file keeps of it."""
+        own = self.function
+        return {"source": own.source, "target": own.name} if isinstance(own, Slang) else {}
+
+    @property
     def is_image(self) -> bool:
         return isinstance(self.function, ImageFunction | EnvironmentMap)
 
