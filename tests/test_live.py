@@ -70,6 +70,7 @@ def test_a_search_for_a_psnr_shows_the_fit_that_it_keeps(device, outputs):
     texture = tl.NeuralTexture(target_psnr=25, steps=100, device=device)
     texture.fit(Texture().data(), progress=False, live=True)
     [output] = outputs
+    assert len(output.versions) > 3
     assert np.array_equal(output.pictures[-1], np.round(255 * texture.explore().picture))
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,21 @@ SHARE = 0.07
 LAST_FRAME = 3.5
 """About how many of the others the last, finer frame costs."""
 _SHORTEST_GAP, _QUICK = 0.1, 0.3
+_SHARED: ContextVar[CellPicture | FigurePicture | None] = ContextVar("picture", default=None)
+
+
+def _new_picture() -> CellPicture | FigurePicture:
+    return CellPicture() if notebook_shell() else FigurePicture()
+
+
+@contextlib.contextmanager
+def one_picture() -> Iterator[None]:
+    """The live fits inside the block, such as those of a search, share one output."""
+    token = _SHARED.set(_new_picture())
+    try:
+        yield
+    finally:
+        _SHARED.reset(token)
 
 
 class Live(Callback):
@@ -40,7 +56,7 @@ class Live(Callback):
         self._begin()
 
     def _begin(self) -> None:
-        self._picture = CellPicture() if notebook_shell() else FigurePicture()
+        self._picture = _SHARED.get() or _new_picture()
         self.budget = Budget(SHARE)
         self._failure: Exception | None = None
 

@@ -117,11 +117,14 @@ class NeuralTexture(Recipe[TextureStructure]):
 
         if target is not None and self._holds_back:
             raise InputError("target_psnr takes a search over several fits, so call fit first.")
-        if target is None:
-            self.fitted = fit_at(rate, plan)
-        else:
-            self.fitted = _search.search(fit_at, plan, budget.limits(), target)
-            self.train(0, progress=False, live=live)  # the fit that it keeps need not be its last
+        from tsnn_lab.widgets._live import one_picture
+
+        with one_picture():
+            if target is None:
+                self.fitted = fit_at(rate, plan)
+            else:
+                self.fitted = _search.search(fit_at, plan, budget.limits(), target)
+                self.train(0, progress=False, live=live)  # the fit kept need not be the last
         return self
 
     def training_data(self, data: Any) -> dict[str, Pixels]:
