@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._bounds import resolve_bounds
 from tsnn_lab.data._columns import as_list, position
 from tsnn_lab.data._table import Table
@@ -29,8 +30,6 @@ _CENTRE_LEVELS = np.linspace(0, 1, 21)
 # Candidate widths, in units of the distance between the quartiles. The widest is close to linear
 # over the data, and still compresses a far outlier.
 _WIDTHS = np.geomspace(0.02, 8, 19)
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

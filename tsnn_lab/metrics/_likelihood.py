@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._table import check_aligned, real_array
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, repr=False)

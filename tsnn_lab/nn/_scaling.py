@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._bounds import resolve_bounds
 from tsnn_lab.data._table import Table, row_chunks
 
-Floats = NDArray[np.float64]
 Rescaling = Literal["shifted", "scaled", "fixed"]
 
 _FARTHEST = 1e30

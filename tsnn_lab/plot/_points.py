@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_int, suggestion
 from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._table import (
     Names,
     Table,
@@ -20,7 +20,6 @@ from tsnn_lab.data._table import (
     real_array,
 )
 
-Floats = NDArray[np.float64]
 _TAIL = 0.02
 _REACH = 0.4  # beyond the core, in widths of it: 3.7 standard deviations of a normal
 _MARGIN = 0.04

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._image import luminance
 from tsnn_lab.render._obj import MAX_TRIANGLES
 from tsnn_lab.render._parts import Mesh
 from tsnn_lab.runtime._device import Arguments, Device
 
-Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 _LEAF = 2
 _HALVING_DEPTH = 36

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import fill_masked
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._columns import open_table
 from tsnn_lab.data._context import Encoded as Features
 from tsnn_lab.data._table import Table, as_table, check_aligned, require_finite, row_chunks
@@ -25,7 +26,6 @@ from tsnn_lab.train._batches import Draws, Encoded, Feed, Rows, rows_arguments
 from tsnn_lab.train._program import Measure, Objective, Program, Setup
 from tsnn_lab.train._state import middle
 
-Floats = NDArray[np.float64]
 _WORST_SURPRISE = 30
 """In validation, a row's loss counts up to the median, plus this, plus a nat a column."""
 _ROUND_STEPS = 16

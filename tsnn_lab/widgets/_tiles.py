@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 
-Floats = NDArray[np.float64]
 SIDE = 256
 """The pixels along each side of a tile."""
 _CELLS = 128

@@ -7,12 +7,11 @@ can be conditioned in closed form, which SciPy's KDE cannot.
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
-Floats = NDArray[np.float64]
+from tsnn_lab.base._types import Floats
 
 _BLOCK = 256
 _RIDGE = 1e-9

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice, check_flag, check_float, check_int
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._table import query_table, require_finite
 from tsnn_lab.files._export import Export
 from tsnn_lab.files._model_file import Arrays, Record
@@ -20,7 +21,6 @@ from tsnn_lab.slang._function import Slang
 from tsnn_lab.slang._linking import function_type
 from tsnn_lab.train._flows import ChiSquared, WeightedKL, target_signature
 
-Floats = NDArray[np.float64]
 LOSSES = {"kl": WeightedKL, "chi2": ChiSquared}
 FIELDS = 3
 """The columns of recipes/evaluations.slang that follow the point and the context."""

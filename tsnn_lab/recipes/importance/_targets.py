@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._interrupts import immediate
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._image import as_image, luminance
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._flows import one_value_a_row
 
-Floats = NDArray[np.float64]
 _TASKS = 64
 """The pieces that an executor gets of each batch of points."""
 
