@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import FileKind, PathLike, as_path, save_file
+from tsnn_lab.base._types import Arrays, Record
 
 MAGIC = b"TSNNLAB\n"
 MODEL_FILE = FileKind("tsnn-lab model", MAGIC)
@@ -21,10 +21,6 @@ VERSION = 2
 _PREAMBLE = struct.Struct("<8sIIQI")  # magic, version, header bytes, array bytes, CRC-32 of both
 _MAX_HEADER_BYTES = 1 << 24
 _DTYPES = ("|u1", "<u2", "<u4", "<i8", "<f2", "<f4", "<f8")
-
-Arrays = dict[str, NDArray[Any]]
-Record = dict[str, Any]
-"""JSON values by name."""
 
 
 def encode(record: Record, arrays: Arrays, deflate_header: bool = False) -> bytes:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import Seed, check_int, generator
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Arrays, Record
 from tsnn_lab.data._context import MAX_FEATURES, ContextColumns
 from tsnn_lab.data._samples import Schema, read_for_fit
 from tsnn_lab.data._table import Table, query_table, real_array, require_finite
-from tsnn_lab.files._model_file import Arrays, Record
 from tsnn_lab.flows._bijections import SplineLayers, check_bijection
 from tsnn_lab.flows._distribution import Compiled, Distribution
 from tsnn_lab.flows._layers import MAX_DIMS, Bijection, Layers, LayerTable

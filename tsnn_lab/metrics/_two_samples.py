@@ -10,8 +10,9 @@ from scipy.spatial.distance import cdist, pdist
 
 from tsnn_lab.base._checks import Seed, check_flag, check_float, check_int, generator
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._table import as_pandas, as_table, require_finite
-from tsnn_lab.metrics._likelihood import Estimate, Floats
+from tsnn_lab.metrics._likelihood import Estimate
 
 _BLOCK = 512
 _MIN_DISTINCT = 12

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import Seed, check_int, check_size, seed_number
 from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.base._types import Arrays, Floats, Record
 from tsnn_lab.data._table import (
     Names,
     Table,
@@ -19,14 +20,13 @@ from tsnn_lab.data._table import (
     require_finite,
 )
 from tsnn_lab.files._export import Export, warn_unless_float32
-from tsnn_lab.files._model_file import Arrays, Record
 from tsnn_lab.nn._encodings import Encoding, EncodingPlan
 from tsnn_lab.nn._layout import Layout
 from tsnn_lab.nn._losses import L2, Loss, check_loss, rescaling_of
 from tsnn_lab.nn._mlp import MLP, Network, activation_type
 from tsnn_lab.nn._model import Model, check_precision
 from tsnn_lab.nn._part import from_json, to_json
-from tsnn_lab.nn._scaling import ColumnScaling, Floats
+from tsnn_lab.nn._scaling import ColumnScaling
 from tsnn_lab.runtime._accumulator import unused_accumulator
 from tsnn_lab.runtime._array import DeviceArray
 from tsnn_lab.runtime._backend import Work

@@ -14,9 +14,9 @@ from tsnn_lab.base._checks import check_choice
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike
 from tsnn_lab.base._registry import Registry
+from tsnn_lab.base._types import Arrays, Record
 from tsnn_lab.files import _model_file
 from tsnn_lab.files._export import Export, write_slang
-from tsnn_lab.files._model_file import Arrays, Record
 from tsnn_lab.nn._layout import Layout, Weights
 from tsnn_lab.runtime._device import Arguments, Device
 from tsnn_lab.runtime._selection import get_device

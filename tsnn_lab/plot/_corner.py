@@ -11,10 +11,10 @@ from matplotlib.patches import Patch
 
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._table import is_frame
 from tsnn_lab.plot import _marks, _style
 from tsnn_lab.plot._points import (
-    Floats,
     Points,
     as_limits,
     as_points,

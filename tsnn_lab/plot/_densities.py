@@ -11,9 +11,10 @@ from matplotlib.colors import LogNorm, Normalize
 
 from tsnn_lab.base._checks import check_flag
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._table import Names, as_pandas, is_frame, real_array
 from tsnn_lab.plot import _marks, _style
-from tsnn_lab.plot._points import Floats, as_texts
+from tsnn_lab.plot._points import as_texts
 from tsnn_lab.plot._view import Density, View, exponentiate, make_view, model_names
 
 _MOST_CONTEXTS = 24

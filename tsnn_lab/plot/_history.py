@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from scipy.ndimage import median_filter
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.plot import _style
-from tsnn_lab.plot._points import Floats
 
 
 def history(history_or_model: Any, *, ax: Axes | None = None) -> Axes:

@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import NullFormatter
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.plot._points import Floats
+from tsnn_lab.base._types import Floats
 from tsnn_lab.plot._style import BLUE, GREY, ORANGE, PALETTE, add_panel, figure, label_axes, legend
 
 _RATIO = "target / proposal"

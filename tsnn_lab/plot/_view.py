@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._table import Names, real_array
-from tsnn_lab.plot._points import Floats, Points, as_limits, as_points, axis_names, robust_limits
+from tsnn_lab.plot._points import Points, as_limits, as_points, axis_names, robust_limits
 from tsnn_lab.plot._style import label_axes
 
 DRAWS = 20_000

@@ -8,9 +8,10 @@ from matplotlib.collections import LineCollection
 
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.plot import _style
 from tsnn_lab.plot._marks import scatter
-from tsnn_lab.plot._points import Floats, as_points, axis_names, column_indices, robust_limits
+from tsnn_lab.plot._points import as_points, axis_names, column_indices, robust_limits
 from tsnn_lab.plot._view import context_option, model_names, model_support, require_one_context
 
 _NORMAL_REACH = 2.5

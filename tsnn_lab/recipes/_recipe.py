@@ -26,9 +26,9 @@ from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike
 from tsnn_lab.base._interrupts import deferred, explained, immediate
 from tsnn_lab.base._registry import Registry
+from tsnn_lab.base._types import Arrays, Record
 from tsnn_lab.files import _model_file
 from tsnn_lab.files._export import write_slang
-from tsnn_lab.files._model_file import Arrays, Record
 from tsnn_lab.nn._model import MODELS, Model, check_precision
 from tsnn_lab.nn._optimizers import Constant, Optimizer, resolve_optimizer
 from tsnn_lab.nn._part import from_json, holds_code, reject_unknown, to_json

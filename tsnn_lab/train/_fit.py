@@ -6,7 +6,7 @@ from typing import Any, Generic
 
 from tsnn_lab.base._checks import check_flag, check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.files._model_file import Arrays, Record
+from tsnn_lab.base._types import Arrays, Record
 from tsnn_lab.nn._model import Model
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.nn._part import from_json, to_json

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import fill_masked
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Arrays, Floats
 from tsnn_lab.data._columns import open_table
 from tsnn_lab.data._context import Encoded as Features
 from tsnn_lab.data._table import Table, as_table, check_aligned, require_finite, row_chunks
-from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.flows._distribution import Distribution
 from tsnn_lab.runtime._backend import Work
 from tsnn_lab.runtime._device import Arguments, Buffer, KernelSpec

@@ -10,7 +10,7 @@ import numpy as np
 
 from tsnn_lab.base._checks import draw_key
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.files._model_file import Arrays
+from tsnn_lab.base._types import Arrays
 from tsnn_lab.nn._model import Model
 from tsnn_lab.nn._optimizers import Adam, Cosine, Optimizer
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec, Launch

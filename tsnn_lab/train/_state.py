@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_int
-from tsnn_lab.files._model_file import Arrays, Record
+from tsnn_lab.base._types import Arrays, Record
 from tsnn_lab.nn._layout import CELL_WORDS
 from tsnn_lab.nn._model import Model
 

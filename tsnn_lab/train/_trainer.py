@@ -12,6 +12,7 @@ from tsnn_lab.base._checks import Seed, check_int, seed_number
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.base._files import PathLike
 from tsnn_lab.base._interrupts import deferred, immediate
+from tsnn_lab.base._types import Arrays
 from tsnn_lab.files import _model_file
 from tsnn_lab.nn._model import Model
 from tsnn_lab.nn._optimizers import Constant, Optimizer, resolve_optimizer
@@ -263,7 +264,7 @@ class _Stepping:
         values = self._stepper.master_values(self._state.step - self._state.start)
         return self._model.settled(self._program.layout.unpad(values.read()))
 
-    def snapshot(self) -> _model_file.Arrays:
+    def snapshot(self) -> Arrays:
         self._stepper.master_values(self._state.step - self._state.start)
         return self._stepper.snapshot()
 

@@ -6,18 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.widgets._tiles import (
-    BLUE,
-    ERRORS,
-    GREY,
-    Floats,
-    Mark,
-    Tile,
-    as_rgb,
-    bulk,
-    centres,
-    coloured,
-)
+from tsnn_lab.base._types import Floats
+from tsnn_lab.widgets._tiles import BLUE, ERRORS, GREY, Mark, Tile, as_rgb, bulk, centres, coloured
 from tsnn_lab.widgets._view import Choice, Control, Slider, Values
 
 SHOWN_ROWS = 2000

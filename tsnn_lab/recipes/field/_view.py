@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tsnn_lab.base._types import Floats
 from tsnn_lab.recipes.field._model import Examples, NeuralField
 from tsnn_lab.widgets import _pictures
 from tsnn_lab.widgets._pictures import SHOWN_ROWS, parity_tile
-from tsnn_lab.widgets._tiles import BLUE, GREY, SIDE, Floats, Mark, Tile, bulk, centres, coloured
+from tsnn_lab.widgets._tiles import BLUE, GREY, SIDE, Mark, Tile, bulk, centres, coloured
 from tsnn_lab.widgets._view import Slider, Values, View, chosen_columns, column_names
 
 _OUTPUT, _COLOUR, _OTHERS = "output", "colour", "other inputs"

@@ -10,11 +10,12 @@ from tsnn_lab import metrics
 from tsnn_lab.base._checks import Seed, generator
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.base._report import Report
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._context import Encoded
 from tsnn_lab.data._samples import Samples
 from tsnn_lab.data._table import real_array
 from tsnn_lab.flows import Flow
-from tsnn_lab.recipes.flow._baselines import Baseline, Floats
+from tsnn_lab.recipes.flow._baselines import Baseline
 
 _MIN_ROWS = 8
 _MAX_ROWS = 10_000

@@ -8,8 +8,8 @@ from scipy.special import logsumexp
 from tsnn_lab import plot
 from tsnn_lab.base._checks import Seed, generator
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._samples import Samples
-from tsnn_lab.recipes.flow._baselines import Floats
 from tsnn_lab.recipes.flow._evaluate import FlowDensity
 
 _AVERAGED_CONTEXTS = 24

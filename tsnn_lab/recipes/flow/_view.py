@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._context import Encoded
 from tsnn_lab.recipes.flow._model import SplineFlow
 from tsnn_lab.widgets import _pictures
-from tsnn_lab.widgets._tiles import BLUE, GREY, ORANGE, Floats, Mark, Tile, bulk, centres, points
+from tsnn_lab.widgets._tiles import BLUE, GREY, ORANGE, Mark, Tile, bulk, centres, points
 from tsnn_lab.widgets._view import Slider, Values, View, chosen_columns, column_names
 
 _LAYER, _DENSITY = "layer", "density"

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsnn_lab.recipes.importance._proposal import FIELDS, Design, Floats, Proposal
+from tsnn_lab.base._types import Floats
+from tsnn_lab.recipes.importance._proposal import FIELDS, Design, Proposal
 from tsnn_lab.recipes.importance._targets import Target, logs_and_signs, not_finite
 from tsnn_lab.runtime._device import Buffer, Device, KernelSpec
 from tsnn_lab.slang._function import Slang

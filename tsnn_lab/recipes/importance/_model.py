@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tsnn_lab.base._checks import Seed, check_choice, check_flag, check_int, generator
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.base._report import Report
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._context import ContextColumns
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._samples import Schema
@@ -20,7 +21,7 @@ from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.importance import _setup
 from tsnn_lab.recipes.importance._evaluator import Evaluator
 from tsnn_lab.recipes.importance._integral import Integral
-from tsnn_lab.recipes.importance._proposal import BLOCK, LOSSES, Floats, Proposal
+from tsnn_lab.recipes.importance._proposal import BLOCK, LOSSES, Proposal
 from tsnn_lab.recipes.importance._resample import resample
 from tsnn_lab.recipes.importance._rounds import Problem, Rounds
 from tsnn_lab.recipes.importance._targets import Target, logs_and_signs

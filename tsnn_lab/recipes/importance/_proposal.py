@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice, check_flag, check_float, check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Arrays, Floats, Record
 from tsnn_lab.data._table import query_table, require_finite
 from tsnn_lab.files._export import Export
-from tsnn_lab.files._model_file import Arrays, Record
 from tsnn_lab.flows import Distribution, Flow, Normal, Uniform
 from tsnn_lab.runtime._array import DeviceArray
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec

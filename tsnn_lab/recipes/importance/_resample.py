@@ -4,8 +4,9 @@ import numpy as np
 
 from tsnn_lab.base._checks import check_int, draw_key
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
+from tsnn_lab.base._types import Floats
 from tsnn_lab.recipes.importance._evaluator import Evaluator
-from tsnn_lab.recipes.importance._proposal import Design, Floats
+from tsnn_lab.recipes.importance._proposal import Design
 
 _MAX_DRAWS = 1 << 26
 _CHUNK_ROWS = 1 << 18

@@ -10,9 +10,9 @@ import numpy as np
 
 from tsnn_lab.base._checks import draw_key
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.files._model_file import Arrays
+from tsnn_lab.base._types import Arrays, Floats
 from tsnn_lab.recipes.importance._evaluator import SUMMARIZE, Draws, Encoding, Evaluator
-from tsnn_lab.recipes.importance._proposal import BLOCK, Design, Floats, Proposal
+from tsnn_lab.recipes.importance._proposal import BLOCK, Design, Proposal
 from tsnn_lab.recipes.importance._targets import Target
 from tsnn_lab.runtime._device import Arguments
 from tsnn_lab.slang._function import Slang

@@ -7,6 +7,7 @@ import numpy as np
 
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._bounds import count_pairs
 from tsnn_lab.data._columns import open_table
 from tsnn_lab.data._context import ContextColumns
@@ -17,7 +18,7 @@ from tsnn_lab.flows._marginals import Marginals, Support
 from tsnn_lab.nn._encodings import Frequency, Identity
 from tsnn_lab.nn._optimizers import AdamW, Cosine, Optimizer
 from tsnn_lab.recipes.importance._evaluator import SUMMARIZE
-from tsnn_lab.recipes.importance._proposal import LOSSES, Floats, Proposal
+from tsnn_lab.recipes.importance._proposal import LOSSES, Proposal
 from tsnn_lab.recipes.importance._rounds import RoundsFeed
 from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.train._flows import training_kernel

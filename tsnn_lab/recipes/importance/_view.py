@@ -2,21 +2,13 @@
 
 import numpy as np
 
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._context import Encoded
 from tsnn_lab.recipes.importance._evaluator import Draws
 from tsnn_lab.recipes.importance._model import ImportanceSampler
 from tsnn_lab.recipes.importance._proposal import SPHERE_LABELS
 from tsnn_lab.widgets import _pictures
-from tsnn_lab.widgets._tiles import (
-    BLUE,
-    ORANGE,
-    RATIOS,
-    Floats,
-    Mark,
-    Tile,
-    centres,
-    coloured,
-)
+from tsnn_lab.widgets._tiles import BLUE, ORANGE, RATIOS, Mark, Tile, centres, coloured
 from tsnn_lab.widgets._view import Values, View, chosen_columns, column_names
 
 _SHOW = "show"

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice, check_float
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Arrays, Record
 from tsnn_lab.files._export import Export
-from tsnn_lab.files._model_file import Arrays, Record
 from tsnn_lab.nn._encodings import Composite, Encoding, Identity, SphericalHarmonics, TriangleWave
 from tsnn_lab.nn._field import Field
 from tsnn_lab.nn._grids import HashGrid

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.files._model_file import Arrays
+from tsnn_lab.base._types import Arrays
 from tsnn_lab.nn._layout import round_up
 from tsnn_lab.nn._losses import Loss
 from tsnn_lab.recipes.radiance._cache_field import INPUTS, CacheField, box_arguments

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._image import Pixels, tone_map
 from tsnn_lab.recipes.radiance._comparison import exposure_of
@@ -13,7 +14,7 @@ from tsnn_lab.recipes.radiance._model import RadianceCache
 from tsnn_lab.render._parts import Camera, Mesh
 from tsnn_lab.render._scene import Scene
 from tsnn_lab.widgets._pictures import SHOWN_ROWS, parity_tile
-from tsnn_lab.widgets._tiles import Floats, Tile, as_rgb
+from tsnn_lab.widgets._tiles import Tile, as_rgb
 from tsnn_lab.widgets._view import Control, Slider, Values, View
 
 _MODES = {"first hit": "first_hit", "spread rule": "spread"}

@@ -6,8 +6,8 @@ import numpy as np
 
 from tsnn_lab.base._checks import CHUNK_VALUES, check_choice, check_int
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Arrays
 from tsnn_lab.data._table import check_aligned, query_table, real_array, require_finite
-from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._layout import Weights
 from tsnn_lab.recipes.texture._corrections import device_words
 from tsnn_lab.recipes.texture._shape import TextureShape

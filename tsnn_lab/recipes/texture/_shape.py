@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_flag, check_int
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Arrays
 from tsnn_lab.data._image_formats import MAX_CHANNELS, MAX_SIDE
-from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._layout import CellTable, Layout, round_up
 from tsnn_lab.nn._mlp import MLP, check_widths
 from tsnn_lab.runtime._device import KernelSpec

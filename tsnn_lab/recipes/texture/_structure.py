@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice, check_flag, check_int, suggestion
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Arrays
 from tsnn_lab.data._image import Pixels
 from tsnn_lab.files._export import Export
-from tsnn_lab.files._model_file import Arrays
 from tsnn_lab.nn._model import Model
 from tsnn_lab.recipes.texture import _corrections
 from tsnn_lab.recipes.texture._corrections import Plane
