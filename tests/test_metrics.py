@@ -187,7 +187,7 @@ def test_c2st_sees_wrong_correlations():
 def test_c2st_sees_dependence_without_correlation():
     x, y = normal(0, 2, 3000, 10)
     x[:, 2] = np.abs(x[:, 2]) * np.sign(x[:, 0] * x[:, 1])
-    assert c2st(x, y, seed=0).value > 0.58
+    assert c2st(x, y, seed=0).value > 0.66
 
 
 def test_c2st_does_not_recognise_repeated_rows():

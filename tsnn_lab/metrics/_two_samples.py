@@ -16,6 +16,8 @@ from tsnn_lab.metrics._likelihood import Estimate
 
 _BLOCK = 512
 _MIN_DISTINCT = 12
+_QUICK_ROWS = 100_000
+"""How many rows the quick network trains on, over all its epochs."""
 _WILD = 20.0
 """Values beyond this many robust spreads are drawn in, lest they alone set a column's scale."""
 
@@ -150,7 +152,7 @@ def c2st(
 
     Args:
         max_rows: Both samples are cut at random to the same size, at most this.
-        quick: Use 2 folds and a classifier that stops early, which takes seconds, not minutes.
+        quick: Use 3 folds and a vote of small classifiers, which takes seconds, not minutes.
 
     >>> import numpy as np, tsnn_lab as tl
     >>> x, y = np.random.default_rng(0).normal(size=(2, 500, 2))
@@ -166,12 +168,16 @@ def c2st(
     a, b = _subsample(a, rows, rng), _subsample(b, rows, rng)
     labels = np.repeat([False, True], rows)
     groups = np.unique(np.concatenate([a, b]), axis=0, return_inverse=True)[1].ravel()
-    folds = _deal(groups, labels, 2 if check_flag("quick", quick) else 5, rng)
+    folds = _deal(groups, labels, 3 if check_flag("quick", quick) else 5, rng)
     points = np.concatenate(_standardized(a, b))
     core = np.clip(points, -_WILD, _WILD)
     points = core + np.arcsinh(points - core)
     centre, spread = points[:rows].mean(axis=0), points[:rows].std(axis=0)
-    points = ((points - centre) / np.where(spread > 1e-9, spread, 1)).astype(np.float32)
+    points = (points - centre) / np.where(spread > 1e-9, spread, 1)
+    if quick:  # Whitening brings out a difference across a thin ridge.
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))
+        points = points @ (axes / np.sqrt(np.abs(variances) + 1e-8)) @ axes.T
+    points = points.astype(np.float32)
 
     correct = np.empty(2 * rows, bool)
     for held in (folds == fold for fold in np.unique(folds)):
@@ -191,20 +197,29 @@ def c2st(
 
 
 def _classifier(rows: int, columns: int, quick: bool, seed: int) -> Any:
+    from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
     from sklearn.ensemble import VotingClassifier
+    from sklearn.feature_selection import SelectFromModel
     from sklearn.neighbors import KNeighborsClassifier
     from sklearn.neural_network import MLPClassifier
+    from sklearn.pipeline import make_pipeline
 
     if not quick:
         return MLPClassifier((10 * columns,) * 2, max_iter=10_000, random_state=seed)
-    network = MLPClassifier(
-        (64, 64), alpha=0.1, learning_rate_init=0.01, max_iter=40, random_state=seed
-    ).set_params(early_stopping=rows >= 200)
-    if columns > 4:
-        return network
-    # In few columns, neighbours see fine structure that a short training misses.
-    neighbours = KNeighborsClassifier(min(16, rows // 3))
-    return VotingClassifier([("network", network), ("neighbours", neighbours)], voting="soft")
+    epochs = min(math.ceil(_QUICK_ROWS / rows), 50)
+    network = MLPClassifier((32, 32), alpha=0.4, learning_rate_init=0.01, random_state=seed)
+    network.set_params(max_iter=epochs, n_iter_no_change=epochs)
+    if columns > 4:  # A first network finds the columns that tell, so the second has less noise.
+        telling = SelectFromModel(
+            network, threshold="0.8*mean", importance_getter=lambda fit: fit.coefs_[0].T
+        )
+        network = make_pipeline(telling, network)
+    voters = [("shapes", network)]
+    if rows > 10 * columns:
+        voters.append(("correlations", QuadraticDiscriminantAnalysis(reg_param=0.01)))
+    if columns <= 4:
+        voters.append(("fine structure", KNeighborsClassifier(min(16, rows // 3))))
+    return VotingClassifier(voters, voting="soft", weights=[2, 1, 2][: len(voters)])
 
 
 def _deal(
