@@ -10,17 +10,17 @@ from report import main
 
 import tsnn_lab as tl
 
-ROWS, RUNS = 100_000, 3
+ROWS, RUNS = 100_000, 5
 
 
-def cpu_seconds(read, path, **options):
-    """The least of a few runs, over all threads."""
+def seconds(read, path, **options):
+    """CPU time over all threads, and wall time: the least of a few runs."""
     times = []
     for _ in range(RUNS):
-        start = time.process_time()
+        start = np.array([time.process_time(), time.perf_counter()])
         read(path, **options)
-        times.append(time.process_time() - start)
-    return min(times)
+        times.append([time.process_time(), time.perf_counter()] - start)
+    return np.min(times, axis=0)
 
 
 def tables(options):
@@ -38,11 +38,14 @@ def tables(options):
             frame.to_csv(Path(folder, name), index=False, **dialect)
             files[Path(folder, name)] = dialect
         for path, dialect in files.items():
+            ours, theirs = seconds(tl.read_table, path), seconds(pd.read_csv, path, **dialect)
             yield {
                 "file": path.name,
                 "MB": path.stat().st_size / 1e6,
-                "read_table, CPU s": cpu_seconds(tl.read_table, path),
-                "pandas, CPU s": cpu_seconds(pd.read_csv, path, **dialect),
+                "read_table, CPU s": ours[0],
+                "pandas, CPU s": theirs[0],
+                "read_table, wall s": ours[1],
+                "pandas, wall s": theirs[1],
             }
 
 

@@ -124,7 +124,7 @@ def test_cmdstan_chains_are_fitted_together_without_the_samplers_columns(tmp_pat
     with pytest.warns(tl.DataWarning, match=r"\['lp__', 'stepsize__', 'divergent__'\]"):
         flow = fit(chains)
     assert np.array_equal(flow.log_prob(chains), fit(FRAME).log_prob(FRAME))
-    with pytest.warns(tl.DataWarning, match="99 more: .*warm-up"):
+    with pytest.warns(tl.DataWarning, match="warm-up draws above line 10[0-9] "):
         assert len(tl.read_table(write_chain(tmp_path / "all.csv", FRAME, warm_up=100))) == 200
 
 

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from tsnn_lab import DataWarning, InputError, read_table
+from tsnn_lab.base._files import read_text
 from tsnn_lab.data._columns import numeric_table, open_table
 
 CLEAN = "a,b,c\n1.5,-2.25,3\n0.1,1234.5,7\n-7.75,0.001,9\n"
@@ -73,8 +75,6 @@ NAMED = {
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters in the data": "a,b,c\n" + BODY.replace("\n", ",\n"),
     "trailing delimiter in the header": "a,b,c,\n" + BODY,
-    "trailing delimiter on one row": CLEAN.replace("7\n", "7,\n"),
-    "trailing comment": CLEAN.replace(",", " ").replace("7\n", "7 # odd\n"),
     "empty first column": "".join(f",{line}\n" for line in CLEAN.split()),
     "pandas index": FRAME.set_axis([7, 2, 5]).to_csv(),
     "pandas print": FRAME.to_string(),
@@ -144,17 +144,20 @@ def test_numbers_come_back_exactly(tmp_path_factory, values, dialect):
         ("a;b\n1.234;0,5\n", {"a": [1234], "b": [0.5]}),
         ("Sepal length  Petal width\n1.5 2\n", {"Sepal length": [1.5], "Petal width": [2]}),
         ("c,v\n#ff0000,1\n#00ff00,2\n", {"c": ["#ff0000", "#00ff00"], "v": [1, 2]}),
-        ("s,v\nmean,1\nmax,2\nmean,3\n", {"s": ["mean", "max", "mean"], "v": [1, 2, 3]}),
+        ("s,v\nmean,1\nlow,2\nmean,3\n", {"s": ["mean", "low", "mean"], "v": [1, 2, 3]}),
         ("s,v\nfirst,\nNone,2\n", {"s": ["first", "None"], "v": [np.nan, 2]}),
         ("s\tv\nRoom 1\t1.5\nRoom 2\t2\n", {"s": ["Room 1", "Room 2"], "v": [1.5, 2]}),
-        ('s,v\n"a, ""b""\nc",1\n5" pipe,2\n', {"s": ['a, "b" c', '5" pipe'], "v": [1, 2]}),
+        ('s,v\n"a, ""b""\nc",1\n5" pipe,2\n', {"s": ['a, "b"\nc', '5" pipe'], "v": [1, 2]}),
         ("1-2 10:00,True,1.5\n" * 2, {0: ["1-2 10:00"] * 2, 1: ["True"] * 2, 2: [1.5] * 2}),
-        ("t a\n2024-01-02 10:00 1.5\n", {"t": ["2024-01-02 10:00"], "a": [1.5]}),
-        ("Log\nt a\n2024-01-02 10:00 1.5\n", {"t": ["2024-01-02 10:00"], "a": [1.5]}),
+        *(
+            (top + "2024-01-02 10:00 1.5\n" * 2, {"t": ["2024-01-02 10:00"] * 2, "a": [1.5] * 2})
+            for top in ("t a\n", "Log\nt a\n", "       t   a\n")
+        ),
         ("d t a\n2024-01-02 10:00 1.5\n", {"d": ["2024-01-02"], "t": ["10:00"], "a": [1.5]}),
         ('a,b\n(1.5),2\n"(1,200.5)",3\n4,5\n', {"a": [-1.5, -1200.5, 4], "b": [2, 3, 5]}),
-        ("s,v\nAnn,1\nBo,7\nMax,3\n", {"s": ["Ann", "Bo", "Max"], "v": [1, 7, 3]}),
-        ("s,v\nA,1\nB,7\nTotal Recall,3\n", {"s": ["A", "B", "Total Recall"], "v": [1, 7, 3]}),
+        ("s,v\nAnn,1\nMaxi,3\n", {"s": ["Ann", "Maxi"], "v": [1, 3]}),
+        ('v, s\n1, "a, b"\n2, "c"\n', {"v": [1, 2], "s": ["a, b", "c"]}),
+        ('v  s\n1  "a  b" \n2  c\n', {"v": [1, 2], "s": ["a  b", "c"]}),
         ("s,v\na,1\nb,\n", {"s": ["a", "b"], "v": [1, np.nan]}),
         ("x\n1,5\n2,5\n", {"x": [1.5, 2.5]}),
         ("x,2020,2021\n1,2,7\n", {"x": [1], "2020": [2], "2021": [7]}),
@@ -171,10 +174,7 @@ def test_columns(read, content, columns):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN.replace("c\n", "c\n[m],[s],[kg]\n"), "line 2"),
-        (CLEAN.replace("7\n", "7\na,b,c\n"), "line 4 .*repeats the header"),
         (CLEAN.replace("7\n", "7\n#1.5,2,3\n"), "line 4 .*looks like a row"),
-        (CLEAN + "Total,1232.251,19\n\nSource: us,,\n", "line 5 .*1 more"),
         (FRAME.set_axis([0.5, 1.5, 2.5]).to_csv(), "first column"),
     ],
 )
@@ -186,7 +186,7 @@ def test_what_is_left_out_is_reported(read, content, message):
 @pytest.mark.parametrize(
     ("content", "message", "columns"),
     [
-        ("0,1,2\n.5,.1,.2\n", "counts the columns", {0: [0.5], 1: [0.1], 2: [0.2]}),
+        ("Run three\n0.5,1\n1.5,7\n", "Skipped line 1", {0: [0.5, 1.5], 1: [1, 7]}),
         ("My last run\n0.5 1\n", "Skipped line 1", {0: [0.5], 1: [1]}),
         ("a,b\n1,2\n#DIV/0!,3\n", "'#DIV/0!' on line 3", {"a": [1, np.nan], "b": [2, 3]}),
         ("v,s\n#REF!,c\n2.5,a\n", "'#REF!' on line 2", {"v": [np.nan, 2.5], "s": ["c", "a"]}),
@@ -229,30 +229,48 @@ MICE = "mouse,mass,age\nm1,20.5,31\nm2,22.25,35\nm3,27,48\n"
         MICE + ",,\nTotal:,69.75,114\nn,3,3\n\nWeighed on Monday\n",
         (MICE + "Average,23.3,38.0\n").replace("m1", "1").replace("m2", "2").replace("m3", "3"),
         (MICE + "mean,23.25,38\nstd,3.363406,8.888194\n").replace(",", ";").replace(".", ","),
+        MICE + "Mean (n=3),24,40\nCV,0.14,0.23\n",
+        MICE + "Min,20.5,31\nMax,27,48\nRange,6.5,17\n",
+        MICE + "\nSource: us,,\n",
     ],
-    ids=range(4),
+    ids=range(7),
 )
-def test_summary_rows_are_left_out_if_their_numbers_prove_them(read, content):
-    with pytest.warns(DataWarning, match="Skipped line [56] .*summary"):
-        assert read(content)["mass"].tolist() == [20.5, 22.25, 27]
-
-
-def test_a_summary_is_seen_above_rows_with_unknown_labels(read):
-    with pytest.raises(InputError, match=r"Line 5 .*data or a summary"):
-        read(MICE + "Mean (n=3),23.25,38\nCV,0.14,0.23\n")
-
-
-@pytest.mark.parametrize("content", [MICE + "Mean,24,40\n", "s,v\na,2\nb,4\nc,3\nmean,3\n"])
-def test_a_row_that_may_be_a_summary_is_neither_dropped_nor_kept_on_a_guess(read, content):
-    with pytest.raises(InputError, match=r"Line 5 .*data or a summary"):
+def test_rows_that_may_be_summaries_are_neither_dropped_nor_kept_on_a_guess(read, content):
+    with pytest.raises(InputError, match=r"Line [56] .*or a summary") as caught:
         read(content)
-    assert [len(read(content, footer=count)) for count in (0, 1)] == [4, 3]
+    footer = int(re.search(r"footer=(\d)", str(caught.value))[1])
+    assert read(content, footer=footer)["mass"].tolist() == [20.5, 22.25, 27]
+
+
+def test_a_real_last_row_named_like_a_summary_is_kept_on_request(read):
+    assert read("s,v\na,2\nb,4\nmean,3\n", footer=0)["v"].tolist() == [2, 4, 3]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_a_single_accent_far_down_is_decoded(read, encoding):
+    content = "s,v\n" + "abc,1.5\n" * 40_000 + "é,2\n"
+    assert read(content.encode(encoding))["s"].iloc[-1] == "é"
+
+
+@pytest.mark.parametrize("end", [b"", b"\n"])
+def test_a_stray_nul_is_not_taken_for_utf_16(tmp_path, end):
+    (tmp_path / "a.obj").write_bytes(b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n\0" + end)
+    with pytest.raises(InputError, match="not text"):
+        read_text(tmp_path / "a.obj")
+
+
+def test_a_long_title_and_a_writable_result(read):
+    frame = read("".join(f"Setting {i} was left as it is\n" for i in range(70)) + CLEAN + BODY * 20)
+    assert_clean(frame[:3])
+    frame.loc[0, "a"] = 9
+    assert frame["a"][0] == 9
 
 
 def test_options_settle_what_is_ambiguous(read):
     content = "0,1\n0.5,1.5\n2.5,3.5\n"
     assert [len(read(content, header=line)) for line in (0, 1)] == [3, 2]
     assert [read("a;b\n1.234;3\n", decimal=mark)["a"][0] for mark in ".,"] == [1.234, 1234]
+    assert_clean(read(CLEAN.replace(",", "\t").replace("1\t", "1\t\t"), delimiter=" "))
 
 
 def test_row_labels_become_the_index(read):
@@ -311,8 +329,14 @@ REFUSED = [
     ("", "t.csv", "is empty"),
     ("\n# nothing\n", "t.csv", "no rows"),
     ("a,b\n", "t.csv", "no rows"),
-    ("Delta 13 C\n", "t.csv", "no rows"),
-    ("Run 4 data\nSite Delta 13 C\n", "t.csv", "no rows"),
+    ("Delta 13 C\n", "t.csv", "Line 1 .*names or data"),
+    ("0,1,2\n.5,.1,.2\n", "t.csv", "Line 1 .*header=N"),
+    ("land,2020,2021\nUK,15,25\nFR,7,3\n", "t.csv", "Line 1 .*names or data"),
+    (CLEAN.replace("c\n", "c\n[m],[s],[kg]\n"), "t.csv", "Line 2 .*the header"),
+    (CLEAN.replace("7\n", "7\na,b,c\n"), "t.csv", "'a' on line 4"),
+    (CLEAN.replace("7\n", "7,\n"), "t.csv", "Line 3 .* 4 cells"),
+    (CLEAN.replace(",", " ").replace("7\n", "7 # odd\n"), "t.csv", "Line 3 .* 5 cells"),
+    ("Run 4 data\nSite Delta 13 C\n", "t.csv", "Line 2 .*names or data"),
     ("t a b\nJan 3 1.5 2\nFeb 4 2.5 3\n", "t.csv", "Line 1 names 3 columns"),
     ("s,v\n% fat,1.5\nsalt,2\nsugar,3\n", "t.csv", "Line 2 .*a comment or a row"),
     ("Sample,Delta 13 C,Depth\n", "t.csv", "no rows"),

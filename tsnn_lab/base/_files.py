@@ -1,5 +1,6 @@
 """Paths from users, and writing files whole, without replacing what would be missed."""
 
+import codecs
 import contextlib
 import hashlib
 import os
@@ -16,7 +17,16 @@ import platformdirs
 from tsnn_lab.base._errors import InputError
 
 PathLike = str | os.PathLike[str]
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1", "utf_16_le", "utf_16_be"]
+_ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "cp1252",
+    "latin1",
+]
 
 
 def as_path(path: Any) -> Path:
@@ -41,24 +51,28 @@ IMAGE, DECODED_MAP = FileKind("image"), FileKind("decoded map")
 _NOTE = "user.tsnn-lab"
 
 
-def decode_text(content: bytes, path: Path) -> str:
-    """The bytes of the file `path` as text, with a line feed at each line's end."""
-    import charset_normalizer
+def as_utf8(content: bytes, path: Path) -> bytes:
+    """The text of the file `path` in UTF-8, with a line feed at each line's end."""
+    encoding: str | None = "ascii"
+    if not content.isascii() or b"\0" in content:  # Others would only be scanned for nothing.
+        import chardet
 
-    # Its ranking is made for prose, and misjudges short tables and code, so ours decides.
-    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=100)
-    for match in sorted(matches, key=lambda match: _ENCODINGS.index(match.encoding)):
-        text = str(match)
-        if "\0" not in text and ("\n" in text or match.bom or b"\0" not in content):
-            return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-    raise InputError(f"{path} is not text: it holds binary data, or is damaged.")
+        found = chardet.detect(content, max_bytes=len(content), include_encodings=_ENCODINGS)
+        encoding = found["encoding"]
+    if encoding and encoding not in ("ascii", "utf-8"):
+        content = content.decode(encoding, "replace").encode()
+    if not encoding or b"\0" in content:
+        raise InputError(f"{path} is not text: it holds binary data, or is damaged.")
+    if b"\xef" in content:  # Joining files leaves byte-order marks inside.
+        content = content.replace(codecs.BOM_UTF8, b"")
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
 
 
 def read_text(path: PathLike) -> str:
     """A user's text file, in UTF-8, UTF-16, UTF-32 or Latin-1."""
     file = as_path(path)
     try:
-        return decode_text(file.read_bytes(), file)
+        return as_utf8(file.read_bytes(), file).decode(errors="replace")
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from error
 

@@ -31,6 +31,7 @@ def read_table(
     *,
     header: int | None = None,
     footer: int | None = None,
+    delimiter: str | None = None,
     decimal: str | None = None,
     text: Sequence[str | int] = (),
     sheet: str | None = None,
@@ -43,6 +44,7 @@ def read_table(
         path: A file. A list of files, or a pattern such as "chain_*.csv", gives all their rows.
         header: The line that holds the names, counted from 1, or 0 if none does.
         footer: How many rows at the end are not data.
+        delimiter: What splits the cells: ",", ";", "|", a tab, or " " for any run of spaces.
         decimal: The decimal mark, "." or ",".
         text: The columns that may mix words with numbers. They stay text.
         sheet: The name of a spreadsheet's sheet.
@@ -57,6 +59,7 @@ def read_table(
         sheet=sheet,
         header=header and check_int("header", header, 0),
         footer=footer and check_int("footer", footer, 0),
+        delimiter=delimiter and check_choice("delimiter", delimiter, tuple(",;|\t ")),
         decimal=decimal and check_choice("decimal", decimal, (".", ",")),
     )
     names, count = frame_names(frame), frame.shape[1]

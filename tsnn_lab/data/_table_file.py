@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import decode_text
+from tsnn_lab.base._files import as_utf8
 from tsnn_lab.data._text_table import read_text_table, unique_names
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
@@ -76,15 +76,17 @@ def _read(path: Path, sheet: str | None, layout: dict[str, Any]) -> pd.DataFrame
         if start.startswith(b"ARROW1") or suffix == ".feather":
             return pd.read_feather(file)
         if start.startswith((b"\xd0\xcf\x11\xe0", *_ZIP)):
-            return read_text_table(_sheet_as_csv(file, sheet, path), path, ",", **layout)
+            return read_text_table(
+                _sheet_as_csv(file, sheet, path), path, **layout | {"delimiter": ","}
+            )
     content = path.read_bytes()
     for mark, module in _COMPRESSIONS.items():
         if start.startswith(mark):
             content = module.decompress(content)
-    return read_text_table(decode_text(content, path), path, **layout)
+    return read_text_table(as_utf8(content, path), path, **layout)
 
 
-def _sheet_as_csv(file: IO[bytes], sheet: str | None, path: Path) -> str:
+def _sheet_as_csv(file: IO[bytes], sheet: str | None, path: Path) -> bytes:
     """A sheet has titles, notes and totals as a text table does, so it is read as one."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -105,7 +107,7 @@ def _sheet_as_csv(file: IO[bytes], sheet: str | None, path: Path) -> str:
             [repr(cell).removesuffix(".0") if isinstance(cell, float) else cell for cell in row]
             for row in found.to_python(skip_empty_area=False)
         )
-    return text.getvalue()
+    return text.getvalue().encode()
 
 
 def _read_archive(path: Path) -> dict[str, NDArray[Any]]:

@@ -57,6 +57,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 def as_text(cells: pa.ChunkedArray, missing: set[str] = MISSING_TEXT) -> pa.ChunkedArray:
+    if cells.type == pa.float64():
+        return cells
     cells = pc.utf8_trim_whitespace(cells)
     return pc.if_else(pc.is_in(cells, pa.array(list(missing))), None, cells)
 
@@ -68,18 +70,17 @@ def as_numbers(
 
     `mark` is the file's decimal mark if that is known, and `what` names the column in messages.
     """
+    if cells.type == pa.float64():
+        return np.require(cells.to_numpy(), requirements="W")
     spread = cells.take(np.arange(0, len(cells), len(cells) // 100 + 1)).to_pylist()
     some = [cell for cell in map(str.strip, spread) if cell not in MISSING]
     if len(some) > 20 and all(map(is_word, set(some))):
         return None
-    if mark == ".":
-        with suppress(pa.ArrowInvalid):
-            return pc.cast(cells, pa.float64()).to_numpy()
     cells = as_text(cells, MISSING)
     if mark == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
         with suppress(pa.ArrowInvalid):
             plain = pc.replace_substring(cells, ",", ".") if mark == "," else cells
-            return pc.cast(plain, pa.float64()).to_numpy()
+            return np.array(pc.cast(plain, pa.float64()))
 
     encoded = pc.dictionary_encode(cells.combine_chunks())
     distinct = encoded.dictionary.to_pylist()
