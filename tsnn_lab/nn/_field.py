@@ -1,5 +1,6 @@
 """Field. Its kernels are in shaders/recipes/field.slang."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -184,6 +185,7 @@ class Field(Model):
         ]
         self._level_table = np.array(rows, np.uint32)
         self._constants: dict[tuple[Device, bytes], Buffer] = {}
+        self._queries: dict[tuple[str, bool], KernelSpec] = {}
 
     def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
         dense = self._defined._initial_values(self.plan.features, self.outputs, rng)
@@ -242,10 +244,10 @@ class Field(Model):
     def _predict(
         self, shape: tuple[int, ...], x: Stream, to_unit: Maps, image_width: int, out: Any
     ) -> tuple[Any, Launch, int]:
-        scaling, rows = self.output_scaling, int(np.prod(shape))
+        scaling, rows = self.output_scaling, math.prod(shape)
         dtype = np.float32 if scaling.fits_float32 else np.float64
-        result = Stream(output_array(out, (*shape, self.outputs), dtype), self.outputs)
-        result = replace(result, convert=scaling.unscale)
+        array = output_array(out, (*shape, self.outputs), dtype)
+        result = Stream(array, self.outputs, scaling.unscale)
         from_unit = scaling.unscaling_maps() if result.on_device else self.outputs
         device, launch = self._bind("predict", self.uses_half, to_unit, self.outputs, from_unit)
         launch.update(self.level_arguments(device, self.uses_half))
@@ -253,7 +255,7 @@ class Field(Model):
         streams = {"points.rows": x, "given": NOTHING}
         run_over_rows(device, launch, rows, streams, {"result": result})
         is_flat = out is None and self.is_flat
-        return np.asarray(result.array)[..., 0] if is_flat else result.array, launch, rows
+        return np.asarray(array)[..., 0] if is_flat else array, launch, rows
 
     def input_gradient(self, x: Any, output_gradient: Any = None, *, out: Any = None) -> Any:
         """Derivatives of the outputs with respect to `x`, in float32 unless precision is "half".
@@ -301,7 +303,9 @@ class Field(Model):
         self, entry: str, half: bool, to_unit: Maps, given_to_unit: Maps, from_unit: Maps
     ) -> tuple[Device, Launch]:
         device, weights = self.on_device(half)
-        [kernel] = device.kernels(self.kernel(entry, half))
+        if (entry, half) not in self._queries:
+            self._queries[entry, half] = self.kernel(entry, half)
+        [kernel] = device.kernels(self._queries[entry, half])
         arguments = {
             "weights": self.weight_arguments(device, weights),
             "points": {"imageWidth": 0, "toUnit": self.maps(device, to_unit)},
