@@ -78,16 +78,20 @@ class SignedDistance(tl.Recipe[nn.Field]):
         return self.fitted.model.predict(points)
 
     def view(self):
-        """A slice through the shape, at a height that a slider sets."""
-        *plane, (bottom, top) = self.fitted.model.bounds
+        """Two slices through the shape, at places that sliders set."""
+        xs, ys, zs = self.fitted.model.bounds
 
         def draw(recipe, values):
-            def at(xy):
-                return recipe.distance(np.column_stack([xy, np.full(len(xy), values["z"])]))
+            def sliced(axis, name):
+                return lambda uv: recipe.distance(np.insert(uv, axis, values[name], axis=1))
 
-            return widgets.heat_map(at, plane, "distance", ("x", "y"), signed=True)
+            return [
+                widgets.heat_map(sliced(2, "z"), [xs, ys], "from above", "xy", signed=True),
+                widgets.heat_map(sliced(1, "y"), [xs, zs], "from the side", "xz", signed=True),
+            ]
 
-        return widgets.View(draw, [widgets.Slider("z", (bottom + top) / 2, bottom, top)])
+        sliders = [widgets.Slider("z", np.mean(zs), *zs), widgets.Slider("y", np.mean(ys), *ys)]
+        return widgets.View(draw, sliders)
 
 
 def rough_distance(points, cloud):

@@ -165,7 +165,9 @@ def test_the_example_finds_the_distance_to_a_torus(device, tmp_path):
     lengths = np.linalg.norm(shape.fitted.model.input_gradient(x), axis=1)
     assert np.abs(lengths - 1).mean() < 0.085
     view = shape.view()
-    assert view.tiles(shape, view.defaults, True).image.shape == (128, 128, 3)
+    for tile in view.tiles(shape, view.defaults, True):
+        blue, red = tile.image[64, [29, 64]].astype(int) @ [1, 0, -1]  # in the tube, in the hole
+        assert blue < 0 < red
 
 
 def run(field, objective, batches):

@@ -112,5 +112,8 @@ def test_default_models_train_in_float32_within_the_local_memory_of_nvidias_vulk
     shapes = [CacheField.of(None, None, None), field.field]
     specs = [training_kernel(flow.density, False, 1), *(s.kernel("train", False) for s in shapes)]
     specs = [spec.for_backend(PORTABLE, True)[0] for spec in specs]
+    penalized = nn.Field(nn.HashGrid(12), inputs=3, precision="float32", device="cpu")
+    eikonal = field_kernel(penalized, train.FieldLoss(nn.Eikonal()), train.Draws())
+    specs.append(eikonal.for_backend(PORTABLE, True)[0])
     for entry, _ in build([kernel_job(spec, Toolchain("spirv", "", {})) for spec in specs]):
         assert 1000 < local_bytes(entry.binary.read_bytes()) < 16_000

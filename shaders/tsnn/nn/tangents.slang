@@ -28,25 +28,25 @@ extension<let In : int, let Out : int, A : IActivation, let Bias : bool> Layer<I
     Tile<Out> forwardTangent(Weights weights, uint offset, __constref This point, __constref Tile<In> tangent)
     {
         input = tangent;
-        return Dense<In, Out, false>.forward(weights, offset, activatedTangent(point));
-    }
-
-    /// A tangent goes through an activation as a gradient goes back: it is multiplied by the slope.
-    [constref]
-    Tile<In> activatedTangent(__constref This point)
-    {
-        var tangent = input;
-        tangent.backThroughActivation<A>(point.input);
-        return tangent;
+        // A tangent goes through an activation as a gradient goes back: it is multiplied by the slope.
+        var activated = tangent;
+        activated.backThroughActivation<A>(point.input);
+        return Dense<In, Out, false>.forward(weights, offset, activated);
     }
 
     [constref]
     void backwardBoth(Weights weights, Accumulator gradients, uint offset, __constref This tangents,
                       __constref Tile<Out> dy, __constref Tile<Out> dyTangent, out Tile<In> dx, out Tile<In> dxTangent)
     {
-        dx = backward<true>(weights, gradients, offset, dy);
-        Dense<In, Out, false>.addWeightGradient(gradients, offset, tangents.activatedTangent(this), dyTangent);
-        dxTangent = Tile<In>.zero();
+        // `dx` holds the activations first: each further tile would take local memory, which Vulkan limits.
+        dx = input.activated<A>();
+        Dense<In, Out, Bias>.addWeightGradient(gradients, offset, dx, dy);
+        dx = tangents.input;
+        dx.backThroughActivation<A>(input);
+        Dense<In, Out, false>.addWeightGradient(gradients, offset, dx, dyTangent);
+        dx = dxTangent = Tile<In>.zero();
+        Dense<In, Out, Bias>.addInputGradient(weights, offset, dy, dx);
+        dx.backThroughActivation<A>(input);
         Dense<In, Out, false>.addInputGradient(weights, offset, dyTangent, dxTangent);
         if (A.shortcut() != ActivationShortcut.Identity && A.shortcut() != ActivationShortcut.ReLU)
             dx.addCurvature<A>(input, tangents.input, dxTangent);
