@@ -100,11 +100,11 @@ def fill_masked(x: Any) -> Any:
     return x
 
 
-def check_size(size: Any) -> tuple[int, int]:
+def check_size(size: Any, most: int = MAX_SIDE) -> tuple[int, int]:
     sides = (size, size) if np.ndim(size) == 0 else tuple(size)
     if len(sides) != 2:
         raise InputError(f"size must be (width, height), got {size!r}.")
-    width, height = (check_int("Each side of size", side, 1, MAX_SIDE) for side in sides)
+    width, height = (check_int("Each side of size", side, 1, most) for side in sides)
     return width, height
 
 

@@ -8,7 +8,15 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import fill_masked, suggestion
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.data._table import Names, Table, as_pandas, frame_names, is_frame, real_array
+from tsnn_lab.data._table import (
+    Names,
+    Table,
+    as_pandas,
+    frame_names,
+    is_frame,
+    named_columns,
+    real_array,
+)
 
 MAX_FEATURES = 64
 
@@ -104,12 +112,8 @@ def _split(context: Any, names: Names, expected: int) -> tuple[list[Any], Names,
         else:
             context = context.to_numpy()
     if is_frame(context):
-        found = frame_names(context)
-        if names and found:
-            if absent := [name for name in names if name not in found]:
-                raise InputError(f"context lacks the columns {absent}. It has {list(found)}.")
-            context = context.iloc[:, [found.index(name) for name in names]]
-        return [column.infer_objects() for _, column in context.items()], found, single
+        columns = named_columns(context, names, "context").items()
+        return [column.infer_objects() for _, column in columns], frame_names(context), single
     array = _as_array(context)
     if array.ndim > 2:
         raise InputError(f"context must have the shape (rows, columns), got {array.shape}.")

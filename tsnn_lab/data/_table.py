@@ -151,11 +151,8 @@ def query_table(x: Any, name: str, columns: int, names: Names) -> Table:
     if is_frame(x) and names is not None:
         if x.ndim == 1 and set(names) <= set(map(str, x.index)):
             x = x.to_frame().T.infer_objects()
-        if x.ndim == 2 and frame_names(x) is not None:
-            present = [str(column) for column in x.columns]
-            if absent := [column for column in names if column not in present]:
-                raise InputError(f"{name} lacks the columns {absent}. It has {present}.")
-            x = x.iloc[:, [i for column in names for i, has in enumerate(present) if has == column]]
+        if x.ndim == 2:
+            x = named_columns(x, names, name)
     if not is_frame(x):
         x = np.atleast_1d(real_array(x, name))
     values = as_table(x, name).values
@@ -163,6 +160,15 @@ def query_table(x: Any, name: str, columns: int, names: Names) -> Table:
         values = values.reshape(-1, columns)
     check_shape(name, values.shape[1], columns, x.shape)
     return Table(values, names)
+
+
+def named_columns(frame: Any, names: Names, name: str) -> Any:
+    """These columns of a DataFrame, in this order. If either side has no names, all of them."""
+    if not (names and (present := frame_names(frame))):
+        return frame
+    if absent := [column for column in names if column not in present]:
+        raise InputError(f"{name} lacks the columns {absent}. It has {list(present)}.")
+    return frame.iloc[:, [i for column in names for i, has in enumerate(present) if has == column]]
 
 
 def frame_names(frame: Any) -> Names:

@@ -72,7 +72,7 @@ def as_numbers(
     """
     if cells.type == pa.float64():
         return np.require(cells.to_numpy(), requirements="W")
-    spread = cells.take(np.arange(0, len(cells), len(cells) // 100 + 1)).to_pylist()
+    spread = (cells[i].as_py() for i in range(0, len(cells), len(cells) // 100 + 1))
     some = [cell for cell in map(str.strip, spread) if cell not in MISSING]
     if len(some) > 20 and all(map(is_word, set(some))):
         return None

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import Seed, check_choice, check_flag, check_int, generator
+from tsnn_lab.base._checks import Seed, check_choice, check_flag, check_int, check_size, generator
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._resources import resource_folder
 from tsnn_lab.data._image import as_image, read_image
@@ -87,7 +87,7 @@ def load(
     rng = generator(seed if given["seed"] else 0)
     if name in DENSITIES:
         return DENSITIES[name][0](check_int("n", 10_000 if n is None else n, 0), rng)
-    u, v = texel_centres(*_width_and_height(512 if size is None else size))
+    u, v = texel_centres(*check_size(512 if size is None else size, MAX_SIDE))
     if name in _MATERIALS:
         return brick_wall(u, v, rng)
     pattern = PATTERNS[name][0](u, v) if name in PATTERNS else RANDOM_PATTERNS[name][0](u, v, rng)
@@ -120,10 +120,3 @@ def _options(name: str) -> tuple[str, ...]:
     if name in RANDOM_PATTERNS or name in _MATERIALS:
         return ("size", "seed")
     return ("size",) if name in PATTERNS else ()
-
-
-def _width_and_height(size: Any) -> tuple[int, int]:
-    sides = list(size) if isinstance(size, tuple | list) else [size, size]
-    if len(sides) != 2:
-        raise InputError(f"size must be (width, height) or one number, got {size!r}.")
-    return check_int("size", sides[0], 1, MAX_SIDE), check_int("size", sides[1], 1, MAX_SIDE)

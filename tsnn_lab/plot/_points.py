@@ -16,7 +16,9 @@ from tsnn_lab.data._table import (
     as_table,
     check_aligned,
     finite_rows,
+    frame_names,
     is_frame,
+    named_columns,
     real_array,
 )
 
@@ -78,10 +80,8 @@ def _numeric_columns(frame: Any, name: str, weights: Any, match: Names) -> tuple
         (index,) = column_indices(weights, present, "weights")
         others = [i for i in range(len(present)) if i != index]
         return _numeric_columns(frame.iloc[:, others], name, frame.iloc[:, index], match)
-    if match is not None and list(frame.columns) != list(range(len(present))):
-        if absent := [column for column in match if column not in present]:
-            raise InputError(f"{name} lacks the columns {absent}. It has {present}.")
-        return frame.iloc[:, [present.index(column) for column in match]], weights
+    if match and frame_names(frame):
+        return named_columns(frame, match, name), weights
     frame = frame.infer_objects()
     return frame.loc[:, [dtype.kind in "biuf" for dtype in frame.dtypes]], weights
 
