@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from tsnn_lab.nn._layout import Weights
-from tsnn_lab.runtime._accumulator import Accumulator
+from tsnn_lab.runtime._device import Accumulator
 from tsnn_lab.runtime._selection import get_device
 
 TESTS = Path(__file__).parent

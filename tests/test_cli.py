@@ -238,9 +238,9 @@ def bad_inputs(tmp_path_factory):
     gaps.loc[25, "b"] = np.nan
     gaps.to_csv(folder / "gaps.csv", index=False)
     (folder / "book.xlsx").write_bytes(b"PK\x03\x04....")
-    record, arrays = _model_file.decode((folder / "sampler-v1.tsnn").read_bytes(), "")
+    record, arrays = _model_file.decode_model((folder / "sampler-v1.tsnn").read_bytes(), "")
     record["code"] = {"source": "float target(float x[2]) { return 1; }", "name": "target"}
-    (folder / "code.tsnn").write_bytes(_model_file.encode(record, arrays))
+    (folder / "code.tsnn").write_bytes(_model_file.encode_model(record, arrays))
     minidxnn_file(folder / "net.bin", 2)
     write_material(folder / "brick")
     return folder

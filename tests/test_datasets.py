@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import tsnn_lab as tl
-from tsnn_lab.base._resources import resource_folder
+from tsnn_lab.base._files import resource_folder
 from tsnn_lab.datasets import describe, from_image, load, names
 
 TABLES = {

@@ -176,7 +176,7 @@ def test_column_names_stay_text(tmp_path):
     assert labels["context"] == [{"\n#error three": v} for v in sorted(set(context.iloc[:, 0]))]
     assert source.isascii() and f"// columns: {json.dumps(names)}\n" in source
     header = source.partition("\nmodule exported_odd;")[0]
-    assert tl.Slang(f"{header}float f(float x) {{ return x; }}")._signature.name == "f"
+    assert tl.Slang(f"{header}float f(float x) {{ return x; }}").signature.name == "f"
 
 
 def test_the_buffers_are_those_of_the_struct(tmp_path):

@@ -14,8 +14,8 @@ from tsnn_lab import widgets
 from tsnn_lab.recipes.flow._view import FlowView
 from tsnn_lab.train import Run
 from tsnn_lab.train._state import TrainingState
-from tsnn_lab.widgets import _canvas, _live
-from tsnn_lab.widgets._live import Budget
+from tsnn_lab.widgets import _canvas, live
+from tsnn_lab.widgets.live import Budget
 
 
 @pytest.fixture
@@ -43,14 +43,14 @@ def test_one_output_follows_training_and_changes_nothing(recipe, device, outputs
 
 def test_a_picture_never_calls_the_target(device, outputs):
     counts = []
-    for live in (False, True):
+    for is_live in (False, True):
         rows = []
         sampler = Sampler().make(device, evals=20_000)
         sampler.fit(
             lambda x, rows=rows: rows.append(len(x)) or bump(x),
             bounds=[(0, 1)] * 2,
             progress=False,
-            live=live,
+            live=is_live,
         )
         counts.append(sum(rows))
         assert sampler.evals_used == counts[-1] <= 20_000
@@ -109,7 +109,7 @@ def test_after_an_interrupt_only_a_frame_known_to_be_quick_is_drawn(
         asked.append("stop")
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(_live, "_QUICK", np.inf)
+    monkeypatch.setattr(live, "_QUICK", np.inf)
     monkeypatch.setattr(Budget, "allows_frame", lambda *_: drawn)
     monkeypatch.setattr(FlowView, "tiles", lambda *arguments: asked.append(arguments[-1]) or [])
     monkeypatch.setattr(Run, "advance", advance_then_stop)
@@ -188,15 +188,15 @@ def test_live_must_be_a_flag(device):
 @pytest.mark.parametrize("growth", [1, 1.01])
 def test_frames_are_spaced_by_their_cost(cost, growth):
     now, trained = 0.0, 60.0
-    budget = Budget(_live.SHARE, clock=lambda: now)
+    budget = Budget(live.SHARE, clock=lambda: now)
     for chunk in range(1200):
         now += trained / 1200
-        if budget.allows_frame(_live.LAST_FRAME * chunk / 1200):
+        if budget.allows_frame(live.LAST_FRAME * chunk / 1200):
             with budget.frame():
                 now += cost
             cost *= growth
     assert budget.seconds == pytest.approx(now - trained)
-    assert 0.005 * trained < budget.seconds + _live.LAST_FRAME * cost < 0.08 * trained
+    assert 0.005 * trained < budget.seconds + live.LAST_FRAME * cost < 0.08 * trained
     assert 4 <= budget.frames <= 10 * trained
 
 

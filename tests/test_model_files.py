@@ -76,7 +76,7 @@ def test_any_changed_byte_is_noticed(position, change):
     data = bytearray(FLOW)
     data[position] ^= change
     with pytest.raises(tl.InputError):
-        _model_file.decode(bytes(data), "the file")
+        _model_file.decode_model(bytes(data), "the file")
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):

@@ -8,8 +8,7 @@ from reference.network import ACTIVATIONS, indices_in_every_layer, partials, run
 from support import TESTS, marked, relative_error, skip_repeat, tolerance
 
 from tsnn_lab.nn._layout import Dense, Layout, Weights, layers_type
-from tsnn_lab.runtime._accumulator import Accumulator
-from tsnn_lab.runtime._device import KernelSpec
+from tsnn_lab.runtime._device import Accumulator, KernelSpec
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.runtime._streams import Stream, run_over_rows
 

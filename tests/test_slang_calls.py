@@ -108,7 +108,7 @@ def test_functions_may_have_the_names_of_slangs_own():
         for i, name in enumerate(names)
     )
     functions = functions_in(source, [])
-    assert [str(f._signature) for f in functions.values()] == [f"float {n}(float x)" for n in names]
+    assert [str(f.signature) for f in functions.values()] == [f"float {n}(float x)" for n in names]
     assert functions["step"](2) == 3 and functions["select"].gradient(2) == 5
     same_form = tl.Slang("""float dot<let N : int>(float a[N]) { return a[0] + a[N - 1]; }
     float lerp(float a, float b, float t) { float ends[2] = { a, b }; return dot(ends) + t; }""")
@@ -122,7 +122,7 @@ def test_a_late_error_has_the_users_line_and_a_slow_compile_is_stopped(device, m
     with pytest.raises(tl.ShaderError, match=r"your Slang:3"):
         tl.Slang(source).gradient(2, device=device)
     function = tl.Slang(f"float f(float x) {{ return x; }} // {np.random.default_rng().random()}")
-    assert str(function._signature) == "float f(float x)"
+    assert str(function.signature) == "float f(float x)"
     monkeypatch.setenv("TSNN_LAB_COMPILE_SECONDS", "0")
     with pytest.raises(tl.ShaderError, match="compiler was stopped"):
         function(1, device=device)

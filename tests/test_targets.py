@@ -30,7 +30,6 @@ from tsnn_lab.runtime.backends.graphics._adapters import cooperative_matrices
 from tsnn_lab.runtime.backends.graphics._guards import with_guards
 from tsnn_lab.slang._call import call_kernel
 from tsnn_lab.train._flows import training_kernel
-from tsnn_lab.train._stepper import optimizer_kernel
 
 pytestmark = pytest.mark.slow
 
@@ -86,10 +85,10 @@ def every_kernel():
     yield from (cache.cache_kernel(e, True) for e in ("closePaths", "query"))
     texture = TextureShape(9, 9, 5, True, False, (16,), (2, 3, 3), (5, 7, 9), reserve=99)
     yield from (texture.kernel(entry, True) for entry in ("train", "decode", "filter"))
-    yield from (optimizer_kernel(rule, True) for rule in (nn.Adam(), nn.SGD(), nn.Lion()))
-    yield optimizer_kernel(nn.Adam(), True, "publish")
-    yield call_kernel(RISKY.source, RISKY._signature, False)
-    yield from (call_kernel(ANGLE.source, ANGLE._signature, backward) for backward in (False, True))
+    yield from (rule.kernel(True) for rule in (nn.Adam(), nn.SGD(), nn.Lion()))
+    yield nn.Adam().kernel(True, "publish")
+    yield call_kernel(RISKY.source, RISKY.signature, False)
+    yield from (call_kernel(ANGLE.source, ANGLE.signature, backward) for backward in (False, True))
 
 
 @pytest.mark.parametrize("name", TARGETS)

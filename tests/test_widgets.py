@@ -17,8 +17,8 @@ from support import banana
 
 import tsnn_lab as tl
 from tsnn_lab.train._run import Run
-from tsnn_lab.widgets._live import Budget
-from tsnn_lab.widgets._view import Slider
+from tsnn_lab.widgets.live import Budget
+from tsnn_lab.widgets.views import Slider
 
 RATE = "learning rate"
 

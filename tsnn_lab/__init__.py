@@ -4,7 +4,8 @@ The public API is what `__all__` lists here and in the modules that it names.
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from tsnn_lab import flows, nn, train
 from tsnn_lab.base import VERSION
@@ -16,13 +17,14 @@ from tsnn_lab.base._errors import (
     ShaderError,
     TrainingWarning,
 )
+from tsnn_lab.base._files import shader_path
 from tsnn_lab.base._report import Report
-from tsnn_lab.base._resources import shader_path
+from tsnn_lab.base._status import running_shell
 from tsnn_lab.data._columns import read_table
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._image import read_image, tone_map, write_image
-from tsnn_lab.recipes._precompile import precompile
-from tsnn_lab.recipes._recipe import Recipe, Task, last_model, load
+from tsnn_lab.recipes._catalogue import last_model, load, precompile
+from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.field._model import NeuralField
 from tsnn_lab.recipes.flow._model import SplineFlow
 from tsnn_lab.recipes.importance._integral import Integral
@@ -35,9 +37,9 @@ from tsnn_lab.render._scene import Scene
 from tsnn_lab.runtime._array import DeviceArray, to_device
 from tsnn_lab.runtime._device import KernelStats, kernel_stats
 from tsnn_lab.runtime._selection import DeviceInfo, devices
-from tsnn_lab.slang import _magic
 from tsnn_lab.slang._debug import debug
 from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._magic import load_ipython_extension
 from tsnn_lab.train._fit import Fit, Plan
 from tsnn_lab.train._state import History
 
@@ -96,11 +98,11 @@ __all__ = [
     "write_image",
 ]
 
-load_ipython_extension = _magic.load_ipython_extension
-_magic.register_in_running_shell()
+if running_shell() is not None:
+    load_ipython_extension(running_shell())
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> ModuleType:
     # The names not imported above are modules that pull in pandas, SciPy or matplotlib.
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")

@@ -124,7 +124,7 @@ class Pass:
     def map(self, part, i, parameters):
         own = part.map[i] if isinstance(part.map, tuple) else part.map
         if isinstance(own, flows.CustomMap):
-            name, count = own.function, own.function._signature.values[1].count
+            name, count = own.function, own.function.signature.values[1].count
         else:
             name, per_bin, more = MAPS[type(own)]
             count = per_bin * getattr(own, "bins", 0) + more

@@ -14,6 +14,7 @@ from tsnn_lab.base._errors import InputError
 
 Seed = int | np.random.Generator | None
 MAX_SIDE = 16384
+MAX_STEPS = 10**9
 CHUNK_VALUES = 1 << 22
 """Large tables are converted and sent to a device this many values at a time."""
 

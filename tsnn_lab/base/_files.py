@@ -77,6 +77,18 @@ def read_text(path: PathLike) -> str:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from error
 
 
+def resource_folder(name: str) -> Path:
+    """`shaders`, `datasets` or `notebooks`: inside the package in a wheel, beside it in a clone."""
+    package = Path(__file__).resolve().parents[1]
+    bundled = package / "_bundled" / name
+    return bundled if bundled.is_dir() else package.parent / name
+
+
+def shader_path() -> Path:
+    """The folder to add to a Slang include path, for `import tsnn.nn.network;` and the like."""
+    return resource_folder("shaders")
+
+
 def write_atomically(path: Path, parts: Iterable[bytes]) -> None:
     """Replace `path`, or leave it as it was. A link is followed, and permissions are kept."""
     with _staged(path, parts) as (partial, target):

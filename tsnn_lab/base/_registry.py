@@ -1,5 +1,6 @@
 """Classes by the names that model files give them."""
 
+from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 from tsnn_lab.base._errors import InputError
@@ -22,6 +23,9 @@ class Registry(Generic[T]):
     def add(self, cls: type[T]) -> None:
         """A class that is defined again, as by running its cell again, replaces the old one."""
         self._classes[self.name_of(cls)] = cls
+
+    def __iter__(self) -> Iterator[type[T]]:
+        return iter(self._classes.values())
 
     def find(self, name: str) -> type[T]:
         """Nothing is imported on a file's word. Raises KeyError for a name that should be ours."""

@@ -15,7 +15,8 @@ from tsnn_lab.cli._fit import default_names
 from tsnn_lab.data._columns import open_table, position, raise_problems, take
 from tsnn_lab.data._context import ContextColumns
 from tsnn_lab.data._table import Names, frame_names, require_finite
-from tsnn_lab.recipes._recipe import Recipe, load
+from tsnn_lab.recipes._catalogue import load
+from tsnn_lab.recipes._recipe import Recipe
 
 EXAMPLES = (
     "sample posterior.tsnn -n 100000 -o draws.npy --seed 0",

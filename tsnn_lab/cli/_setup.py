@@ -9,8 +9,7 @@ import sys
 from pathlib import Path
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import FileKind, make_folder, save_file
-from tsnn_lab.base._resources import resource_folder
+from tsnn_lab.base._files import FileKind, make_folder, resource_folder, save_file
 from tsnn_lab.cli import _options
 from tsnn_lab.runtime._cache import cache_folder, own_files
 from tsnn_lab.runtime._selection import devices

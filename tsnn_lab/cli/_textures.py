@@ -14,7 +14,7 @@ from tsnn_lab.cli._messages import show_error, show_status, shows_progress
 from tsnn_lab.data._image import WRITTEN, encode_image
 from tsnn_lab.data._material import has_image_suffix, is_image_file
 from tsnn_lab.files._model_file import is_model_file
-from tsnn_lab.recipes._recipe import load
+from tsnn_lab.recipes._catalogue import load
 from tsnn_lab.recipes.field._model import NeuralField
 from tsnn_lab.recipes.texture._batch import compress_textures
 from tsnn_lab.recipes.texture._budget import BITS_PER_TEXEL

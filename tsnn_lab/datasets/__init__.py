@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import Seed, check_choice, check_flag, check_int, check_size, generator
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._resources import resource_folder
+from tsnn_lab.base._files import resource_folder
 from tsnn_lab.data._image import as_image, read_image
 from tsnn_lab.data._image_formats import MAX_SIDE
 from tsnn_lab.datasets._densities import DENSITIES, draw_from_image

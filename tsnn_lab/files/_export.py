@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base import VERSION
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import PathLike, as_path
-from tsnn_lab.base._resources import shader_path
+from tsnn_lab.base._files import PathLike, as_path, shader_path
 from tsnn_lab.files._export_folder import exports_in, write_export
 from tsnn_lab.runtime._device import KernelSpec
 

@@ -23,7 +23,7 @@ _MAX_HEADER_BYTES = 1 << 24
 _DTYPES = ("|u1", "<u2", "<u4", "<i8", "<f2", "<f4", "<f8")
 
 
-def encode(record: Record, arrays: Arrays, deflate_header: bool = False) -> bytes:
+def encode_model(record: Record, arrays: Arrays, deflate_header: bool = False) -> bytes:
     stored = {name: np.asarray(a, a.dtype.newbyteorder("<")) for name, a in arrays.items()}
     index = [[name, array.dtype.str, array.shape] for name, array in stored.items()]
     header = json.dumps({"model": record, "arrays": index}, separators=(",", ":")).encode()
@@ -33,17 +33,14 @@ def encode(record: Record, arrays: Arrays, deflate_header: bool = False) -> byte
     return _PREAMBLE.pack(MAGIC, VERSION, len(header), len(payload), checksum) + header + payload
 
 
-def as_stored(record: Record) -> Record:
-    """What a file would give back for it."""
-    return dict(json.loads(json.dumps(record)))
-
-
-def write(path: PathLike, encoded: bytes, overwrite: bool = False) -> None:
-    save_file(path, [encoded], MODEL_FILE, overwrite)
+def write_model(
+    path: PathLike, record: Record, arrays: Arrays, deflate: bool = False, overwrite: bool = False
+) -> None:
+    save_file(path, [encode_model(record, arrays, deflate)], MODEL_FILE, overwrite)
 
 
 @contextlib.contextmanager
-def checked(path: PathLike) -> Iterator[None]:
+def reporting_damage(path: PathLike) -> Iterator[None]:
     """Around the use of a file's contents: whatever is wrong with them becomes an `InputError`."""
     try:
         yield
@@ -61,19 +58,19 @@ def is_model_file(path: Path) -> bool:
         return file.read(len(MAGIC)) == MAGIC
 
 
-def read(path: PathLike) -> bytes:
-    """A model file's bytes. No more than the preamble of any other file is read."""
+def read_model(path: PathLike) -> tuple[Record, Arrays]:
+    """A model file's contents. No more than the preamble of any other file is read."""
     source = as_path(path)
     try:
         with source.open("rb") as file:
             preamble = file.read(_PREAMBLE.size)
             _check_preamble(preamble, source.stat().st_size, str(source))
-            return preamble + file.read()
+            return decode_model(preamble + file.read(), str(path))
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from error
 
 
-def decode(data: bytes, source: str) -> tuple[Record, Arrays]:
+def decode_model(data: bytes, source: str) -> tuple[Record, Arrays]:
     header_size, checksum = _check_preamble(data[: _PREAMBLE.size], len(data), source)
     body = memoryview(data)[_PREAMBLE.size :]
     if zlib.crc32(body) != checksum:

@@ -16,9 +16,8 @@ from tsnn_lab.flows._marginals import Domain
 from tsnn_lab.nn._encodings import Encoding, Identity
 from tsnn_lab.nn._layout import Dense
 from tsnn_lab.nn._mlp import MLP, check_widths
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._function import Slang, probing_device, signature_as
 from tsnn_lab.slang._linking import function_type
-from tsnn_lab.slang._roles import probing_device, signature_as
 from tsnn_lab.slang._signature import Signature
 
 MAX_DEPTH = 8
@@ -239,11 +238,11 @@ class CustomBijection(Bijection):
 def _check_inverse(forward: Slang, inverse: Slang) -> None:
     """A wrong inverse or determinant would silently give wrong densities."""
     rng, device, rows = np.random.default_rng(0), probing_device().kind, 64
-    x, *parameters = (rng.normal(size=(rows, v.count)) for v in forward._signature.values)
+    x, *parameters = (rng.normal(size=(rows, v.count)) for v in forward.signature.values)
     dims, step = x.shape[1], 4e-3
 
     def call(function: Slang, points: np.ndarray) -> np.ndarray:
-        lead, kinds = points.shape[:-1], function._signature.values
+        lead, kinds = points.shape[:-1], function.signature.values
         given = [points, *(np.broadcast_to(0.5 * p, (*lead, p.shape[1])) for p in parameters)]
         shaped = [a.reshape(*lead, *kind.shape) for a, kind in zip(given, kinds, strict=True)]
         return np.reshape(function(*shaped, device=device), (*lead, -1)).astype(np.float64)

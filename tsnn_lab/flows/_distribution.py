@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import CHUNK_VALUES, Seed, check_int, draw_key, generator
-from tsnn_lab.base._display import html_table, text_table
 from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.base._report import html_table, text_table
 from tsnn_lab.data._columns import open_table
 from tsnn_lab.data._samples import Schema
 from tsnn_lab.data._table import as_pandas, frame_names, is_frame, require_finite
@@ -18,9 +18,8 @@ from tsnn_lab.flows._layers import LayerTable
 from tsnn_lab.flows._marginals import Marginals
 from tsnn_lab.nn._layout import round_up
 from tsnn_lab.nn._model import Model
-from tsnn_lab.runtime._accumulator import unused_accumulator
 from tsnn_lab.runtime._array import DeviceArray
-from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
+from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec, unused_accumulator
 from tsnn_lab.runtime._streams import (
     MAX_ROWS,
     NOTHING,

@@ -16,9 +16,8 @@ from tsnn_lab.nn._custom import definition_of, scalar_encoding_type
 from tsnn_lab.nn._encodings import Encoding, Identity, ScalarEncoding
 from tsnn_lab.nn._layout import Dense, layers_type
 from tsnn_lab.nn._mlp import MLP, activation_type
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._function import Slang, probing_device, signature_as
 from tsnn_lab.slang._linking import bijection_type
-from tsnn_lab.slang._roles import probing_device, signature_as
 
 MAX_BINS = 64
 MAX_INPUTS = 256
@@ -129,7 +128,7 @@ class CustomMap(Elementwise):
 @functools.lru_cache(maxsize=64)
 def _check_increasing(function: Slang) -> None:
     """Try it on some parameters. A flow of anything else would silently give wrong densities."""
-    shape, device = function._signature.values[1].shape, probing_device().kind
+    shape, device = function.signature.values[1].shape, probing_device().kind
     parameters = np.random.default_rng(0).normal(size=(32, 1, *shape)).round(2)
     parameters[0] = 0
     x = np.r_[-1e6, np.linspace(-8, 8, 129), 1e6]

@@ -10,9 +10,8 @@ import numpy as np
 from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.nn._part import Part
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._function import Slang, probing_device, signature_as
 from tsnn_lab.slang._linking import function_type
-from tsnn_lab.slang._roles import probing_device, signature_as
 
 _TERMS, _REACH = 20, 5.4
 """As in `StudentPrior`."""
@@ -125,7 +124,7 @@ def _check_prior(log_density: Slang, quantile: Slang) -> None:
     device, u = probing_device().kind, np.linspace(0.01, 0.99, 981)
 
     def at(function: Slang, values: np.ndarray) -> np.ndarray:
-        shaped = values.reshape(-1, *function._signature.values[0].shape)
+        shaped = values.reshape(-1, *function.signature.values[0].shape)
         return np.ravel(function(shaped, device=device)).astype(np.float64)
 
     z = at(quantile, u)

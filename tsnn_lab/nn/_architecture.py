@@ -11,9 +11,8 @@ from tsnn_lab.base._errors import InputError
 from tsnn_lab.nn._layout import Dense
 from tsnn_lab.nn._mlp import MAX_WIDTH, MLP, Network, activation_type
 from tsnn_lab.slang._call import run_rows
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._function import Slang, probing_device, signature_as
 from tsnn_lab.slang._linking import function_type
-from tsnn_lab.slang._roles import probing_device, signature_as
 from tsnn_lab.slang._signature import NetType, Signature
 
 _FORM = "float[Out] f(float x[In], inout Net<A, B> first, ...)"
@@ -58,34 +57,36 @@ class Architecture(Network):
 
     def _pairs(self) -> list[tuple[MLP, NetType]]:
         assert not isinstance(self.networks, MLP)
-        return list(zip(self.networks, self.function._signature.networks, strict=True))
+        return list(zip(self.networks, self.function.signature.networks, strict=True))
 
-    def _layers(self, inputs: int, outputs: int) -> list[Dense]:
-        signature = self.function._signature
+    def dense_layers(self, inputs: int, outputs: int) -> list[Dense]:
+        signature = self.function.signature
         if (signature.values[0].count, signature.result.count) != (inputs, outputs):
             raise InputError(
                 f"The architecture must take the encoding's {inputs} features and return the "
                 f"model's {outputs} outputs, got {signature}."
             )
-        return [each for mlp, net in self._pairs() for each in mlp._layers(net.inputs, net.outputs)]
+        return [
+            each for mlp, net in self._pairs() for each in mlp.dense_layers(net.inputs, net.outputs)
+        ]
 
-    def _slang_type(self, inputs: int, outputs: int) -> str:
-        signature = self.function._signature
+    def slang_type(self, inputs: int, outputs: int) -> str:
+        signature = self.function.signature
         rows = f"{signature.given_starts[-1]}, {signature.input_starts[-1]}"
         joint = f"{rows}, {function_type(self.function.source, signature, differentiable=True)}"
         stages = f"NoStages<{rows}>"
         for i, (mlp, net) in reversed(list(enumerate(self._pairs()))):
             places = f"{signature.input_starts[i]}, {signature.given_starts[i + 1]}"
-            layers = mlp._slang_type(net.inputs, net.outputs)
+            layers = mlp.slang_type(net.inputs, net.outputs)
             network = f"{layers}, {activation_type(mlp.output_activation)}"
             stages = f"Stage<{joint}, {net.inputs}, {net.outputs}, {places}, {network}, {stages}>"
         return f"Architecture<{inputs}, {outputs}, {joint}, {stages}>"
 
-    def _initial_values(
+    def initial_values(
         self, inputs: int, outputs: int, rng: np.random.Generator
     ) -> NDArray[np.float32]:
         return np.concatenate(
-            [mlp._initial_values(net.inputs, net.outputs, rng) for mlp, net in self._pairs()]
+            [mlp.initial_values(net.inputs, net.outputs, rng) for mlp, net in self._pairs()]
         )
 
 

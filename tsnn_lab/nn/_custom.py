@@ -3,14 +3,13 @@
 from typing import Any, NoReturn
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.slang import _linking
-from tsnn_lab.slang._function import Slang
-from tsnn_lab.slang._roles import signature_as
+from tsnn_lab.slang._function import Slang, signature_as
+from tsnn_lab.slang._linking import function_type
 from tsnn_lab.slang._signature import Signature
 
 
 def _adapted(function: Slang, signature: Signature, unary: bool = False) -> str:
-    return _linking.function_type(function.source, signature, True, unary)
+    return function_type(function.source, signature, True, unary)
 
 
 def definition_of(part: Any, kind: Any, *sizes: int) -> Any:
@@ -75,7 +74,7 @@ def rule_type(function: Slang) -> str:
         lambda given, out: (given, out) == ([1, 2, 1, 1], 3),
         differentiable=False,
     )
-    return f"CustomRule<{_linking.function_type(function.source, signature, False)}>"
+    return f"CustomRule<{function_type(function.source, signature, False)}>"
 
 
 def encoding_type(function: Slang, columns: range, first_feature: int) -> tuple[str, int]:

@@ -28,10 +28,16 @@ from tsnn_lab.nn._mlp import MLP, Network, activation_type
 from tsnn_lab.nn._model import Model, check_precision
 from tsnn_lab.nn._part import from_json, to_json
 from tsnn_lab.nn._scaling import ColumnScaling
-from tsnn_lab.runtime._accumulator import unused_accumulator
 from tsnn_lab.runtime._array import DeviceArray
 from tsnn_lab.runtime._backend import Work
-from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec, Launch
+from tsnn_lab.runtime._device import (
+    Arguments,
+    Buffer,
+    Device,
+    KernelSpec,
+    Launch,
+    unused_accumulator,
+)
 from tsnn_lab.runtime._selection import requested_kind
 from tsnn_lab.runtime._streams import NOTHING, Stream, device_rows, output_array, run_over_rows
 from tsnn_lab.slang._function import Slang
@@ -166,14 +172,14 @@ class Field(Model):
         features = check_int("The number of encoded features", self.plan.features, 1, MAX_FEATURES)
         layers = self._defined = self.network._defined(features, self.outputs)
         tables = [level.table for level in self.plan.levels]
-        self.layout = Layout(layers._layers(features, self.outputs), tables)
+        self.layout = Layout(layers.dense_layers(features, self.outputs), tables)
         self.is_one_mlp = isinstance(layers, MLP)
         self._macros = {
             "FIELD_INPUTS": self.inputs,
             "FIELD_FEATURES": features,
             "FIELD_OUTPUTS": self.outputs,
             "FIELD_ENCODING": self.plan.slang_type,
-            "FIELD_LAYERS": layers._slang_type(features, self.outputs),
+            "FIELD_LAYERS": layers.slang_type(features, self.outputs),
             "FIELD_OUTPUT_ACTIVATION": activation_type(
                 layers.output_activation if isinstance(layers, MLP) else "identity"
             ),
@@ -188,7 +194,7 @@ class Field(Model):
         self._queries: dict[tuple[str, bool], KernelSpec] = {}
 
     def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
-        dense = self._defined._initial_values(self.plan.features, self.outputs, rng)
+        dense = self._defined.initial_values(self.plan.features, self.outputs, rng)
         weights = rng.random(self.layout.count, np.float32)
         weights -= 0.5
         weights *= 2 * _GRID_START

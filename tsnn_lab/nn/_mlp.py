@@ -81,14 +81,14 @@ class Network(Part):
         own: Network | None = _custom.definition_of(self, Network, inputs, outputs)
         return self if own is None else own._defined(inputs, outputs)
 
-    def _layers(self, inputs: int, outputs: int) -> list[Dense]:
+    def dense_layers(self, inputs: int, outputs: int) -> list[Dense]:
         _custom.undefined(self)
 
-    def _slang_type(self, inputs: int, outputs: int) -> str:
+    def slang_type(self, inputs: int, outputs: int) -> str:
         """An `ILayers`."""
         raise NotImplementedError
 
-    def _initial_values(
+    def initial_values(
         self, inputs: int, outputs: int, rng: np.random.Generator
     ) -> NDArray[np.float32]:
         raise NotImplementedError
@@ -121,25 +121,25 @@ class MLP(Network):
             output_activation=_check_activation("output_activation", self.output_activation),
         )
 
-    def _layers(self, inputs: int, outputs: int) -> list[Dense]:
+    def dense_layers(self, inputs: int, outputs: int) -> list[Dense]:
         pairs = itertools.pairwise((inputs, *self.hidden, outputs))
         return [
             Dense(*pair, self.bias is True or (bool(self.bias) and i == 0))
             for i, pair in enumerate(pairs)
         ]
 
-    def _slang_type(self, inputs: int, outputs: int) -> str:
-        biases = [layer.bias for layer in self._layers(inputs, outputs)]
+    def slang_type(self, inputs: int, outputs: int) -> str:
+        biases = [layer.bias for layer in self.dense_layers(inputs, outputs)]
         return layers_type(
             (inputs, *self.hidden, outputs), activation_type(self.activation), biases
         )
 
-    def _initial_values(
+    def initial_values(
         self, inputs: int, outputs: int, rng: np.random.Generator
     ) -> NDArray[np.float32]:
         """Glorot's uniform matrices, or SIREN's (Sitzmann et al., 2020) for sines."""
         values = []
-        for i, layer in enumerate(self._layers(inputs, outputs)):
+        for i, layer in enumerate(self.dense_layers(inputs, outputs)):
             limit = np.sqrt(6 / (layer.inputs + layer.outputs))
             if self.activation == "sine" and i < len(self.hidden):
                 limit = (

@@ -15,8 +15,10 @@ from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike
 from tsnn_lab.base._registry import Registry
 from tsnn_lab.base._types import Arrays, Record
-from tsnn_lab.files import _model_file
 from tsnn_lab.files._export import Export, write_slang
+from tsnn_lab.files._model_file import (
+    write_model,
+)
 from tsnn_lab.nn._layout import Layout, Weights
 from tsnn_lab.runtime._device import Arguments, Device
 from tsnn_lab.runtime._selection import get_device
@@ -162,7 +164,7 @@ class Model(ABC):
         """
         record, arrays = self.pack()
         record["precision"] = self.precision
-        _model_file.write(path, _model_file.encode(record, arrays, self.deflates_header), overwrite)
+        write_model(path, record, arrays, self.deflates_header, overwrite)
 
     def export_slang(self, folder: PathLike, *, name: str | None = None) -> Path:
         """Write the weights and a Slang module, `name`, that runs the model in your own shader.

@@ -8,7 +8,9 @@ from tsnn_lab.base._checks import check_float, check_int
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.nn import _custom
 from tsnn_lab.nn._part import Part
+from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._linking import linked_kernel
 
 _MAX_LR = 1e30
 
@@ -99,7 +101,7 @@ class Optimizer(Part):
     ema: float | None = None
 
     _built_in_rule: ClassVar[str | None] = None
-    _decoupled: ClassVar[bool] = False
+    decouples_decay: ClassVar[bool] = False
     _usual_lr: ClassVar[float] = 1.0
     """Its default learning rate, against the one that the recipe would give Adam."""
 
@@ -130,19 +132,21 @@ class Optimizer(Part):
         """
         return None
 
-    @property
-    def _rule(self) -> str:
-        """An `IUpdateRule`."""
+    def kernel(self, half: bool, entry: str = "optimize") -> KernelSpec:
+        """For a trainer: the kernel that takes a step, or with "publish" gives the weights."""
         if (function := _custom.definition_of(self, Slang)) is not None:
-            return _custom.rule_type(function)
-        return self._built_in_rule or _custom.undefined(self)
+            rule = _custom.rule_type(function)
+        else:
+            rule = self._built_in_rule or _custom.undefined(self)
+        return linked_kernel("recipes/optimize.slang", entry, {"OPTIMIZER_RULE": rule}, half)
 
-    def _decay_at(self, progress: float) -> float:
+    def decay_at(self, progress: float) -> float:
+        """The weight decay once this share of the schedule has passed."""
         if self.final_weight_decay is None:
             return self.weight_decay
         return float(self.weight_decay * (self.final_weight_decay / self.weight_decay) ** progress)
 
-    def _rule_settings(self) -> dict[str, float]:
+    def rule_settings(self) -> dict[str, float]:
         """The fields of `RuleSettings` that the rule reads, but for the learning rate."""
         return {"beta1": 0.0}
 
@@ -166,7 +170,7 @@ class Adam(Optimizer):
         super().__post_init__()
         self._store(betas=_check_betas(self.betas), eps=check_float("eps", self.eps, below=_MAX_LR))
 
-    def _rule_settings(self) -> dict[str, float]:
+    def rule_settings(self) -> dict[str, float]:
         return {"beta1": self.betas[0], "beta2": self.betas[1], "epsilon": max(self.eps, 1e-30)}
 
 
@@ -176,7 +180,7 @@ class AdamW(Adam):
 
     weight_decay: float = 0.01
 
-    _decoupled = True
+    decouples_decay = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,7 +195,7 @@ class SGD(Optimizer):
         super().__post_init__()
         self._store(momentum=check_float("momentum", self.momentum, zero_allowed=True, below=1))
 
-    def _rule_settings(self) -> dict[str, float]:
+    def rule_settings(self) -> dict[str, float]:
         return {"beta1": self.momentum}
 
 
@@ -202,14 +206,14 @@ class Lion(Optimizer):
     betas: tuple[float, float] = (0.9, 0.99)
 
     _built_in_rule = "Lion"
-    _decoupled = True
+    decouples_decay = True
     _usual_lr = 0.2
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._store(betas=_check_betas(self.betas))
 
-    def _rule_settings(self) -> dict[str, float]:
+    def rule_settings(self) -> dict[str, float]:
         return {"beta1": self.betas[0], "beta2": self.betas[1]}
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -20,32 +19,36 @@ from typing import (
 
 import numpy as np
 
-from tsnn_lab.base._checks import Seed, check_flag, check_int, seed_number, suggestion
-from tsnn_lab.base._display import html_table, text_table
+from tsnn_lab.base._checks import MAX_STEPS, Seed, check_flag, check_int, seed_number, suggestion
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import PathLike
+from tsnn_lab.base._files import PathLike, save_file
 from tsnn_lab.base._interrupts import deferred, explained, immediate
-from tsnn_lab.base._registry import Registry
+from tsnn_lab.base._report import html_table, text_table
 from tsnn_lab.base._types import Arrays, Record
-from tsnn_lab.files import _model_file
 from tsnn_lab.files._export import write_slang
+from tsnn_lab.files._model_file import (
+    MODEL_FILE,
+    decode_model,
+    encode_model,
+)
 from tsnn_lab.nn._model import MODELS, Model, check_precision
 from tsnn_lab.nn._optimizers import Constant, Optimizer, resolve_optimizer
-from tsnn_lab.nn._part import from_json, holds_code, reject_unknown, to_json
+from tsnn_lab.nn._part import reject_unknown, to_json
+from tsnn_lab.recipes._catalogue import LAST, RECIPES
+from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.runtime._selection import get_device, requested_kind
 from tsnn_lab.train._batches import Batches
 from tsnn_lab.train._callbacks import EarlyStopping, Progress, Validation
 from tsnn_lab.train._fit import Fit, Plan
 from tsnn_lab.train._program import Objective
 from tsnn_lab.train._run import Callback
-from tsnn_lab.train._state import MAX_STEPS, History, TrainingState
+from tsnn_lab.train._state import History, TrainingState
 from tsnn_lab.train._trainer import Trainer
 
 if TYPE_CHECKING:
     from tsnn_lab.widgets import Panel, View
 
 ModelT = TypeVar("ModelT", bound=Model)
-_RECIPES: Registry["Recipe[Any]"] = Registry("recipe")
 
 
 class Task(NamedTuple):
@@ -108,7 +111,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        _RECIPES.add(cls)
+        RECIPES.add(cls)
 
     # What a subclass provides
 
@@ -125,6 +128,11 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
     def training_data(self, data: Any) -> Any:
         """The `data` of `train`, as `fit` would have passed it to `start`."""
         return data
+
+    @classmethod
+    def default_kernels(cls) -> list[KernelSpec]:
+        """The kernels of its usual models, which `tsnn_lab.precompile` compiles."""
+        return []
 
     # Settings
 
@@ -282,7 +290,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         callbacks: list[Callback] = [Progress(type(self).__name__)] * bool(progress)
         display = None
         if check_flag("live", live):
-            from tsnn_lab.widgets._live import RecipeLive
+            from tsnn_lab.widgets.live import RecipeLive
 
             callbacks.append(display := RecipeLive(self, fit))
         self.pause_panel()
@@ -296,7 +304,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
             with deferred():
                 self._train(fit, trainer, steps)
         except KeyboardInterrupt:
-            _LAST.keep(self)
+            LAST.keep(self)
             raise explained(self._after_interrupt(fit.state.step > first)) from None
         return self
 
@@ -315,9 +323,9 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
             if failure is None or is_in_place:
                 self.pause_panel()  # its button may have been pressed meanwhile
                 self._fit = fit if has_learnt or self._fit is None else self._fit
-                _LAST.notice(self)
+                LAST.notice(self)
             elif has_learnt:
-                _LAST.keep(self.with_fit(fit))
+                LAST.keep(self.with_fit(fit))
                 failure.add_note("tsnn_lab.last_model() returns what this fit had learnt.")
 
     def _after_interrupt(self, has_learnt: bool) -> str:
@@ -372,7 +380,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         `training_state=True` adds the optimiser's state and the history. An earlier model file
         is replaced, and any other file only with `overwrite=True`.
         """
-        _model_file.write(path, self._encode(training_state), overwrite)
+        save_file(path, [self._encode(training_state)], MODEL_FILE, overwrite)
 
     def export_slang(self, folder: PathLike, *, name: str | None = None) -> Path:
         """Write the weights and a Slang module, `name`, that runs the model in your own shader.
@@ -384,16 +392,14 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
     def _encode(self, training_state: bool) -> bytes:
         fit = self.fitted
         record, arrays = fit.pack(training_state)
-        return _model_file.encode(
-            self._describe(fit.plan) | record, arrays, fit.model.deflates_header
-        )
+        return encode_model(self._describe(fit.plan) | record, arrays, fit.model.deflates_header)
 
     def _describe(self, plan: Plan) -> Record:
         settings = {name: value for name, value in self.get_params().items() if name != "device"}
         if isinstance(self.seed, np.random.Generator):
             settings["seed"] = plan.seed
         return {
-            "recipe": _RECIPES.name_of(type(self)),
+            "recipe": RECIPES.name_of(type(self)),
             "settings": {name: to_json(value) for name, value in settings.items()},
         }
 
@@ -407,14 +413,14 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
             name: value for name, value in vars(self).items() if name not in ("_pause", "_fit")
         }
         if self._fit is not None:  # the model's class travels too, so that a worker registers it
-            state["_fitted"] = _model_file.encode(*self._fit.pack(training_state=True))
+            state["_fitted"] = encode_model(*self._fit.pack(training_state=True))
             state["_kind"] = type(self._fit.model)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: state[name] for name in state.keys() - {"_fitted", "_kind"}})
         if state.get("_fitted") is not None:
-            self._unpack(*_model_file.decode(state["_fitted"], "The pickled model"))
+            self._unpack(*decode_model(state["_fitted"], "The pickled model"))
 
     # Display
 
@@ -462,56 +468,3 @@ def call_with_options(
             f"{suggestion(name, known)}"
         )
     method(*arguments, **options)
-
-
-class _LastModel:
-    """A recipe whose training was cut short is kept alive. Others are left to their users."""
-
-    def __init__(self) -> None:
-        self.get: Callable[[], Recipe[Any] | None] = lambda: None
-
-    def keep(self, recipe: Recipe[Any]) -> None:
-        self.get = lambda: recipe
-
-    def notice(self, recipe: Recipe[Any]) -> None:
-        self.get = weakref.ref(recipe)
-
-
-_LAST = _LastModel()
-
-
-def last_model() -> Any:
-    """The recipe that trained last. After an interrupt it has the weights learnt until then.
-
-    Use it when an interrupt of `flow = SplineFlow().fit(x)` has left `flow` without a value.
-    """
-    if (recipe := _LAST.get()) is None:
-        raise InputError("No fit has been interrupted, and no fitted model is left.")
-    return recipe
-
-
-def load(path: PathLike, *, device: str | None = None, trust_code: bool = False) -> Any:
-    """Read a recipe or a model that `save` wrote.
-
-    Args:
-        path: The file.
-        device: Where the model will run. It need not be where it was trained.
-        trust_code: Allows a file that holds Slang source, which runs with your privileges.
-    """
-    requested_kind(device)
-    record, arrays = _model_file.decode(_model_file.read(path), str(path))
-    if ("code" in record or holds_code(record)) and trust_code is not True:
-        raise InputError(
-            f"{path} holds Slang source, which can do anything that a program can. If you trust "
-            "where the file came from, pass trust_code=True."
-        )
-    with _model_file.checked(path):
-        if "recipe" not in record:
-            model = Model.unpack(record, arrays)
-            model.device, model.precision = device, record["precision"]
-            return model
-        settings = {name: from_json(value) for name, value in record["settings"].items()}
-        recipe = _RECIPES.find(record["recipe"])(**settings)
-        recipe.device = device
-        recipe._unpack(record, arrays)
-        return recipe

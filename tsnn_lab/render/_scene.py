@@ -53,7 +53,7 @@ class Scene:
             )
         self._environment: EnvironmentMap | None = environment
         self._change(dict(meshes))
-        if not (self._tables["lampCount"] or self._tables["environmentShare"]):
+        if not (self.tables["lampCount"] or self.tables["environmentShare"]):
             warn(
                 "The scene has no light, so it will render black. Give a material an emission (Ke "
                 "in an MTL file), or pass environment=.",
@@ -97,6 +97,10 @@ class Scene:
         return MappingProxyType(self._meshes)
 
     @property
+    def environment(self) -> EnvironmentMap | None:
+        return self._environment
+
+    @property
     def bounds(self) -> NDArray[np.float64]:
         """The lowest and highest of each coordinate, (3, 2)."""
         points = np.concatenate([m.vertices[m.faces.ravel()] for m in self._meshes.values()])
@@ -126,7 +130,8 @@ class Scene:
         return self
 
     def _change(self, meshes: dict[str, Mesh]) -> None:
-        self._tables = _tables.scene_tables(list(meshes.values()), self._environment)
+        self.tables = _tables.scene_tables(list(meshes.values()), self._environment)
+        """The scene as the kernels read it. Every change makes a new dict."""
         self._meshes = meshes
         self._uploaded: dict[Device, Arguments] = {}
 
@@ -148,7 +153,9 @@ class Scene:
         )
         size = check_size(size)
         [kernel] = target.kernels(RENDER)
-        launch = kernel.bind({"frame": self._frame(target, size, draw_key(generator(seed)))})
+        launch = kernel.bind(
+            {"frame": self.frame_arguments(target, size, draw_key(generator(seed)))}
+        )
         launch.uneven = True
 
         def add_sample(film: Arguments) -> None:
@@ -157,10 +164,12 @@ class Scene:
 
         return expose(target, size, spp, out, add_sample)
 
-    def _frame(self, device: Device, size: tuple[int, int], key: tuple[int, int]) -> Arguments:
-        """`Frame` of rendering/path.slang."""
+    def frame_arguments(
+        self, device: Device, size: tuple[int, int], key: tuple[int, int]
+    ) -> Arguments:
+        """For a kernel of your own: the fields of `Frame` in tsnn/rendering/path.slang."""
         if device not in self._uploaded:
-            self._uploaded[device] = _tables.upload(device, self._tables)
+            self._uploaded[device] = _tables.upload(device, self.tables)
         camera = self._camera._arguments(size[0] / size[1])
         return {"scene": self._uploaded[device], "camera": camera, "size": size, "key": key}
 
@@ -168,7 +177,7 @@ class Scene:
         return {**vars(self), "_uploaded": {}}
 
     def __repr__(self) -> str:
-        return f"Scene({self._tables['triangleCount']:,} triangles in {list(self._meshes)})"
+        return f"Scene({self.tables['triangleCount']:,} triangles in {list(self._meshes)})"
 
 
 def chunk_pixels(device: Device, size: tuple[int, int]) -> int:

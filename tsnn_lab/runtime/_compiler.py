@@ -19,8 +19,8 @@ from typing import Any
 
 from tsnn_lab.base._checks import environment_int
 from tsnn_lab.base._errors import DeviceError, ShaderError
+from tsnn_lab.base._files import shader_path
 from tsnn_lab.base._interrupts import immediate
-from tsnn_lab.base._resources import resource_folder
 from tsnn_lab.base._status import status
 from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._arguments import layout_from_reflection
@@ -86,7 +86,7 @@ def _slang_job(
     label: str, source: Path, modules: Modules, options: list[str], toolchain: Toolchain
 ) -> Job:
     """`source` is a file, or the file name of one of the modules."""
-    shaders = resource_folder("shaders")
+    shaders = shader_path()
     library, slang_version = slang_library()
     own = [source] if source.is_absolute() else []
     texts = [text for _, text in modules]
@@ -124,7 +124,7 @@ def kernel_job(spec: KernelSpec, toolchain: Toolchain) -> Job:
         *("-target", toolchain.target, "-entry", spec.entry, "-stage", "compute"),
         *("-line-directive-mode", *lines),
     ]
-    source = resource_folder("shaders") / spec.path
+    source = shader_path() / spec.path
     job = _slang_job(kernel_label(spec), source, spec.modules, options, toolchain)
     job.fields["entry"] = spec.entry
     return job

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from tsnn_lab.base._checks import CHUNK_VALUES, check_shape
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.runtime._array import DeviceArray, buffer_on
-from tsnn_lab.runtime._device import Buffer, Device, Launch
+from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch
 
 MAX_ROWS = 2**32 - 1
 
@@ -34,6 +34,11 @@ class Stream:
 
 NOTHING = Stream(np.empty((0, 0)), 0)
 """For an input or output that a launch does not use."""
+
+
+def rows_arguments(buffer: Buffer, columns: int) -> Arguments:
+    """`InputRows` or `OutputRows` of tsnn/rows.slang."""
+    return {"values": buffer, "first": 0, "columns": columns}
 
 
 def device_rows(x: DeviceArray, name: str, columns: int) -> int:
@@ -89,7 +94,7 @@ def run_over_rows(
             buffer = staged[name] = device.allocate(4 * chunk * stream.columns)
         else:
             buffer = device.placeholder(written=name in outputs)
-        launch.update({prefix + name: {"values": buffer, "first": 0, "columns": stream.columns}})
+        launch.update({prefix + name: rows_arguments(buffer, stream.columns)})
 
     for first in range(0, rows, chunk):
         count = min(chunk, rows - first)

@@ -1,12 +1,14 @@
-"""A function in the user's own Slang."""
+"""A function in the user's own Slang, and the check that it has the form that its use needs."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from tsnn_lab.base._checks import suggestion
-from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._errors import DeviceError, InputError
 from tsnn_lab.base._files import PathLike, read_text
+from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.slang import _call
 from tsnn_lab.slang._signature import Signature, compiled_functions, signature_of
@@ -62,7 +64,7 @@ class Slang:
         Each argument ends in the shape of its parameter, such as (..., 3) for a `float3`, and the
         axes before those broadcast.
         """
-        return _call.call(self.source, self._signature, arguments, get_device(device))
+        return _call.call(self.source, self.signature, arguments, get_device(device))
 
     def gradient(
         self, *arguments: Any, output_gradient: Any = None, device: str | None = None
@@ -72,9 +74,43 @@ class Slang:
         A function with several results needs `output_gradient`, the weights of their sum.
         """
         return _call.gradient(
-            self.source, self._signature, arguments, output_gradient, get_device(device)
+            self.source, self.signature, arguments, output_gradient, get_device(device)
         )
 
     @property
-    def _signature(self) -> Signature:
+    def signature(self) -> Signature:
+        """The types of its parameters and result. As text, it reads like a declaration."""
         return signature_of(self.source, self.name)
+
+
+def signature_as(
+    function: Slang,
+    role: str,
+    form: str,
+    fits: Callable[[list[int], int], bool],
+    *,
+    differentiable: bool = True,
+    networks: bool = False,
+) -> Signature:
+    """`fits` is asked about the numbers of floats in the parameters and in the result."""
+    signature = function.signature
+    kinds = [*signature.values, signature.result]
+    if (
+        any(kind.base != "float" for kind in kinds)
+        or bool(signature.networks) != networks
+        or not fits([kind.count for kind in signature.values], signature.result.count)
+    ):
+        raise InputError(f"{role} must have the form {form}, got {signature}.")
+    if differentiable and not signature.differentiable:
+        raise InputError(f"{role} needs a derivative. Write [Differentiable] before {signature}.")
+    if differentiable and not (first := signature.parameters[0]).differentiable:
+        raise InputError(f"{role} needs a derivative, so {first.name} must not be no_diff.")
+    return signature
+
+
+def probing_device() -> Device:
+    """For trying a function on a few rows. The CPU costs least to open."""
+    try:
+        return get_device("cpu")
+    except DeviceError:
+        return get_device(None)

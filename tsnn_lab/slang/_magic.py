@@ -1,6 +1,5 @@
 """The `%%slang` cell."""
 
-import sys
 from typing import Any
 
 from tsnn_lab.base._checks import suggestion
@@ -27,12 +26,6 @@ def load_ipython_extension(shell: Any) -> None:
         shell.push(functions_in(cell, line.split()))
 
     shell.register_magic_function(slang, "cell")
-
-
-def register_in_running_shell() -> None:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if shell is not None:
-        load_ipython_extension(shell)
 
 
 def functions_in(cell: str, wanted: list[str]) -> dict[str, Slang]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tsnn_lab.runtime import _slang_text as text
+from tsnn_lab.runtime import slang_text as text
 
 _IMPORT = re.compile(r"\b(?:__exported\s+)?import\b[^;]*;")
 _MODULE = re.compile(r"\bmodule\b[^;]*;")

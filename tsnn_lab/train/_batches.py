@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.data._table import check_aligned, real_array
-from tsnn_lab.runtime._device import Arguments, Buffer, Launch
+from tsnn_lab.runtime._device import Buffer, Launch
+from tsnn_lab.runtime._streams import rows_arguments
 from tsnn_lab.train._program import Setup
 
 UNIFORM, WEIGHTED, GIVEN = range(3)
@@ -31,11 +32,6 @@ Encoded = Mapping[str, NDArray[np.float32]]
 Encoder = Callable[["Rows"], Encoded]
 """An objective's check of the user's rows, and their conversion to what its kernel reads."""
 RowWeights = NDArray[np.float64] | None
-
-
-def rows_arguments(buffer: Buffer, columns: int) -> Arguments:
-    """`InputRows` or `OutputRows` of tsnn/rows.slang."""
-    return {"values": buffer, "first": 0, "columns": columns}
 
 
 class Feed:

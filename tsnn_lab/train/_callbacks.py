@@ -1,6 +1,5 @@
 """The callbacks that come with the package."""
 
-import importlib.util
 import time
 from pathlib import Path
 from typing import Any
@@ -8,20 +7,13 @@ from typing import Any
 from tsnn_lab.base._checks import check_float, check_int
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike, as_path
-from tsnn_lab.files import _model_file
+from tsnn_lab.base._status import progress_bar
+from tsnn_lab.files._model_file import (
+    is_model_file,
+    write_model,
+)
 from tsnn_lab.train._batches import Rows
 from tsnn_lab.train._run import Callback, Run
-
-
-def progress_bar(label: str, done: int, total: int, shown: bool, unit: str = "step") -> Any:
-    # tqdm.auto warns in a notebook that has no ipywidgets.
-    if shown and importlib.util.find_spec("ipywidgets"):
-        from tqdm.auto import tqdm
-    else:
-        from tqdm import tqdm
-    return tqdm(
-        desc=label, initial=done, total=total, unit=unit, disable=not shown, mininterval=0.25
-    )
 
 
 class Progress(Callback):
@@ -100,7 +92,7 @@ class Checkpoint(Callback):
     def on_start(self, run: Run) -> None:
         self._saved_at = time.monotonic()
         # A bad path should fail now, but an earlier checkpoint must outlast a run begun by mistake.
-        if not (self.path.is_file() and _model_file.is_model_file(self.path)):
+        if not (self.path.is_file() and is_model_file(self.path)):
             self._save(run)
 
     def on_chunk(self, run: Run) -> None:
@@ -115,5 +107,5 @@ class Checkpoint(Callback):
         model, state = run.checkpoint()
         (record, arrays), (training, more) = model.pack(), state.pack()
         record |= {**training, "precision": model.precision}
-        _model_file.write(self.path, _model_file.encode(record, arrays | more))
+        write_model(self.path, record, arrays | more)
         self._saved_at = time.monotonic()

@@ -26,22 +26,18 @@ from tsnn_lab.nn._mlp import MLP
 from tsnn_lab.nn._model import Model
 from tsnn_lab.nn._optimizers import Adam, Cosine, Optimizer
 from tsnn_lab.nn._scaling import ColumnScaling
-from tsnn_lab.runtime._accumulator import Accumulator, unused_accumulator
 from tsnn_lab.runtime._array import DeviceArray, buffer_on
-from tsnn_lab.runtime._device import Arguments, Buffer, KernelSpec, Launch
-from tsnn_lab.runtime._streams import NOTHING, Stream, run_over_rows
-from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._batches import (
-    GIVEN,
-    Batches,
-    Draws,
-    Encoded,
-    Encoder,
-    Feed,
-    Given,
-    Rows,
-    rows_arguments,
+from tsnn_lab.runtime._device import (
+    Accumulator,
+    Arguments,
+    Buffer,
+    KernelSpec,
+    Launch,
+    unused_accumulator,
 )
+from tsnn_lab.runtime._streams import NOTHING, Stream, rows_arguments, run_over_rows
+from tsnn_lab.slang._function import Slang
+from tsnn_lab.train._batches import GIVEN, Batches, Draws, Encoded, Encoder, Feed, Given, Rows
 from tsnn_lab.train._program import Measure, Objective, Program, Setup
 from tsnn_lab.train._trainer import Trainer
 

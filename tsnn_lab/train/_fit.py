@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic
 
-from tsnn_lab.base._checks import check_flag, check_int
+from tsnn_lab.base._checks import MAX_STEPS, check_flag, check_int
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._types import Arrays, Record
 from tsnn_lab.nn._model import Model
@@ -13,7 +13,7 @@ from tsnn_lab.nn._part import from_json, to_json
 from tsnn_lab.train._batches import Batches
 from tsnn_lab.train._program import ModelT, Objective
 from tsnn_lab.train._run import Callback, Run
-from tsnn_lab.train._state import MAX_STEPS, History, TrainingState
+from tsnn_lab.train._state import History, TrainingState
 from tsnn_lab.train._trainer import MAX_BATCH_SIZE, Trainer
 
 

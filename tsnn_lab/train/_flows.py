@@ -17,11 +17,11 @@ from tsnn_lab.data._table import Table, as_table, check_aligned, require_finite,
 from tsnn_lab.flows._distribution import Distribution
 from tsnn_lab.runtime._backend import Work
 from tsnn_lab.runtime._device import Arguments, Buffer, KernelSpec
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.runtime._streams import rows_arguments
+from tsnn_lab.slang._function import Slang, signature_as
 from tsnn_lab.slang._linking import function_type
-from tsnn_lab.slang._roles import signature_as
 from tsnn_lab.slang._signature import Signature
-from tsnn_lab.train._batches import Draws, Encoded, Feed, Rows, rows_arguments
+from tsnn_lab.train._batches import Draws, Encoded, Feed, Rows
 from tsnn_lab.train._program import Measure, Objective, Program, Setup
 from tsnn_lab.train._state import middle
 
@@ -466,7 +466,7 @@ def target_signature(target: Slang, dims: int, context: int, differentiable: boo
 
 def call_on_rows(function: Slang, rows: NDArray[Any], device: str | None) -> Floats:
     """The one result of a function whose arguments lie side by side in each row."""
-    kinds = function._signature.values
+    kinds = function.signature.values
     parts = np.split(rows, np.cumsum([kind.count for kind in kinds])[:-1], axis=1)
     shaped = [part.reshape(len(rows), *kind.shape) for part, kind in zip(parts, kinds, strict=True)]
     return np.ravel(function(*shaped, device=device)).astype(np.float64)

@@ -14,7 +14,7 @@ from tsnn_lab.base._types import Arrays
 from tsnn_lab.nn._model import Model
 from tsnn_lab.nn._optimizers import Adam, Cosine, Optimizer
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec, Launch
-from tsnn_lab.train._state import TrainingState
+from tsnn_lab.train._state import OWN_STATE, TrainingState
 
 if TYPE_CHECKING:
     from tsnn_lab.train._batches import Batches, Feed, Rows
@@ -36,9 +36,15 @@ class Setup:
     batch_size: int
     seed: int
     state: TrainingState
-    """Where the schedule stands, and what an interrupted program left in `arrays`."""
+    """Where the schedule stands."""
     newest: Callable[[], Model]
     """Gives a copy of the model with the weights of the latest step."""
+
+    @property
+    def saved(self) -> Arrays:
+        """What `Program.snapshot` gave when this schedule was interrupted, if it was."""
+        own = {name: a for name, a in self.state.arrays.items() if name.startswith(OWN_STATE)}
+        return {name.removeprefix(OWN_STATE): array for name, array in own.items()}
 
     def model_as(self, kind: type[ModelT], objective: "Objective") -> ModelT:
         """The model, which must be one that the objective can train."""
@@ -104,7 +110,7 @@ class Program(ABC):
             self.feed.prepare_step(step, launch)
 
     def snapshot(self) -> Arrays:
-        """What else an interrupted schedule needs to go on. The names begin with `OWN_STATE`."""
+        """What else an interrupted schedule needs to go on. It comes back as `Setup.saved`."""
         return {}
 
     def measure(self, rows: "Rows") -> Measure:

@@ -14,7 +14,7 @@ from tsnn_lab.nn._model import Model
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.runtime._device import Buffer
 from tsnn_lab.train._program import Measure, Program
-from tsnn_lab.train._state import History, TrainingState, middle
+from tsnn_lab.train._state import OWN_STATE, History, TrainingState, middle
 from tsnn_lab.train._stepper import MAX_CHUNK, Stepper
 
 _CHUNK_SECONDS = 0.1
@@ -153,7 +153,8 @@ class Run:
                 if state.step > state.start:
                     state.history = replace(state.history, best_step=state.step)
             best = self.program.layout.unpad(self._best.read())
-            state.arrays = {**self._stepper.snapshot(), "best": best, **self.program.snapshot()}
+            state.arrays = {**self._stepper.snapshot(), "best": best}
+            state.arrays |= {OWN_STATE + name: a for name, a in self.program.snapshot().items()}
         model = self._with_values(chosen)
         state.revision = model.revision
         return model, state

@@ -13,7 +13,6 @@ from tsnn_lab.nn._model import Model
 
 OWN_STATE = "objective."
 """What the names of a program's own arrays begin with."""
-MAX_STEPS = 10**9
 _LATER_LR_FACTOR = 0.3
 """A schedule after the first starts from trained weights, which a full rate would shake."""
 _COUNTERS = ("step", "start", "end", "best_step")

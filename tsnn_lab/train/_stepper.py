@@ -9,19 +9,13 @@ from numpy.typing import NDArray
 
 from tsnn_lab.nn._layout import Weights
 from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.runtime._accumulator import Accumulator
-from tsnn_lab.runtime._device import Arguments, Buffer, KernelSpec
-from tsnn_lab.slang._linking import linked_kernel
+from tsnn_lab.runtime._device import Accumulator, Arguments, Buffer
 from tsnn_lab.train._cells import CellState
 from tsnn_lab.train._program import Program
 from tsnn_lab.train._state import Pace, TrainingState
 
 MAX_CHUNK = 1024
 """The most steps between two readings of the losses."""
-
-
-def optimizer_kernel(optimizer: Optimizer, half: bool, entry: str = "optimize") -> KernelSpec:
-    return linked_kernel("recipes/optimize.slang", entry, {"OPTIMIZER_RULE": optimizer._rule}, half)
 
 
 class Stepper:
@@ -37,12 +31,10 @@ class Stepper:
         self.losses: list[NDArray[np.float64]] = []
         """Each step's, a piece for each call of `run`. A skipped step has NaN."""
         self._half = program.kernels[0].half
-        later = [optimizer_kernel(optimizer, self._half, "publish")] * bool(
+        later = [optimizer.kernel(self._half, "publish")] * bool(
             layout.cells and (optimizer.ema or device.backend(self._half).half)
         )
-        optimize, train, *_ = device.kernels(
-            optimizer_kernel(optimizer, self._half), *program.kernels, *later
-        )
+        optimize, train, *_ = device.kernels(optimizer.kernel(self._half), *program.kernels, *later)
 
         values = arrays["values"]
         self._weights = Weights(device, layout, values)
@@ -67,7 +59,7 @@ class Stepper:
         arguments = program.arguments(self._weights.arguments, self._cells.gradients)
         self.train = train.bind({**arguments, "step": step})
         settings = {
-            "rule": optimizer._rule_settings(),
+            "rule": optimizer.rule_settings(),
             "gradientLimit": optimizer.clip or 1e18,  # whose square is finite
             "averaging": self._averaging,
             "decoupledDecay": 0.0,
@@ -97,7 +89,7 @@ class Stepper:
         program, optimizer = self.program, self.optimizer
         train, optimize, batch = self.train, self.optimize, program.batch_size
         assert optimizer.lr is not None and optimizer.schedule is not None
-        decay = "settings.decoupledDecay" if optimizer._decoupled else "settings.coupledDecay"
+        decay = "settings.decoupledDecay" if optimizer.decouples_decay else "settings.coupledDecay"
         train.set("step.batchSize", batch)
         threads = program.layout.networks.size + self._cells.size_for(batch, train, optimize)
         first = state.step
@@ -114,7 +106,7 @@ class Stepper:
                 optimize.set("lossSlot", slot)
                 optimize.set("step", taken + 1)
                 optimize.set("settings.rule.learningRate", rate)
-                optimize.set(decay, optimizer._decay_at(min(taken / pace.length, 1)))
+                optimize.set(decay, optimizer.decay_at(min(taken / pace.length, 1)))
                 optimize.run(threads)
                 state.step += 1
         finally:
@@ -143,7 +135,7 @@ class Stepper:
 
     def _publish(self, taken: int, target: Arguments) -> None:
         device, layout = self.program.device, self.program.layout
-        [kernel] = device.kernels(optimizer_kernel(self.optimizer, self._half, "publish"))
+        [kernel] = device.kernels(self.optimizer.kernel(self._half, "publish"))
         pairs = layout.size // 2
         launch = kernel.bind(
             {

@@ -1,6 +1,7 @@
 """Trainer."""
 
 import contextlib
+import json
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -8,12 +9,15 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import Seed, check_int, seed_number
+from tsnn_lab.base._checks import MAX_STEPS, Seed, check_int, seed_number
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.base._files import PathLike
 from tsnn_lab.base._interrupts import deferred, immediate
 from tsnn_lab.base._types import Arrays
-from tsnn_lab.files import _model_file
+from tsnn_lab.files._model_file import (
+    read_model,
+    reporting_damage,
+)
 from tsnn_lab.nn._model import Model
 from tsnn_lab.nn._optimizers import Constant, Optimizer, resolve_optimizer
 from tsnn_lab.runtime._device import Arguments, Device
@@ -21,7 +25,7 @@ from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.train._batches import Batches, Given, Rows
 from tsnn_lab.train._program import Objective, Program, Setup
 from tsnn_lab.train._run import Callback, Run
-from tsnn_lab.train._state import MAX_STEPS, History, Pace, TrainingState
+from tsnn_lab.train._state import History, Pace, TrainingState
 from tsnn_lab.train._stepper import MAX_CHUNK, Stepper
 
 MAX_BATCH_SIZE = 1 << 20
@@ -108,14 +112,15 @@ class Trainer:
 
     def restore(self, path: PathLike) -> None:
         """Take up the weights and the state that a `Checkpoint` saved. `run()` then goes on."""
-        record, arrays = _model_file.decode(_model_file.read(path), str(path))
+        record, arrays = read_model(path)
         ours, fixed = self.model.pack(with_weights=False)
-        same = _model_file.as_stored(ours["structure"]) == record.get("structure") and all(
+        structure = json.loads(json.dumps(ours["structure"]))  # as a file would give it back
+        same = structure == record.get("structure") and all(
             np.array_equal(a, arrays.get(name, ()), equal_nan=True) for name, a in fixed.items()
         )
         if "training" not in record or not same:
             raise InputError(f"{path} is not a checkpoint of a model like this trainer's.")
-        with _model_file.checked(path):
+        with reporting_damage(path):
             state = TrainingState.unpack(record, arrays, self.model)
             self.model.weights = self.model.weights_from_saved(arrays)
         self.state = replace(state, revision=self.model.revision)

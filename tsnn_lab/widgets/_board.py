@@ -9,7 +9,7 @@ from PIL.Image import Image
 
 from tsnn_lab.widgets._canvas import WIDTH, encode
 from tsnn_lab.widgets._session import TRAINING, Session
-from tsnn_lab.widgets._view import Control, Slider
+from tsnn_lab.widgets.views import Control, Slider
 
 _STYLE = """<style>
 .jp-OutputArea-child:has(.tsnn-panel) + .jp-OutputArea-child:has(img) { display: none; }

@@ -17,7 +17,7 @@ from PIL import Image, ImageDraw, ImageFont
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._types import Floats
 from tsnn_lab.train._state import History, TrainingState
-from tsnn_lab.widgets._tiles import BLUE, GREY, ORANGE, SIDE, Mark, Tile
+from tsnn_lab.widgets.tiles import BLUE, GREY, ORANGE, SIDE, Mark, Tile
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 66, 8, 28, 46
 _SLOT = _LEFT + SIDE + _RIGHT

@@ -1,7 +1,6 @@
 """The notebook's kernel and cells, and pictures that need no widgets."""
 
 import base64
-import sys
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -9,13 +8,13 @@ import numpy as np
 from PIL.Image import Image
 
 from tsnn_lab.base._interrupts import deferred, in_main_thread
+from tsnn_lab.base._status import running_shell
 from tsnn_lab.widgets._canvas import encode
 
 
 def notebook_shell() -> Any:
     """IPython's, if it is a notebook's kernel. Otherwise None."""
-    ipython = sys.modules.get("IPython")
-    shell = ipython.get_ipython() if ipython else None
+    shell = running_shell()
     return shell if getattr(shell, "kernel", None) is not None else None
 
 

@@ -21,7 +21,7 @@ from tsnn_lab.widgets._notebook import (
     notebook_shell,
 )
 from tsnn_lab.widgets._session import TRAINING, Session, await_job
-from tsnn_lab.widgets._view import Explorable
+from tsnn_lab.widgets.views import Explorable
 
 if TYPE_CHECKING:
     from tsnn_lab.widgets._board import Board

@@ -22,8 +22,8 @@ from tsnn_lab.train._fit import Fit
 from tsnn_lab.train._run import Run
 from tsnn_lab.train._state import TrainingState
 from tsnn_lab.widgets._canvas import paint
-from tsnn_lab.widgets._live import Budget
-from tsnn_lab.widgets._view import Control, Explorable, Slider
+from tsnn_lab.widgets.live import Budget
+from tsnn_lab.widgets.views import Control, Explorable, Slider
 
 RATE = "learning rate"
 TRAINING, PAUSED, READY, FAILED = "training", "paused", "ready", "failed"

@@ -50,7 +50,8 @@ def _check_header(header: bytes, size: int, source: str) -> tuple[MLP, int]:
     network = MLP((width,) * depth, _ACTIVATIONS[activation], output_activation="sigmoid")
     # The file does not say how many outputs it has. Only its length does.
     sizes = {
-        _HEADER.size + 4 * sum(layer.count for layer in network._layers(_INPUTS, outputs)): outputs
+        _HEADER.size
+        + 4 * sum(layer.count for layer in network.dense_layers(_INPUTS, outputs)): outputs
         for outputs in range(1, _MAX_OUTPUTS + 1)
     }
     if size not in sizes:

@@ -223,6 +223,16 @@ class NeuralField(Recipe[Field]):
         plan = self.plan(steps, batch_size, objective.defaults(field)[1])
         return field, replace(plan, seed=seed)
 
+    @classmethod
+    def default_kernels(cls) -> list[KernelSpec]:
+        """Those for a grey or a colour image."""
+        fields = [
+            Field(default_encoding(2, 1, 512), inputs=2, outputs=outputs) for outputs in (1, 3)
+        ]
+        return [
+            field.kernel(entry, half=True) for field in fields for entry in ("train", "predict")
+        ]
+
     def task(self, fit: Fit[Field]) -> Task:
         objective, data = Supervised(**fit.model.notes), fit.data
         if isinstance(data, Pixels):
@@ -367,9 +377,3 @@ def default_encoding(inputs: int, rows: int, image_side: int | None) -> Encoding
     scale = round((finest / _BASE_RESOLUTION) ** (1 / (_LEVELS - 1)), 4)
     log2_size = int(np.clip(math.ceil(math.log2(rows)), 14, 21))
     return HashGrid(_LEVELS, base_resolution=_BASE_RESOLUTION, scale=scale, log2_size=log2_size)
-
-
-def default_kernels() -> list[KernelSpec]:
-    """Those for a grey or a colour image."""
-    fields = [Field(default_encoding(2, 1, 512), inputs=2, outputs=outputs) for outputs in (1, 3)]
-    return [field.kernel(entry, half=True) for field in fields for entry in ("train", "predict")]

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._types import Floats
 from tsnn_lab.recipes.field._model import Examples, NeuralField
-from tsnn_lab.widgets import _pictures
-from tsnn_lab.widgets._pictures import SHOWN_ROWS, parity_tile
-from tsnn_lab.widgets._tiles import BLUE, GREY, SIDE, Mark, Tile, bulk, centres, coloured
-from tsnn_lab.widgets._view import Slider, Values, View, chosen_columns, column_names
+from tsnn_lab.widgets import pictures
+from tsnn_lab.widgets.pictures import SHOWN_ROWS, parity_tile
+from tsnn_lab.widgets.tiles import BLUE, GREY, SIDE, Mark, Tile, bulk, centres, coloured
+from tsnn_lab.widgets.views import Slider, Values, View, chosen_columns, column_names
 
 _OUTPUT, _COLOUR, _OTHERS = "output", "colour", "other inputs"
 _ANY_SIZE = (512, 512)
@@ -32,7 +32,7 @@ class ImageView(View[NeuralField]):
         self._original = self.data.image if size else None
         outputs = field.outputs
         self.offer(_OUTPUT, [_COLOUR] * (outputs in (3, 4)) + list(range(outputs)))
-        self.controls += _pictures.image_controls(self._size, bool(size))
+        self.controls += pictures.image_controls(self._size, bool(size))
         self._range = 0.0, 1.0
         if self._original is not None:
             some = self._original
@@ -41,7 +41,7 @@ class ImageView(View[NeuralField]):
 
     def tiles(self, model: NeuralField, values: Values, fine: bool) -> list[Tile]:
         field, output = self.field, values.get(_OUTPUT, 0)
-        rows, columns = window = _pictures.window(self._size, values, SIDE if fine else SIDE // 2)
+        rows, columns = window = pictures.window(self._size, values, SIDE if fine else SIDE // 2)
         pixels = np.stack(np.broadcast_arrays(columns, rows), axis=-1)
         scale, shift = field.pixel_maps(self._size).T
         points = field.input_scaling.unscale(pixels.reshape(-1, 2) * scale + shift)
@@ -53,7 +53,7 @@ class ImageView(View[NeuralField]):
         predicted, original = model.predict(points).reshape(*pixels.shape[:2], -1), None
         if self._original is not None:
             original = shown(self._original[window])
-        return _pictures.comparison(original, shown(predicted), "field", values)
+        return pictures.comparison(original, shown(predicted), "field", values)
 
 
 class SliceView(View[NeuralField]):

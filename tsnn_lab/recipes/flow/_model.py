@@ -16,6 +16,7 @@ from tsnn_lab.flows._marginals import Support
 from tsnn_lab.nn._encodings import ScalarEncoding
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.flow import _data, _defaults
+from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import Rows
 from tsnn_lab.train._callbacks import Validation
@@ -286,6 +287,10 @@ class SplineFlow(Recipe[Flow]):
         from tsnn_lab.recipes.flow._view import FlowView
 
         return FlowView(self)
+
+    @classmethod
+    def default_kernels(cls) -> list[KernelSpec]:
+        return _defaults.default_kernels()
 
     def task(self, fit: Fit[Flow]) -> Task:
         training, held = fit.data.training, fit.data.validation

@@ -5,9 +5,9 @@ import numpy as np
 from tsnn_lab.base._types import Floats
 from tsnn_lab.data._context import Encoded
 from tsnn_lab.recipes.flow._model import SplineFlow
-from tsnn_lab.widgets import _pictures
-from tsnn_lab.widgets._tiles import BLUE, GREY, ORANGE, Mark, Tile, bulk, centres, points
-from tsnn_lab.widgets._view import Slider, Values, View, chosen_columns, column_names
+from tsnn_lab.widgets import pictures
+from tsnn_lab.widgets.tiles import BLUE, GREY, ORANGE, Mark, Tile, bulk, centres, points
+from tsnn_lab.widgets.views import Slider, Values, View, chosen_columns, column_names
 
 _LAYER, _DENSITY = "layer", "density"
 _NEAR_SHARE, _LEAST_NEAR = 0.05, 40
@@ -88,19 +88,19 @@ class FlowView(View[SplineFlow]):
             stage = _stage(model, context, values[_LAYER], at)
             return [*dots, stage]
         if len(at) < len(self._names):
-            density = _pictures.of_draws(draws(24_000 if fine else 6000)[:, at], limits, 64)
+            density = pictures.of_draws(draws(24_000 if fine else 6000)[:, at], limits, 64)
         else:
             cells = 400 if len(at) == 1 else 128 if fine else 64
             logs = model.log_prob(centres(limits, cells)[:, np.argsort(at)], context)
             density = np.nan_to_num(np.exp(np.minimum(logs, 690))).reshape((cells,) * len(at))
         if len(at) == 2:
-            return [*dots, Tile("density", _pictures.heat(density, density), limits, names)]
-        seen = _pictures.of_draws(rows[:, at], limits, int(np.clip(len(rows) ** 0.5, 24, 100)))
+            return [*dots, Tile("density", pictures.heat(density, density), limits, names)]
+        seen = pictures.of_draws(rows[:, at], limits, int(np.clip(len(rows) ** 0.5, 24, 100)))
         marks = [
-            _pictures.curve(seen, limits, ORANGE, title),
-            _pictures.curve(density, limits, BLUE, "model"),
+            pictures.curve(seen, limits, ORANGE, title),
+            pictures.curve(density, limits, BLUE, "model"),
         ]
-        return [_pictures.curves_tile("density", marks, limits, (names[0], "density"))]
+        return [pictures.curves_tile("density", marks, limits, (names[0], "density"))]
 
 
 def _stage(model: SplineFlow, context: Encoded | None, layers: int, at: list[int]) -> Tile:
@@ -115,8 +115,8 @@ def _stage(model: SplineFlow, context: Encoded | None, layers: int, at: list[int
     limits, names = bulk(dots), [f"z{i}" for i in at]
     title = f"after layer {layers}" if layers else "latent"
     if len(at) == 1:
-        marks = [_pictures.curve(_pictures.of_draws(dots, limits, 80), limits, BLUE)]
-        return _pictures.curves_tile(title, marks, limits, (names[0], "density"))
+        marks = [pictures.curve(pictures.of_draws(dots, limits, 80), limits, BLUE)]
+        return pictures.curves_tile(title, marks, limits, (names[0], "density"))
     # The grid keeps off a bound, which may map to infinity.
     box = np.where(normal[:, None], [-_NORMAL_REACH, _NORMAL_REACH], [0.002, 0.998])
     marks = [Mark(dots, GREY, opacity=0.15)]

@@ -9,8 +9,8 @@ from tsnn_lab.base._types import Floats
 from tsnn_lab.recipes.importance._proposal import FIELDS, Design, Proposal
 from tsnn_lab.recipes.importance._targets import Target, logs_and_signs, not_finite
 from tsnn_lab.runtime._device import Buffer, Device, KernelSpec
+from tsnn_lab.runtime._streams import rows_arguments
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._batches import rows_arguments
 
 LOG_ZERO = -1e30
 """As `kLogZero`."""

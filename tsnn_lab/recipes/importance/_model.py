@@ -25,6 +25,7 @@ from tsnn_lab.recipes.importance._proposal import BLOCK, LOSSES, Proposal
 from tsnn_lab.recipes.importance._resample import resample
 from tsnn_lab.recipes.importance._rounds import Problem, Rounds
 from tsnn_lab.recipes.importance._targets import Target, logs_and_signs
+from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._fit import Fit
 from tsnn_lab.train._flows import call_on_rows
@@ -337,6 +338,10 @@ class ImportanceSampler(Recipe[Proposal]):
         from tsnn_lab.recipes.importance._view import SamplerView
 
         return SamplerView(self)
+
+    @classmethod
+    def default_kernels(cls) -> list[KernelSpec]:
+        return _setup.default_kernels()
 
     def task(self, fit: Fit[Proposal]) -> Task:
         return Task(LOSSES[fit.model.loss](), Rounds(fit.data, fit.plan.steps))

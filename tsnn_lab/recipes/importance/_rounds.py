@@ -15,11 +15,11 @@ from tsnn_lab.recipes.importance._evaluator import SUMMARIZE, Draws, Encoding, E
 from tsnn_lab.recipes.importance._proposal import BLOCK, Design, Proposal
 from tsnn_lab.recipes.importance._targets import Target
 from tsnn_lab.runtime._device import Arguments
+from tsnn_lab.runtime._streams import rows_arguments
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._batches import Batches, Encoder, rows_arguments
+from tsnn_lab.train._batches import Batches, Encoder
 from tsnn_lab.train._flows import PointFeed, tempering_power
 from tsnn_lab.train._program import Setup
-from tsnn_lab.train._state import OWN_STATE
 
 _MAX_ROUND_ROWS = 1 << 16
 _START_SHARE = 0.15
@@ -74,10 +74,10 @@ class RoundsFeed(PointFeed):
 
         length = state.end - state.start
         evals = max(proposal.evals * length // max(batches.steps, 1), BLOCK)
-        resumed = any(name.startswith(OWN_STATE) for name in state.arrays)
+        resumed = bool(setup.saved)
         self._started = problem.start is not None and state.step == 0
         if resumed:
-            self._started = bool(np.any(state.arrays.get(OWN_STATE + "started")))
+            self._started = bool(np.any(setup.saved.get("started")))
         self._first = state.start + int(_START_SHARE * length) * self._started
         self._length = state.end - self._first
         rounds = max(round(math.sqrt(evals) / 8), -(-evals // _MAX_ROUND_ROWS))
@@ -92,7 +92,7 @@ class RoundsFeed(PointFeed):
         self._offsets = np.zeros(_SLOTS)
         self._published = -1
         if resumed:
-            self._restore(state.arrays)
+            self._restore(setup.saved)
             problem.replay = self
         elif problem.start is not None and self._started:
             zeros, rng = np.zeros(len(problem.start)), np.random.default_rng(self._seed)
@@ -176,13 +176,13 @@ class RoundsFeed(PointFeed):
         }
 
     def snapshot(self) -> Arrays:
-        return {OWN_STATE + name: array.copy() for name, array in self._state().items()}
+        return {name: array.copy() for name, array in self._state().items()}
 
     def _restore(self, arrays: Arrays) -> None:
         state = self._state()
         for name, array in state.items():
-            if np.shape(arrays.get(OWN_STATE + name, ())) != array.shape:
+            if np.shape(arrays.get(name, ())) != array.shape:
                 raise InputError(f"The saved training state is damaged: its {name} does not fit.")
-            array[:] = arrays[OWN_STATE + name]
+            array[:] = arrays[name]
         self._table.write(state["table"])
         self.rounds, self.rounds_of_zeros = state["rounds"].tolist()

@@ -7,9 +7,9 @@ from tsnn_lab.data._context import Encoded
 from tsnn_lab.recipes.importance._evaluator import Draws
 from tsnn_lab.recipes.importance._model import ImportanceSampler
 from tsnn_lab.recipes.importance._proposal import SPHERE_LABELS
-from tsnn_lab.widgets import _pictures
-from tsnn_lab.widgets._tiles import BLUE, ORANGE, RATIOS, Mark, Tile, centres, coloured
-from tsnn_lab.widgets._view import Values, View, chosen_columns, column_names
+from tsnn_lab.widgets import pictures
+from tsnn_lab.widgets.tiles import BLUE, ORANGE, RATIOS, Mark, Tile, centres, coloured
+from tsnn_lab.widgets.views import Values, View, chosen_columns, column_names
 
 _SHOW = "show"
 _PROPOSAL, _RATIO, _DRAWS = "proposal", "target / proposal", "draws"
@@ -56,7 +56,7 @@ class SamplerView(View[ImportanceSampler]):
             proposal = np.exp(np.minimum(logs, 690)).reshape((cells,) * dims)
         else:
             draws = self._draws(model, 24_000 if fine else 6000)[:, at]
-            proposal = _pictures.of_draws(draws, limits, cells)
+            proposal = pictures.of_draws(draws, limits, cells)
         if values[_SHOW] == _DRAWS:
             draws = self._draws(model, 3000)[:, at]
             spread = np.random.default_rng(0).random((len(draws), 2 - len(at)))
@@ -72,7 +72,7 @@ class SamplerView(View[ImportanceSampler]):
             second = _ratio_tile(ratio, limits, names)
         elif len(at) == 2:
             scale = proposal if target is None else target
-            second = Tile(_PROPOSAL, _pictures.heat(proposal, scale), limits, names)
+            second = Tile(_PROPOSAL, pictures.heat(proposal, scale), limits, names)
         else:
             return [_curves_tile(target, proposal, limits, names[0])]
         if len(at) == 1:
@@ -82,7 +82,7 @@ class SamplerView(View[ImportanceSampler]):
                 Tile("target", note=_NO_TARGET if self.data else "It needs the target."),
                 second,
             ]
-        return [Tile("target", _pictures.heat(target, target), limits, names), second]
+        return [Tile("target", pictures.heat(target, target), limits, names), second]
 
     def _draws(self, model: ImportanceSampler, count: int) -> Floats:
         """Averaged over the contexts of training; without those, at a typical one."""
@@ -125,7 +125,7 @@ class SamplerView(View[ImportanceSampler]):
                 group = np.unique(kept.contexts, axis=0, return_inverse=True)[1].ravel()
                 sums = np.maximum(np.bincount(group, weights), 1e-300)
                 weights *= (np.bincount(group) / sums)[group]
-            target = _pictures.of_draws(places, limits, cells, weights)
+            target = pictures.of_draws(places, limits, cells, weights)
         self._targets[key] = target
         return target
 
@@ -151,7 +151,7 @@ def _cell_means(places: Floats, values: Floats, limits: Floats, cells: int) -> F
     """
     logs = np.log(np.maximum(values, _FAINTEST * values.mean() + 1e-300))
     sums, log_sums, counts = (
-        _pictures.histogram(places, limits, cells, w) for w in (values, logs, None)
+        pictures.histogram(places, limits, cells, w) for w in (values, logs, None)
     )
     return np.where(counts, sums / np.maximum(counts, 1), np.exp(_filled(log_sums, counts)))
 
@@ -167,9 +167,9 @@ def _filled(sums: Floats, counts: Floats) -> Floats:
 
 
 def _curves_tile(target: Floats | None, proposal: Floats, limits: Floats, name: str) -> Tile:
-    marks = [] if target is None else [_pictures.curve(target, limits, ORANGE, "target")]
-    marks.append(_pictures.curve(proposal, limits, BLUE, _PROPOSAL))
-    return _pictures.curves_tile("target and proposal", marks, limits, (name, "density"))
+    marks = [] if target is None else [pictures.curve(target, limits, ORANGE, "target")]
+    marks.append(pictures.curve(proposal, limits, BLUE, _PROPOSAL))
+    return pictures.curves_tile("target and proposal", marks, limits, (name, "density"))
 
 
 def _quotient(target: Floats, proposal: Floats) -> Floats:
@@ -184,5 +184,5 @@ def _ratio_tile(ratio: Floats | None, limits: Floats, names: list[str]) -> Tile:
     colours = np.log2(np.maximum(ratio, _FAINTEST)) / 4 + 0.5
     if len(names) == 2:
         return Tile(f"{_RATIO}: blue ¼, red 4", coloured(colours, RATIOS), limits, names)
-    marks = [_pictures.curve(ratio, limits, BLUE)]
+    marks = [pictures.curve(ratio, limits, BLUE)]
     return Tile(_RATIO, None, np.array([limits[0], (0, 3)]), (names[0], "ratio"), marks)

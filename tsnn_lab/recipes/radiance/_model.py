@@ -162,7 +162,7 @@ class RadianceCache(Recipe[CacheField]):
     def _covering(self, fit: Fit[CacheField], source: Scene | Records) -> Fit[CacheField]:
         """The fit, or one that has learnt the same in a cube that has grown to hold the source."""
         old = fit.model
-        geometry = source._tables if isinstance(source, Scene) else source
+        geometry = source.tables if isinstance(source, Scene) else source
         if old.covered is geometry:  # finding a large scene's bounds takes a while
             return fit
         seen = source.bounds
@@ -281,7 +281,7 @@ class RadianceCache(Recipe[CacheField]):
         if paths is None or (paths.device, paths.size) != (device, size):
             paths = fitted.model.pixel_paths = PixelPaths(device, size)
         return paths.render(
-            self._scene(scene)._frame(device, size, draw_key(generator(seed))),
+            self._scene(scene).frame_arguments(device, size, draw_key(generator(seed))),
             fitted.model.cache_kernel("closePaths", half),
             fitted.model.cache_arguments(device, weights),
             self._path_settings()[0] * by_spread,

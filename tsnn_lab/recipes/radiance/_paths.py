@@ -12,11 +12,10 @@ from tsnn_lab.nn._losses import Loss
 from tsnn_lab.recipes.radiance._cache_field import INPUTS, CacheField, box_arguments
 from tsnn_lab.render._scene import Scene, chunk_pixels, expose
 from tsnn_lab.runtime._device import Arguments, Device, KernelSpec, Launch
+from tsnn_lab.runtime._streams import rows_arguments
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._batches import rows_arguments
 from tsnn_lab.train._fields import FieldProgram, Supervised
 from tsnn_lab.train._program import Program, Setup
-from tsnn_lab.train._state import OWN_STATE
 
 TRACE_PIXELS = KernelSpec("recipes/radiance_paths.slang", "tracePixels")
 TRACE_RECORDS = KernelSpec("recipes/radiance_paths.slang", "traceRecords")
@@ -98,7 +97,7 @@ def some_records(
     """The field's inputs and targets, from a few whole paths."""
     paths = TrainingPaths(device, cube, _UNIT_RECORDS, 0, unbiased=1)
     with device.lock:
-        paths.launch.update({"frame": scene._frame(device, (1, 1), (0, 0))})
+        paths.launch.update({"frame": scene.frame_arguments(device, (1, 1), (0, 0))})
         paths.trace(0)
         planes = paths.paths["planes"].read().reshape(4, -1, 4)
         return paths.inputs.read().reshape(-1, INPUTS), planes[3, :, :3]
@@ -132,19 +131,16 @@ class _PathProgram(FieldProgram):
             self.device, self._cache.cube, records, loss.spread, loss.unbiased
         )
         self._targets = self.device.allocate(12 * self._paths.rows)
-        self._tables = {
-            OWN_STATE + "inputs": self._paths.inputs,
-            OWN_STATE + "targets": self._targets,
-        }
+        self._tables = {"inputs": self._paths.inputs, "targets": self._targets}
         self._filled_at = -FRAME_STEPS
         self._view: Any = None
-        saved = setup.state.arrays
-        if setup.state.remaining and OWN_STATE + "filled_at" in saved:
+        saved = setup.saved
+        if setup.state.remaining and "filled_at" in saved:
             for name, buffer in self._tables.items():
                 if name not in saved or saved[name].nbytes != buffer.nbytes:
                     raise InputError("The saved training state is damaged: its records do not fit.")
                 buffer.write(saved[name])
-            self._filled_at = int(saved[OWN_STATE + "filled_at"].sum())
+            self._filled_at = int(saved["filled_at"].sum())
 
     def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
         film = {"pixels": rows_arguments(self._targets, 3), "range": {"count": self._paths.rows}}
@@ -175,13 +171,13 @@ class _PathProgram(FieldProgram):
         launch.set("targets.first", first)
 
     def _follow_scene(self) -> None:
-        view = self._loss.scene._tables, self._loss.scene.camera, self._loss.size
+        view = self._loss.scene.tables, self._loss.scene.camera, self._loss.size
         if self._view is None or view[0] is not self._view[0] or view[1:] != self._view[1:]:
-            frame = self._loss.scene._frame(self.device, self._loss.size, self.key)
+            frame = self._loss.scene.frame_arguments(self.device, self._loss.size, self.key)
             self._paths.launch.update({"frame": frame})
             self._close.update({"scene": frame["scene"]})
             self._view = view
 
     def snapshot(self) -> Arrays:
         arrays = {name: buffer.read() for name, buffer in self._tables.items()}
-        return {**arrays, OWN_STATE + "filled_at": np.array([self._filled_at], np.int64)}
+        return {**arrays, "filled_at": np.array([self._filled_at], np.int64)}

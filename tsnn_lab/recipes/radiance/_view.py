@@ -13,9 +13,9 @@ from tsnn_lab.recipes.radiance._comparison import exposure_of
 from tsnn_lab.recipes.radiance._model import RadianceCache
 from tsnn_lab.render._parts import Camera, Mesh
 from tsnn_lab.render._scene import Scene
-from tsnn_lab.widgets._pictures import SHOWN_ROWS, parity_tile
-from tsnn_lab.widgets._tiles import Tile, as_rgb
-from tsnn_lab.widgets._view import Control, Slider, Values, View
+from tsnn_lab.widgets.pictures import SHOWN_ROWS, parity_tile
+from tsnn_lab.widgets.tiles import Tile, as_rgb
+from tsnn_lab.widgets.views import Control, Slider, Values, View
 
 _MODES = {"first hit": "first_hit", "spread rule": "spread"}
 _MODE = "paths end at"
@@ -88,7 +88,7 @@ class Stage:
             room = 0.99 * (bounds - np.column_stack([points.min(axis=0), points.max(axis=0)]))
             for name, (low, high) in zip(_OFFSETS, room.tolist(), strict=True):
                 self.controls += [Slider(name, 0, low, high)] * (high > low)
-        if scene._environment is not None and scene._environment.image.shape[1] > 1:
+        if scene.environment is not None and scene.environment.image.shape[1] > 1:
             self.controls.append(Slider(_SKY, 0, -180, 180))
         self._values = {control.name: control.default for control in self.controls}
         self._lit = self._scene = scene
@@ -113,7 +113,7 @@ class Stage:
             material = replace(lamp.material, emission=emission)
             return replace(lamp, vertices=lamp.vertices + offset, material=material)
 
-        sky = base._environment
+        sky = base.environment
         if sky is not None:
             columns = round(values.get(_SKY, 0) / 360 * sky.image.shape[1])
             sky = EnvironmentMap(brightness * np.roll(sky.image, columns, axis=1))

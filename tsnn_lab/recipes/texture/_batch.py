@@ -8,12 +8,12 @@ from typing import Any
 
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.base._files import PathLike, as_path, check_output, make_folder, save_file
+from tsnn_lab.base._status import progress_bar
 from tsnn_lab.data._material import checksum, is_image_file, read_material
 from tsnn_lab.files._model_file import MODEL_FILE
 from tsnn_lab.nn._part import to_json
-from tsnn_lab.recipes._recipe import load
+from tsnn_lab.recipes._catalogue import load
 from tsnn_lab.recipes.texture._model import NeuralTexture
-from tsnn_lab.train._callbacks import progress_bar
 
 _COLUMNS = ["status", "path", "bytes", "psnr", "error"]
 Outcome = tuple[bytes, float] | str | None

@@ -13,8 +13,14 @@ from tsnn_lab.recipes.texture._corrections import device_words
 from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.runtime._array import DeviceArray, buffer_on
 from tsnn_lab.runtime._device import Device, Launch
-from tsnn_lab.runtime._streams import NOTHING, Stream, device_rows, output_array, run_over_rows
-from tsnn_lab.train._batches import rows_arguments
+from tsnn_lab.runtime._streams import (
+    NOTHING,
+    Stream,
+    device_rows,
+    output_array,
+    rows_arguments,
+    run_over_rows,
+)
 
 
 def packed_buffers(shape: TextureShape, stored: Arrays) -> Arrays:

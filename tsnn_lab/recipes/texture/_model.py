@@ -5,13 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_float
+from tsnn_lab.base._checks import MAX_STEPS, check_float
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike, as_path
 from tsnn_lab.base._report import Report
 from tsnn_lab.data._image import Pixels
 from tsnn_lab.data._material import checksum, read_material, write_material
-from tsnn_lab.files import _model_file
+from tsnn_lab.files._model_file import (
+    encode_model,
+)
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.texture import _budget, _quality, _search
 from tsnn_lab.recipes.texture._mips import describe_maps
@@ -21,7 +23,6 @@ from tsnn_lab.recipes.texture._structure import Channels, Original, TextureStruc
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.train._batches import Draws
 from tsnn_lab.train._fit import Fit, Plan
-from tsnn_lab.train._state import MAX_STEPS
 
 _HEADER_MARGIN = 56
 """Bytes for the digits of the rate, the shape and the sizes, which the header will gain."""
@@ -103,7 +104,7 @@ class NeuralTexture(Recipe[TextureStructure]):
         record["settings"]["bits_per_texel"] = None  # so that the smallest rate is one number
         arrays |= {"network": np.empty(0, np.float16), "features": np.empty(0, np.uint8)}
         arrays["corrections"] = arrays["features"]
-        header = len(_model_file.encode(record, arrays, deflate_header=True)) + _HEADER_MARGIN
+        header = len(encode_model(record, arrays, deflate_header=True)) + _HEADER_MARGIN
         budget = _budget.Budget(least, header, fixed_network=self.hidden is not None)
 
         def fit_at(rate: float, plan: Plan) -> Fit[TextureStructure]:
@@ -117,7 +118,7 @@ class NeuralTexture(Recipe[TextureStructure]):
 
         if target is not None and self._holds_back:
             raise InputError("target_psnr takes a search over several fits, so call fit first.")
-        from tsnn_lab.widgets._live import one_picture
+        from tsnn_lab.widgets.live import one_picture
 
         with one_picture():
             if target is None:

@@ -141,7 +141,7 @@ class TextureShape:
             tables.append(
                 CellTable(last.first + last.cells, cells, last.first_touch + last.touches, touches)
             )
-        return Layout(self.network._layers(self.inputs, 4 * self.channels), tables[1:])
+        return Layout(self.network.dense_layers(self.inputs, 4 * self.channels), tables[1:])
 
     @property
     def stored_bytes(self) -> int:
@@ -160,13 +160,13 @@ class TextureShape:
             "TEXTURE_LEVELS": self.levels,
             "TEXTURE_INPUTS": self.inputs,
             "TEXTURE_CORRECTED": str(self.reserve > 0 and entry != "train").lower(),
-            "TEXTURE_LAYERS": self.network._slang_type(self.inputs, 4 * self.channels),
+            "TEXTURE_LAYERS": self.network.slang_type(self.inputs, 4 * self.channels),
         }
         path = "recipes/texture_training.slang" if entry == "train" else "recipes/texture.slang"
         return KernelSpec.of(path, entry, macros, half)
 
     def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
-        dense = self.network._initial_values(self.inputs, 4 * self.channels, rng)
+        dense = self.network.initial_values(self.inputs, 4 * self.channels, rng)
         weights = rng.random(self.layout.count, np.float32)
         weights -= 0.5
         weights *= 0.1 / GAIN

@@ -3,9 +3,9 @@
 from tsnn_lab.data._image import Pixels
 from tsnn_lab.recipes.texture._model import NeuralTexture
 from tsnn_lab.recipes.texture._quality import comparable
-from tsnn_lab.widgets import _pictures
-from tsnn_lab.widgets._tiles import SIDE, Tile
-from tsnn_lab.widgets._view import Values, View
+from tsnn_lab.widgets import pictures
+from tsnn_lab.widgets.tiles import SIDE, Tile
+from tsnn_lab.widgets.views import Values, View
 
 
 class TextureView(View[NeuralTexture]):
@@ -20,12 +20,12 @@ class TextureView(View[NeuralTexture]):
         self._first = max(names, key=self._srgb.__getitem__)
         self.offer("map", names, names.index(self._first))
         self.offer("mip", range(len(self._sizes)), ordered=True)
-        self.controls += _pictures.image_controls(self._sizes[0], self.data is not None)
+        self.controls += pictures.image_controls(self._sizes[0], self.data is not None)
         self._chain: tuple[str, list[Pixels]] | None = None
 
     def tiles(self, model: NeuralTexture, values: Values, fine: bool) -> list[Tile]:
         name, mip = values.get("map", self._first), values.get("mip", 0)
-        window = _pictures.window(self._sizes[mip], values, SIDE)
+        window = pictures.window(self._sizes[mip], values, SIDE)
         channels, part = self.structure.channels, self.structure.parts[name]
         floor = min(float(channels.lowest[part].min()) / channels.peak(part), 0)
 
@@ -37,7 +37,7 @@ class TextureView(View[NeuralTexture]):
         # Corrections take too long to work out for each frame.
         decoder = now.decoder() if fine else now.uncorrected(channels, now.shape.pack(now.weights))
         decoded = decoder.decode(mip, part, None, now.uses_half)
-        return _pictures.comparison(original, shown(decoded), "decoded", values)
+        return pictures.comparison(original, shown(decoded), "decoded", values)
 
     def _original(self, name: str, mip: int) -> Pixels:
         pixels: Pixels = self.data[name]

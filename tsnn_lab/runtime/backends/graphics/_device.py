@@ -13,8 +13,8 @@ import slangpy
 from numpy.typing import DTypeLike, NDArray
 
 from tsnn_lab.base._errors import DeviceError, InputError, ShaderError
+from tsnn_lab.base._files import shader_path
 from tsnn_lab.base._interrupts import immediate
-from tsnn_lab.base._resources import resource_folder
 from tsnn_lab.base._status import status
 from tsnn_lab.runtime import _compiler, _guards
 from tsnn_lab.runtime._backend import PORTABLE, Backend
@@ -94,7 +94,7 @@ class GraphicsKernel(Kernel):
     def __init__(self, device: "GraphicsDevice", spec: KernelSpec) -> None:
         self.device, self.spec = device, spec
         self.backend = spec.backend
-        shaders = resource_folder("shaders")
+        shaders = shader_path()
         options: Any = {
             "defines": dict(spec.macros),
             "disable_warnings": _QUIET_WARNINGS,

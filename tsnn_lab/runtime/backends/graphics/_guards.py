@@ -7,11 +7,11 @@ changes the type of an expression. In an edit, @ stands for its site.
 import re
 from collections.abc import Iterator
 
-from tsnn_lab.runtime import _slang_text as text
+from tsnn_lab.runtime import slang_text as text
 from tsnn_lab.runtime._compiler import USER_FILE
 from tsnn_lab.runtime._device import Modules
 from tsnn_lab.runtime._guards import LINE_BITS
-from tsnn_lab.runtime._slang_text import Edit
+from tsnn_lab.runtime.slang_text import Edit
 
 
 def with_guards(modules: Modules) -> Modules:

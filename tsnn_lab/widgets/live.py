@@ -16,8 +16,8 @@ from tsnn_lab.train._run import Callback, Run
 from tsnn_lab.train._state import TrainingState
 from tsnn_lab.widgets._canvas import paint
 from tsnn_lab.widgets._notebook import CellPicture, FigurePicture, notebook_shell
-from tsnn_lab.widgets._tiles import Tile
-from tsnn_lab.widgets._view import Explorable, View
+from tsnn_lab.widgets.tiles import Tile
+from tsnn_lab.widgets.views import Explorable, View
 
 SHARE = 0.07
 """Of the training time. The rest of a tenth is for what cannot be timed here, as cold caches."""

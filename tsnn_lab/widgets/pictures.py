@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._types import Floats
-from tsnn_lab.widgets._tiles import BLUE, ERRORS, GREY, Mark, Tile, as_rgb, bulk, centres, coloured
-from tsnn_lab.widgets._view import Choice, Control, Slider, Values
+from tsnn_lab.widgets.tiles import BLUE, ERRORS, GREY, Mark, Tile, as_rgb, bulk, centres, coloured
+from tsnn_lab.widgets.views import Choice, Control, Slider, Values
 
 SHOWN_ROWS = 2000
 _WIPE, _ZOOM, _PAN_X, _PAN_Y = "wipe", "zoom", "pan across", "pan down"

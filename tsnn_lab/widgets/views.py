@@ -9,7 +9,7 @@ from tsnn_lab.base._checks import suggestion
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.train._fit import Fit
 from tsnn_lab.train._trainer import Trainer
-from tsnn_lab.widgets._tiles import Tile
+from tsnn_lab.widgets.tiles import Tile
 
 Shown = TypeVar("Shown")
 Values = Mapping[str, Any]

@@ -1,0 +1,85 @@
+"""The recipes that this process knows: by name, from a file, and the one that trained last."""
+
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._files import PathLike
+from tsnn_lab.base._registry import Registry
+from tsnn_lab.files._model_file import read_model, reporting_damage
+from tsnn_lab.nn._model import Model
+from tsnn_lab.nn._optimizers import Adam
+from tsnn_lab.nn._part import from_json, holds_code
+from tsnn_lab.runtime._device import KernelStats, kernel_stats
+from tsnn_lab.runtime._selection import get_device, requested_kind
+
+if TYPE_CHECKING:
+    from tsnn_lab.recipes._recipe import Recipe
+
+RECIPES: Registry["Recipe[Any]"] = Registry("recipe")
+
+
+class _LastModel:
+    """A recipe whose training was cut short is kept alive. Others are left to their users."""
+
+    def __init__(self) -> None:
+        self.get: Callable[[], Recipe[Any] | None] = lambda: None
+
+    def keep(self, recipe: "Recipe[Any]") -> None:
+        self.get = lambda: recipe
+
+    def notice(self, recipe: "Recipe[Any]") -> None:
+        self.get = weakref.ref(recipe)
+
+
+LAST = _LastModel()
+
+
+def last_model() -> Any:
+    """The recipe that trained last. After an interrupt it has the weights learnt until then.
+
+    Use it when an interrupt of `flow = SplineFlow().fit(x)` has left `flow` without a value.
+    """
+    if (recipe := LAST.get()) is None:
+        raise InputError("No fit has been interrupted, and no fitted model is left.")
+    return recipe
+
+
+def load(path: PathLike, *, device: str | None = None, trust_code: bool = False) -> Any:
+    """Read a recipe or a model that `save` wrote.
+
+    Args:
+        path: The file.
+        device: Where the model will run. It need not be where it was trained.
+        trust_code: Allows a file that holds Slang source, which runs with your privileges.
+    """
+    requested_kind(device)
+    record, arrays = read_model(path)
+    if ("code" in record or holds_code(record)) and trust_code is not True:
+        raise InputError(
+            f"{path} holds Slang source, which can do anything that a program can. If you trust "
+            "where the file came from, pass trust_code=True."
+        )
+    with reporting_damage(path):
+        if "recipe" not in record:
+            model = Model.unpack(record, arrays)
+            model.device, model.precision = device, record["precision"]
+            return model
+        settings = {name: from_json(value) for name, value in record["settings"].items()}
+        recipe = RECIPES.find(record["recipe"])(**settings)
+        recipe.device = device
+        recipe._unpack(record, arrays)
+        return recipe
+
+
+def precompile(device: str | None = None) -> KernelStats:
+    """Compile the kernels of each recipe's usual models. Among the built-in recipes, those are
+    flows and samplers without a context, and fields of images.
+
+    On the CPU and on CUDA they go to the cache on disk. Returns `kernel_stats()`.
+    """
+    kernels = [Adam().kernel(True, entry) for entry in ("optimize", "publish")]
+    kernels += [kernel for recipe in RECIPES for kernel in recipe.default_kernels()]
+    get_device(device).kernels(*kernels)
+    return kernel_stats()
