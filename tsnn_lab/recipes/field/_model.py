@@ -307,7 +307,9 @@ class NeuralField(Recipe[Field]):
         wider += grows * headroom * np.diff(wider) * (-1, 1)
         field = old.with_weights(old.weights)
         field.input_scaling = ColumnScaling(wider[:, 0], wider[:, 1] - wider[:, 0])
-        points = np.random.default_rng(fit.plan.seed).uniform(*bounds.T, (1 << 17, old.inputs))
+        points = np.random.default_rng(fit.plan.seed).uniform(
+            bounds[:, 0], bounds[:, 1], (1 << 17, old.inputs)
+        )
         carry_over(field, Supervised(**old.notes), points, old.predict(points), fit.steps_taken)
         return Fit(field, fit.plan, fit.data, fit.state.for_model(field))
 
