@@ -6,7 +6,6 @@ import numbers
 import os
 import sys
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 
@@ -19,15 +18,14 @@ CHUNK_VALUES = 1 << 22
 """Large tables are converted and sent to a device this many values at a time."""
 
 
-def check_int(name: str, value: Any, low: int, high: int | None = None) -> int:
+def check_int(name: str, value: object, low: int, high: int | None = None) -> int:
     """A whole number within the limits. Floats such as 1e6 count."""
-    whole = isinstance(value, numbers.Integral) or (
-        isinstance(value, numbers.Real) and float(value).is_integer()
-    )
-    if not whole or isinstance(value, bool) or value < low or (high is not None and value > high):
-        limits = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
-        raise InputError(f"{name} must be a whole number {limits}, got {value!r}.")
-    return int(value)
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        number = int(value) if isinstance(value, numbers.Integral) else float(value)
+        if number % 1 == 0 and low <= number and (high is None or number <= high):
+            return int(number)
+    limits = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
+    raise InputError(f"{name} must be a whole number {limits}, got {value!r}.")
 
 
 def environment_int(name: str, low: int, high: int, default: int) -> int:
@@ -36,7 +34,7 @@ def environment_int(name: str, low: int, high: int, default: int) -> int:
 
 
 def check_float(
-    name: str, value: Any, *, zero_allowed: bool = False, below: float = math.inf
+    name: str, value: object, *, zero_allowed: bool = False, below: float = math.inf
 ) -> float:
     """A finite number above zero (or at it, if allowed) and under `below`."""
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
@@ -48,20 +46,20 @@ def check_float(
     raise InputError(f"{name} must be a finite number {low}{high}, got {value!r}.")
 
 
-def check_flag(name: str, value: Any) -> bool:
+def check_flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, got {value!r}.")
     return bool(value)
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value
     listed = ", ".join(map(repr, choices))
     raise InputError(f"{name} must be one of {listed}, got {value!r}.{suggestion(value, choices)}")
 
 
-def suggestion(value: Any, choices: Collection[str]) -> str:
+def suggestion(value: object, choices: Collection[str]) -> str:
     """A sentence that names the closest choice, if one is close."""
     close = difflib.get_close_matches(str(value), list(choices), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
@@ -87,7 +85,7 @@ def draw_key(rng: np.random.Generator) -> tuple[int, int]:
     return int(first), int(second)
 
 
-def fill_masked(x: Any) -> Any:
+def fill_masked(x: object) -> object:
     """A masked array, or a list of them, with NaN where it is masked; anything else as it is."""
     # numpy.ma is slow to import, and there is no masked array until someone has done so.
     if "numpy.ma" not in sys.modules:
@@ -95,14 +93,14 @@ def fill_masked(x: Any) -> Any:
     if isinstance(x, list | tuple) and any(isinstance(item, np.ma.MaskedArray) for item in x):
         return [fill_masked(item) for item in x]
     if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
-        return np.where(
-            x.mask, np.nan, x.data if x.dtype.kind in "biufc" else x.data.astype(object)
-        )
+        values = x.data if x.dtype.kind in "biufc" else x.data.astype(object)
+        return np.where(x.mask, np.nan, values)
     return x
 
 
-def check_size(size: Any, most: int = MAX_SIDE) -> tuple[int, int]:
-    sides = (size, size) if np.ndim(size) == 0 else tuple(size)
+def check_size(size: object, most: int = MAX_SIDE) -> tuple[int, int]:
+    sides = np.asarray(size, object).tolist()
+    sides = sides if isinstance(sides, list) else [size, size]
     if len(sides) != 2:
         raise InputError(f"size must be (width, height), got {size!r}.")
     width, height = (check_int("Each side of size", side, 1, most) for side in sides)

@@ -1,8 +1,11 @@
 """Tables as plain text and as HTML, with every cell escaped, and the report of `evaluate`."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
-from typing import Any
+from typing import SupportsFloat
+
+from tsnn_lab.base._types import Frame
 
 
 def text_table(title: str, rows: Sequence[Sequence[object]], header: Sequence[str] = ()) -> str:
@@ -26,7 +29,7 @@ def html_table(title: str, rows: Sequence[Sequence[object]], header: Sequence[st
     return f"<div><b>{escape(title)}</b><table>{head}<tbody>{body}</tbody></table></div>"
 
 
-class Report(Mapping[str, Mapping[str, Any]]):
+class Report(Mapping[str, Mapping[str, SupportsFloat]]):
     """A table of figures: `report[row][column]` is a float or a `metrics.Estimate`.
 
     `notes` say how to read it, and `warnings` what looks wrong.
@@ -35,7 +38,7 @@ class Report(Mapping[str, Mapping[str, Any]]):
     def __init__(
         self,
         title: str,
-        rows: Mapping[str, Mapping[str, Any]],
+        rows: Mapping[str, Mapping[str, SupportsFloat]],
         notes: Sequence[str] = (),
         warnings: Sequence[str] = (),
     ) -> None:
@@ -45,7 +48,7 @@ class Report(Mapping[str, Mapping[str, Any]]):
         self._rows = dict(rows)
         self._columns = list(dict.fromkeys(column for row in rows.values() for column in row))
 
-    def __getitem__(self, row: str) -> Mapping[str, Any]:
+    def __getitem__(self, row: str) -> Mapping[str, SupportsFloat]:
         return self._rows[row]
 
     def __iter__(self) -> Iterator[str]:
@@ -54,17 +57,17 @@ class Report(Mapping[str, Mapping[str, Any]]):
     def __len__(self) -> int:
         return len(self._rows)
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> Frame:
         """The values as a pandas DataFrame, without their errors."""
         import pandas
 
         values = [
-            [float(row.get(column, "nan")) for column in self._columns] for row in self.values()
+            [float(row.get(column, math.nan)) for column in self._columns] for row in self.values()
         ]
         return pandas.DataFrame(values, index=list(self), columns=self._columns)
 
     def _cells(self) -> list[list[str]]:
-        def text(value: Any) -> str:
+        def text(value: object) -> str:
             return f"{value:.4g}" if isinstance(value, float) else str(value)
 
         return [

@@ -5,13 +5,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-from numpy.typing import NDArray
 
 from tsnn_lab.base import VERSION
 from tsnn_lab.base._errors import DataWarning, InputError, warn
 from tsnn_lab.base._files import PathLike, as_path, shader_path
+from tsnn_lab.base._types import AnyArray
 from tsnn_lab.files._export_folder import exports_in, write_export
 from tsnn_lab.runtime._device import KernelSpec
 
@@ -32,8 +30,8 @@ class Export:
     """The name of a file in shaders/export/, without its extension, or the path of your own."""
     kernel: KernelSpec
     """One of the model's own kernels, whose type names and constants the export shares."""
-    buffers: Mapping[str, NDArray[Any]]
-    labels: Mapping[str, Any]
+    buffers: Mapping[str, AnyArray]
+    labels: Mapping[str, object]
     """What the elements of its arrays stand for, as JSON."""
     macros: Mapping[str, object] = field(default_factory=dict)
 
@@ -76,7 +74,7 @@ def write_slang(contents: Export, recipe: str, folder: PathLike, name: str | Non
     return target / f"{name}.slang"
 
 
-def _check_name(name: Any) -> str:
+def _check_name(name: object) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z]\w{0,63}", name, re.ASCII):
         raise InputError(
             "name must be a letter and then up to 63 letters, digits or underscores, such as "
@@ -87,7 +85,7 @@ def _check_name(name: Any) -> str:
     return name
 
 
-def _buffer_bytes(array: NDArray[Any]) -> bytes:
+def _buffer_bytes(array: AnyArray) -> bytes:
     """Little-endian, and never empty, since graphics APIs have no empty buffers."""
     data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
     return data or bytes(_LARGEST_ELEMENT)

@@ -12,7 +12,6 @@ import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import FileKind, check_output
@@ -21,7 +20,7 @@ _MANIFEST_SUFFIX = ".tsnn.json"
 
 
 def write_export(
-    folder: Path, name: str, files: Mapping[str, bytes], description: Mapping[str, Any]
+    folder: Path, name: str, files: Mapping[str, bytes], description: Mapping[str, object]
 ) -> None:
     """Write `files`, by their relative paths, and a manifest that starts with `description`."""
     digests = {path: _digest(data) for path, data in files.items()}

@@ -7,7 +7,6 @@ import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -109,7 +108,7 @@ def _check_preamble(preamble: bytes, file_size: int, source: str) -> tuple[int, 
     return header_size, checksum
 
 
-def _split(index: Any, payload: memoryview) -> Arrays:
+def _split(index: list[tuple[str, str, list[int]]], payload: memoryview) -> Arrays:
     arrays, start = {}, 0
     for name, dtype, shape in index:
         if dtype not in _DTYPES or not all(type(n) is int and n >= 0 for n in shape):

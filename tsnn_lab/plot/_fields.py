@@ -15,6 +15,7 @@ from tsnn_lab.plot._style import (
     BLUE,
     GREY,
     ORANGE,
+    AnyFigure,
     figure,
     label_axes,
     legend,
@@ -87,7 +88,7 @@ def parity(targets: ArrayLike, predictions: ArrayLike, name: str, ax: Any) -> Ax
 
 def comparison(
     pictures: Mapping[str, NDArray[Any]], error: NDArray[Any], label: str, fig: Any
-) -> Any:
+) -> AnyFigure:
     """The pictures and a map of `error`. The crop is where the error is greatest."""
     (height, width), count = error.shape, len(pictures) + 1
     shape = float(np.clip(height / width, 0.25, 2))

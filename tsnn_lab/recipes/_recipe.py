@@ -24,7 +24,7 @@ from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike, save_file
 from tsnn_lab.base._interrupts import deferred, explained, immediate
 from tsnn_lab.base._report import html_table, text_table
-from tsnn_lab.base._types import Arrays, Record
+from tsnn_lab.base._types import Arrays, Data, Record
 from tsnn_lab.files._export import write_slang
 from tsnn_lab.files._model_file import (
     MODEL_FILE,
@@ -69,7 +69,7 @@ class _Settings:
         if "__init__" not in vars(cls) and inspect.get_annotations(cls):
             dataclass(eq=False, repr=False)(cls)
 
-    def __new__(cls, *_: Any, **settings: Any) -> Self:
+    def __new__(cls, *_: object, **settings: object) -> Self:
         parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
         if not any(p.kind is p.VAR_KEYWORD for p in parameters):
             reject_unknown(cls.__name__, settings, [p.name for p in parameters])
@@ -125,7 +125,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
 
         return View()
 
-    def training_data(self, data: Any) -> Any:
+    def training_data(self, data: Data) -> object:
         """The `data` of `train`, as `fit` would have passed it to `start`."""
         return data
 
@@ -137,7 +137,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
     # Settings
 
     @classmethod
-    def _defaults(cls) -> dict[str, Any]:
+    def _defaults(cls) -> dict[str, object]:
         parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
         return {p.name: p.default for p in parameters if p.kind is not p.VAR_KEYWORD}
 
@@ -145,7 +145,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         """The settings, as given."""
         return {name: getattr(self, name) for name in self._defaults()}
 
-    def set_params(self, **settings: Any) -> Self:
+    def set_params(self, **settings: object) -> Self:
         """Change settings. `device` and `precision` apply at once, the others at the next `fit`."""
         reject_unknown(type(self).__name__, settings, list(self._defaults()))
         vars(self).update(settings)
@@ -197,7 +197,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         return twin
 
     @property
-    def config(self) -> dict[str, Any]:
+    def config(self) -> dict[str, object]:
         """The settings that the fit used, with those that it chose from the data."""
         fit, device = self.fitted, get_device(self.device)
         return {
@@ -217,7 +217,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
     # Training
 
     def start(
-        self, model: ModelT, plan: Plan, data: Any, *, progress: bool = True, live: bool = False
+        self, model: ModelT, plan: Plan, data: Data, *, progress: bool = True, live: bool = False
     ) -> Self:
         """The end of a `fit`: train this new model. A failure leaves the recipe as it was."""
         get_device(self.device)
@@ -225,7 +225,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         fit = Fit(model, plan, data, TrainingState.before(plan.steps, model))
         return self._advance(fit, 0 if self._holds_back else plan.steps, progress, live)
 
-    def prepare(self, data: Any, **options: Any) -> Self:
+    def prepare(self, data: Data, **options: object) -> Self:
         """`fit`, up to the first step. `train` or a panel then takes the steps."""
         self._holds_back = True
         try:
@@ -234,14 +234,14 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
             self._holds_back = False
         return self
 
-    def _fit_to(self, data: Any, options: dict[str, Any]) -> None:
+    def _fit_to(self, data: Data, options: dict[str, object]) -> None:
         """Call `fit` with `data` in the form that `train` takes."""
         call_with_options(self.fit, (data,), options)  # type: ignore[attr-defined]
 
     def train(
         self,
         steps: int | None = None,
-        data: Any = None,
+        data: Data = None,
         *,
         progress: bool = True,
         live: bool = False,
@@ -251,11 +251,10 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         Without `steps`, an interrupted schedule is finished and a new one is a tenth of the first.
         `data` is as for `fit`, and a loaded model needs it.
         """
-        return self.resume(
-            steps, data if data is None else self.training_data(data), progress, live
-        )
+        data = None if data is None else self.training_data(data)
+        return self.resume(steps, data, progress, live)
 
-    def resume(self, steps: int | None, data: Any, progress: bool, live: bool) -> Self:
+    def resume(self, steps: int | None, data: Data, progress: bool, live: bool) -> Self:
         """The end of a `train`. With None for `data`, it keeps that of the fit."""
         self.pause_panel()
         old = self.fitted
@@ -338,7 +337,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
             f"tsnn_lab.last_model() returns it.{more}"
         )
 
-    def explore(self, data: Any = None, **options: Any) -> "Panel":
+    def explore(self, data: Data = None, **options: object) -> "Panel":
         """Open a panel that trains the model in the background, with controls for its picture.
 
         For a fitted model, `data` and `options` are those of `train`, and only a loaded model needs
@@ -408,10 +407,8 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
             record = {**record, "kind": MODELS.name_of(self.version_1_kind)}
         self._fit = Fit.unpack(record, arrays)
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = {
-            name: value for name, value in vars(self).items() if name not in ("_pause", "_fit")
-        }
+    def __getstate__(self) -> dict[str, object]:
+        state = {name: kept for name, kept in vars(self).items() if name not in ("_pause", "_fit")}
         if self._fit is not None:  # the model's class travels too, so that a worker registers it
             state["_fitted"] = encode_model(*self._fit.pack(training_state=True))
             state["_kind"] = type(self._fit.model)
@@ -457,7 +454,7 @@ class NotFittedError(InputError, AttributeError):
 
 
 def call_with_options(
-    method: Callable[..., object], arguments: tuple[Any, ...], options: dict[str, Any]
+    method: Callable[..., object], arguments: tuple[object, ...], options: dict[str, object]
 ) -> None:
     """For `explore`, whose options are those of `fit` or of `train`."""
     names = list(inspect.signature(method).parameters)[1:]

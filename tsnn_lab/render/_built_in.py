@@ -1,18 +1,20 @@
 """The geometry of the built-in scenes."""
 
 import itertools
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from tsnn_lab.render._parts import Camera, Material, Mesh
+from tsnn_lab.render._parts import Camera, Material, Mesh, Triple
 
 _SIDES = ("left", "right", "floor", "ceiling", "back", "front")
 _QUADS = ((0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3))
-"""Of a box's corners, facing out."""
+"""The numbers of the corners of each side, in the order that makes it face outwards."""
 
 
-def box(low: Any, high: Any, material: Material, sides: Any = _SIDES, turn: float = 0) -> Mesh:
+def box(
+    low: Triple, high: Triple, material: Material, sides: Sequence[str] = _SIDES, turn: float = 0
+) -> Mesh:
     """Some sides of a box, turned about its upright axis by degrees."""
     corners = np.array(list(itertools.product(*zip(low, high, strict=True))), float)
     cos, sin, centre = np.cos(np.radians(turn)), np.sin(np.radians(turn)), corners.mean(axis=0)

@@ -13,11 +13,11 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice
 from tsnn_lab.base._errors import DataWarning, InputError, warn
 from tsnn_lab.base._files import read_text
+from tsnn_lab.base._types import Floats, Indices
 from tsnn_lab.render._parts import Material, Mesh
 
 MAX_TRIANGLES = 1 << 22
@@ -80,9 +80,9 @@ def read_obj(file: Path, given: Mapping[str, Material]) -> dict[str, Mesh]:
             is_painted |= len(values) >= 6
         elif line.keyword == "vn":
             normals.append(line.numbers(3)[:3])
-        elif (
-            line.keyword == "f" and len(polygon := _polygon(line, len(vertices), len(normals))) > 2
-        ):
+        elif line.keyword == "f":
+            if len(polygon := _polygon(line, len(vertices), len(normals))) < 3:
+                continue
             polygons.setdefault(material, []).append(polygon)
             if (triangles := triangles + len(polygon) - 2) > MAX_TRIANGLES:
                 raise InputError(f"{file} has over {MAX_TRIANGLES:,} triangles, the limit.")
@@ -96,9 +96,8 @@ def read_obj(file: Path, given: Mapping[str, Material]) -> dict[str, Mesh]:
         raise InputError(f"{file} has no faces, so it is not an OBJ file of a surface.")
     for name in given:
         check_choice("Each name in materials", name, polygons)
-    known = _materials(file, libraries, [name for name in polygons if name not in given]) | {
-        **given
-    }
+    wanted = [name for name in polygons if name not in given]
+    known = {**_materials(file, libraries, wanted), **given}
     if is_painted and not polygons.keys() <= known.keys():
         warn(f"{file} has vertex colours, which the renderer leaves out.", DataWarning)
     points, directions, meshes = np.array(vertices), np.array(normals), {}
@@ -127,7 +126,7 @@ def _polygon(line: _Line, vertices: int, normals: int) -> Polygon:
     return corners
 
 
-def _triangulate(points: NDArray[np.float64], polygons: Sequence[Polygon]) -> NDArray[np.intp]:
+def _triangulate(points: Floats, polygons: Sequence[Polygon]) -> Indices:
     """The triangles' corners, (3 n, 2), which run the way that their polygons do."""
     import mapbox_earcut
 
@@ -160,7 +159,7 @@ class _Entry(NamedTuple):
     def number(self, key: str, default: float) -> float:
         return float(np.mean(self.values.get(key, default)))
 
-    def colour(self, key: str, default: float) -> NDArray[np.float64]:
+    def colour(self, key: str, default: float) -> Floats:
         return np.resize(self.values.get(key, [default])[:3], 3).astype(float)
 
     def lacking(self) -> list[str]:
@@ -193,9 +192,8 @@ class _Entry(NamedTuple):
             diffuse, specular = base / total, specular / total
             # A Phong exponent Ns is about a GGX alpha of sqrt(2 / (Ns + 2)).
             roughness = (2 / (self.number("ns", 30) + 2)) ** 0.25
-        return Material(
-            diffuse, specular, min(self.number("pr", roughness), 1), self.colour("ke", 0)
-        )
+        roughness = min(self.number("pr", roughness), 1)
+        return Material(diffuse, specular, roughness, self.colour("ke", 0))
 
 
 def _materials(file: Path, libraries: list[str], used: list[str]) -> dict[str, Material]:
@@ -208,9 +206,8 @@ def _materials(file: Path, libraries: list[str], used: list[str]) -> dict[str, M
         for library in found:
             entries |= _read_library(library)
     entries = {name: entries[name] for name in used if name in entries}
-    if faults := [
-        f"{n!r} needs {' and '.join(e.lacking())}" for n, e in entries.items() if e.lacking()
-    ]:
+    needs = {name: " and ".join(entry.lacking()) for name, entry in entries.items()}
+    if faults := [f"{name!r} needs {need}" for name, need in needs.items() if need]:
         raise InputError(
             f"{file} has materials that the renderer cannot show: {'; '.join(faults)}. Give each a "
             "stand-in with materials={name: tl.Material(...)}."
@@ -231,13 +228,11 @@ def _find(obj: Path, names: list[str]) -> list[Path]:
         for folder in (obj.parent / given.parent.as_posix(), obj.parent):
             with contextlib.suppress(OSError, ValueError):
                 files = [folder / given.name, *sorted(folder.iterdir())]
-                yield from [
-                    f for f in files if f.name.lower() == given.name.lower() and f.is_file()
-                ]
+                namesakes = [file for file in files if file.name.lower() == given.name.lower()]
+                yield from [file for file in namesakes if file.is_file()]
 
-    return [
-        file for name in names if (file := next(matches(PureWindowsPath(name.strip('"'))), None))
-    ]
+    found = (next(matches(PureWindowsPath(name.strip('"'))), None) for name in names)
+    return [file for file in found if file]
 
 
 def _read_library(path: Path) -> dict[str, _Entry]:

@@ -1,20 +1,22 @@
 """What a scene is made of."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats, Indices
 from tsnn_lab.data._table import real_array
 
+Triple = Sequence[float] | Floats
 _LARGEST = 1e12
 
 
-def triple(name: str, value: Any) -> tuple[float, ...]:
+def triple(name: str, value: object) -> tuple[float, ...]:
     array = real_array(value, name)
     if array.shape != (3,) or not (np.abs(array.astype(float)) < _LARGEST).all():
         raise InputError(f"{name} must be three finite numbers, got {value!r}.")
@@ -25,10 +27,10 @@ def triple(name: str, value: Any) -> tuple[float, ...]:
 class Camera:
     """A pinhole at `eye` that looks at `target`. `fov` is vertical, in degrees."""
 
-    eye: Any
-    target: Any
+    eye: Triple
+    target: Triple
     fov: float = 40.0
-    up: Any = (0.0, 1.0, 0.0)
+    up: Triple = (0.0, 1.0, 0.0)
 
     def __post_init__(self) -> None:
         for name in ("eye", "target", "up"):
@@ -42,11 +44,16 @@ class Camera:
         forward = _unit(np.subtract(self.target, self.eye))
         right, half = _unit(np.cross(forward, self.up)), math.tan(math.radians(self.fov) / 2)
         up = half * np.cross(right, forward)
-        vectors = {"eye": self.eye, "forward": forward, "right": half * aspect * right, "up": up}
+        vectors = {
+            "eye": self.eye,
+            "forward": forward,
+            "right": half * aspect * right,
+            "up": up,
+        }
         return {name: (*map(float, vector), 0.0) for name, vector in vectors.items()}
 
 
-def _unit(vector: NDArray[Any]) -> NDArray[np.float64]:
+def _unit(vector: Floats) -> Floats:
     return np.asarray(vector / np.linalg.norm(vector))
 
 
@@ -61,10 +68,10 @@ class Material:
         emission: The radiance from the front, where a face's corners run anticlockwise.
     """
 
-    diffuse: Any = 0.7
-    specular: Any = 0.0
+    diffuse: float | Triple = 0.7
+    specular: float | Triple = 0.0
     roughness: float = 0.5
-    emission: Any = 0.0
+    emission: float | Triple = 0.0
 
     def __post_init__(self) -> None:
         for name in ("diffuse", "specular", "emission"):
@@ -80,7 +87,10 @@ class Material:
             )
 
 
-@dataclass(frozen=True, eq=False)
+_GREY = Material()
+
+
+@dataclass(frozen=True, eq=False, init=False)
 class Mesh:
     """Triangles of one material.
 
@@ -91,27 +101,31 @@ class Mesh:
         normals: (n, 3) for smooth shading. Without them, or where they are zero, faces are flat.
     """
 
-    vertices: Any = field(repr=False)
-    faces: Any = field(repr=False)
-    material: Material = Material()
-    normals: Any = field(default=None, repr=False)
+    vertices: Floats = field(repr=False)
+    faces: Indices = field(repr=False)
+    material: Material
+    normals: Floats = field(repr=False)
 
-    def __post_init__(self) -> None:
-        vertices = np.array(real_array(self.vertices, "vertices"), np.float64)
-        normals = 0 * vertices if self.normals is None else real_array(self.normals, "normals")
-        faces = np.array(real_array(self.faces, "faces"))
+    def __init__(
+        self,
+        vertices: ArrayLike,
+        faces: ArrayLike,
+        material: Material = _GREY,
+        normals: ArrayLike | None = None,
+    ) -> None:
+        vertices = np.array(real_array(vertices, "vertices"), float)
+        normals = np.array(
+            0 * vertices if normals is None else real_array(normals, "normals"), float
+        )
+        faces = real_array(faces, "faces")
         for name, array in (("vertices", vertices), ("normals", normals)):
             if array.shape != (*vertices.shape[:1], 3) or not (np.abs(array) < _LARGEST).all():
                 raise InputError(f"{name} must be finite, of shape (n, 3); got {array.shape}.")
         if faces.shape[1:] != (3,) or not np.isin(faces, range(len(vertices))).all():
             raise InputError(f"faces must be (m, 3) numbers from 0 to {len(vertices) - 1}.")
-        if not isinstance(self.material, Material):
-            raise InputError(f"material must be a Material, got {self.material!r}.")
-        arrays = {
-            "vertices": vertices,
-            "faces": faces.astype(np.intp),
-            "normals": np.array(normals, float),
-        }
-        for name, array in arrays.items():
+        if not isinstance(material, Material):
+            raise InputError(f"material must be a Material, got {material!r}.")
+        arrays = {"vertices": vertices, "faces": np.array(faces, np.intp), "normals": normals}
+        for array in arrays.values():
             array.flags.writeable = False
-            object.__setattr__(self, name, array)
+        vars(self).update(arrays, material=material)

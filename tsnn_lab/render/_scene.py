@@ -1,25 +1,28 @@
 """A scene, and the exposure of its image in chunks of pixels (see recipes/film.slang)."""
 
+import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from tsnn_lab.base._checks import Seed, check_choice, check_int, check_size, draw_key, generator
 from tsnn_lab.base._errors import DataWarning, InputError, warn
 from tsnn_lab.base._files import PathLike, as_path
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.render import _built_in, _tables
 from tsnn_lab.render._obj import read_obj
 from tsnn_lab.render._parts import Camera, Material, Mesh, triple
-from tsnn_lab.runtime._array import DeviceArray, buffer_on
+from tsnn_lab.runtime._array import DeviceArray, Output, buffer_on
 from tsnn_lab.runtime._device import Arguments, Device, KernelSpec
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.runtime._streams import output_array
 
+Sky = EnvironmentMap | ArrayLike | PathLike | None
 RENDER = KernelSpec("recipes/render.slang", "render")
 _MAX_CHUNK = 1 << 22
 
@@ -38,19 +41,15 @@ class Scene:
     """
 
     def __init__(
-        self, meshes: Mapping[str, Mesh], camera: Camera | None = None, environment: Any = None
+        self, meshes: Mapping[str, Mesh], camera: Camera | None = None, environment: Sky = None
     ) -> None:
-        if (
-            not isinstance(meshes, Mapping)
-            or not meshes
-            or not all(isinstance(m, Mesh) for m in meshes.values())
-        ):
+        given = meshes.values() if isinstance(meshes, Mapping) else ()
+        if not given or not all(isinstance(mesh, Mesh) for mesh in given):
             raise InputError("meshes must be a dict of at least one Mesh by name.")
         if environment is not None and not isinstance(environment, EnvironmentMap):
-            is_colour = isinstance(environment, int | float) or np.shape(environment) == (3,)
-            environment = EnvironmentMap(
-                np.full((1, 1, 3), environment, float) if is_colour else environment
-            )
+            if isinstance(environment, numbers.Real) or np.asarray(environment).shape == (3,):
+                environment = np.full((1, 1, 3), environment, float)
+            environment = EnvironmentMap(environment)
         self._environment: EnvironmentMap | None = environment
         self._change(dict(meshes))
         if not (self.tables["lampCount"] or self.tables["environmentShare"]):
@@ -60,16 +59,15 @@ class Scene:
                 DataWarning,
             )
         centre, radius = self.bounds.mean(axis=1), np.linalg.norm(np.ptp(self.bounds, axis=1)) / 2
-        self.camera = (
-            Camera(centre + np.array([0, 0, 3 * radius]), centre) if camera is None else camera
-        )
+        eye = centre + np.array([0, 0, 3 * radius])
+        self.camera = Camera(eye, centre) if camera is None else camera
 
     @classmethod
     def from_obj(
         cls,
         path: PathLike,
         camera: Camera | None = None,
-        environment: Any = None,
+        environment: Sky = None,
         *,
         materials: Mapping[str, Material] | None = None,
     ) -> Self:
@@ -101,7 +99,7 @@ class Scene:
         return self._environment
 
     @property
-    def bounds(self) -> NDArray[np.float64]:
+    def bounds(self) -> Floats:
         """The lowest and highest of each coordinate, (3, 2)."""
         points = np.concatenate([m.vertices[m.faces.ravel()] for m in self._meshes.values()])
         return np.column_stack([points.min(axis=0), points.max(axis=0)])
@@ -117,7 +115,7 @@ class Scene:
             raise InputError(f"camera must be a Camera, got {camera!r}.")
         self._camera = camera
 
-    def move(self, name: str, offset: Any) -> Self:
+    def move(self, name: str, offset: ArrayLike) -> Self:
         """Shift one mesh, such as a lamp."""
         mesh = self._meshes[check_choice("name", name, self._meshes)]
         moved = replace(mesh, vertices=mesh.vertices + triple("offset", offset))
@@ -137,30 +135,27 @@ class Scene:
 
     def render(
         self,
-        size: Any = (256, 256),
+        size: int | tuple[int, int] = (256, 256),
         spp: int = 16,
         *,
         seed: Seed = None,
         device: str | None = None,
-        out: Any = None,
-    ) -> Any:
+        out: Output | None = None,
+    ) -> Output:
         """Linear radiance, (height, width, 3) float32, from `spp` paths a pixel.
 
         `size` is (width, height). The device is chosen as it is for a model, or is that of `out`.
         """
-        target = get_device(
-            out.device if device is None and isinstance(out, DeviceArray) else device
-        )
-        size = check_size(size)
+        device = out.device if device is None and isinstance(out, DeviceArray) else device
+        target, size = get_device(device), check_size(size)
         [kernel] = target.kernels(RENDER)
         launch = kernel.bind(
             {"frame": self.frame_arguments(target, size, draw_key(generator(seed)))}
         )
         launch.uneven = True
 
-        def add_sample(film: Arguments) -> None:
-            launch.update({"film": film, "frame": {"index": film["samples"]}})
-            launch.run(film["range"]["count"])
+        def add_sample(film: Arguments, pixels: int) -> None:
+            launch.update({"film": film, "frame": {"index": film["samples"]}}).run(pixels)
 
         return expose(target, size, spp, out, add_sample)
 
@@ -173,7 +168,7 @@ class Scene:
         camera = self._camera._arguments(size[0] / size[1])
         return {"scene": self._uploaded[device], "camera": camera, "size": size, "key": key}
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_uploaded": {}}
 
     def __repr__(self) -> str:
@@ -188,27 +183,25 @@ def expose(
     device: Device,
     size: tuple[int, int],
     spp: int,
-    out: Any,
-    add_sample: Callable[[Arguments], None],
-) -> Any:
-    """`add_sample` gets the fields of `Film`, and launches what adds one sample to those pixels."""
+    out: Output | None,
+    add_sample: Callable[[Arguments, int], None],
+) -> Output:
+    """`add_sample` gets the fields of `Film` and a count of pixels, and adds a sample to each."""
     spp = check_int("spp", spp, 1, 1 << 24)
     image = output_array(out, (size[1], size[0], 3), np.float32)
     total, chunk = size[0] * size[1], chunk_pixels(device, size)
     on_device = isinstance(image, DeviceArray)
-    buffer = (
-        buffer_on(device, image, "out")
-        if isinstance(image, DeviceArray)
-        else device.allocate(12 * chunk)
-    )
+    if isinstance(image, DeviceArray):
+        buffer = buffer_on(device, image, "out")
+    else:
+        buffer = device.allocate(12 * chunk)
     for first in range(0, total, chunk):
         count = min(chunk, total - first)
         pixels = {"values": buffer, "first": first * on_device, "columns": 3}
+        film = {"pixels": pixels, "range": {"first": first, "count": count}}
         for sample in range(spp):
             with device.lock:
-                add_sample(
-                    {"pixels": pixels, "range": {"first": first, "count": count}, "samples": sample}
-                )
+                add_sample({**film, "samples": sample}, count)
         if isinstance(image, np.ndarray):
             image.reshape(-1)[3 * first :][: 3 * count] = buffer.read(np.float32, 3 * count)
     return image

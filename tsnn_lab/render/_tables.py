@@ -1,34 +1,29 @@
 """A scene as the arrays of `Scene` in rendering/scene.slang, its hierarchy among them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Floats, Floats32, Indices, Mask, Reals
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._image import luminance
 from tsnn_lab.render._obj import MAX_TRIANGLES
 from tsnn_lab.render._parts import Mesh
 from tsnn_lab.runtime._device import Arguments, Device
 
-Indices = NDArray[np.intp]
 _LEAF = 2
 _HALVING_DEPTH = 36
-"""From here on runs are halved, which keeps the depth within `kDeepest`."""
+"""From this depth on, each node splits in the middle, which keeps the tree within `kDeepest`."""
 
 
-def scene_tables(meshes: Sequence[Mesh], environment: EnvironmentMap | None) -> dict[str, Any]:
+def scene_tables(meshes: Sequence[Mesh], environment: EnvironmentMap | None) -> Arguments:
     if (count := sum(len(mesh.faces) for mesh in meshes)) > MAX_TRIANGLES:
         raise InputError(f"A scene can have {MAX_TRIANGLES:,} triangles, and this has {count:,}.")
-    materials = np.array(
-        [
-            [(*m.diffuse, m.roughness), (*m.specular, 0), (*m.emission, 0)]
-            for m in (mesh.material for mesh in meshes)
-        ]
-    )
+    materials = np.zeros((len(meshes), 3, 4))
+    for rows, m in zip(materials, (mesh.material for mesh in meshes), strict=True):
+        rows[:, :3], rows[0, 3] = np.array([m.diffuse, m.specular, m.emission]), m.roughness
     brightness = luminance(materials[None, :, 2, :3])[0]
     corners = np.concatenate([mesh.vertices[mesh.faces] for mesh in meshes])
     owners = np.repeat(np.arange(len(meshes)), [len(mesh.faces) for mesh in meshes])
@@ -63,7 +58,7 @@ def scene_tables(meshes: Sequence[Mesh], environment: EnvironmentMap | None) -> 
     }
 
 
-def _distinct(corners: Floats, emits: NDArray[np.bool_]) -> NDArray[np.intp]:
+def _distinct(corners: Floats, emits: Mask) -> Indices:
     """The triangles with an area, once each. A lamp wins over a copy, and may face both ways."""
     facing = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     real = np.flatnonzero(np.abs(facing).max(axis=1) > 1e-18)
@@ -77,7 +72,7 @@ def _distinct(corners: Floats, emits: NDArray[np.bool_]) -> NDArray[np.intp]:
     return np.sort(real[np.unique(2 * group + reversed_lamp, return_index=True)[1]])
 
 
-def _padded(vectors: NDArray[Any]) -> NDArray[np.float32]:
+def _padded(vectors: Reals) -> Floats32:
     return np.concatenate([vectors, 0 * vectors[..., :1]], axis=-1, dtype=np.float32)
 
 
@@ -86,7 +81,7 @@ def _thresholds(masses: Floats) -> NDArray[np.uint32]:
     return np.asarray(totals / (totals[-1] if masses.any() else 1) * (2**32 - 1), np.uint32)
 
 
-def _environment(image: NDArray[Any], share: float) -> dict[str, Any]:
+def _environment(image: Reals, share: float) -> Arguments:
     height, width, channels = image.shape
     solid_angles = -np.diff(np.cos(np.linspace(0, np.pi, height + 1)))[:, None] * 2 * np.pi / width
     masses = luminance(image) * solid_angles
@@ -95,18 +90,14 @@ def _environment(image: NDArray[Any], share: float) -> dict[str, Any]:
     return {"pixels": pixels, "thresholds": _thresholds(masses), "size": (width, height)}
 
 
-def upload(device: Device, tables: Any) -> Arguments:
-    return {
-        name: upload(device, value)
-        if isinstance(value, dict)
-        else device.upload(value)
-        if isinstance(value, np.ndarray)
-        else value
-        for name, value in tables.items()
-    }
+def upload(device: Device, tables: Arguments) -> Arguments:
+    """The same tables, with a buffer in place of each array."""
+    arrays = {name: device.upload(a) for name, a in tables.items() if isinstance(a, np.ndarray)}
+    structs = {name: upload(device, s) for name, s in tables.items() if isinstance(s, dict)}
+    return {**tables, **arrays, **structs}
 
 
-def _hierarchy(corners: Floats) -> tuple[NDArray[np.float32], Indices]:
+def _hierarchy(corners: Floats) -> tuple[Floats32, Indices]:
     """The nodes of rendering/bvh.slang, (n, 2, 2, 4), and the order of the triangles in them.
 
     It is built a level at a time, by the surface area heuristic.
@@ -117,14 +108,13 @@ def _hierarchy(corners: Floats) -> tuple[NDArray[np.float32], Indices]:
     boxes = np.hstack([1 - (low - origin) / size, (high - origin) / size])
     order = np.arange(len(corners))
     starts, counts = np.array([0]), np.array([len(corners)])
-    levels: list[NDArray[np.float32]] = []
+    levels: list[Floats32] = []
     while len(starts):
         run = np.repeat(np.arange(len(starts)), counts)
         firsts = np.cumsum(counts) - counts
         places = starts[run] + np.arange(len(run)) - firsts[run]
-        within, left = _split(
-            boxes[order[places]], run, firsts, counts, len(levels) >= _HALVING_DEPTH
-        )
+        halve = len(levels) >= _HALVING_DEPTH
+        within, left = _split(boxes[order[places]], run, firsts, counts, halve)
         order[places] = members = order[places][within]
         # A lone triangle is both children of the root.
         offsets = np.column_stack([0 * left, np.minimum(left, counts - 1)])
@@ -154,9 +144,8 @@ def _split(
         order = np.argsort(2 * lift[:, 0] + boxes[:, 3 + axis] - boxes[:, axis], kind="stable")
         left = _area(np.maximum.accumulate(boxes[order] + lift) - lift)
         right = _area(np.maximum.accumulate((boxes[order] - lift)[::-1])[::-1] + lift)
-        costs = (left * before + np.roll(right, -1) * after) * (not halve) + 1e-12 * abs(
-            before - after
-        )
+        costs = (left * before + np.roll(right, -1) * after) * (not halve)
+        costs += 1e-12 * abs(before - after)  # of equal splits, the most even one wins
         costs[after == 0] = np.inf
         least = np.minimum.reduceat(costs, firsts)
         at = np.minimum.reduceat(np.where(costs == least[run], before, len(run)), firsts)

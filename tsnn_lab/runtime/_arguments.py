@@ -4,6 +4,7 @@ import ctypes
 import struct
 from typing import Any
 
+from tsnn_lab.base._types import Record
 from tsnn_lab.runtime._backend import Backend
 from tsnn_lab.runtime._device import Buffer, Launch
 
@@ -11,14 +12,14 @@ _SCALAR_CODES = {"float32": "f", "uint32": "I", "int32": "i"}
 _BUFFER = "buffer"
 
 
-def layout_from_reflection(reflection: dict[str, Any]) -> dict[str, Any]:
+def layout_from_reflection(reflection: Record) -> Record:
     """The size of `args`, and each leaf's offset, `struct` code and element size, by its path.
 
     "stack" bounds the bytes of a CPU kernel's local variables, if it has the user's Slang.
     """
     fields: dict[str, tuple[int, str, int]] = {}
 
-    def visit(path: str, kind: dict[str, Any], offset: int) -> None:
+    def visit(path: str, kind: Record, offset: int) -> None:
         if kind["kind"] == "struct":
             for field in kind["fields"]:
                 start = offset + field.get("binding", {}).get("offset", 0)
@@ -38,7 +39,7 @@ def layout_from_reflection(reflection: dict[str, Any]) -> dict[str, Any]:
     return {"size": size, "fields": fields, "stack": reflection.get("stack", 0)}
 
 
-def _size_of(kind: dict[str, Any] | None) -> int:
+def _size_of(kind: Record | None) -> int:
     if kind is None:
         return 1  # a byte address buffer
     if kind["kind"] == "struct":
@@ -51,7 +52,7 @@ class AddressedBuffer(Buffer):
 
 
 class PackedLaunch(Launch):
-    def __init__(self, backend: Backend, layout: dict[str, Any]) -> None:
+    def __init__(self, backend: Backend, layout: Record) -> None:
         super().__init__(backend)
         self._fields = layout["fields"]
         self._block = (ctypes.c_uint64 * (layout["size"] // 8 + 2))()

@@ -1,13 +1,14 @@
 """Arrays that stay on a device."""
 
 import math
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from tsnn_lab.base._checks import fill_masked
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import AnyArray, Floats32
 from tsnn_lab.runtime._device import Buffer, Device
 from tsnn_lab.runtime._selection import get_device
 
@@ -43,7 +44,7 @@ class DeviceArray:
         """The kind of device, such as "cuda"."""
         return self._device.kind
 
-    def numpy(self) -> NDArray[np.float32]:
+    def numpy(self) -> Floats32:
         """A copy on the host, once the work that writes this array is done."""
         return self._buffer.read(np.float32, math.prod(self._shape)).reshape(self._shape)
 
@@ -52,7 +53,7 @@ class DeviceArray:
         self._device.wait()
         return self
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> AnyArray:
         if copy is False:
             raise ValueError("A DeviceArray cannot be viewed on the host without a copy.")
         return np.asarray(self.numpy(), dtype)
@@ -67,6 +68,10 @@ class DeviceArray:
         return f"DeviceArray(shape={self._shape}, dtype=float32, device={self.device!r})"
 
 
+Output = DeviceArray | AnyArray
+"""What a query returns: the array that was given as `out=`, or else a new NumPy array."""
+
+
 def to_device(x: ArrayLike, device: str | None = None) -> DeviceArray:
     """Copy an array to a device, as float32. The device is chosen as it is for a model.
 
@@ -75,7 +80,7 @@ def to_device(x: ArrayLike, device: str | None = None) -> DeviceArray:
     """
     target = get_device(device)
     try:
-        array = np.atleast_1d(fill_masked(x))
+        array = np.atleast_1d(np.asarray(fill_masked(x)))
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")
         if array.size <= MAX_ELEMENTS:

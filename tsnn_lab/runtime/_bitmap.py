@@ -2,20 +2,20 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from tsnn_lab.base._types import AnyArray
 
 
-def read_bitmap(path: Path) -> NDArray[Any]:
+def read_bitmap(path: Path) -> AnyArray:
     """(h, w) or (h, w, channels), as the file stores them. A bad file raises RuntimeError."""
     import slangpy  # slow to import, and most images do not need it
 
     return np.array(slangpy.Bitmap(path))
 
 
-def encode_bitmap(pixels: NDArray[Any], suffix: str) -> bytes:
+def encode_bitmap(pixels: AnyArray, suffix: str) -> bytes:
     """A 16-bit PNG or a float32 EXR of (h, w, channels)."""
     import slangpy
 

@@ -18,11 +18,11 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
 from tsnn_lab.base._files import write_atomically
+from tsnn_lab.base._types import Record
 from tsnn_lab.runtime._device import log
 
 _DIGEST_LENGTH = 32
@@ -34,7 +34,7 @@ _DAMAGE = (OSError, ValueError, KeyError, TypeError)
 @dataclass(frozen=True)
 class Entry:
     binary: Path
-    layout: dict[str, Any]
+    layout: Record
 
 
 def cache_folder() -> Path:
@@ -48,7 +48,7 @@ def cache_folder() -> Path:
     return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache") / "tsnn-lab"
 
 
-def digest(content: Any) -> str:
+def digest(content: object) -> str:
     data = content if isinstance(content, bytes) else json.dumps(content, sort_keys=True).encode()
     return hashlib.sha256(data).hexdigest()[:_DIGEST_LENGTH]
 
@@ -117,7 +117,7 @@ def own_files() -> list[Path]:
     return sorted(own & named)
 
 
-def store(key: str, binary: bytes, layout: dict[str, Any]) -> Entry:
+def store(key: str, binary: bytes, layout: Record) -> Entry:
     try:
         return _write(cache_folder(), key, binary, layout)
     except OSError as error:
@@ -129,7 +129,7 @@ def store(key: str, binary: bytes, layout: dict[str, Any]) -> Entry:
         return _write(_temporary_folder(), key, binary, layout)
 
 
-def _write(folder: Path, key: str, binary: bytes, layout: dict[str, Any]) -> Entry:
+def _write(folder: Path, key: str, binary: bytes, layout: Record) -> Entry:
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     name = digest(binary)
     record = {"binary": name, "layout": layout, "check": digest([key, name, layout])}

@@ -15,13 +15,13 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from tsnn_lab.base._checks import environment_int
 from tsnn_lab.base._errors import DeviceError, ShaderError
 from tsnn_lab.base._files import shader_path
 from tsnn_lab.base._interrupts import immediate
 from tsnn_lab.base._status import status
+from tsnn_lab.base._types import Record
 from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._arguments import layout_from_reflection
 from tsnn_lab.runtime._children import ends_by, python_child
@@ -46,17 +46,17 @@ class Toolchain:
     """Slang's name for the language to emit."""
     identity: str
     """The compiler's version and the hardware that it compiles for."""
-    options: dict[str, Any]
+    options: Record
     """Fields of the job: see the package _job."""
     script: Path | None = None
     """A file whose `compile_code(job, code)` gives the binary. Else Slang's output is it."""
 
     @property
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> Record:
         paths = [os.path.abspath(entry) for entry in sys.path]
         return {**self.options, "script": str(self.script or ""), "python_path": paths}
 
-    def with_options(self, *flags: str, **options: Any) -> "Toolchain":
+    def with_options(self, *flags: str, **options: object) -> "Toolchain":
         flags = (*self.options.get("compile_flags", ()), *flags)
         return replace(self, options={**self.options, "compile_flags": flags, **options})
 
@@ -65,7 +65,7 @@ class Toolchain:
 class Job:
     label: str
     key: str
-    fields: dict[str, Any]
+    fields: Record
 
 
 @functools.cache
@@ -140,7 +140,7 @@ def file_job(path: Path, toolchain: Toolchain) -> Job:
     return Job(path.name, key, {**toolchain.fields, "file": str(path), "include": "."})
 
 
-def read_signatures(module: str, functions: Sequence[str]) -> dict[str, Any]:
+def read_signatures(module: str, functions: Sequence[str]) -> Record:
     """Check a module, and describe functions of its namespace `User` as _job/_slang.py does."""
     toolchain = Toolchain("hlsl", "", {"functions": list(functions)})
     options = ["-target", "hlsl", "-no-codegen"]

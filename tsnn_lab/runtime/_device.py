@@ -7,14 +7,14 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from tsnn_lab.base._errors import DeviceError
 from tsnn_lab.base._interrupts import immediate
 from tsnn_lab.base._status import status
+from tsnn_lab.base._types import AnyArray, Floats32
 from tsnn_lab.runtime._backend import PORTABLE, Backend, Macros, Work
 
 log = logging.getLogger("tsnn_lab")
@@ -22,7 +22,7 @@ log = logging.getLogger("tsnn_lab")
 Modules = tuple[tuple[str, str], ...]
 """The names and sources of Slang modules that are in no file."""
 
-Arguments = Mapping[str, Any]
+Arguments = Mapping[str, object]
 """A kernel's `args` struct by field name: numbers, tuples, buffers, and mappings for structs."""
 
 
@@ -125,11 +125,11 @@ class Buffer(ABC):
     nbytes: int
 
     @abstractmethod
-    def write(self, array: NDArray[Any], offset: int = 0) -> None:
+    def write(self, array: AnyArray, offset: int = 0) -> None:
         """Overwrite the buffer, from the byte at `offset`, with a contiguous array."""
 
     @abstractmethod
-    def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> NDArray[Any]:
+    def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> AnyArray:
         """A copy of the first `count` elements, or of all."""
 
     @abstractmethod
@@ -151,7 +151,7 @@ class Launch(ABC):
         self.backend = backend
 
     @abstractmethod
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         """Set one argument, named by its dotted path."""
 
     @abstractmethod
@@ -173,7 +173,7 @@ class Launch(ABC):
             self._run_groups(-(-samples // self.backend.group_samples))
 
 
-def _flatten(arguments: Arguments, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(arguments: Arguments, prefix: str = "") -> Iterator[tuple[str, object]]:
     for name, value in arguments.items():
         if isinstance(value, Mapping):
             yield from _flatten(value, f"{prefix}{name}.")
@@ -224,7 +224,7 @@ class Device(ABC):
         """How many copies of an accumulator a launch over `samples` adds to."""
         return 1
 
-    def upload(self, array: NDArray[Any]) -> Buffer:
+    def upload(self, array: AnyArray) -> Buffer:
         buffer = self.allocate(array.nbytes)
         buffer.write(np.ascontiguousarray(array))
         return buffer
@@ -273,12 +273,12 @@ class Accumulator:
             "stride": self._stride,
         }
 
-    def take(self) -> NDArray[np.float32]:
+    def take(self) -> Floats32:
         """The totals. Clears them."""
         sums = self._sums.read().reshape(self._replicas, self._stride)[:, : self._count]
         self._sums.clear()
         with np.errstate(all="ignore"):
-            totals: NDArray[np.float32] = sums.sum(axis=0)
+            totals: Floats32 = sums.sum(axis=0)
         return totals
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from tsnn_lab.base._checks import CHUNK_VALUES, check_shape
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.runtime._array import DeviceArray, buffer_on
+from tsnn_lab.base._types import AnyArray
+from tsnn_lab.runtime._array import DeviceArray, Output, buffer_on
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch
 
 MAX_ROWS = 2**32 - 1
@@ -20,9 +20,9 @@ MAX_ROWS = 2**32 - 1
 class Stream:
     """An input or output of a kernel, with `columns` values a row."""
 
-    array: DeviceArray | NDArray[Any]
+    array: Output
     columns: int
-    convert: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray
+    convert: Callable[[AnyArray], AnyArray] = np.asarray
     """For a host array: converts a chunk on its way to or from the kernel."""
     repeat: int = 1
     """How many of the launch's rows share one row of this input."""
@@ -49,23 +49,26 @@ def device_rows(x: DeviceArray, name: str, columns: int) -> int:
     return len(x)
 
 
-def output_array(out: Any, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray | NDArray[Any]:
+def output_array(out: object, shape: tuple[int, ...], dtype: DTypeLike) -> Output:
     """The caller's `out=`, checked, or a new array."""
     if out is None:
         try:
             return np.empty(shape, dtype)
         except (MemoryError, ValueError) as error:
             raise InputError(f"A result of shape {shape} does not fit in memory.") from error
-    writable = isinstance(out, np.ndarray) and out.dtype.kind == "f" and out.flags.writeable
-    if not (isinstance(out, DeviceArray) or (writable and out.flags.c_contiguous)):
-        raise InputError(
-            "out must be a DeviceArray, or a writable C-ordered NumPy array of floats; "
-            f"got a {type(out).__name__}."
-        )
-    if out.shape not in (shape, shape[:-1] if shape[-1] == 1 else shape):
-        raise InputError(f"out must have the shape {shape}, got {out.shape}.")
-    checked: DeviceArray | NDArray[Any] = out
-    return checked
+    if isinstance(out, DeviceArray) or (
+        isinstance(out, np.ndarray)
+        and out.dtype.kind == "f"
+        and out.flags.writeable
+        and out.flags.c_contiguous
+    ):
+        if out.shape not in (shape, shape[:-1] if shape[-1] == 1 else shape):
+            raise InputError(f"out must have the shape {shape}, got {out.shape}.")
+        return out
+    raise InputError(
+        "out must be a DeviceArray, or a writable C-ordered NumPy array of floats; "
+        f"got a {type(out).__name__}."
+    )
 
 
 def run_over_rows(

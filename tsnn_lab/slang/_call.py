@@ -2,30 +2,36 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import AnyArray, Floats32
 from tsnn_lab.runtime._device import Device, KernelSpec
 from tsnn_lab.runtime._streams import NOTHING, Stream, run_over_rows
 from tsnn_lab.slang._linking import function_type, linked_kernel
 from tsnn_lab.slang._signature import Signature, ValueType
 
-Rows = NDArray[np.float32]
-_DTYPES: dict[str, Any] = {"float": np.float32, "int": np.int32, "uint": np.uint32, "bool": bool}
+_DTYPES: dict[str, DTypeLike] = {
+    "float": np.float32,
+    "int": np.int32,
+    "uint": np.uint32,
+    "bool": bool,
+}
 _KINDS = {"float": "fiu", "int": "iu", "uint": "iu", "bool": "b"}
 
 
-def call(source: str, signature: Signature, arguments: Sequence[Any], device: Device) -> Any:
+def call(
+    source: str, signature: Signature, arguments: Sequence[object], device: Device
+) -> AnyArray:
     leading, given = _as_rows(_checked_arguments(signature, arguments))
     return _from_rows(run_rows(source, signature, device, given), signature.result, leading)
 
 
 def gradient(
-    source: str, signature: Signature, arguments: Sequence[Any], slopes: Any, device: Device
-) -> Any:
+    source: str, signature: Signature, arguments: Sequence[object], slopes: object, device: Device
+) -> AnyArray | tuple[AnyArray, ...]:
     result = signature.result
     if not signature.differentiable or result.base != "float":
         raise InputError(f"For a gradient, {signature} must be [Differentiable] and return floats.")
@@ -38,13 +44,8 @@ def gradient(
     leading, rows = _as_rows([*_checked_arguments(signature, arguments), (result, weights)])
     found = run_rows(source, signature, device, *np.hsplit(rows, [signature.given_starts[-1]]))
     pieces = np.hsplit(found, signature.given_starts[1:-1])
-    gradients = [
-        _from_rows(piece, kind, leading)
-        for parameter, kind, piece in zip(
-            signature.parameters, signature.values, pieces, strict=True
-        )
-        if parameter.differentiable
-    ]
+    each = zip(signature.parameters, signature.values, pieces, strict=True)
+    gradients = [_from_rows(piece, kind, leading) for p, kind, piece in each if p.differentiable]
     return gradients[0] if len(gradients) == 1 else tuple(gradients)
 
 
@@ -59,8 +60,12 @@ def call_kernel(source: str, signature: Signature, backward: bool) -> KernelSpec
 
 
 def run_rows(
-    source: str, signature: Signature, device: Device, given: Rows, slopes: Rows | None = None
-) -> Rows:
+    source: str,
+    signature: Signature,
+    device: Device,
+    given: Floats32,
+    slopes: Floats32 | None = None,
+) -> Floats32:
     """`run` of shaders/tsnn/custom/row_function.slang on each row, or with slopes `runBackward`."""
     [kernel] = device.kernels(call_kernel(source, signature, slopes is not None))
     columns = signature.input_starts[-1] if slopes is None else given.shape[1]
@@ -74,8 +79,8 @@ def run_rows(
 
 
 def _checked_arguments(
-    signature: Signature, arguments: Sequence[Any]
-) -> list[tuple[ValueType, NDArray[Any]]]:
+    signature: Signature, arguments: Sequence[object]
+) -> list[tuple[ValueType, AnyArray]]:
     if signature.networks:
         raise InputError(f"{signature} takes networks. Use it in a tsnn_lab.nn.Architecture.")
     if len(arguments) != len(signature.parameters):
@@ -83,15 +88,12 @@ def _checked_arguments(
         raise InputError(
             f"{signature} takes {count} argument{'s' * (count > 1)}, got {len(arguments)}."
         )
-    return [
-        (kind, _checked(f"The argument {parameter.name} of {signature.name}", kind, value))
-        for parameter, kind, value in zip(
-            signature.parameters, signature.values, arguments, strict=True
-        )
-    ]
+    names = (f"The argument {p.name} of {signature.name}" for p in signature.parameters)
+    each = zip(names, signature.values, arguments, strict=True)
+    return [(kind, _checked(name, kind, value)) for name, kind, value in each]
 
 
-def _checked(what: str, kind: ValueType, value: Any) -> NDArray[Any]:
+def _checked(what: str, kind: ValueType, value: object) -> AnyArray:
     try:
         array = np.asarray(value)
     except (ValueError, TypeError) as error:
@@ -113,7 +115,7 @@ def _checked(what: str, kind: ValueType, value: Any) -> NDArray[Any]:
     return converted
 
 
-def _as_rows(arguments: Sequence[tuple[ValueType, NDArray[Any]]]) -> tuple[tuple[int, ...], Rows]:
+def _as_rows(arguments: Sequence[tuple[ValueType, AnyArray]]) -> tuple[tuple[int, ...], Floats32]:
     """The shape that the arguments' leading axes broadcast to, and a row for each place in it."""
     shapes = [array.shape[: array.ndim - len(kind.shape)] for kind, array in arguments]
     try:
@@ -129,6 +131,6 @@ def _as_rows(arguments: Sequence[tuple[ValueType, NDArray[Any]]]) -> tuple[tuple
     return leading, np.hstack(pieces)
 
 
-def _from_rows(rows: Rows, kind: ValueType, leading: tuple[int, ...]) -> Any:
+def _from_rows(rows: Floats32, kind: ValueType, leading: tuple[int, ...]) -> AnyArray:
     values = rows != 0 if kind.base == "bool" else rows.view(_DTYPES[kind.base])
     return values.reshape((*leading, *kind.shape))[()]

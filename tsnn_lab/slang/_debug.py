@@ -9,7 +9,7 @@ import traceback
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._errors import InputError, ShaderError, warn
@@ -24,7 +24,7 @@ _SERVE = (
 
 
 def debug(
-    function: Callable[..., Result], /, *arguments: Any, timeout: float = 600, **keywords: Any
+    function: Callable[..., Result], /, *arguments: object, timeout: float = 600, **keywords: object
 ) -> Result:
     """Return `function(*arguments, **keywords)`, run in another process with your Slang checked.
 
@@ -62,12 +62,13 @@ def debug(
             )
         if not (folder / "outcome").exists():
             raise ShaderError(f"The process that did the work {_cause_of_death(child.returncode)}.")
+        result: Result
         result, failure, warned = pickle.loads((folder / "outcome").read_bytes())
     for message, category in warned:
         warn(message, category)
     if failure is not None:
         raise failure
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 def _cause_of_death(status: int) -> str:
@@ -89,9 +90,8 @@ def serve(folder: str) -> None:
         except Exception as error:
             failure = error
             if not isinstance(error, ShaderError | InputError):
-                error.add_note(
-                    "".join(["In debug mode:\n", *traceback.format_tb(error.__traceback__)])
-                )
+                frames = "".join(traceback.format_tb(error.__traceback__))
+                error.add_note(f"In debug mode:\n{frames}")
     warned = [(str(warning.message), warning.category) for warning in caught]
     try:
         outcome = cloudpickle.dumps((result, failure, warned))

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
+
+from numpy.typing import ArrayLike
 
 from tsnn_lab.base._checks import suggestion
 from tsnn_lab.base._errors import DeviceError, InputError
 from tsnn_lab.base._files import PathLike, read_text
+from tsnn_lab.base._types import AnyArray
 from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.slang import _call
@@ -58,7 +61,7 @@ class Slang:
         """The function in a source file. Its text is read now, and kept."""
         return cls(read_text(path), name)
 
-    def __call__(self, *arguments: Any, device: str | None = None) -> Any:
+    def __call__(self, *arguments: ArrayLike, device: str | None = None) -> AnyArray:
         """Its results on arrays.
 
         Each argument ends in the shape of its parameter, such as (..., 3) for a `float3`, and the
@@ -67,8 +70,11 @@ class Slang:
         return _call.call(self.source, self.signature, arguments, get_device(device))
 
     def gradient(
-        self, *arguments: Any, output_gradient: Any = None, device: str | None = None
-    ) -> Any:
+        self,
+        *arguments: ArrayLike,
+        output_gradient: ArrayLike | None = None,
+        device: str | None = None,
+    ) -> AnyArray | tuple[AnyArray, ...]:
         """The gradient at each float parameter that is not `no_diff`: an array, or a tuple of them.
 
         A function with several results needs `output_gradient`, the weights of their sum.

@@ -3,9 +3,10 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
+from itertools import accumulate
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Record
 from tsnn_lab.runtime._compiler import USER_FILE, read_signatures
 from tsnn_lab.slang._source import as_module, function_names
 
@@ -81,18 +82,13 @@ class Signature:
     @property
     def given_starts(self) -> list[int]:
         """Where each parameter lies in the row of shaders/user/function.slang, then its length."""
-        starts = [0]
-        for kind in (parameter.type for parameter in self.parameters):
-            starts.append(starts[-1] + (kind.outputs if isinstance(kind, NetType) else kind.count))
-        return starts
+        kinds = (parameter.type for parameter in self.parameters)
+        return [0, *accumulate(k.outputs if isinstance(k, NetType) else k.count for k in kinds)]
 
     @property
     def input_starts(self) -> list[int]:
         """Where each network's input lies in the row of results, then its length."""
-        starts = [self.result.count]
-        for network in self.networks:
-            starts.append(starts[-1] + network.inputs + 1)
-        return starts
+        return list(accumulate([self.result.count, *(net.inputs + 1 for net in self.networks)]))
 
     def __str__(self) -> str:
         parameters = ", ".join(f"{p.type} {p.name}" for p in self.parameters)
@@ -100,7 +96,7 @@ class Signature:
 
 
 @functools.lru_cache(maxsize=256)
-def compiled_functions(source: str) -> dict[str, Any]:
+def compiled_functions(source: str) -> Record:
     """Raises a ShaderError at the first fault in the source."""
     names = function_names(source, generic=False)  # Slang's reflection crashes on the others
     return read_signatures(as_module(source, "User", USER_FILE), names)
@@ -124,7 +120,7 @@ def signature_of(source: str, name: str) -> Signature:
     return signature
 
 
-def _parameter_type(function: str, record: dict[str, Any]) -> ValueType | NetType:
+def _parameter_type(function: str, record: Record) -> ValueType | NetType:
     what, kind = f"The parameter {record['name']} of {function}", record["type"]
     lengths = [length for field in kind["fields"] for length in field["outer"]]
     if kind["base"] == "Net" and len(lengths) == 2 and not kind["outer"]:
@@ -136,7 +132,7 @@ def _parameter_type(function: str, record: dict[str, Any]) -> ValueType | NetTyp
     return _value_type(what, kind)
 
 
-def _value_type(what: str, record: dict[str, Any]) -> ValueType:
+def _value_type(what: str, record: Record) -> ValueType:
     kind = ValueType(record["base"], tuple(record["outer"]), tuple(record["inner"]))
     if not kind.fits_a_row:
         raise InputError(

@@ -1,11 +1,12 @@
 """Where a trainer's batches come from. The kernels' side is `TrainingRows` of step.slang."""
 
+import contextlib
 import copy
 import itertools
 import math
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import AnyArray, Data, Floats, Floats32
 from tsnn_lab.data._table import check_aligned, real_array
-from tsnn_lab.runtime._device import Buffer, Launch
+from tsnn_lab.runtime._device import Arguments, Buffer, Launch
 from tsnn_lab.runtime._streams import rows_arguments
 from tsnn_lab.train._program import Setup
 
@@ -27,11 +29,11 @@ WINDOW_ROWS = 1 << 20
 _VISITS = 8
 """How often a schedule comes back to each part of a table that does not fit in the window."""
 
-Encoded = Mapping[str, NDArray[np.float32]]
+Encoded = Mapping[str, Floats32]
 """Arrays of shape (rows, columns), by the names of the kernel's `InputRows`."""
 Encoder = Callable[["Rows"], Encoded]
 """An objective's check of the user's rows, and their conversion to what its kernel reads."""
-RowWeights = NDArray[np.float64] | None
+RowWeights = Floats | None
 
 
 class Feed:
@@ -40,7 +42,7 @@ class Feed:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self._buffers: dict[str, Buffer] = {}
-        self._changes: dict[str, Any] = {}
+        self._changes: dict[str, Arguments] = {}
 
     def prepare_chunk(self, step: int) -> float:
         """As `Program.prepare_chunk`."""
@@ -66,7 +68,7 @@ class Feed:
             thresholds, order = self.write("thresholds", words), WEIGHTED
         self._changes["table"] = {"count": count, "order": order, "thresholds": thresholds}
 
-    def write(self, name: str, array: NDArray[Any], offset: int = 0) -> Buffer:
+    def write(self, name: str, array: AnyArray, offset: int = 0) -> Buffer:
         """To the buffer of that name, which is replaced if it is too small."""
         if name not in self._buffers or self._buffers[name].nbytes < offset + array.nbytes:
             self._buffers[name] = self.setup.device.allocate(offset + array.nbytes)
@@ -100,7 +102,9 @@ class Rows(Batches):
     100
     """
 
-    def __init__(self, x: Any, y: Any = None, *, context: Any = None, weights: Any = None) -> None:
+    def __init__(
+        self, x: Data, y: Data = None, *, context: Data = None, weights: Data = None
+    ) -> None:
         check_aligned({"x": x, "y": y, "context": context, "weights": weights})
         self.x, self.y, self.context = x, y, context
         self._chunks = _Chunks(x) if isinstance(x, Iterator) or callable(x) else None
@@ -112,10 +116,11 @@ class Rows(Batches):
         if self._chunks is not None:
             raise InputError("These rows must be in memory, but are an iterator of chunks.")
         given = self.context if self.x is None else self.x
-        try:
-            return len(next(iter(given.values())) if isinstance(given, Mapping) else given)
-        except (TypeError, StopIteration):
-            raise InputError(f"Rows must be an array or a data frame, got {given!r}.") from None
+        column = next(iter(given.values()), None) if isinstance(given, Mapping) else given
+        with contextlib.suppress(TypeError):  # an array without axes refuses `len`
+            if isinstance(column, Sized):
+                return len(column)
+        raise InputError(f"Rows must be an array or a data frame, got {given!r}.")
 
     def open(self, setup: Setup, encode: Encoder) -> Feed:
         if self._chunks is not None:
@@ -123,7 +128,7 @@ class Rows(Batches):
         return TableFeed(setup, encode(self), self.weights)
 
 
-def _checked_weights(given: Any, rows: int) -> NDArray[np.float64]:
+def _checked_weights(given: Data, rows: int) -> Floats:
     weights = real_array(given, "weights").astype(np.float64)
     if weights.shape != (rows,):
         raise InputError(f"weights must have the shape ({rows},), got {weights.shape}.")
@@ -138,7 +143,7 @@ def _count(arrays: Encoded) -> int:
     return len(next(iter(arrays.values())))
 
 
-def _as_rows(chunk: Any) -> Rows:
+def _as_rows(chunk: Data) -> Rows:
     if isinstance(chunk, Rows):
         return chunk
     return Rows(*chunk) if isinstance(chunk, tuple) and len(chunk) == 2 else Rows(chunk)
@@ -174,7 +179,7 @@ class TableFeed(Feed):
 class _Chunks:
     """A place in the user's chunks. It outlasts a run, so that an interrupt loses no rows."""
 
-    def __init__(self, source: Iterator[Any] | Callable[[], Any]) -> None:
+    def __init__(self, source: Iterator[Data] | Callable[[], Iterable[Data]]) -> None:
         self._restart = None if isinstance(source, Iterator) else source
         self._iterator = source if isinstance(source, Iterator) else None
         self._windows = 0
@@ -254,7 +259,7 @@ class _ChunkFeed(Feed):
         chunks.steps_left = max(chunks.steps_left - 1, 0)
 
 
-def _joined_weights(pieces: list[Rows]) -> NDArray[np.float64]:
+def _joined_weights(pieces: list[Rows]) -> Floats:
     weights = [np.ones(len(piece)) if piece.weights is None else piece.weights for piece in pieces]
     return np.concatenate([np.empty(0), *weights])
 
@@ -266,7 +271,7 @@ class Draws(Batches):
         context: For a conditional model, the contexts to draw among, (m, c).
     """
 
-    def __init__(self, *, context: Any = None) -> None:
+    def __init__(self, *, context: Data = None) -> None:
         self.context = context
 
     def open(self, setup: Setup, encode: Encoder) -> Feed:
@@ -294,7 +299,7 @@ class Replay(Batches):
     """
 
     def __init__(
-        self, capacity: int, *, refill: Callable[[Any], Any] | None = None, every: int = 50
+        self, capacity: int, *, refill: Callable[[Any], Data] | None = None, every: int = 50
     ) -> None:
         self.capacity = check_int("capacity", capacity, 1, 2**28)
         self.refill, self.every = refill, check_int("every", every, 1)
@@ -304,7 +309,7 @@ class Replay(Batches):
         self._check: Encoder | None = None
         """Once an objective reads the ring, rows that it would refuse are refused by `add`."""
 
-    def add(self, x: Any, y: Any = None, *, context: Any = None, weights: Any = None) -> None:
+    def add(self, x: Data, y: Data = None, *, context: Data = None, weights: Data = None) -> None:
         """Add a copy of the rows, which are as for `Rows`."""
         rows = x if isinstance(x, Rows) else Rows(x, y, context=context, weights=weights)
         if self._check is not None:

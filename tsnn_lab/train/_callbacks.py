@@ -8,6 +8,7 @@ from tsnn_lab.base._checks import check_float, check_int
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike, as_path
 from tsnn_lab.base._status import progress_bar
+from tsnn_lab.base._types import Data
 from tsnn_lab.files._model_file import (
     is_model_file,
     write_model,
@@ -47,7 +48,9 @@ class Validation(Callback):
     The arguments are those of `Rows`, or one `Rows`. The losses go to `history.validation_loss`.
     """
 
-    def __init__(self, x: Any, y: Any = None, *, context: Any = None, weights: Any = None) -> None:
+    def __init__(
+        self, x: Data, y: Data = None, *, context: Data = None, weights: Data = None
+    ) -> None:
         self.rows = x if isinstance(x, Rows) else Rows(x, y, context=context, weights=weights)
         if not len(self.rows):
             raise InputError("Validation needs at least one row.")

@@ -1,12 +1,9 @@
 """The optimiser's buffers for grid cells: `CellGradients` of backends/cells.slang."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Arrays
 from tsnn_lab.nn._layout import CELL_WORDS, Layout, round_up
 from tsnn_lab.runtime._device import Arguments, Device, Launch
 
@@ -21,7 +18,7 @@ class CellState:
         batch: int,
         half: bool,
         averaged: bool,
-        saved: Mapping[str, NDArray[Any]],
+        saved: Arrays,
     ) -> None:
         self._tables = layout.tables
         self._backend = device.backend(half)
@@ -39,9 +36,10 @@ class CellState:
             self._kept[name].write(saved[name])
         self._sizes = {"cells": CELL_WORDS * layout.cells, "cell_steps": layout.cells}
         self._stride = 0
+        self._touched = device.allocate(4 * listed)
         self.gradients: Arguments = {
             "states": self.states,
-            "touched": device.allocate(4 * listed),
+            "touched": self._touched,
             "additions": device.allocate(self._backend.cells.addition_bytes(layout.cells, listed)),
         }
         self.arguments: Arguments = {
@@ -52,7 +50,7 @@ class CellState:
             "lastSteps": self.last_steps,
         }
 
-    def snapshot(self) -> dict[str, NDArray[Any]]:
+    def snapshot(self) -> Arrays:
         kept = self._kept if self._tables else {}
         return {name: buffer.read(np.uint32, self._sizes[name]) for name, buffer in kept.items()}
 
@@ -62,7 +60,7 @@ class CellState:
             return 0
         stride = round_up(batch, self._backend.group_samples)
         if self._backend.cells.sums_in_list and stride != self._stride:
-            self.gradients["touched"].clear()
+            self._touched.clear()
         self._stride = stride
         items = self._backend.cells.items_per_table(
             len(self._tables),

@@ -223,7 +223,9 @@ class FieldProgram(Program):
         if isinstance(setup.batches, Pixels):
             scaling = self._target_scaling
             setup.batches.check_fits(self.field.inputs, len(scaling.unit))
-            self.feed = setup.batches.open(setup, lambda rows: {"targets": scaling.scale(rows.y)})
+            self.feed = setup.batches.open(
+                setup, lambda rows: {"targets": scaling.scale(np.asarray(rows.y))}
+            )
         elif isinstance(setup.batches, Given):
             self.feed = _BatchFeed(setup, setup.batches, self)
         else:

@@ -77,7 +77,7 @@ class Fit(Generic[ModelT]):
         state, model = self.state, self.model.with_weights(self.model.weights)
         return Fit(model, self.plan, self.data, replace(state, revision=model.revision))
 
-    def during(self, run: Run) -> "Fit[Any]":
+    def during(self, run: Run) -> "Fit[Model]":
         """A copy to look at, with the weights of the run's latest step."""
         model = run.newest()
         state = replace(run.state, history=run.history(), revision=model.revision)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._interrupts import deferred
+from tsnn_lab.base._types import Floats
 from tsnn_lab.nn._model import Model
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.runtime._device import Buffer
@@ -265,7 +265,7 @@ class Run:
             ended = "out of data" if out_of_data else "finished"
             self._outcome = "diverged" if diverged else ended
 
-    def _recent_losses(self) -> NDArray[np.float64]:
+    def _recent_losses(self) -> Floats:
         pieces = self._stepper.losses
         pieces[:] = [np.concatenate([np.empty(0), *pieces])]
         return pieces[0][-self.interval :]

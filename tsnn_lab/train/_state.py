@@ -1,13 +1,13 @@
 """The record of a training, and all that it needs to go on exactly where it stopped."""
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_int
-from tsnn_lab.base._types import Arrays, Record
+from tsnn_lab.base._types import Arrays, Floats, Floats32, Record
 from tsnn_lab.nn._layout import CELL_WORDS
 from tsnn_lab.nn._model import Model
 
@@ -18,7 +18,7 @@ _LATER_LR_FACTOR = 0.3
 _COUNTERS = ("step", "start", "end", "best_step")
 
 
-def middle(losses: NDArray[np.float64]) -> float:
+def middle(losses: Floats) -> float:
     """The upper median. `np.median` takes as long as a GPU's step, or several."""
     return float(np.partition(losses, len(losses) // 2)[len(losses) // 2])
 
@@ -27,11 +27,11 @@ def middle(losses: NDArray[np.float64]) -> float:
 class History:
     """The curves of all the training since a model was new."""
 
-    loss: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    loss: Floats = field(default_factory=lambda: np.empty(0))
     """The mean loss of each step's batch. A skipped step has NaN."""
     validation_steps: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     """How many steps had been taken at each validation."""
-    validation_loss: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    validation_loss: Floats = field(default_factory=lambda: np.empty(0))
     best_step: int = 0
     """The step whose weights the model has."""
     status: str = "not recorded"
@@ -66,13 +66,15 @@ class Pace(NamedTuple):
 
 @dataclass
 class TrainingState:
+    """Where a training stands: its step, its schedule, its history and the optimiser's state."""
+
     step: int = 0
     """Steps taken since `fit` began. It also numbers the batches."""
     start: int = 0
     end: int = 0
     """The schedule runs from step `start` to step `end`, and is over once `step` is `end`."""
     best_step: int = 0
-    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    arrays: Arrays = field(default_factory=dict)
     """The optimiser's state and the best weights, while a schedule or online training is open."""
     history: History = field(default_factory=History)
     revision: object = None
@@ -101,7 +103,7 @@ class TrainingState:
     def pace(self) -> Pace:
         return Pace(self.start, self.end - self.start, _LATER_LR_FACTOR if self.start else 1.0)
 
-    def begin_schedule(self, steps: int, weights: NDArray[np.float32]) -> None:
+    def begin_schedule(self, steps: int, weights: Floats32) -> None:
         self.start = self.best_step = self.step
         self.end = self.step + steps
         self.arrays = {"values": weights}
@@ -128,15 +130,13 @@ class TrainingState:
         }
         start = check_int("start", numbers["start"], 0)
         step = check_int("step", numbers["step"], start)
-        curves: dict[str, Any] = {
-            name: arrays[name] for name in ("loss", "validation_steps", "validation_loss")
-        }
+        curves = arrays["loss"], arrays["validation_steps"], arrays["validation_loss"]
         state = cls(
             step=step,
             start=start,
             end=check_int("end", numbers["end"], step, 2**32 - 1),
             best_step=check_int("best_step", numbers["best_step"], 0, step),
-            history=History(**curves, **numbers["history"]),
+            history=History(*curves, **numbers["history"]),
             revision=model.revision,
         )
         sizes = {

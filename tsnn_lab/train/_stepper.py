@@ -1,12 +1,10 @@
 """Takes training steps on a device: one launch for the gradient, one for the optimiser."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tsnn_lab.base._types import Arrays, Floats
 from tsnn_lab.nn._layout import Weights
 from tsnn_lab.nn._optimizers import Optimizer
 from tsnn_lab.runtime._device import Accumulator, Arguments, Buffer
@@ -21,14 +19,12 @@ MAX_CHUNK = 1024
 class Stepper:
     """`arrays` is what `snapshot` gave, or only the weights as "values" for a fresh start."""
 
-    def __init__(
-        self, program: Program, optimizer: Optimizer, arrays: Mapping[str, NDArray[Any]]
-    ) -> None:
+    def __init__(self, program: Program, optimizer: Optimizer, arrays: Arrays) -> None:
         device, layout, batch = program.device, program.layout, program.batch_size
         self.program = program
         self.optimizer = optimizer
         """It may be replaced by one that differs only in `lr`."""
-        self.losses: list[NDArray[np.float64]] = []
+        self.losses: list[Floats] = []
         """Each step's, a piece for each call of `run`. A skipped step has NaN."""
         self._half = program.kernels[0].half
         later = [optimizer.kernel(self._half, "publish")] * bool(
@@ -44,12 +40,8 @@ class Stepper:
         self._published: Weights | None = None
         network = layout.networks
         fresh = {"anchor": optimizer.anchor * values[: network.count]}
-        self._dense = {
-            name: device.upload(
-                network.pad(arrays.get(name, fresh.get(name, np.zeros(network.count))))
-            )
-            for name in ("anchor", "first", "second")
-        }
+        fresh |= dict.fromkeys(("first", "second"), np.zeros(network.count))
+        self._dense = {n: device.upload(network.pad(arrays.get(n, a))) for n, a in fresh.items()}
         self._cells = CellState(device, layout, batch, self._half, bool(optimizer.ema), arrays)
         self._losses = Accumulator(device, MAX_CHUNK, batch)
         gradients = Accumulator(device, network.size, batch).arguments
@@ -118,8 +110,8 @@ class Stepper:
         """The model's float32 weights after `taken` steps."""
         if self.optimizer.ema and not self.program.layout.cells:
             return self._average
-        values: Buffer = self.weights(taken, half=False)["values"]
-        return values
+        self.weights(taken, half=False)
+        return (self._published or self._weights).values
 
     def weights(self, taken: int, half: bool) -> Arguments:
         """The model's weights after `taken` steps, for a kernel of this precision."""
@@ -155,12 +147,10 @@ class Stepper:
             launch.set("first", first)
             launch.run(min(pairs - first, device.launch_samples))
 
-    def snapshot(self) -> dict[str, NDArray[Any]]:
+    def snapshot(self) -> Arrays:
         """Call `master_values` first."""
         layout = self.program.layout
-        arrays = {
-            name: layout.networks.unpad(buffer.read()) for name, buffer in self._dense.items()
-        }
+        arrays = {name: layout.networks.unpad(kept.read()) for name, kept in self._dense.items()}
         arrays["values"] = self._weights.read()
         if self.optimizer.ema:
             arrays["average"] = layout.unpad(self._average.read())

@@ -1,4 +1,4 @@
-"""Trainer."""
+"""The trainer, which runs a whole schedule or takes single steps."""
 
 import contextlib
 import json
@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import MAX_STEPS, Seed, check_int, seed_number
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.base._files import PathLike
 from tsnn_lab.base._interrupts import deferred, immediate
-from tsnn_lab.base._types import Arrays
+from tsnn_lab.base._types import Arrays, Floats32
 from tsnn_lab.files._model_file import (
     read_model,
     reporting_damage,
@@ -265,7 +264,7 @@ class _Stepping:
             self._published[half] = self._stepper.weights(taken, half)
         return self._published[half]
 
-    def read(self) -> NDArray[np.float32]:
+    def read(self) -> Floats32:
         values = self._stepper.master_values(self._state.step - self._state.start)
         return self._model.settled(self._program.layout.unpad(values.read()))
 

@@ -83,7 +83,7 @@ class Board:
 
     def _input(self, control: Control) -> Any:
         value = self._session.values[control.name]
-        options: dict[str, Any] = {"value": value, "layout": {"width": "210px", "flex": "none"}}
+        options: dict[str, object] = {"value": value, "layout": {"width": "210px", "flex": "none"}}
         if not isinstance(control, Slider):
             kind = ipywidgets.SelectionSlider if control.ordered else ipywidgets.Dropdown
             widget = kind(options=[(str(o), o) for o in control.options], **options)
@@ -117,12 +117,9 @@ def _text(text: str, kind: str = "", style: str = "") -> str:
 
 def _labelled(name: str, widget: Any) -> Any:
     """A widget's own description is one line high, and is read as markup."""
-    label = ipywidgets.HTML(
-        _text(name, style="text-align: right; width: 104px; margin: 2px 6px 2px 0")
-    )
-    return ipywidgets.HBox([label, widget], layout={"align_items": "center"}).add_class(
-        "tsnn-control"
-    )
+    label = _text(name, style="text-align: right; width: 104px; margin: 2px 6px 2px 0")
+    row = ipywidgets.HBox([ipywidgets.HTML(label), widget], layout={"align_items": "center"})
+    return row.add_class("tsnn-control")
 
 
 def _close(*widgets: Any) -> None:

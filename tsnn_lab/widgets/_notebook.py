@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from PIL.Image import Image
@@ -10,6 +10,9 @@ from PIL.Image import Image
 from tsnn_lab.base._interrupts import deferred, in_main_thread
 from tsnn_lab.base._status import running_shell
 from tsnn_lab.widgets._canvas import encode
+
+if TYPE_CHECKING:
+    from matplotlib.image import AxesImage
 
 
 def notebook_shell() -> Any:
@@ -40,7 +43,7 @@ class FigurePicture:
     """One figure of pyplot's, which `plt.show` and `plt.savefig` then find."""
 
     def __init__(self) -> None:
-        self._image: Any = None
+        self._image: AxesImage | None = None
 
     def show(self, frame: Image, fine: bool = True) -> None:
         import matplotlib.pyplot as plt

@@ -1,18 +1,18 @@
-"""Panel."""
+"""The panel that `explore` returns: its methods, and its place in a notebook's cells."""
 
 import importlib.util
 import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL.Image import Image
 
 from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._interrupts import explained
+from tsnn_lab.base._types import Floats32
 from tsnn_lab.widgets._notebook import (
     CellPicture,
     FigurePicture,
@@ -99,7 +99,7 @@ class Panel:
             raise self._session.error
         return rested
 
-    def set(self, control: str, value: Any) -> None:
+    def set(self, control: str, value: object) -> None:
         """Move one of `controls`."""
         self._await(lambda: self._session.set(control, value))
         if self._board is not None and control in self._board.inputs:
@@ -113,7 +113,7 @@ class Panel:
             self._leave_cells()
 
     @property
-    def controls(self) -> dict[str, Any]:
+    def controls(self) -> dict[str, object]:
         """The value of each control, by its label."""
         return dict(self._session.values)
 
@@ -124,7 +124,7 @@ class Panel:
         return TRAINING if starting else self._session.status
 
     @property
-    def picture(self) -> NDArray[np.float32]:
+    def picture(self) -> Floats32:
         """What the panel shows, as (height, width, 3) from 0 to 1."""
         if self._session.follow_model():
             self._await(self._session.refresh)

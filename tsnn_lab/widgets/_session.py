@@ -79,7 +79,7 @@ class Session:
     def reset(self) -> Future[None]:
         return self._submit(self._reset)
 
-    def set(self, name: str, value: Any) -> Future[None]:
+    def set(self, name: str, value: object) -> Future[None]:
         """Changes that come faster than frames can be drawn are taken together."""
         control = self.controls[check_choice("The control", name, self.controls)]
         self.values[name] = control.checked(value)

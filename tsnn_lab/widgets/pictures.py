@@ -1,12 +1,11 @@
 """Pictures that several recipes share: densities, and results against their targets."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Floats, Indices, Reals
 from tsnn_lab.widgets.tiles import BLUE, ERRORS, GREY, Mark, Tile, as_rgb, bulk, centres, coloured
 from tsnn_lab.widgets.views import Choice, Control, Slider, Values
 
@@ -24,7 +23,7 @@ def image_controls(size: tuple[int, int], has_original: bool) -> list[Control]:
     return controls
 
 
-def window(size: tuple[int, int], values: Values, most: int) -> tuple[Any, Any]:
+def window(size: tuple[int, int], values: Values, most: int) -> tuple[Indices, Indices]:
     """The rows and columns to show, up to `most` of each, as an index into the image."""
     side = max(max(size) // values.get(_ZOOM, 1), 1)
     picked = []
@@ -36,9 +35,7 @@ def window(size: tuple[int, int], values: Values, most: int) -> tuple[Any, Any]:
     return picked[1][:, None], picked[0][None]
 
 
-def comparison(
-    original: NDArray[Any] | None, decoded: NDArray[Any], word: str, values: Values
-) -> list[Tile]:
+def comparison(original: Reals | None, decoded: Reals, word: str, values: Values) -> list[Tile]:
     """Images whose peak is 1. The wipe has the original on its left."""
     if original is None:
         return [Tile(word, as_rgb(decoded)), Tile("error", note="It needs the original.")]
@@ -55,7 +52,7 @@ def comparison(
     return [Tile(title, both), Tile(f"error, 0 to {_BRIGHTEST_ERROR}; PSNR {psnr:.1f} dB", shown)]
 
 
-def parity_tile(name: str, targets: NDArray[Any], predictions: NDArray[Any]) -> Tile:
+def parity_tile(name: str, targets: Reals, predictions: Reals) -> Tile:
     limits = bulk(targets[:, None]).repeat(2, axis=0)
     points = np.column_stack([targets, predictions])
     marks = [Mark(limits.T, GREY, 1), Mark(points, BLUE, opacity=0.45)]

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Floats, Reals
 
 SIDE = 256
 """The pixels along each side of a tile."""
@@ -33,7 +32,7 @@ HEIGHTS, ERRORS, RATIOS = map(_ramp, (_VIRIDIS, _MAGMA, _BLUE_TO_RED))
 
 @dataclass(frozen=True)
 class Mark:
-    points: NDArray[Any]
+    points: Reals
     """(n, 2), or (lines, n, 2). NaN breaks a line."""
     colour: str
     width: float = 0
@@ -49,7 +48,7 @@ class Tile:
     title: str
     image: NDArray[np.uint8] | None = None
     """RGB, top row first. It fills the axes, or without any keeps its proportions."""
-    limits: NDArray[Any] | None = None
+    limits: Floats | None = None
     """The values at the left and right, and at the bottom and top."""
     labels: Sequence[str] = ("", "")
     marks: Sequence[Mark] = ()
@@ -59,13 +58,13 @@ class Tile:
     """Shown in place of a picture."""
 
 
-def coloured(values: NDArray[Any], ramp: NDArray[np.uint8] = HEIGHTS) -> NDArray[np.uint8]:
+def coloured(values: Reals, ramp: NDArray[np.uint8] = HEIGHTS) -> NDArray[np.uint8]:
     """Values from 0 to 1 as an image."""
     indices = np.nan_to_num(np.clip(values, 0, 1) * 254, nan=255).astype(np.uint8)
     return np.asarray(ramp[indices])
 
 
-def as_rgb(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+def as_rgb(pixels: Reals) -> NDArray[np.uint8]:
     """The first three channels of values from 0 to 1, or else the first as grey."""
     shown = pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., :1].repeat(3, axis=2)
     return np.asarray(np.clip(np.nan_to_num(shown), 0, 1) * 255 + 0.5).astype(np.uint8)
@@ -78,7 +77,7 @@ def centres(limits: Floats, cells: int) -> Floats:
     return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(limits))
 
 
-def bulk(points: NDArray[Any], support: Floats | None = None) -> Floats:
+def bulk(points: Reals, support: Floats | None = None) -> Floats:
     """Limits around nearly all of each column's values, (columns, 2)."""
     low, high = np.quantile(points, [0.003, 0.997], axis=0).astype(np.float64)
     margin = np.where(high > low, 0.1 * (high - low), 0.5 + 1e-6 * np.abs(high))

@@ -101,7 +101,7 @@ class View(Generic[Shown]):
         return data
 
     @property
-    def defaults(self) -> dict[str, Any]:
+    def defaults(self) -> dict[str, object]:
         return {control.name: control.default for control in self.controls}
 
     def offer(

@@ -32,7 +32,7 @@ def cube_around(bounds: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.append(bounds.mean(axis=1) - side / 2, side)
 
 
-def box_arguments(cube: NDArray[np.float64]) -> Arguments:
+def box_arguments(cube: NDArray[np.float64]) -> dict[str, tuple[float, ...]]:
     return {"cube": (*cube[:3].tolist(), 1 / float(cube[3]))}
 
 

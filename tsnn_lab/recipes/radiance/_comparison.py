@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Comparison:
         self, cache: Any, scene: Scene, size: tuple[int, int], spp: int, rng: np.random.Generator
     ) -> None:
         def traced(samples: int) -> Renderer:
-            return lambda: scene.render(size, samples, seed=rng, device=cache.device)
+            return lambda: np.asarray(scene.render(size, samples, seed=rng, device=cache.device))
 
         def cached(mode: str) -> Renderer:
             return lambda: cache.render(size, spp, mode=mode, scene=scene, seed=rng)
@@ -49,7 +49,8 @@ class Comparison:
         return picture
 
     def report(self, reference: Pixels) -> Report:
-        exposure, rows = exposure_of(reference), {}
+        exposure = exposure_of(reference)
+        rows: dict[str, dict[str, SupportsFloat]] = {}
         shown = tone_map(reference, exposure)
         for name, (samples, render) in self._methods.items():
             images = [render() for _ in range(_TRIALS)]

@@ -184,7 +184,11 @@ class RadianceCache(Recipe[CacheField]):
 
         known = old.predict(points)
         carry_over(field, Supervised(**old.notes), moved(points), known, fit.steps_taken)
-        data = Rows(moved(fit.data.x), fit.data.y) if isinstance(fit.data, Rows) else fit.data
+        data = (
+            Rows(moved(np.asarray(fit.data.x)), fit.data.y)
+            if isinstance(fit.data, Rows)
+            else fit.data
+        )
         return Fit(field, fit.plan, data, fit.state.for_model(field))
 
     def step(

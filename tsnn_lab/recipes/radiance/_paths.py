@@ -49,10 +49,10 @@ class PixelPaths:
         finish = closer.bind({"cache": cache, "scene": frame["scene"], "paths": self._paths})
         trace.uneven = True
 
-        def add_sample(film: Arguments) -> None:
+        def add_sample(film: Arguments, pixels: int) -> None:
             trace.update({"range": film["range"], "frame": {"index": film["samples"]}})
-            trace.run(film["range"]["count"])
-            finish.update({"film": film}).run(film["range"]["count"])
+            trace.run(pixels)
+            finish.update({"film": film}).run(pixels)
 
         return expose(self.device, self.size, spp, out, add_sample)
 
@@ -70,10 +70,8 @@ class TrainingPaths:
     ) -> None:
         self.rows = round_up(records, _RECORDED)
         self.inputs = device.allocate(4 * INPUTS * self.rows)
-        self.paths: Arguments = {
-            "planes": device.allocate(_PATH_BYTES * self.rows),
-            "stride": self.rows,
-        }
+        self.planes = device.allocate(_PATH_BYTES * self.rows)
+        self.paths: Arguments = {"planes": self.planes, "stride": self.rows}
         self.launch = device.kernels(TRACE_RECORDS)[0].bind(
             {
                 "box": box_arguments(cube),
@@ -99,7 +97,7 @@ def some_records(
     with device.lock:
         paths.launch.update({"frame": scene.frame_arguments(device, (1, 1), (0, 0))})
         paths.trace(0)
-        planes = paths.paths["planes"].read().reshape(4, -1, 4)
+        planes = paths.planes.read().reshape(4, -1, 4)
         return paths.inputs.read().reshape(-1, INPUTS), planes[3, :, :3]
 
 

@@ -45,7 +45,7 @@ class SceneView(View[RadianceCache]):
         scene, side = self._stage.scene(values), 160 if fine else 96
         key = dict(scene.meshes), scene.camera, scene, side
         if self._traced is None or self._traced[0] != key:
-            self._traced = key, scene.render(side, 1, seed=0, device=model.device)
+            self._traced = key, np.asarray(scene.render(side, 1, seed=0, device=model.device))
         # It stays fixed, so that a brighter lamp gives a brighter picture.
         self._exposure = self._exposure or exposure_of(self._traced[1])
         cached = model.render(side, 1, mode=_MODES[values[_MODE]], scene=scene, seed=0)
@@ -74,7 +74,7 @@ class Stage:
 
     def __init__(self, scene: Scene) -> None:
         self._base = scene
-        self._lamps = [name for name, mesh in scene.meshes.items() if any(mesh.material.emission)]
+        self._lamps = [name for name, m in scene.meshes.items() if np.any(m.material.emission)]
         self.controls: list[Control] = [
             Slider(_ORBIT, 0, -180, 180),
             Slider(_TILT, 0, -80, 80),

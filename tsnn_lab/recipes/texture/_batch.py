@@ -1,14 +1,14 @@
 """Compresses many materials."""
 
 import os
-from collections.abc import Iterator, Mapping
-from concurrent.futures import as_completed
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor, as_completed
 from pathlib import Path
-from typing import Any
 
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.base._files import PathLike, as_path, check_output, make_folder, save_file
 from tsnn_lab.base._status import progress_bar
+from tsnn_lab.base._types import Data, Frame
 from tsnn_lab.data._material import checksum, is_image_file, read_material
 from tsnn_lab.files._model_file import MODEL_FILE
 from tsnn_lab.nn._part import to_json
@@ -16,19 +16,22 @@ from tsnn_lab.recipes._catalogue import load
 from tsnn_lab.recipes.texture._model import NeuralTexture
 
 _COLUMNS = ["status", "path", "bytes", "psnr", "error"]
+Sources = PathLike | Iterable[PathLike] | Mapping[str, Data]
+_Job = tuple[Data, dict[str, object], int | None]
+"""The arguments of `_compress`."""
 Outcome = tuple[bytes, float] | str | None
 """A file and its PSNR, or what went wrong, or None if the file that exists is up to date."""
 
 
 def compress_textures(
-    sources: Any,
+    sources: Sources,
     folder: PathLike,
     *,
-    executor: Any = None,
+    executor: Executor | None = None,
     progress: bool = True,
     overwrite: bool = False,
-    **settings: Any,
-) -> Any:
+    **settings: object,
+) -> Frame:
     """Compress each source to `folder/NAME.tsnn`, and return a DataFrame of what happened.
 
     A source is skipped if its file loads, and was made from the same pixels with these settings.
@@ -45,7 +48,7 @@ def compress_textures(
     """
     import pandas
 
-    model, target = NeuralTexture(**settings), as_path(folder)
+    model, target = NeuralTexture().set_params(**settings), as_path(folder)
     named = _by_name(sources, target)
     make_folder(target)
     paths = {name: target / f"{name}.tsnn" for name in named}
@@ -53,34 +56,28 @@ def compress_textures(
     for name, (*_, known) in jobs.items():
         if known is None:
             check_output(paths[name], MODEL_FILE, overwrite)
-    rows: dict[str, dict[str, Any]] = {}
+    rows: dict[str, dict[str, object]] = {}
     with progress_bar("Textures", 0, len(named), progress, "texture") as bar:
         for name, outcome in _outcomes(jobs, executor):
             rows[name] = _record(paths[name], outcome, overwrite)
             bar.update()
     if failed := [name for name in named if rows[name]["status"] == "failed"]:
-        warn(
-            f"{len(failed)} failed. The first, {failed[0]}: {rows[failed[0]]['error']}",
-            TrainingWarning,
-        )
+        cause = rows[failed[0]]["error"]
+        warn(f"{len(failed)} failed. The first, {failed[0]}: {cause}", TrainingWarning)
     return pandas.DataFrame([rows[name] for name in named], list(named), _COLUMNS)
 
 
-def _by_name(sources: Any, target: Path) -> dict[str, Any]:
+def _is_source(path: Path, target: Path) -> bool:
+    is_folder = path.is_dir() and not path.name.startswith(".")
+    return is_image_file(path) or (is_folder and path.resolve() != target.resolve())
+
+
+def _by_name(sources: Sources, target: Path) -> dict[str, object]:
     if isinstance(sources, str | os.PathLike):
         parent = as_path(sources)
         if not parent.is_dir():
             raise InputError(f"{parent} is not a folder. Pass a folder, or a list of sources.")
-        sources = [
-            path
-            for path in sorted(parent.iterdir())
-            if is_image_file(path)
-            or (
-                path.is_dir()
-                and not path.name.startswith(".")
-                and path.resolve() != target.resolve()
-            )
-        ]
+        sources = [path for path in sorted(parent.iterdir()) if _is_source(path, target)]
     if isinstance(sources, Mapping):
         pairs = [(str(name), source) for name, source in sources.items()]
     else:
@@ -100,7 +97,7 @@ def _by_name(sources: Any, target: Path) -> dict[str, Any]:
 def _source_of(path: Path, model: NeuralTexture) -> int | None:
     """The checksum of what a file was made from, if it loads and has the model's settings."""
 
-    def settings(texture: Any) -> Any:
+    def settings(texture: NeuralTexture) -> object:
         return to_json({**texture.get_params(), "device": None})
 
     try:
@@ -111,7 +108,7 @@ def _source_of(path: Path, model: NeuralTexture) -> int | None:
     return saved.fitted.model.source if same else None
 
 
-def _outcomes(jobs: dict[str, tuple[Any, ...]], executor: Any) -> Iterator[tuple[str, Outcome]]:
+def _outcomes(jobs: dict[str, _Job], executor: Executor | None) -> Iterator[tuple[str, Outcome]]:
     if executor is None:
         yield from ((name, _compress(*job)) for name, job in jobs.items())
         return
@@ -126,12 +123,12 @@ def _outcomes(jobs: dict[str, tuple[Any, ...]], executor: Any) -> Iterator[tuple
                 future.cancel()
 
 
-def _compress(source: Any, settings: dict[str, Any], known: int | None) -> Outcome:
+def _compress(source: Data, settings: dict[str, object], known: int | None) -> Outcome:
     try:
         maps = read_material(source)
         if checksum(maps) == known:
             return None
-        model = NeuralTexture(**settings).fit(maps, progress=False)
+        model = NeuralTexture().set_params(**settings).fit(maps, progress=False)
     except Exception as error:
         return str(error) or repr(error)
     if model.history.status == "diverged":
@@ -139,7 +136,7 @@ def _compress(source: Any, settings: dict[str, Any], known: int | None) -> Outco
     return model._encode(training_state=False), model.psnr()
 
 
-def _record(path: Path, outcome: Outcome, overwrite: bool) -> dict[str, Any]:
+def _record(path: Path, outcome: Outcome, overwrite: bool) -> dict[str, object]:
     if outcome is None:
         return {"status": "skipped", "path": path, "bytes": path.stat().st_size}
     if isinstance(outcome, str):

@@ -3,7 +3,6 @@
 import bisect
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -46,7 +45,7 @@ def default_training(texels: int, on_cpu: bool) -> tuple[int, int, Optimizer]:
 
 
 def smallest_shape(
-    width: int, height: int, channels: int, mips: Any, wrap: Any, hidden: Any
+    width: int, height: int, channels: int, mips: bool, wrap: bool, hidden: tuple[int, ...] | None
 ) -> TextureShape:
     hidden = () if hidden is None else hidden
     return TextureShape(width, height, channels, mips, wrap, hidden, (0, 0, 1), (0, 0, 1))
@@ -64,8 +63,7 @@ class Budget:
 
     def limits(self) -> tuple[float, float]:
         """The least rate within reach, and the rate beyond which a file grows no more."""
-        most = self.shape_for(1e9)
-        return self._rate(self.least), self._rate(most)
+        return self._rate(self.least), self._rate(self.shape_for(1e9))
 
     def spare(self, rate: float) -> int:
         """The bytes left beside the smallest network."""

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tsnn_lab.base._types import Floats, Floats32
 from tsnn_lab.data._image import Pixels
 
 TILE = 16
@@ -68,7 +69,7 @@ class _Tiles:
     def __init__(self, target: Pixels, predicted: Pixels, first_row: int) -> None:
         height, width = target.shape
 
-        def cut(values: NDArray[np.generic]) -> NDArray[np.float32]:
+        def cut(values: NDArray[np.generic]) -> Floats32:
             padded = np.pad(values, [(0, -height % TILE), (0, -width % TILE)])
             rows = padded.reshape(-1, TILE, padded.shape[1] // TILE, TILE)
             return rows.swapaxes(1, 2).reshape(-1, TILE * TILE).astype(np.float32, copy=False)
@@ -80,10 +81,10 @@ class _Tiles:
         self.squares = self._squares(self.error)
         self.peak = np.abs(self.error).max(axis=1)
 
-    def _squares(self, errors: Pixels) -> NDArray[np.float64]:
+    def _squares(self, errors: Pixels) -> Floats:
         return np.asarray(np.einsum("ij,ij,ij->i", errors, errors, self.inside), float)
 
-    def codes(self, bits: Integers, kinds: Integers) -> tuple[Pixels, NDArray[np.float64]]:
+    def codes(self, bits: Integers, kinds: Integers) -> tuple[Pixels, Floats]:
         """For one width and kind a tile: the texels' codes, and each tile's squared error."""
         steps = 2 * np.exp2((_FIRST_STEP - kinds) / 32)
         for kind, levels in _EXACT.items():
@@ -104,7 +105,7 @@ class _Tiles:
         planes = np.unpackbits(codes.reshape(-1, 4), 1, int(bits.max()), "little")
         return np.asarray(planes[np.arange(bits.max()) < np.repeat(bits, self.sizes)[:, None]])
 
-    def options(self, most: int, outright: bool) -> tuple[NDArray[np.float64], Integers, int]:
+    def options(self, most: int, outright: bool) -> tuple[Floats, Integers, int]:
         """The least squared error, and the kind that gives it, as (tiles, 0 to `most` bits); and
         the levels of the source's depth."""
         errors = np.tile(self.squares[:, None], most + 1)

@@ -1,17 +1,17 @@
 """A texture's packed bits on a device, and the two kernels that read them."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from tsnn_lab.base._checks import CHUNK_VALUES, check_choice, check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays
+from tsnn_lab.base._types import Arrays, Data, Floats32
 from tsnn_lab.data._table import check_aligned, query_table, real_array, require_finite
 from tsnn_lab.nn._layout import Weights
 from tsnn_lab.recipes.texture._corrections import device_words
 from tsnn_lab.recipes.texture._shape import TextureShape
-from tsnn_lab.runtime._array import DeviceArray, buffer_on
+from tsnn_lab.runtime._array import DeviceArray, Output, buffer_on
 from tsnn_lab.runtime._device import Device, Launch
 from tsnn_lab.runtime._streams import (
     NOTHING,
@@ -34,7 +34,9 @@ def packed_buffers(shape: TextureShape, stored: Arrays) -> Arrays:
 
 
 class Decoder:
-    def __init__(self, device: Device, shape: TextureShape, channels: Any, stored: Arrays) -> None:
+    def __init__(
+        self, device: Device, shape: TextureShape, channels: Sequence[Floats32], stored: Arrays
+    ) -> None:
         self.device, self._shape = device, shape
         arrays = packed_buffers(shape, stored)
         self._decoder = {
@@ -50,7 +52,7 @@ class Decoder:
         [kernel] = self.device.kernels(self._shape.kernel(entry, half))
         return kernel.bind({"query": {"decoder": self._decoder, "firstChannel": part.start}})
 
-    def decode(self, mip: int, part: slice, out: Any, half: bool) -> Any:
+    def decode(self, mip: int, part: slice, out: Output | None, half: bool) -> Output:
         device, sizes, channels = self.device, self._shape.mip_sizes, part.stop - part.start
         if len(sizes) == 1 and mip != 0:
             raise InputError(f"This texture has only mip 0, got {mip!r}. Fit it with mips=True.")
@@ -63,7 +65,7 @@ class Decoder:
         else:
             rows = min(rows, 2 * max(CHUNK_VALUES // (2 * width * channels), 1))
             buffer = device.allocate(4 * min(rows, height) * width * channels)
-        result = {"values": buffer, "first": 0, "columns": channels}
+        result = rows_arguments(buffer, channels)
         launch = self._launch("decode", part, half)
         unused = rows_arguments(device.placeholder(written=False), 0)
         launch.update({"query": {"result": result, "uv": unused, "lods": unused}})
@@ -71,9 +73,7 @@ class Decoder:
         for top in range(0, height, rows):
             count = min(rows, height - top)
             blocks = {"first": top // 2 * across, "count": (count + 1) // 2 * across}
-            launch.update(
-                {"query": {"range": blocks}, "firstRow": top * isinstance(array, np.ndarray)}
-            )
+            launch.update({"query.range": blocks, "firstRow": top * isinstance(array, np.ndarray)})
             with device.lock:
                 launch.run(blocks["count"])
                 if isinstance(array, np.ndarray):
@@ -81,7 +81,9 @@ class Decoder:
                     target[:] = buffer.read(np.float32, target.size).reshape(target.shape)
         return array
 
-    def sample(self, uv: Any, lod: Any, filter_: str, part: slice, out: Any, half: bool) -> Any:
+    def sample(
+        self, uv: Data, lod: Data, filter_: str, part: slice, out: Output | None, half: bool
+    ) -> Output:
         shape, channels = self._shape, part.stop - part.start
         if isinstance(uv, DeviceArray):
             rows = device_rows(uv, "uv", 2)
@@ -93,15 +95,9 @@ class Decoder:
         lods, single = _read_lods(lod, rows)
         between_mips = shape.mips and (lods.columns > 0 or single % 1 > 0)
         linear = check_choice("filter", filter_, ("linear", "nearest")) == "linear"
-        launch = self._launch("filter", part, half).update(
-            {
-                "lod": single,
-                "size": (shape.width, shape.height),
-                "mips": len(shape.mip_sizes),
-                "wraps": int(shape.wrap),
-                "taps": 1 if not linear else 8 if between_mips else 4,
-            }
-        )
+        launch, taps = self._launch("filter", part, half), 8 if between_mips else 4
+        launch.update({"size": (shape.width, shape.height), "mips": len(shape.mip_sizes)})
+        launch.update({"lod": single, "wraps": int(shape.wrap), "taps": taps if linear else 1})
         inside = (lambda x: x.astype(float) % 1) if shape.wrap else (lambda x: np.clip(x, 0, 1))
         result = Stream(output_array(out, (rows, channels), np.float32), channels)
         inputs = {"uv": Stream(uv, 2, inside), "lods": lods}
@@ -109,7 +105,7 @@ class Decoder:
         return result.array
 
 
-def _read_lods(lod: Any, rows: int) -> tuple[Stream, float]:
+def _read_lods(lod: Data, rows: int) -> tuple[Stream, float]:
     """One for each row, or else the one that serves all."""
     if not isinstance(lod, DeviceArray):
         lod = np.clip(real_array(lod, "lod").astype(float), 0, 32)

@@ -1,7 +1,7 @@
 """A material's mip chain: what its maps mean, and how each is filtered."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -11,6 +11,7 @@ from tsnn_lab.data._columns import as_list
 from tsnn_lab.data._image import Pixels, linear_to_srgb, srgb_to_linear
 from tsnn_lab.data._material import map_kind
 
+Srgb = bool | str | Sequence[str] | None
 ALPHA_MODES = ("test", "blend", "data")
 _CUTOFF = 0.5
 _CLEARANCE = 0.04
@@ -27,7 +28,7 @@ class Map(NamedTuple):
     """Whether its last channel is one."""
 
 
-def describe_maps(pixels: Mapping[str, Pixels], srgb: Any, alpha: str) -> list[Map]:
+def describe_maps(pixels: Mapping[str, Pixels], srgb: Srgb, alpha: str) -> list[Map]:
     """`srgb` and `alpha` are NeuralTexture's settings."""
     named = [] if srgb is None else list(pixels) * srgb if isinstance(srgb, bool) else as_list(srgb)
     if unknown := [name for name in named if name not in pixels]:

@@ -1,7 +1,8 @@
-"""NeuralTexture."""
+"""The recipe that compresses textures."""
 
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from tsnn_lab.base._checks import MAX_STEPS, check_float
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike, as_path
 from tsnn_lab.base._report import Report
+from tsnn_lab.base._types import Data
 from tsnn_lab.data._image import Pixels
 from tsnn_lab.data._material import checksum, read_material, write_material
 from tsnn_lab.files._model_file import (
@@ -16,13 +18,19 @@ from tsnn_lab.files._model_file import (
 )
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.texture import _budget, _quality, _search
-from tsnn_lab.recipes.texture._mips import describe_maps
-from tsnn_lab.recipes.texture._objective import TextureLoss, channel_weights
+from tsnn_lab.recipes.texture._mips import Srgb, describe_maps
+from tsnn_lab.recipes.texture._objective import ChannelWeights, TextureLoss, channel_weights
 from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.recipes.texture._structure import Channels, Original, TextureStructure
+from tsnn_lab.runtime._array import Output
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.train._batches import Draws
 from tsnn_lab.train._fit import Fit, Plan
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure, SubFigure
+
+    from tsnn_lab.widgets import View
 
 _HEADER_MARGIN = 56
 """Bytes for the digits of the rate, the shape and the sizes, which the header will gain."""
@@ -67,8 +75,8 @@ class NeuralTexture(Recipe[TextureStructure]):
     target_psnr: float | None = None
     mips: bool = False
     wrap: bool = False
-    channel_weights: Any = None
-    srgb: Any = None
+    channel_weights: ChannelWeights = None
+    srgb: Srgb = None
     alpha: str = "test"
     hidden: tuple[int, ...] | None = None
 
@@ -76,7 +84,7 @@ class NeuralTexture(Recipe[TextureStructure]):
 
     # Training
 
-    def fit(self, source: Any, *, progress: bool = True, live: bool = False) -> Self:
+    def fit(self, source: Data, *, progress: bool = True, live: bool = False) -> Self:
         """Compress an image file, a folder of maps, an array, or a dict of arrays or files by name.
 
         A folder's maps are in the order of their file names, and named without the extension.
@@ -128,10 +136,10 @@ class NeuralTexture(Recipe[TextureStructure]):
                 self.train(0, progress=False, live=live)  # the fit kept need not be the last
         return self
 
-    def training_data(self, data: Any) -> dict[str, Pixels]:
+    def training_data(self, data: Data) -> dict[str, Pixels]:
         return self._original(data)
 
-    def _original(self, source: Any) -> dict[str, Pixels]:
+    def _original(self, source: Data) -> dict[str, Pixels]:
         """The texture that was compressed, as this model's maps."""
         fitted = self.fitted
         if source is None and fitted.data is None:
@@ -166,19 +174,20 @@ class NeuralTexture(Recipe[TextureStructure]):
         """The size of the file that `save` writes."""
         return len(self._encode(training_state=False))
 
-    def decode(self, mip: int = 0, map: str | None = None, *, out: Any = None) -> Any:
+    def decode(self, mip: int = 0, map: str | None = None, *, out: Output | None = None) -> Output:
         """All the channels, or one map's, as (height, width, channels) float32."""
-        return self.fitted.model.decode(mip, map, out)
+        model = self.fitted.model
+        return model.decoder().decode(mip, model.part(map), out, model.uses_half)
 
     def sample(
         self,
-        uv: Any,
-        lod: Any = 0,
+        uv: Data,
+        lod: Data = 0,
         *,
         map: str | None = None,
         filter: str = "linear",
-        out: Any = None,
-    ) -> Any:
+        out: Output | None = None,
+    ) -> Output:
         """Filtered values, (n, channels), at places (n, 2) that run from 0 to 1 from the top left.
 
         `lod` is the mip, or one for each place; fractions blend two. `filter` is "linear" or
@@ -189,21 +198,21 @@ class NeuralTexture(Recipe[TextureStructure]):
 
     def write_maps(
         self, folder: PathLike, *, mip: int = 0, bits: int = 8, overwrite: bool = False
-    ) -> list[Any]:
+    ) -> list[Path]:
         """Write each map to a PNG of 8 or 16 bits, or to an EXR if it leaves 0-1.
 
         Returns the paths. Maps that it wrote earlier are replaced. If any other file is in the way,
         such as an original, nothing is written without `overwrite=True`.
         """
-        decoded, parts = self.decode(mip), self.fitted.model.parts
+        decoded, parts = self.fitted.model.decode(mip), self.fitted.model.parts
         maps = {name: decoded[..., part] for name, part in parts.items()}
         return write_material(maps, as_path(folder), bits, overwrite)
 
-    def psnr(self, original: Any = None) -> float:
+    def psnr(self, original: Data = None) -> float:
         """Of all the maps at mip 0, in dB. It is quicker than `evaluate`."""
         return _quality.psnr(self.fitted.model, self._original(original))
 
-    def evaluate(self, original: Any = None) -> Report:
+    def evaluate(self, original: Data = None) -> Report:
         """PSNR, SSIM and FLIP for each map and mip, and the file's true size.
 
         FLIP needs `flip-evaluator`. A loaded model needs the `original`.
@@ -211,8 +220,13 @@ class NeuralTexture(Recipe[TextureStructure]):
         return _quality.report(self.fitted.model, self._original(original), self.nbytes)
 
     def plot(
-        self, original: Any = None, *, map: str | None = None, mip: int = 0, fig: Any = None
-    ) -> Any:
+        self,
+        original: Data = None,
+        *,
+        map: str | None = None,
+        mip: int = 0,
+        fig: "Figure | SubFigure | None" = None,
+    ) -> "Figure | SubFigure":
         """The original, the decoded map and their difference, with zoomed crops, as a Figure.
 
         `map` is by default the first colour map. Without an original, only the decoded one shows.
@@ -228,7 +242,7 @@ class NeuralTexture(Recipe[TextureStructure]):
             rows.append(("file", f"{size:,} bytes, {8 * size / (width * height):.3f} bits a texel"))
         return rows
 
-    def view(self) -> Any:
+    def view(self) -> "View[NeuralTexture]":
         from tsnn_lab.recipes.texture._view import TextureView
 
         return TextureView(self)

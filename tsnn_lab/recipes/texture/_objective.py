@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats, Floats32
 from tsnn_lab.data._image import Pixels
 from tsnn_lab.recipes.texture._shape import GAIN
 from tsnn_lab.recipes.texture._structure import Original, TextureStructure
 from tsnn_lab.runtime._device import Arguments, Buffer, Launch
 from tsnn_lab.train._program import Objective, Program, Setup
 
+ChannelWeights = ArrayLike | Mapping[str, ArrayLike] | None
+"""A weight for each channel, or a dict by map of one weight or several."""
 _MIP_SHARE = 0.3
 """How often a mip is drawn, against the one before. At 0.25 every texel would count alike."""
 _ROUNDING = (0.5, 0.95)
@@ -23,8 +25,8 @@ _NOISE = 0.85
 """In steps. It is halved when rounding begins, and then fades."""
 
 
-def channel_weights(structure: TextureStructure, given: Any) -> NDArray[np.float64]:
-    """`given` is None, a weight for each channel, or a dict by map of one weight or several."""
+def channel_weights(structure: TextureStructure, given: ChannelWeights) -> Floats:
+    """The weight of each channel, scaled to a mean of 1."""
     weights = np.ones(structure.shape.channels)
     parts = {} if given is None else given if isinstance(given, Mapping) else {None: given}
     for name, values in parts.items():
@@ -44,7 +46,7 @@ def channel_weights(structure: TextureStructure, given: Any) -> NDArray[np.float
 @dataclass
 class TextureLoss(Objective):
     maps: Mapping[str, Pixels]
-    channel_weights: Any
+    channel_weights: ChannelWeights
 
     def bind(self, setup: Setup) -> Program:
         model = setup.model_as(TextureStructure, self)
@@ -59,10 +61,7 @@ class TextureProgram(Program):
     def __init__(self, setup: Setup, structure: TextureStructure, original: Original) -> None:
         super().__init__(setup)
         half, state = setup.half, setup.state
-        self.kernels = [
-            structure.shape.kernel("train", half),
-            structure.shape.kernel("decode", half),
-        ]
+        self.kernels = [structure.shape.kernel(entry, half) for entry in ("train", "decode")]
         self._structure, (self._maps, self._weights) = structure, original
         self._start, self._length = state.start, state.end - state.start
 
@@ -98,26 +97,22 @@ class TextureProgram(Program):
                 codes = np.zeros((*maps[0][top : top + _ROWS].shape[:2], padded), np.uint16)
                 for pixels, part in zip(maps, structure.parts.values(), strict=True):
                     coded = channels.coded(pixels[top : top + _ROWS], part)
-                    codes[..., part] = (
-                        np.clip((coded - channels.lowest[part]) / spans[part], 0, 1) * 65535 + 0.5
-                    )
+                    shares = np.clip((coded - channels.lowest[part]) / spans[part], 0, 1)
+                    codes[..., part] = shares * 65535 + 0.5
                 buffer.write(codes, offset)
                 offset += codes.nbytes
         return buffer
 
-    def _channel_targets(self) -> NDArray[np.float32]:
+    def _channel_targets(self) -> Floats32:
         """The loss is the share of the texture's variance that the error is."""
-        structure, channels = self._structure, self._structure.channels
-        peaks = np.concatenate(
-            [[channels.peak(p)] * (p.stop - p.start) for p in structure.parts.values()]
-        )
+        parts, channels = self._structure.parts.values(), self._structure.channels
+        peaks = np.concatenate([[channels.peak(part)] * (part.stop - part.start) for part in parts])
         weights = self._weights * (channels.spread / peaks) ** 2
         spread = np.where(channels.spread > 0, channels.spread, 1)
         scale = (channels.highest - channels.lowest) / 65535 / spread
         shift = (channels.lowest - channels.mean) / spread
-        return np.column_stack([scale, shift, weights / (4 * weights.sum() or 1)]).astype(
-            np.float32
-        )
+        shares = weights / (4 * weights.sum() or 1)
+        return np.column_stack([scale, shift, shares]).astype(np.float32)
 
     def prepare_step(self, step: int, launch: Launch) -> None:
         progress = (step - self._start) / self._length

@@ -4,7 +4,7 @@ import importlib.util
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,11 +12,19 @@ from tsnn_lab.base._report import Report
 from tsnn_lab.data._image import Pixels
 from tsnn_lab.recipes.texture._structure import TextureStructure
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure, SubFigure
+
 
 def comparable(structure: TextureStructure, pixels: Pixels, name: str) -> Pixels:
     """A map on the scale that its errors are measured on, where the peak is 1."""
     part = structure.parts[name]
     return structure.channels.coded(pixels, part) / np.float32(structure.channels.peak(part))
+
+
+def _pair(structure: TextureStructure, original: Pixels, name: str, mip: int) -> list[Pixels]:
+    """One mip of a map as it was and as it decodes, both `comparable`."""
+    return [comparable(structure, p, name) for p in (original, structure.decode(mip, name))]
 
 
 def _squared_error(a: Pixels, b: Pixels) -> float:
@@ -29,12 +37,7 @@ def _decibels(squared_error: float) -> float:
 
 def psnr(structure: TextureStructure, maps: Mapping[str, Pixels]) -> float:
     """Over all the channels of mip 0."""
-    errors = [
-        _squared_error(
-            *(comparable(structure, p, name) for p in (structure.decode(0, name), pixels))
-        )
-        for name, pixels in maps.items()
-    ]
+    errors = [_squared_error(*_pair(structure, pixels, name, 0)) for name, pixels in maps.items()]
     return _decibels(float(np.average(errors, weights=[m.channels for m in structure.maps])))
 
 
@@ -46,7 +49,7 @@ def report(structure: TextureStructure, maps: Mapping[str, Pixels], size: int) -
     for mip, originals in enumerate(structure.chains(maps)):
         suffix, errors, parts = f", mip {mip}" * bool(mip), [], {}
         for name, original in zip(structure.parts, originals, strict=True):
-            pair = [comparable(structure, p, name) for p in (original, structure.decode(mip, name))]
+            pair = _pair(structure, original, name, mip)
             errors.append(_squared_error(*pair))
             figures = {"PSNR, dB": _decibels(errors[-1]), "SSIM": metrics.ssim(*pair)}
             if has_flip and original.shape[2] <= 4:
@@ -66,11 +69,8 @@ def report(structure: TextureStructure, maps: Mapping[str, Pixels], size: int) -
     notes = ["Every figure is from the saved bits. For FLIP, lower is better."]
     if not has_flip:
         notes.append("For FLIP: pip install flip-evaluator.")
-    if (
-        structure.channels.lowest.min() < 0
-        or structure.channels.highest.max() > 1
-        or structure.channels.knee.any()
-    ):
+    channels = structure.channels
+    if channels.lowest.min() < 0 or channels.highest.max() > 1 or channels.knee.any():
         notes.append("Maps beyond 0-1 are measured against their range, HDR ones as an asinh.")
     return Report(f"NeuralTexture, {shape.width}x{shape.height}", rows, notes)
 
@@ -80,8 +80,8 @@ def draw(
     maps: Mapping[str, Pixels] | None,
     name: str | None,
     mip: int,
-    fig: Any,
-) -> Any:
+    fig: "Figure | SubFigure | None",
+) -> "Figure | SubFigure":
     from tsnn_lab import metrics
     from tsnn_lab.plot._fields import comparison, image
     from tsnn_lab.plot._style import add_panel, figure

@@ -60,9 +60,8 @@ class _Bracket:
         self.low, self.high = (self.low, self.rate) if surplus >= 0 else (self.rate, self.high)
         if 0 <= surplus < _CLOSE or (surplus >= 0 and self.high < 1.04 * self.low):
             return False
-        guess = self.rate * 2 ** float(
-            np.clip((_CLOSE / 2 - surplus) / _DECIBELS_A_DOUBLING, -3, 3)
-        )
+        doublings = float(np.clip((_CLOSE / 2 - surplus) / _DECIBELS_A_DOUBLING, -3, 3))
+        guess = self.rate * 2**doublings
         if self.high < 1.04 * self.low:
             self.rate = self.high
         else:

@@ -2,14 +2,13 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_flag, check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays
+from tsnn_lab.base._types import Arrays, Floats32
 from tsnn_lab.data._image_formats import MAX_CHANNELS, MAX_SIDE
 from tsnn_lab.nn._layout import CellTable, Layout, round_up
 from tsnn_lab.nn._mlp import MLP, check_widths
@@ -112,20 +111,14 @@ class TextureShape:
     @functools.cached_property
     def grids(self) -> list[Grid]:
         """Finest first. They are stored coarsest first."""
-        grids: list[Grid] = []
+        grids, start = [], (0, 0)
         for level in reversed(range(len(self.mip_sizes) + self.levels)):
-            sides = (
-                -(-side // (2 << level)) + (not self.wrap) for side in (self.width, self.height)
-            )
-            features, bits = (
-                values[min(level, self.levels)] for values in (self.features, self.bits)
-            )
-            start = (
-                (grids[-1].first_vertex + grids[-1].vertices, grids[-1].end_bit)
-                if grids
-                else (0, 0)
-            )
-            grids.append(Grid._make((*sides, *start, features, *divmod(bits, max(features, 1)))))
+            sides = (-(-n // (2 << level)) + (not self.wrap) for n in (self.width, self.height))
+            kind = min(level, self.levels)
+            features, bits = self.features[kind], self.bits[kind]
+            grid = Grid._make((*sides, *start, features, *divmod(bits, max(features, 1))))
+            grids.append(grid)
+            start = grid.first_vertex + grid.vertices, grid.end_bit
         return grids[::-1]
 
     @property
@@ -165,7 +158,7 @@ class TextureShape:
         path = "recipes/texture_training.slang" if entry == "train" else "recipes/texture.slang"
         return KernelSpec.of(path, entry, macros, half)
 
-    def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
+    def initial_weights(self, rng: np.random.Generator) -> Floats32:
         dense = self.network.initial_values(self.inputs, 4 * self.channels, rng)
         weights = rng.random(self.layout.count, np.float32)
         weights -= 0.5
@@ -173,12 +166,12 @@ class TextureShape:
         weights[: len(dense)] = dense
         return weights
 
-    def feature_view(self, weights: NDArray[Any], grid: Grid, feature: int) -> NDArray[Any]:
+    def feature_view(self, weights: Floats32, grid: Grid, feature: int) -> Floats32:
         """One feature of every vertex of a grid."""
         cell = self.layout.tables[feature // 2].first + grid.first_vertex
         return weights[self.layout.networks.count + 2 * cell + feature % 2 :: 2][: grid.vertices]
 
-    def pack(self, weights: NDArray[np.float32]) -> Arrays:
+    def pack(self, weights: Floats32) -> Arrays:
         """The network in float16, and the features' bits."""
         parts = [np.empty(0, np.uint8)]
         for grid in (grid for grid in reversed(self.grids) if grid.features):
@@ -187,17 +180,14 @@ class TextureShape:
                 for feature, bits in enumerate(grid.feature_bits):
                     values = self.feature_view(weights, grid, feature)[start : start + _CHUNK]
                     top = 2**bits - 1
-                    codes = (np.clip((values * GAIN + 1) * (top / 2), 0, top) + 0.5).astype(
-                        np.uint8
-                    )
-                    planes.append(
-                        np.unpackbits(codes[:, None], axis=1, count=bits, bitorder="little")
-                    )
+                    codes = np.clip((values * GAIN + 1) * (top / 2), 0, top) + 0.5
+                    column = codes.astype(np.uint8)[:, None]
+                    planes.append(np.unpackbits(column, axis=1, count=bits, bitorder="little"))
                 parts.append(np.packbits(np.hstack(planes), bitorder="little"))
         network = weights[: self.layout.networks.count].astype(np.float16)
         return {"network": network, "features": np.concatenate(parts)}
 
-    def unpack(self, arrays: Arrays) -> NDArray[np.float32]:
+    def unpack(self, arrays: Arrays) -> Floats32:
         network, packed = arrays["network"], arrays["features"]
         sizes = (self.layout.networks.count,), (self.grids[0].end_bit // 8,)
         if (network.shape, packed.shape) != sizes or packed.dtype != np.uint8:
@@ -211,9 +201,7 @@ class TextureShape:
                 chunk = packed[(grid.first_bit + start * ends[-1]) // 8 :][: count // 8 + 1]
                 planes = np.unpackbits(chunk, count=count, bitorder="little").reshape(-1, ends[-1])
                 for feature, (end, bits) in enumerate(zip(ends, grid.feature_bits, strict=True)):
-                    codes = np.packbits(planes[:, end - bits : end], axis=1, bitorder="little")[
-                        :, 0
-                    ]
+                    [codes] = np.packbits(planes[:, end - bits : end], axis=1, bitorder="little").T
                     values = self.feature_view(weights, grid, feature)
                     values[start : start + _CHUNK] = (codes * (2 / (2**bits - 1)) - 1) / GAIN
         return weights

@@ -2,15 +2,15 @@
 
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import fields
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice, check_flag, check_int, suggestion
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays
+from tsnn_lab.base._types import Arrays, Floats, Floats32, Record
 from tsnn_lab.data._image import Pixels
 from tsnn_lab.files._export import Export
 from tsnn_lab.nn._model import Model
@@ -22,6 +22,7 @@ from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 
+_Real = TypeVar("_Real", bound=np.floating)
 _HIGH_RANGE = 8
 """A map beyond 0-1 is HDR if its peak is this many times its typical value."""
 
@@ -29,11 +30,11 @@ _HIGH_RANGE = 8
 class Channels(NamedTuple):
     """The fields of `ChannelMap`, for each channel."""
 
-    mean: NDArray[np.float32]
-    spread: NDArray[np.float32]
-    lowest: NDArray[np.float32]
-    highest: NDArray[np.float32]
-    knee: NDArray[np.float32]
+    mean: Floats32
+    spread: Floats32
+    lowest: Floats32
+    highest: Floats32
+    knee: Floats32
 
     @classmethod
     def of(cls, maps: Mapping[str, Pixels]) -> "Channels":
@@ -65,7 +66,7 @@ class Channels(NamedTuple):
         return 1.0 if low >= 0 and high <= 1 else high - low or 1.0
 
 
-def companded(values: NDArray[Any], knee: float) -> NDArray[Any]:
+def companded(values: NDArray[_Real], knee: float) -> NDArray[_Real]:
     """HDR values are coded as an asinh, so that their errors are relative."""
     return np.arcsinh(values / knee) if knee else values
 
@@ -74,7 +75,7 @@ class Original(NamedTuple):
     """What a texture is trained on, and its corrections are worked out from."""
 
     maps: Mapping[str, Pixels]
-    weights: NDArray[np.float64]
+    weights: Floats
     """Of each channel's squared error."""
 
 
@@ -127,14 +128,14 @@ class TextureStructure(Model):
 
     # Stored bits
 
-    def settled(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    def settled(self, weights: Floats32) -> Floats32:
         return self.shape.unpack(self.shape.pack(weights))
 
-    def weights_to_saved(self, weights: NDArray[np.float32]) -> Arrays:
+    def weights_to_saved(self, weights: Floats32) -> Arrays:
         arrays = self.shape.pack(weights)
         return arrays | {"corrections": self._correct(arrays)[0]} if self.shape.reserve else arrays
 
-    def weights_from_saved(self, arrays: Arrays) -> NDArray[np.float32]:
+    def weights_from_saved(self, arrays: Arrays) -> Floats32:
         shape, weights = self.shape, self.shape.unpack(arrays)
         if shape.reserve:
             stored = arrays["corrections"].astype(np.uint8, casting="no").ravel()
@@ -153,8 +154,8 @@ class TextureStructure(Model):
         none = {"corrections": np.zeros(2 * len(self.shape.mip_sizes), np.uint8)}
         return Decoder(get_device(self.device), self.shape, channels, packed | none)
 
-    def decode(self, mip: int = 0, name: str | None = None, out: Any = None) -> Any:
-        return self.decoder().decode(mip, self.part(name), out, self.uses_half)
+    def decode(self, mip: int = 0, name: str | None = None) -> Pixels:
+        return np.asarray(self.decoder().decode(mip, self.part(name), None, self.uses_half))
 
     # Corrections
 
@@ -195,7 +196,7 @@ class TextureStructure(Model):
         mips, parts = list(self.chains(self._original.maps)), list(self.parts.values())
 
         def planes(mip: int, number: int) -> list[Plane]:
-            predicted = decoder.decode(mip, parts[number], None, self.uses_half)
+            predicted = np.asarray(decoder.decode(mip, parts[number], None, self.uses_half))
             return self._planes(parts[number], mips[mip][number], predicted)
 
         counts = [part.channels for part in self.maps]
@@ -214,52 +215,41 @@ class TextureStructure(Model):
 
     # Description
 
-    def config(self) -> dict[str, Any]:
-        shape = self.shape
+    def config(self) -> dict[str, object]:
+        names = ("mips", "wrap", "hidden", "features", "bits", "reserve")
         return {
-            **{
-                name: getattr(shape, name)
-                for name in ("mips", "wrap", "hidden", "features", "bits", "reserve")
-            },
+            **{name: getattr(self.shape, name) for name in names},
             "srgb": [part.name for part in self.maps if part.srgb],
             "alpha": self.alpha,
         }
 
     def summary(self) -> list[tuple[str, str]]:
         shape = self.shape
+        mips = f", {len(shape.mip_sizes)} mips" * shape.mips
         return [
-            (
-                "size",
-                f"{shape.width}x{shape.height}" + f", {len(shape.mip_sizes)} mips" * shape.mips,
-            ),
+            ("size", f"{shape.width}x{shape.height}{mips}"),
             ("maps", ", ".join(f"{part.name} ({part.channels})" for part in self.maps)),
             ("grids", f"{shape.features} features in {shape.bits} bits a vertex"),
             ("network", f"hidden {shape.hidden}"),
             ("corrections", f"up to {shape.reserve:,} bytes"),
         ]
 
-    def to_saved(self) -> tuple[dict[str, Any], Arrays]:
-        shape = {field.name: getattr(self.shape, field.name) for field in fields(self.shape)}
+    def to_saved(self) -> tuple[Record, Arrays]:
+        shape = asdict(self.shape)
         record = {"shape": shape, "maps": self.maps, "alpha": self.alpha, "source": self.source}
         return record, {"channels": np.array(self.channels)}
 
     @classmethod
-    def from_saved(cls, record: dict[str, Any], arrays: Arrays) -> "TextureStructure":
-        maps = [
-            Map(
-                str(name),
-                check_int("A map's channels", count, 1),
-                *(check_flag("A map's flag", f) for f in flags),
-            )
-            for name, count, *flags in record["maps"]
-        ]
-        channels = Channels(
-            *arrays["channels"].astype(np.float32).reshape(len(Channels._fields), -1)
-        )
+    def from_saved(cls, record: Record, arrays: Arrays) -> "TextureStructure":
+        maps = []
+        for name, count, *flags in record["maps"]:
+            checked = (check_flag("A map's flag", flag) for flag in flags)
+            maps.append(Map(str(name), check_int("A map's channels", count, 1), *checked))
+        rows = arrays["channels"].astype(np.float32).reshape(len(Channels._fields), -1)
         more = {name: record[name] for name in ("alpha", "source") if name in record}
-        return cls(TextureShape(**record["shape"]), maps, channels, **more)
+        return cls(TextureShape(**record["shape"]), maps, Channels(*rows), **more)
 
-    def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
+    def initial_weights(self, rng: np.random.Generator) -> Floats32:
         return self.shape.initial_weights(rng)
 
     def export(self) -> Export:
@@ -276,9 +266,8 @@ class TextureStructure(Model):
             "EXPORT_MIPS": len(shape.mip_sizes),
             "EXPORT_WRAPS": str(shape.wrap).lower(),
         }
-        return Export(
-            "texture", shape.kernel("filter", half=False), buffers, {"maps": maps}, macros
-        )
+        kernel = shape.kernel("filter", half=False)
+        return Export("texture", kernel, buffers, {"maps": maps}, macros)
 
 
 def _checksum(arrays: Arrays) -> int:

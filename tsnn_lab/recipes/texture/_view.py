@@ -1,5 +1,7 @@
 """One map and mip of a texture, as its saved bits would decode."""
 
+import numpy as np
+
 from tsnn_lab.data._image import Pixels
 from tsnn_lab.recipes.texture._model import NeuralTexture
 from tsnn_lab.recipes.texture._quality import comparable
@@ -36,7 +38,7 @@ class TextureView(View[NeuralTexture]):
         now = model.fitted.model
         # Corrections take too long to work out for each frame.
         decoder = now.decoder() if fine else now.uncorrected(channels, now.shape.pack(now.weights))
-        decoded = decoder.decode(mip, part, None, now.uses_half)
+        decoded = np.asarray(decoder.decode(mip, part, None, now.uses_half))
         return pictures.comparison(original, shown(decoded), "decoded", values)
 
     def _original(self, name: str, mip: int) -> Pixels:

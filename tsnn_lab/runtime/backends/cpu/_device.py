@@ -16,11 +16,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from tsnn_lab.base._checks import environment_int
 from tsnn_lab.base._errors import DeviceError, ShaderError
 from tsnn_lab.base._interrupts import immediate, in_main_thread
+from tsnn_lab.base._types import AnyArray
 from tsnn_lab.runtime import _cache, _compiler, _guards
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
 from tsnn_lab.runtime._backend import Backend, Cells, Macros
@@ -70,10 +71,10 @@ class CpuBuffer(AddressedBuffer):
         self._bytes = memory[-memory.ctypes.data % _CACHE_LINE :][: self.nbytes]
         self.address = self._bytes.ctypes.data
 
-    def write(self, array: NDArray[Any], offset: int = 0) -> None:
+    def write(self, array: AnyArray, offset: int = 0) -> None:
         self._bytes[offset:][: array.nbytes] = array.reshape(-1).view(np.uint8)
 
-    def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> NDArray[Any]:
+    def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> AnyArray:
         return self._bytes.view(dtype)[:count].copy()
 
     def copy_from(self, source: Buffer) -> None:
@@ -94,7 +95,7 @@ class CpuKernel(Kernel):
     def bind(self, arguments: Arguments) -> Launch:
         return CpuLaunch(self).update(arguments)
 
-    def run(self, arguments: Any, groups: int, uneven: bool, watch: Any = None) -> None:
+    def run(self, arguments: object, groups: int, uneven: bool, watch: object = None) -> None:
         threads = min(groups, self.threads)
         self.launch(self.function, arguments, groups, groups if uneven else threads, threads, watch)
 
@@ -128,7 +129,7 @@ class GuardedKernel(CpuKernel):
         calls = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
         self._python = tuple(_address(ctypes.pythonapi[name]) for name in calls)
 
-    def run(self, arguments: Any, groups: int, uneven: bool, watch: Any = None) -> None:
+    def run(self, arguments: object, groups: int, uneven: bool, watch: object = None) -> None:
         seconds = 0 if in_main_thread() else _guards.loop_seconds()
         watch = Watch(self._python, seconds, self.layout["stack"] > _CALLERS_STACK)
         with immediate():
@@ -141,7 +142,7 @@ class CheckedKernel(GuardedKernel):
 
     _has_warned = False
 
-    def run(self, arguments: Any, groups: int, uneven: bool, watch: Any = None) -> None:
+    def run(self, arguments: object, groups: int, uneven: bool, watch: object = None) -> None:
         self.library.tsnn_take_report.restype = ctypes.c_char_p
         try:
             super().run(arguments, groups, uneven)
@@ -224,9 +225,9 @@ def _load(entry: _cache.Entry) -> ctypes.CDLL:
 
 def thread_count() -> int:
     """TSNN_LAB_THREADS, or else the cores that this process may use."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
     with contextlib.suppress(OSError, ValueError):  # a container's quota, if there is one
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         cores = min(cores, math.ceil(int(quota) / int(period)))

@@ -9,13 +9,13 @@ import sys
 import time
 import weakref
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from tsnn_lab.base._errors import ShaderError
 from tsnn_lab.base._interrupts import immediate
+from tsnn_lab.base._types import AnyArray
 from tsnn_lab.runtime import _cache, _compiler, _guards
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
 from tsnn_lab.runtime._device import (
@@ -45,10 +45,10 @@ class CudaBuffer(AddressedBuffer):
         weakref.finalize(self, device.driver.free, self._pointer).atexit = False
         self.clear()
 
-    def write(self, array: NDArray[Any], offset: int = 0) -> None:
+    def write(self, array: AnyArray, offset: int = 0) -> None:
         self._call("cuMemcpyHtoD", self.address + offset, array.ctypes.data, array.nbytes)
 
-    def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> NDArray[Any]:
+    def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> AnyArray:
         if self._device.unchecked.kernels:
             self._device.wait()
         array = np.empty(self.nbytes // np.dtype(dtype).itemsize if count is None else count, dtype)

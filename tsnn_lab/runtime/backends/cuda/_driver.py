@@ -56,11 +56,11 @@ class Driver:
         self._context = self._query("cuDevicePrimaryCtxRetain", self._gpu)
         self._context_address = int(self._context)
 
-    def call(self, name: str, *arguments: Any) -> Any:
+    def call(self, name: str, *arguments: object) -> Any:
         """Call a function in our context, and leave any other current in this thread as it was."""
         return self._result(name, self.attempt(name, *arguments))
 
-    def attempt(self, name: str, *arguments: Any) -> Any:
+    def attempt(self, name: str, *arguments: object) -> Any:
         """As `call`, but it returns the status and the results."""
         api = self.api
         current = int(api.cuCtxGetCurrent()[1] or 0)
@@ -74,11 +74,11 @@ class Driver:
         finally:
             api.cuCtxPopCurrent()
 
-    def free(self, pointer: Any) -> None:
+    def free(self, pointer: object) -> None:
         if os.getpid() == self._process:
             self.attempt("cuMemFree", pointer)
 
-    def _query(self, name: str, *arguments: Any) -> Any:
+    def _query(self, name: str, *arguments: object) -> Any:
         return self._result(name, getattr(self.api, name)(*arguments))
 
     def _result(self, name: str, outcome: tuple[Any, ...]) -> Any:

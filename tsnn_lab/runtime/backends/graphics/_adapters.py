@@ -4,7 +4,6 @@ import ctypes
 import sys
 from ctypes import byref, c_uint32, c_void_p
 from dataclasses import dataclass
-from typing import Any
 
 from tsnn_lab.runtime._backend import Backend, Macros
 from tsnn_lab.runtime._device import NoHardwareError
@@ -75,7 +74,9 @@ def vulkan_adapters() -> dict[str, Adapter]:
     return adapters
 
 
-def _matrix_shape(vulkan: Any, instance: c_void_p, adapter: c_void_p) -> tuple[int, int] | None:
+def _matrix_shape(
+    vulkan: ctypes.CDLL, instance: c_void_p, adapter: c_void_p
+) -> tuple[int, int] | None:
     """Square half-precision products with both kinds of sums, on subgroups of one fixed size."""
     count = c_uint32()
     vulkan.vkEnumerateDeviceExtensionProperties(adapter, None, byref(count), None)

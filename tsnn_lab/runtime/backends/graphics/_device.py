@@ -5,17 +5,19 @@ import functools
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import slangpy
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from tsnn_lab.base._errors import DeviceError, InputError, ShaderError
 from tsnn_lab.base._files import shader_path
 from tsnn_lab.base._interrupts import immediate
 from tsnn_lab.base._status import status
+from tsnn_lab.base._types import AnyArray
 from tsnn_lab.runtime import _compiler, _guards
 from tsnn_lab.runtime._backend import PORTABLE, Backend
 from tsnn_lab.runtime._device import (
@@ -62,7 +64,7 @@ class GraphicsBuffer(Buffer):
             self.handle = device.handle.create_buffer(size=self.nbytes, usage=_USAGE)
         self.clear()
 
-    def write(self, array: NDArray[Any], offset: int = 0) -> None:
+    def write(self, array: AnyArray, offset: int = 0) -> None:
         if not array.size:
             return
         data = np.require(array.reshape(-1).view(np.uint8), None, "W")  # slangpy insists
@@ -73,7 +75,7 @@ class GraphicsBuffer(Buffer):
                 self._device.submit()
                 self.handle.copy_from_numpy(data)
 
-    def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> NDArray[Any]:
+    def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> AnyArray:
         with self._device.guarded():
             self._device.submit()
             array = np.asarray(self.handle.to_numpy())
@@ -93,17 +95,13 @@ class GraphicsBuffer(Buffer):
 class GraphicsKernel(Kernel):
     def __init__(self, device: "GraphicsDevice", spec: KernelSpec) -> None:
         self.device, self.spec = device, spec
-        self.backend = spec.backend
         shaders = shader_path()
-        options: Any = {
-            "defines": dict(spec.macros),
-            "disable_warnings": _QUIET_WARNINGS,
-        }
+        options = {"defines": dict(spec.macros), "disable_warnings": _QUIET_WARNINGS}
         try:
             with device.lock, tempfile.TemporaryDirectory(prefix="tsnn-lab-") as folder:
                 _compiler.write_modules(Path(folder), with_guards(spec.modules))
-                options["include_paths"] = [shaders, Path(folder)]
-                session = device.handle.create_slang_session(compiler_options=options)
+                paths = {"include_paths": [shaders, Path(folder)]}
+                session = device.handle.create_slang_session(compiler_options=options | paths)
                 self.program = session.load_program(str(shaders / spec.path), [spec.entry])
                 self.pipeline = device.handle.create_compute_pipeline(self.program)
         except (slangpy.SlangCompileError, RuntimeError) as error:
@@ -130,7 +128,7 @@ class GraphicsKernel(Kernel):
 
 class GraphicsLaunch(Launch):
     def __init__(self, kernel: GraphicsKernel) -> None:
-        super().__init__(kernel.backend)
+        super().__init__(kernel.spec.backend)
         self._kernel = kernel
         self._root = kernel.device.handle.create_root_shader_object(kernel.program)
         self._arguments = slangpy.ShaderCursor(self._root).find_entry_point(0)["args"]
@@ -142,12 +140,9 @@ class GraphicsLaunch(Launch):
             kernel.guard.write(np.array([turns], np.uint32), offset=16)
             slangpy.ShaderCursor(self._root)["tsnnGuard"].write(kernel.guard.handle)
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
         if name not in self._cursors:
-            parts = name.split(".")
-            self._cursors[name] = functools.reduce(
-                lambda at, part: at[part], parts, self._arguments
-            )
+            self._cursors[name] = functools.reduce(getitem, name.split("."), self._arguments)
         if isinstance(value, GraphicsBuffer):
             self._buffers[name] = value
             value = value.handle
@@ -187,19 +182,18 @@ class GraphicsDevice(Device):
                 f"The {kind} adapter does not open ({cause}). Update its driver."
             ) from error
         self.name = self.handle.info.adapter_name
-        self.float_atomics = kind == "vulkan" and self.handle.has_feature(
-            slangpy.Feature.atomic_float
-        )
+        has, features = self.handle.has_feature, slangpy.Feature
+        self.float_atomics = kind == "vulkan" and has(features.atomic_float)
         adapter = probed.get(self.name, Adapter(not self.name.startswith("Microsoft Basic"), None))
         self.is_software = not adapter.is_hardware
-        has_matrices = self.handle.has_feature(slangpy.Feature.cooperative_matrix)
+        has_matrices = has(features.cooperative_matrix)
         # Loading matrices from buffers is valid from SPIR-V 1.4, which this shader model selects.
         # lavapipe claims less, and takes them anyway.
         has_matrices &= (
             self.is_software or self.handle.supported_shader_model >= slangpy.ShaderModel.sm_6_3
         )
         if adapter.matrix_shape and has_matrices and not portable_forced():
-            converts = self.handle.has_feature(slangpy.Feature.cooperative_matrix2)
+            converts = has(features.cooperative_matrix2)
             self.half_backend = cooperative_matrices(*adapter.matrix_shape, converts)
         self._encoder: Any = None
         self._launches = 0
@@ -227,7 +221,7 @@ class GraphicsDevice(Device):
             encoder, self._encoder, self._launches = self._encoder, None, 0
             self.handle.submit_command_buffer(encoder.finish())
 
-    def dispatch(self, pipeline: Any, root: Any, groups: int, backend: Backend) -> None:
+    def dispatch(self, pipeline: object, root: object, groups: int, backend: Backend) -> None:
         with self.guarded():
             with self.encoder().begin_compute_pass() as compute:
                 compute.bind_pipeline(pipeline, root)
