@@ -1,7 +1,6 @@
 """Launch times on the device's clock, and its memory. This reaches into the private runtime."""
 
 import contextlib
-import ctypes
 import time
 import types
 from unittest import mock
@@ -30,21 +29,15 @@ class HostClock:
 class CudaClock:
     def __init__(self, device, capacity):
         self._call, self._used = device.driver.call, 0
-        self._events = [ctypes.c_void_p() for _ in range(capacity)]
-        for event in self._events:
-            self._call("cuEventCreate", ctypes.byref(event), 0)
+        self._events = [self._call("cuEventCreate", 0) for _ in range(capacity)]
 
     def mark(self):
-        self._call("cuEventRecord", self._events[self._used], None)
+        self._call("cuEventRecord", self._events[self._used], 0)
         self._used += 1
 
     def seconds(self):
-        def since_first(event):
-            elapsed = ctypes.c_float()
-            self._call("cuEventElapsedTime", ctypes.byref(elapsed), self._events[0], event)
-            return elapsed.value / 1e3
-
-        return np.array([since_first(event) for event in self._events[: self._used]])
+        first, events = self._events[0], self._events[: self._used]
+        return np.array([self._call("cuEventElapsedTime", first, event) for event in events]) / 1e3
 
 
 class GraphicsClock:
@@ -119,16 +112,12 @@ def cuda_memory(kind):
     driver = get_device(kind).driver
     call = driver.call
 
-    def free_bytes():
-        free, total = ctypes.c_size_t(), ctypes.c_size_t()
-        call("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
-        return free.value
-
     def watched(name, *arguments):
-        call(name, *arguments)
-        if name == "cuMemAlloc_v2":
-            used.megabytes = max(used.megabytes or 0, (before - free_bytes()) / 1e6)
+        result = call(name, *arguments)
+        if name == "cuMemAlloc":
+            used.megabytes = max(used.megabytes or 0, (before - call("cuMemGetInfo")) / 1e6)
+        return result
 
-    before = free_bytes()
+    before = call("cuMemGetInfo")
     with mock.patch.object(driver, "call", watched):
         yield used
