@@ -261,6 +261,17 @@ def test_saved_slang_loads_only_with_trust(tmp_path):
         assert_close(copy.integrate(9000, seed=0), BUMP)
 
 
+def test_the_error_covers_a_singularity_on_a_bound():
+    sampler = fit(lambda x: x[:, 0] ** -0.8, SQUARE, settings={"evals": 100_000, "steps": 600})
+    with pytest.warns(tl.TrainingWarning, match="closer to a bound"):
+        integral = sampler.integrate(seed=0)
+    assert abs(integral.value - 5) < 3 * integral.error < 0.5
+    steep = fit(lambda x: 1000 * np.exp(-1000 * x[:, 0]), SQUARE)
+    assert_close(steep.integrate(seed=0), 1)
+    substituted = fit(lambda t: 8 * t[:, 0] ** 7 * (t[:, 0] ** 8) ** -0.8, SQUARE)
+    assert_close(substituted.integrate(seed=0), 5)
+
+
 def test_a_saved_sampler_keeps_only_its_latest_target():
     sampler = fit(SLANG_BUMP, SQUARE, settings={"device": "cpu", "steps": 0})
     sampler.train(5, lambda x: 2 * bump(x), progress=False)

@@ -6,10 +6,13 @@ import tsnn.flows.column_map;
 import tsnn.flows.conditioner_input;
 import tsnn.flows.coupling;
 import tsnn.flows.mixing;
-import tsnn.flows.piecewise_linear;
-import tsnn.flows.piecewise_quadratic;
 import tsnn.flows.rational_quadratic;
 __exported import tsnn.flows.flow;
+// Every import lengthens the compile, so the rarer parts come only where they are used.
+#if FLOW_HAS_PIECEWISE
+import tsnn.flows.piecewise_linear;
+import tsnn.flows.piecewise_quadratic;
+#endif
 #if defined(USER_IMPORTS)
 import tsnn.flows.custom;
 #endif

@@ -157,7 +157,8 @@ class Flow(Distribution):
         macros = table.macros | {"FLOW_IS_MIXTURE": 0}
         self.compiled = Compiled(table, macros, table.words.ravel(), [maps], {}, {})
         self.layout = Layout(table.dense)
-        self.weights = np.zeros(self.layout.count)
+        # They take no memory, since a damaged file may claim any number.
+        self._weights = np.broadcast_to(np.float32(0), self.layout.count)
 
     def _start(self, rng: np.random.Generator, device: str | None, precision: str | None) -> Self:
         requested_kind(device)
@@ -262,6 +263,8 @@ class Flow(Distribution):
             raise ValueError("its layers do not match its columns.")
         parts = from_json(record["bijection"]), from_json(record["prior"])
         flow = cls.assembled(*parts, _named(Schema(dims, None, given), arrays), maps, order)
+        if arrays["weights"].size < flow.layout.count:
+            raise ValueError(f"its layers need {flow.layout.count:,} weights.")
         flow.notes = dict(record["notes"])
         return flow
 
@@ -408,7 +411,7 @@ class Mixture(Distribution):
         flows = []
         for k, member in enumerate(record["members"]):
             own = {n.partition(".")[2]: a for n, a in arrays.items() if n.startswith(f"{k}.")}
-            flows.append(Flow.from_saved(member, own))
+            flows.append(Flow.from_saved(member, own | {"weights": arrays["weights"]}))
         mixture = cls(flows)
         mixture.schema = _named(mixture.schema, arrays)
         return mixture

@@ -53,6 +53,12 @@ class SplineFlow(Recipe[Flow]):
         precision: "auto" trains on half operands where the device has them and answers in float32;
             "half" also answers with them; "float32" never uses them.
         device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
+
+    >>> import tsnn_lab as tl
+    >>> x = tl.datasets.load("moons")
+    >>> flow = tl.SplineFlow(steps=100).fit(x, progress=False)
+    >>> flow.sample(500, seed=0).shape, flow.log_prob(x[:10]).shape
+    ((500, 2), (10,))
     """
 
     _: KW_ONLY

@@ -173,13 +173,13 @@ class FusedEvaluator(Evaluator):
 
     def blocks(
         self, design: Design, rows: int, contexts: Floats, block: int, kept: int
-    ) -> tuple[Blocks, Floats]:
-        """Sums over blocks of `block` rows, and the first `kept` log weights."""
+    ) -> tuple[Blocks, Draws]:
+        """Sums over blocks of `block` rows, and the first `kept` draws."""
         table = self._device.allocate(4 * rows * self.proposal.row_length)
         offset = self.fill(design, range(rows), contexts, table)
         blocks = self.summarize(table, range(rows), block)
-        log_weights = self._read(table, kept, offset).log_weights if kept else np.empty(0)
-        return blocks._replace(log_largest=blocks.log_largest + offset), log_weights
+        draws = self._read(table, kept, offset) if kept else Draws(*[np.empty(0)] * 5)
+        return blocks._replace(log_largest=blocks.log_largest + offset), draws
 
     def fill(self, design: Design, rows: range, contexts: Floats, table: Buffer) -> float:
         proposal, device = self.proposal, self._device

@@ -21,6 +21,8 @@ _CHUNK_ROWS = 1 << 18
 _KEPT_WEIGHTS = 1 << 14
 _ROUNDING = 2e-6
 """The relative error that densities in float32 can leave in every replicate alike."""
+_FINEST_GAP = 1e-6
+"""From a bound, in the widths of the column's marginal map."""
 _FEWEST_EFFECTIVE = 50
 _EXPLORING_SHARE = 0.2
 """About this share of training's evaluations is spread over the whole domain."""
@@ -35,6 +37,8 @@ class _Tally:
         self.log_unit = -math.inf
         self.total = self.squares = self.squares_times_density = 0.0
         self.log_tail = np.empty(0)
+        self.unresolved = 0.0
+        """What `_share_on_bounds` found."""
         self._tail = tail
         self._parts: list[tuple[float, Floats]] = []
 
@@ -80,11 +84,12 @@ def integrate(
         if functions or not isinstance(evaluator, FusedEvaluator):
             draws = evaluator.draws(design, rows, context)
             blocks, values = draws.blocks(), _values(functions, draws)
-            log_weights = draws.log_weights
         else:
             kept = min(rows, _KEPT_WEIGHTS) * (not first)
-            blocks, log_weights = evaluator.blocks(design, rows, context, block, kept)
-        weights = weights if first else log_weights[:_KEPT_WEIGHTS]
+            blocks, draws = evaluator.blocks(design, rows, context, block, kept)
+        if not first:
+            weights = draws.log_weights[:_KEPT_WEIGHTS]
+            tally.unresolved = _share_on_bounds(proposal, draws)
 
         def sums(signed: Floats, rows: int = rows, values: Floats = values) -> Floats:
             """For each replicate: the mean weight at each level, then that times each function."""
@@ -96,6 +101,20 @@ def integrate(
 
         tally.add(blocks, sums)
     return _result(tally, proposal, size * count, np.array(levels), list(functions), weights)
+
+
+def _share_on_bounds(proposal: Proposal, draws: Draws) -> float:
+    """The share of the weight that lies too near a bound for float32 to place, if above chance.
+
+    A target that is infinite on a bound has about as much again, which no draw reaches.
+    """
+    if proposal.sphere or draws.log_weights.max() == -np.inf:
+        return 0.0
+    maps, weights = proposal.marginals, np.exp(draws.log_weights - draws.log_weights.max())
+    gaps = (np.minimum(draws.points - maps.lower, maps.upper - draws.points) / maps.width).min(1)
+    share, wider = (weights @ (gaps < k * _FINEST_GAP) / weights.sum() for k in (1, 100))
+    # A target that is only steep has a hundred times as much within a hundred times the gap.
+    return float(share) if share > 8 / len(weights) + 3 * wider / 100 else 0.0
 
 
 def _values(functions: Functions, draws: Draws) -> Floats:
@@ -129,7 +148,9 @@ def _result(
     by_level, weighted = np.split(tally.replicates(), [len(levels)], axis=1)
     count, means = len(by_level), by_level[:, -1]
     mean, size = means.mean(), tally.total / n
-    errors = np.hypot(by_level.std(axis=0, ddof=1) / math.sqrt(count), _ROUNDING * size)
+    errors = np.hypot(
+        by_level.std(axis=0, ddof=1) / math.sqrt(count), (_ROUNDING + tally.unresolved) * size
+    )
     ess = tally.total**2 / tally.squares
     shape = pareto_shape(np.exp(tally.log_tail - tally.log_unit))
 
@@ -175,6 +196,12 @@ def _warnings(
         warnings.append(
             f"The weights have a heavy tail (Pareto k = {shape:.2f}), so the value and its error "
             f"may both be too low. {cure}"
+        )
+    if tally.unresolved:
+        warnings.append(
+            f"{tally.unresolved:.2%} of the mass is closer to a bound than the draws can resolve, "
+            "so the value may be too low. The error includes that share. If the target is infinite "
+            "there, substitute a variable that removes the singularity, such as x = t^4."
         )
     if filled * explored < 3:
         warnings.append(

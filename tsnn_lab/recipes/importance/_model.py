@@ -56,6 +56,12 @@ class ImportanceSampler(Recipe[Proposal]):
         precision: "auto" trains on half operands where the device has them and answers in float32;
             "half" also answers with them; "float32" never uses them.
         device: "auto", "cuda", "vulkan", "d3d12", "metal" or "cpu".
+
+    >>> import tsnn_lab as tl
+    >>> sampler = tl.ImportanceSampler(evals=20_000)
+    >>> sampler = sampler.fit(lambda x: x.prod(axis=1), [(0, 1), (0, 2)], progress=False)
+    >>> round(sampler.integrate(10_000, seed=0).value, 2)
+    1.0
     """
 
     _: KW_ONLY
