@@ -76,9 +76,8 @@ def _read(path: Path, sheet: str | None, layout: dict[str, Any]) -> pd.DataFrame
         if start.startswith(b"ARROW1") or suffix == ".feather":
             return pd.read_feather(file)
         if start.startswith((b"\xd0\xcf\x11\xe0", *_ZIP)):
-            return read_text_table(
-                _sheet_as_csv(file, sheet, path), path, **layout | {"delimiter": ","}
-            )
+            layout["delimiter"] = ","
+            return read_text_table(_sheet_as_csv(file, sheet, path), path, **layout)
     content = path.read_bytes()
     for mark, module in _COMPRESSIONS.items():
         if start.startswith(mark):

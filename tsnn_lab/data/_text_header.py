@@ -101,7 +101,7 @@ def _counts(cells: list[str]) -> bool:
     """Whether the numbers among these cells are whole and rise evenly, as years or channels do."""
     numbers = [int(cell) if _WHOLE.fullmatch(cell) else np.nan for cell in cells if is_number(cell)]
     steps = set(np.diff(numbers))
-    return len(steps) == 1 and (min(steps) == 1 or (len(numbers) > 2 and min(steps) > 0))
+    return len(steps) == 1 and bool(min(steps) == 1 or (len(numbers) > 2 and min(steps) > 0))
 
 
 def column_names(header: Row, data: list[Row], certain: bool) -> list[str] | None:

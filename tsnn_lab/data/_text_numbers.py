@@ -57,10 +57,11 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 def as_text(cells: pa.ChunkedArray, missing: set[str] = MISSING_TEXT) -> pa.ChunkedArray:
-    if cells.type == pa.float64():
+    """Trimmed, and null where missing. Unpadded `MISSING_TEXT` is null from the start."""
+    trimmed = cells if cells.type == pa.float64() else pc.utf8_trim_whitespace(cells)
+    if trimmed is cells or (missing is MISSING_TEXT and trimmed.equals(cells)):
         return cells
-    cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(cells, pa.array(list(missing))), None, cells)
+    return pc.if_else(pc.is_in(trimmed, pa.array(list(missing))), None, trimmed)
 
 
 def as_numbers(
@@ -72,7 +73,7 @@ def as_numbers(
     """
     if cells.type == pa.float64():
         return np.require(cells.to_numpy(), requirements="W")
-    spread = (cells[i].as_py() for i in range(0, len(cells), len(cells) // 100 + 1))
+    spread = (cells[i].as_py() or "" for i in range(0, len(cells), len(cells) // 100 + 1))
     some = [cell for cell in map(str.strip, spread) if cell not in MISSING]
     if len(some) > 20 and all(map(is_word, set(some))):
         return None

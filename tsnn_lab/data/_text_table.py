@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -25,7 +26,7 @@ from tsnn_lab.data._text_header import (
     typical_rows,
 )
 from tsnn_lab.data._text_numbers import (
-    MISSING,
+    MISSING_TEXT,
     SPREADSHEET_ERROR,
     as_numbers,
     as_text,
@@ -87,7 +88,7 @@ def read_text_table(
         except InputError as error:
             problems[label] = str(error)
         columns[label] = as_text(table[i]).to_pandas() if values is None else values
-    index = pd.Index(columns.pop(labels[0])) if indexed else None
+    index = pd.Index(columns.pop(labels[0])).rename(None) if indexed else None
     frame = pd.DataFrame(columns, copy=False)
     frame.attrs["problems"] = {label: problems[label] for label in columns if label in problems}
     if index is not None and index.dtype.kind == "f":
@@ -235,8 +236,8 @@ class _Text:
                 same = (row for row in self.rows(self.start) if row.at([at]) == [label])
                 odd = list(islice(same, 2))
             elif left == 1 and is_word(label) and sum(map(bool, cells)) == 1 < len(cells):
-                *_, before, last = 0, 0, *(row for row in self.rows(self.start))
-                odd = [last] if before and (at in numeric or last.line > before.line + 1) else []
+                ends = deque(self.rows(self.start), 2)
+                odd = [ends[-1]] if at in numeric or ends[-1].line > ends[0].line + 1 else []
             else:
                 continue
             if len(odd) == 1 and odd[0] != next(self.rows(self.start)):  # A category comes again.
@@ -251,7 +252,8 @@ class _Text:
         quoted, table, names = b'"' in self.content, None, list(map(str, range(width)))
         lines = arrow_csv.ReadOptions(column_names=names, skip_rows=self.start + 1)
         cells = arrow_csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=quoted)
-        values = arrow_csv.ConvertOptions(null_values=list(MISSING), decimal_point=mark or ".")
+        values = arrow_csv.ConvertOptions(null_values=list(MISSING_TEXT), strings_can_be_null=True)
+        values.decimal_point = mark or "."
         for numbers in (set(numeric if mark else ()), set()):
             types = [pa.float64() if i in numbers else pa.large_string() for i in range(width)]
             values.column_types = dict(zip(names, types, strict=True))
