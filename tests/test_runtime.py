@@ -3,6 +3,7 @@
 import concurrent.futures
 import io
 import logging
+import os
 import signal
 import sys
 import threading
@@ -13,6 +14,7 @@ import pytest
 from support import output_of, run_python, start_python
 
 import tsnn_lab as tl
+from tsnn_lab.base._errors import warn
 from tsnn_lab.base._interrupts import deferred
 from tsnn_lab.base._status import silence
 from tsnn_lab.runtime import _cache, _compiler, _selection
@@ -252,3 +254,10 @@ def test_precompile_covers_the_defaults(tmp_path):
         assert tl.kernel_stats().compiled == compiled
         """
     )
+
+
+def test_a_warning_names_a_script_whose_path_begins_as_the_packages_does():
+    script = os.path.dirname(tl.__file__) + "_study.py"
+    with pytest.warns(tl.DataWarning) as caught:
+        exec(compile("warn('odd', tl.DataWarning)", script, "exec"), {"warn": warn, "tl": tl})
+    assert caught[0].filename == script

@@ -1,5 +1,6 @@
 """The errors and warnings that the package raises."""
 
+import os
 import sys
 import warnings
 from pathlib import Path
@@ -32,7 +33,7 @@ class TrainingWarning(UserWarning):
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line of the user's code that called into the package."""
-    package = str(Path(__file__).parents[1])
+    package = f"{Path(__file__).parents[1]}{os.sep}"
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
