@@ -66,14 +66,14 @@ def suggestion(value: object, choices: Collection[str]) -> str:
 
 
 def generator(seed: Seed) -> np.random.Generator:
-    """An int or a Generator repeats; None gives fresh draws."""
+    """A generator for `seed`. With None, its draws differ from run to run."""
     if seed is None or isinstance(seed, np.random.Generator):
         return np.random.default_rng(seed)
     return np.random.default_rng(check_int("seed", seed, 0))
 
 
 def seed_number(seed: Seed) -> int:
-    """None and a Generator give a new number each time."""
+    """The seed as a whole number. None and a Generator give a new number each time."""
     if seed is None or isinstance(seed, np.random.Generator):
         return int(np.random.default_rng(seed).integers(2**53))
     return check_int("seed", seed, 0)

@@ -11,7 +11,7 @@ from types import FrameType
 
 
 class _Holder:
-    """Stands in for the handler of SIGINT."""
+    """Stands in for the handler of SIGINT, and passes an interrupt on unless it `holds`."""
 
     def __init__(self, handler: Callable[[int, FrameType | None], object]) -> None:
         self.handler = handler
@@ -68,7 +68,10 @@ def immediate() -> contextlib.AbstractContextManager[None]:
 
 
 def explained(message: str) -> KeyboardInterrupt:
-    """One that a notebook shows as a line. A second Stop would erase a slow traceback."""
+    """An interrupt that a notebook shows as one line, in place of a traceback.
+
+    A traceback is slow to make, and a second press of Stop would erase it.
+    """
     interrupt = KeyboardInterrupt(message)
     vars(interrupt)["_render_traceback_"] = lambda: [f"KeyboardInterrupt: {message}"]
     return interrupt

@@ -28,7 +28,10 @@ class Registry(Generic[T]):
         return iter(self._classes.values())
 
     def find(self, name: str) -> type[T]:
-        """Nothing is imported on a file's word. Raises KeyError for a name that should be ours."""
+        """The class of this name. An unknown name of ours raises KeyError.
+
+        A module is never imported just because a file names it.
+        """
         module, is_outside, short = name.partition(":")
         if name in self._classes or not is_outside:
             return self._classes[name]

@@ -59,7 +59,8 @@ def write_slang(contents: Export, recipe: str, folder: PathLike, name: str | Non
     files = {
         f"{name}.slang": module_source(name, recipe, contents).encode(),
         **{buffers[buffer]: _buffer_bytes(array) for buffer, array in contents.buffers.items()},
-        **{path: source.encode() for path, source in user_modules(contents).items()},
+        # The user's own modules are named by their content, so exports can share them.
+        **{f"{own}.slang": _expanded(source).encode() for own, source in contents.kernel.modules},
         **_library(),
     }
     description = {
@@ -132,11 +133,6 @@ def module_source(name: str, recipe: str, contents: Export) -> str:
         _expanded(_private(template.read_text(encoding="utf-8"))).rstrip() + "\n",
     ]
     return "\n".join(lines)
-
-
-def user_modules(contents: Export) -> dict[str, str]:
-    """The files of the user's own Slang. They are named by content, so exports can share them."""
-    return {f"{name}.slang": _expanded(source) for name, source in contents.kernel.modules}
 
 
 def _expanded(source: str) -> str:

@@ -36,7 +36,7 @@ def write_export(
 
 
 def exports_in(folder: Path) -> list[str]:
-    """Their names."""
+    """The names of the exports that the folder holds."""
     manifests = glob.glob("*" + _MANIFEST_SUFFIX, root_dir=folder)  # unlike Path's, it never raises
     return sorted(manifest.removesuffix(_MANIFEST_SUFFIX) for manifest in manifests)
 

@@ -87,7 +87,7 @@ def parity(targets: ArrayLike, predictions: ArrayLike, name: str, ax: Any) -> Ax
 
 
 def comparison(
-    pictures: Mapping[str, NDArray[Any]], error: NDArray[Any], label: str, fig: Any
+    pictures: Mapping[str, NDArray[Any]], error: NDArray[Any], label: str, fig: AnyFigure | None
 ) -> AnyFigure:
     """The pictures and a map of `error`. The crop is where the error is greatest."""
     (height, width), count = error.shape, len(pictures) + 1

@@ -21,7 +21,7 @@ RECIPES: Registry["Recipe[Any]"] = Registry("recipe")
 
 
 class _LastModel:
-    """A recipe whose training was cut short is kept alive. Others are left to their users."""
+    """The recipe that trained last. It is kept alive only if its training was cut short."""
 
     def __init__(self) -> None:
         self.get: Callable[[], Recipe[Any] | None] = lambda: None

@@ -219,7 +219,8 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
     def start(
         self, model: ModelT, plan: Plan, data: Data, *, progress: bool = True, live: bool = False
     ) -> Self:
-        """The end of a `fit`: train this new model. A failure leaves the recipe as it was."""
+        """Train this new model, as the last part of `fit`. A failure leaves the recipe as it
+        was."""
         get_device(self.device)
         model.weights = model.weights if plan.steps else model.settled(model.weights)
         fit = Fit(model, plan, data, TrainingState.before(plan.steps, model))
@@ -255,7 +256,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         return self.resume(steps, data, progress, live)
 
     def resume(self, steps: int | None, data: Data, progress: bool, live: bool) -> Self:
-        """The end of a `train`. With None for `data`, it keeps that of the fit."""
+        """What `train` does once its data are read. With None, it keeps the data of the fit."""
         self.pause_panel()
         old = self.fitted
         if steps is None:
@@ -269,7 +270,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         return self._advance(fit, steps, progress, live)
 
     def trainer(self, fit: Fit[ModelT], callbacks: Sequence[Callback] = ()) -> Trainer:
-        """One that goes on with `fit` as its plan says. Give `fit` its state afterwards."""
+        """A trainer that continues `fit` as its plan says. Give `fit` its state afterwards."""
         task, state = self.task(self._placed(fit)), fit.state
         validates = any(isinstance(callback, Validation) for callback in task.callbacks)
         is_first = state.start == 0 if state.remaining else state.step == 0
@@ -361,7 +362,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         return Panel(self)
 
     def pause_panel(self, successor: Callable[[], None] | None = None) -> None:
-        """Whatever changes the weights calls this before it reads them.
+        """Pause any panel that is training the model. Call it before you change the weights.
 
         A panel that starts to train passes the function that pauses it.
         """
@@ -456,7 +457,7 @@ class NotFittedError(InputError, AttributeError):
 def call_with_options(
     method: Callable[..., object], arguments: tuple[object, ...], options: dict[str, object]
 ) -> None:
-    """For `explore`, whose options are those of `fit` or of `train`."""
+    """Call `fit` or `train` with the options that `explore` was given, once they are checked."""
     names = list(inspect.signature(method).parameters)[1:]
     known = [name for name in names if name not in ("y", "data", "progress", "live")]
     for name in options.keys() - known:

@@ -28,7 +28,7 @@ _NUMBERS = (*_COLOURS, *_LOBES, "ns", "ni", "pr", "pm", "illum", "d", "tr")
 _TEXTURES = ("map_", "bump", "norm", "disp", "decal", "refl")
 
 Polygon = list[tuple[int, int]]
-"""Each corner's vertex and normal, from 1. Normal 0 is none."""
+"""The number of each corner's vertex and normal, from 1. A corner without a normal has 0."""
 
 
 class _Line(NamedTuple):
@@ -41,7 +41,7 @@ class _Line(NamedTuple):
         return InputError(f"{self.path}, line {self.number}: {fault}.")
 
     def numbers(self, least: int) -> list[float]:
-        """Some exporters write decimal commas."""
+        """At least `least` numbers. Some exporters write decimal commas."""
         try:
             values = [float(word) for word in self.rest.partition("#")[0].replace(",", ".").split()]
         except ValueError:
@@ -163,7 +163,7 @@ class _Entry(NamedTuple):
         return np.resize(self.values.get(key, [default])[:3], 3).astype(float)
 
     def lacking(self) -> list[str]:
-        """What the renderer would need to show it."""
+        """The features that the renderer would need to show it, and does not have."""
         illum, passed = self.number("illum", 2), self.number("tf", 0)
         # Maya gives opaque materials illum 4, Tf 1 and Ni 1. Tf is transmission only to Blender.
         mayas = illum == 4 and passed == self.number("ni", 1) == 1

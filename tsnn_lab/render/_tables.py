@@ -59,7 +59,10 @@ def scene_tables(meshes: Sequence[Mesh], environment: EnvironmentMap | None) -> 
 
 
 def _distinct(corners: Floats, emits: Mask) -> Indices:
-    """The triangles with an area, once each. A lamp wins over a copy, and may face both ways."""
+    """The numbers of the triangles that have an area, without duplicates.
+
+    Of two that coincide, one that emits is kept. Two lamps that face opposite ways both are.
+    """
     facing = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     real = np.flatnonzero(np.abs(facing).max(axis=1) > 1e-18)
     real = real[np.argsort(~emits[real], kind="stable")]
@@ -135,7 +138,7 @@ def _hierarchy(corners: Floats) -> tuple[Floats32, Indices]:
 def _split(
     boxes: Floats, run: Indices, firsts: Indices, counts: Indices, halve: bool
 ) -> tuple[Indices, Indices]:
-    """The best order within each run, and how many of it go left."""
+    """For each node's run of triangles: their best order, and how many go to its left child."""
     before = np.arange(len(run)) - firsts[run] + 1
     after, lift = counts[run] - before, 2.0 * run[:, None]
     best_costs = np.full(len(counts), np.inf)

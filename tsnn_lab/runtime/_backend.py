@@ -11,7 +11,7 @@ Macros = tuple[tuple[str, str], ...]
 
 _WARP = 32
 _MAX_THREADS = 1 << 21
-"""Vulkan promises 65,535 groups a launch. Past this, a thread visits several cells."""
+"""Vulkan promises only 65,535 groups a launch. With more cells, a thread visits several."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Work:
     head_size: int = 0
     """The most outputs that a flow's network gives for one coordinate."""
     widths: tuple[int, ...] = ()
-    """Those of a field's network from its features to its outputs, if it is a plain MLP."""
+    """The widths of a field's network from its features to its outputs, if it is a plain MLP."""
     weights: int = 0
     """The size of that network, with padding."""
     level_shape: tuple[int, ...] = (0, 0)
@@ -51,7 +51,7 @@ class Backend(Protocol):
 
     name: str
     macros: Macros
-    """What selects and configures it in Slang."""
+    """The macros that select and configure it in Slang."""
     group_threads: int
     half: bool = False
     """Whether its products take half-precision operands."""
@@ -67,11 +67,11 @@ class Backend(Protocol):
         return self.group_threads * self.lanes // self.team
 
     def tuned(self, work: Work) -> Sequence["Backend"]:
-        """Itself as it would do this work, and then as it would for other batch sizes."""
+        """This back end, tuned for the work. Its forms for other batch sizes may follow."""
         return [self]
 
     def arrange_halves(self, dense: NDArray[np.float16]) -> None:
-        """Put the layers' half-precision copy, in place, in the order of its `storeHalfCopy`."""
+        """Reorder the half-precision weights, in place, as its `storeHalfCopy` stores them."""
         return
 
     def level_arguments(self, levels: NDArray[np.uint32]) -> Mapping[str, Sequence[int]]:

@@ -12,7 +12,7 @@ from tsnn_lab.base._interrupts import immediate
 
 @contextlib.contextmanager
 def python_child(arguments: Sequence[str], log: Path) -> Iterator["subprocess.Popen[bytes]"]:
-    """It writes its output to `log`, and ends with the block.
+    """A Python process that writes its output to `log`, and is ended when the block ends.
 
     It stays in our process group, which Ctrl-C and Jupyter's Stop signal as a whole. So those end
     it even if the thread that waits for it is not the main one.
@@ -31,7 +31,7 @@ def python_child(arguments: Sequence[str], log: Path) -> Iterator["subprocess.Po
 
 
 def ends_by(process: "subprocess.Popen[bytes]", deadline: float) -> bool:
-    """Wait for it, until `time.monotonic()` passes the deadline."""
+    """Wait for the process to end. False if `time.monotonic()` passes the deadline first."""
     # Popen.wait would hold an interrupt back for a quarter of a second.
     with immediate():
         while process.poll() is None:

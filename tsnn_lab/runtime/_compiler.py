@@ -49,7 +49,8 @@ class Toolchain:
     options: Record
     """Fields of the job: see the package _job."""
     script: Path | None = None
-    """A file whose `compile_code(job, code)` gives the binary. Else Slang's output is it."""
+    """A file whose `compile_code(job, code)` makes the binary. With None, Slang's output is
+    kept."""
 
     @property
     def fields(self) -> Record:
@@ -107,7 +108,7 @@ def _slang_job(
 
 
 def _digests(toolchain: Toolchain, *files: Path) -> list[str]:
-    """Those of the files, and of the code that runs a job."""
+    """The digests of the files, and of the code that runs a job."""
     runners = [*sorted(_JOB_PACKAGE.glob("*.py")), *filter(None, [toolchain.script])]
     return [_cache.digest(path.read_bytes()) for path in (*runners, *files)]
 
@@ -135,7 +136,7 @@ def kernel_label(spec: KernelSpec) -> str:
 
 
 def file_job(path: Path, toolchain: Toolchain) -> Job:
-    """For a source in the toolchain's own language."""
+    """A job that compiles a file which is already in the toolchain's language, such as C++."""
     key = _cache.digest([_digests(toolchain, path), toolchain.identity, toolchain.options])
     return Job(path.name, key, {**toolchain.fields, "file": str(path), "include": "."})
 

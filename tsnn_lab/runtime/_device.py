@@ -110,7 +110,7 @@ class Lock:
             return
         with contextlib.ExitStack() as on_interrupt:
             with immediate(), status("Waiting for another thread's work ..."):
-                while not self._lock.acquire(timeout=0.1):  # Windows interrupts no longer wait
+                while not self._lock.acquire(timeout=0.1):  # Windows cannot interrupt a wait
                     pass
                 on_interrupt.callback(self._lock.release)
             on_interrupt.pop_all()
@@ -145,7 +145,8 @@ class Launch(ABC):
     """A kernel with its arguments."""
 
     uneven = False
-    """Whether some groups take far longer than others. If so, it adds to no Accumulator."""
+    """Whether some groups take far longer than others, so that the CPU hands them out one by one.
+    The order is then not fixed, so such a launch must not add to an `Accumulator`."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -184,7 +185,7 @@ def _flatten(arguments: Arguments, prefix: str = "") -> Iterator[tuple[str, obje
 class Kernel(ABC):
     @abstractmethod
     def bind(self, arguments: Arguments) -> Launch:
-        """A launch that keeps its buffers alive."""
+        """A launch of this kernel with these arguments. It keeps their buffers alive."""
 
 
 class Device(ABC):
@@ -255,7 +256,7 @@ class Device(ABC):
 
 
 def unused_accumulator(device: Device) -> Arguments:
-    """For a backward pass that does not learn."""
+    """The arguments of an `Accumulator`, for a backward pass that needs no weight gradients."""
     return {"sums": device.placeholder(written=True), "replicas": 0, "stride": 0}
 
 

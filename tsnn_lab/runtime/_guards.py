@@ -10,7 +10,8 @@ from tsnn_lab.runtime._compiler import USER_FILE
 from tsnn_lab.runtime._device import KernelSpec
 
 LINE_BITS = 20
-"""A site is a module's index, and then a line of the user's source in this many bits."""
+"""A site says where a fault arose. It has a line of the user's source in this many low bits, and
+the index of its module above them."""
 INTERRUPTED = 5
 _FAULTS = {  # `Fault` of backends/guards.h, and then the words of cpu_checks.h
     1: "The index {index} is outside a length of {count}",
@@ -56,7 +57,7 @@ def raise_fault(spec: KernelSpec, report: Sequence[int]) -> None:
 
 
 def raise_or_warn(spec: KernelSpec, report: str) -> None:
-    """For the words of debug mode."""
+    """Raise the fault that a kernel in debug mode has reported, or warn of an infinity."""
     kind, site, in_derivative, index, count, *arguments = report.split()
     where = "in the derivative of" if in_derivative == "1" else "at"
     message = _described(spec, kind, int(site), int(index), int(count), where)

@@ -135,12 +135,12 @@ class Repeats:
     def keep(
         self, x: DeviceArray, out: DeviceArray, call: Hashable, launch: Launch, rows: int
     ) -> None:
-        """For a launch that has just run on all the rows."""
+        """Keep a launch that has just run, if it covered all the rows at once."""
         if rows <= self._device.launch_samples:
             self._kept.setdefault(out, WeakKeyDictionary()).setdefault(x, {})[call] = launch, rows
 
     def run(self, x: DeviceArray, out: DeviceArray, call: Hashable) -> bool:
-        """Whether there was such a launch."""
+        """Run a kept launch again. False if there is none for these arrays and this call."""
         try:
             launch, rows = self._kept[out][x][call]
         except KeyError:

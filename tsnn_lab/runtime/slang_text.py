@@ -12,7 +12,7 @@ _DECLARATION = re.compile(
 _PARTNERS = {"(": ")", "[": "]", "{": "}", ")": "(", "]": "["}
 
 Edit = tuple[int, str]
-"""Where to insert a text."""
+"""A position in the source, and the text to insert there."""
 
 
 def blank(text: str) -> str:
@@ -36,7 +36,10 @@ def names_in(code: str) -> set[str]:
 
 
 def variables_of(code: str) -> set[str]:
-    """Names that are not constants. What mentions none may size a type, and must stay constant."""
+    """The names that are not constants.
+
+    An expression that uses none of them may be the size of a type, so no guard may go into it.
+    """
     variables, constants = set[str](), set[str]()
     for kind, name, value, *others in _DECLARATION.findall(code):
         is_constant = kind.startswith(("const", "let")) and not variables & names_in(value)
@@ -55,7 +58,7 @@ def partner(code: str, at: int) -> int:
 
 
 def reach(code: str, at: int, step: int, allowed: str) -> int:
-    """The first place from `at` that is neither in brackets nor a character that is allowed."""
+    """Walk from `at` by `step` over brackets and `allowed` characters, and say where that ends."""
     while 0 <= at < len(code):
         if code[at] in ("([" if step > 0 else ")]"):
             at = partner(code, at)

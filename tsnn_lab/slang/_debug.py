@@ -78,7 +78,7 @@ def _cause_of_death(status: int) -> str:
 
 
 def serve(folder: str) -> None:
-    """The child's side."""
+    """Run in the child process: do the task in `folder`, and leave the outcome there."""
     import cloudpickle
 
     result = failure = None

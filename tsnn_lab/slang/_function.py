@@ -98,7 +98,11 @@ def signature_as(
     differentiable: bool = True,
     networks: bool = False,
 ) -> Signature:
-    """`fits` is asked about the numbers of floats in the parameters and in the result."""
+    """The function's signature, once it is known to suit its `role`.
+
+    `fits` gets the number of floats in each parameter and in the result, and says whether they are
+    right. `form` describes the right signature in an error.
+    """
     signature = function.signature
     kinds = [*signature.values, signature.result]
     if (
@@ -115,7 +119,7 @@ def signature_as(
 
 
 def probing_device() -> Device:
-    """For trying a function on a few rows. The CPU costs least to open."""
+    """The device for trying a function on a few rows. The CPU costs least to open."""
     try:
         return get_device("cpu")
     except DeviceError:

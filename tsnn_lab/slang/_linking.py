@@ -82,16 +82,11 @@ def _adapt(
     return f"Adapter_{key}::Function"
 
 
-def link(macros: Mapping[str, object]) -> tuple[dict[str, object], Modules]:
-    """The macros with `USER_IMPORTS` of recipes/user_code.slang, and the modules that they need."""
-    keys = sorted({key for value in macros.values() for key in _ADAPTER.findall(str(value))})
-    if not keys:
-        return dict(macros), ()
-    imports = " ".join(f"__exported import adapter_{key};" for key in keys)
-    modules = dict(module for key in keys for module in _modules_by_adapter[key])
-    return {**macros, "USER_IMPORTS": imports}, tuple(modules.items())
-
-
 def linked_kernel(path: str, entry: str, macros: Mapping[str, object], half: bool) -> KernelSpec:
-    linked, modules = link(macros)
-    return KernelSpec.of(path, entry, linked, half, modules)
+    """The kernel, with the modules of the user's Slang that its macros name."""
+    keys = sorted({key for value in macros.values() for key in _ADAPTER.findall(str(value))})
+    modules = dict(module for key in keys for module in _modules_by_adapter[key])
+    if keys:  # see recipes/user_code.slang
+        imports = " ".join(f"__exported import adapter_{key};" for key in keys)
+        macros = {**macros, "USER_IMPORTS": imports}
+    return KernelSpec.of(path, entry, macros, half, tuple(modules.items()))

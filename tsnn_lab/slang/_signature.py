@@ -81,13 +81,16 @@ class Signature:
 
     @property
     def given_starts(self) -> list[int]:
-        """Where each parameter lies in the row of shaders/user/function.slang, then its length."""
+        """Where each parameter starts in the row of shaders/user/function.slang.
+
+        One more number follows, which is the length of that row.
+        """
         kinds = (parameter.type for parameter in self.parameters)
         return [0, *accumulate(k.outputs if isinstance(k, NetType) else k.count for k in kinds)]
 
     @property
     def input_starts(self) -> list[int]:
-        """Where each network's input lies in the row of results, then its length."""
+        """Where each network's input starts in the row of results, and last the row's length."""
         return list(accumulate([self.result.count, *(net.inputs + 1 for net in self.networks)]))
 
     def __str__(self) -> str:
@@ -97,7 +100,7 @@ class Signature:
 
 @functools.lru_cache(maxsize=256)
 def compiled_functions(source: str) -> Record:
-    """Raises a ShaderError at the first fault in the source."""
+    """A description of each function, by name. A fault in the source raises a ShaderError."""
     names = function_names(source, generic=False)  # Slang's reflection crashes on the others
     return read_signatures(as_module(source, "User", USER_FILE), names)
 

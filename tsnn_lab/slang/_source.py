@@ -23,7 +23,7 @@ def _outline(source: str) -> str:
 
 
 def function_names(source: str, generic: bool = True) -> list[str]:
-    """Those defined at the top level, in order."""
+    """The names of the functions that are defined at the top level, in order."""
     found = _FUNCTION.findall(_outline(source))
     left_out = set() if generic else {name for name, parameters in found if parameters}
     return list(dict.fromkeys(name for name, _ in found if name not in left_out))
@@ -45,7 +45,10 @@ def as_module(source: str, namespace: str, file: str) -> str:
 
 
 def _reads_kept_apart(code: str) -> Iterator[text.Edit]:
-    """Where indices may be equal, or are no loop's counter. See shaders/user/apart.slang."""
+    """Edits that wrap indices in `tsnnApart`, which shaders/user/apart.slang explains.
+
+    An array needs them if two of its indices may be equal, or one is not a loop's counter.
+    """
     variables = text.variables_of(code)
     for function in re.finditer(r"\[\s*(Backward)?Differentiable[^{;]*\{", code):
         first = function.end()

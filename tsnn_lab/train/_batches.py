@@ -21,7 +21,7 @@ from tsnn_lab.runtime._streams import rows_arguments
 from tsnn_lab.train._program import Setup
 
 UNIFORM, WEIGHTED, GIVEN = range(3)
-"""`RowOrder`."""
+"""The values of `RowOrder` in tsnn/optimizers/step.slang."""
 WINDOW_BYTES = 256 << 20
 """The most of a table that is on the device at once."""
 WINDOW_ROWS = 1 << 20
@@ -37,7 +37,10 @@ RowWeights = Floats | None
 
 
 class Feed:
-    """Holds rows on the device, and points the training kernel at them. This one holds none."""
+    """Holds rows on the device, and points the training kernel at them.
+
+    This base class holds none until `hold` is called.
+    """
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -69,7 +72,7 @@ class Feed:
         self._changes["table"] = {"count": count, "order": order, "thresholds": thresholds}
 
     def write(self, name: str, array: AnyArray, offset: int = 0) -> Buffer:
-        """To the buffer of that name, which is replaced if it is too small."""
+        """Write to the buffer of that name, which is first replaced if it is too small."""
         if name not in self._buffers or self._buffers[name].nbytes < offset + array.nbytes:
             self._buffers[name] = self.setup.device.allocate(offset + array.nbytes)
         self._buffers[name].write(np.ascontiguousarray(array), offset)
@@ -304,7 +307,7 @@ class Replay(Batches):
         self.capacity = check_int("capacity", capacity, 1, 2**28)
         self.refill, self.every = refill, check_int("every", every, 1)
         self._pieces: deque[tuple[int, Rows]] = deque()
-        """Those that are still in the ring, each with the number of rows added before it."""
+        """The pieces still in the ring, each with the number of rows that were added before it."""
         self._added = 0
         self._check: Encoder | None = None
         """Once an objective reads the ring, rows that it would refuse are refused by `add`."""

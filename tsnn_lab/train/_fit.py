@@ -69,11 +69,11 @@ class Fit(Generic[ModelT]):
 
     @property
     def steps_taken(self) -> int:
-        """Unlike `state`, it reads nothing from the device."""
+        """The step count. Unlike `state`, it reads nothing from the device."""
         return (self._state if self.online is None else self.online._state).step
 
     def copy(self) -> "Fit[ModelT]":
-        """One that can be trained without changing this."""
+        """A copy that can be trained without changing this fit."""
         state, model = self.state, self.model.with_weights(self.model.weights)
         return Fit(model, self.plan, self.data, replace(state, revision=model.revision))
 
@@ -101,7 +101,7 @@ class Fit(Generic[ModelT]):
         return trainer
 
     def pack(self, training_state: bool) -> tuple[Record, Arrays]:
-        """Its part of a model file."""
+        """The record and the arrays that describe this fit in a model file."""
         state, (record, arrays) = self.state, self.model.pack()
         training, more = state.pack() if training_state else ({}, {})
         return record | training | {"plan": self.plan.to_saved(), "step": state.step}, arrays | more

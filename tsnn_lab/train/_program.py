@@ -89,7 +89,7 @@ class Program(ABC):
     def __init__(self, setup: Setup) -> None:
         self.device, self.layout = setup.device, setup.model.layout
         self.batch_size = setup.batch_size
-        """It may fall between steps, but never rises above its first value."""
+        """The rows in a step. It may fall between steps, but never rises above its first value."""
         self.key = draw_key(np.random.default_rng([setup.seed, 1]))
         """The key of the random numbers that draw the batches."""
 

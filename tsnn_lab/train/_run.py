@@ -70,7 +70,7 @@ class Run:
         """Whether a kernel failed or was cut short, so that the latest weights are in doubt."""
         self._measure: Measure | None = None
         self.validations: list[tuple[int, float]] = []
-        """This run's, as (step, loss)."""
+        """The validations of this run, as (step, loss)."""
         self.best_loss = math.inf
         # A check must stay cheap beside the steps in between, even one that only copies a grid.
         cells_a_step = min(max(program.batch_size, 1 << 14), 1 << 16) // 2
@@ -108,7 +108,7 @@ class Run:
         self._outcome = self._outcome or ("diverged" if self._has_diverged() else "stopped early")
 
     def keep_best_by(self, measure: Measure, rows: int) -> None:
-        """From `on_start`: validate at every check, and keep the weights that do best."""
+        """Validate at every check, and keep the weights that do best. Call it in `on_start`."""
         self._measure = measure
         self.interval = self._interval_for(2 * rows // self.program.batch_size)
         self.best_loss = self._validate(self._best)
@@ -228,7 +228,7 @@ class Run:
 
     @contextlib.contextmanager
     def untimed(self) -> Iterator[None]:
-        """For work that the history's seconds leave out."""
+        """Leave the time that the block takes out of the history's seconds."""
         began = time.perf_counter()
         try:
             yield

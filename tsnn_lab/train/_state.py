@@ -19,7 +19,7 @@ _COUNTERS = ("step", "start", "end", "best_step")
 
 
 def middle(losses: Floats) -> float:
-    """The upper median. `np.median` takes as long as a GPU's step, or several."""
+    """The upper median. `np.median` would take as long as a step or more on a GPU."""
     return float(np.partition(losses, len(losses) // 2)[len(losses) // 2])
 
 
@@ -78,11 +78,11 @@ class TrainingState:
     """The optimiser's state and the best weights, while a schedule or online training is open."""
     history: History = field(default_factory=History)
     revision: object = None
-    """That of the model's weights which `arrays` belong to."""
+    """The `Model.revision` of the weights that `arrays` belong to."""
 
     @classmethod
     def before(cls, steps: int, model: Model) -> "TrainingState":
-        """That of a schedule which has not taken its first step."""
+        """The state of a schedule of `steps` that has not yet taken its first step."""
         history = History(status="interrupted" if steps else "finished")
         state = cls(history=history, revision=model.revision)
         if steps:
@@ -90,7 +90,7 @@ class TrainingState:
         return state
 
     def for_model(self, model: Model) -> "TrainingState":
-        """Itself, but without its open schedule if other hands have changed the weights."""
+        """This state, without its open schedule if something else has changed the weights."""
         if self.revision is model.revision:
             return self
         return replace(self, end=self.step, arrays={}, revision=model.revision)
@@ -112,7 +112,7 @@ class TrainingState:
         self.end, self.arrays = self.step, {}
 
     def pack(self) -> tuple[Record, Arrays]:
-        """Its part of a model file."""
+        """The record and the arrays that describe this state in a model file."""
         numbers = {name: getattr(self, name) for name in _COUNTERS}
         record = {f.name: getattr(self.history, f.name) for f in fields(self.history)}
         curves = {name: value for name, value in record.items() if isinstance(value, np.ndarray)}

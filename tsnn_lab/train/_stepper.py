@@ -25,7 +25,7 @@ class Stepper:
         self.optimizer = optimizer
         """It may be replaced by one that differs only in `lr`."""
         self.losses: list[Floats] = []
-        """Each step's, a piece for each call of `run`. A skipped step has NaN."""
+        """The loss of each step, in one array for each call of `run`. A skipped step has NaN."""
         self._half = program.kernels[0].half
         later = [optimizer.kernel(self._half, "publish")] * bool(
             layout.cells and (optimizer.ema or device.backend(self._half).half)
@@ -148,7 +148,7 @@ class Stepper:
             launch.run(min(pairs - first, device.launch_samples))
 
     def snapshot(self) -> Arrays:
-        """Call `master_values` first."""
+        """The weights and the optimiser's state. Call `master_values` first, to update them."""
         layout = self.program.layout
         arrays = {name: layout.networks.unpad(kept.read()) for name, kept in self._dense.items()}
         arrays["values"] = self._weights.read()

@@ -57,7 +57,7 @@ class Board:
 
     @property
     def ids(self) -> set[str]:
-        """Those of the widgets that a user can work."""
+        """The ids of the widgets that a user can click or drag."""
         return {widget.model_id for widget in (self.buttons | self.inputs).values() if widget.comm}
 
     def update(self, remark: str) -> None:
@@ -116,7 +116,8 @@ def _text(text: str, kind: str = "", style: str = "") -> str:
 
 
 def _labelled(name: str, widget: Any) -> Any:
-    """A widget's own description is one line high, and is read as markup."""
+    """The widget with a label beside it. Its own description would be one line high, and would be
+    read as markup."""
     label = _text(name, style="text-align: right; width: 104px; margin: 2px 6px 2px 0")
     row = ipywidgets.HBox([ipywidgets.HTML(label), widget], layout={"align_items": "center"})
     return row.add_class("tsnn-control")

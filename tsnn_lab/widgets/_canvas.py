@@ -47,14 +47,14 @@ def paint(tiles: Tile | Sequence[Tile], state: TrainingState) -> Image.Image:
 
 
 def encode(frame: Image.Image, kind: str) -> bytes:
-    """As "png", or as "jpeg", which is five times quicker."""
+    """The frame as a "png" file, or as a "jpeg" file, which is five times quicker to make."""
     file = io.BytesIO()
     frame.save(file, kind, compress_level=1, quality=90, subsampling=0)
     return file.getvalue()
 
 
 def curve_tile(history: History, step: int, end: int) -> Tile:
-    """At `step` of a schedule that runs to `end`."""
+    """The training curve at `step` of a schedule that runs to `end`."""
     title = f"step {step:,}" + f" of {end:,}" * (end > step)
     title += f", {history.status}" * (history.status in ("stopped early", "diverged"))
     # A model that was saved without its history has a record of only its latest steps.
@@ -148,7 +148,7 @@ def _lines(lines: Floats, size: tuple[int, int], mark: Mark) -> Image.Image:
 
 
 def _dots(places: Floats, size: tuple[int, int], opacity: float) -> Image.Image:
-    """Two pixels wide."""
+    """A mask with a dot of 2x2 pixels at each place."""
     x, y = places[((places >= 0) & (places < size)).all(axis=1)].astype(np.intp).T
     counts = np.bincount(y * size[0] + x, minlength=size[0] * size[1]).reshape(size[::-1])
     counts[:-1] += counts[1:]
@@ -231,7 +231,7 @@ def _lettering(text: str, size: int, room: int) -> Image.Image:
 
 @functools.cache
 def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    """That of matplotlib's plots, found without the cost of importing it."""
+    """The font of matplotlib's plots, found without the cost of importing matplotlib."""
     spec = importlib.util.find_spec("matplotlib")
     folder = Path(spec.origin or "").parent if spec else Path()
     try:

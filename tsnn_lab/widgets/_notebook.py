@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def notebook_shell() -> Any:
-    """IPython's, if it is a notebook's kernel. Otherwise None."""
+    """IPython's shell if it runs in a notebook's kernel, and otherwise None."""
     shell = running_shell()
     return shell if getattr(shell, "kernel", None) is not None else None
 

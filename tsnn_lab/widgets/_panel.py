@@ -53,7 +53,7 @@ class Panel:
         self._session = Session(model, self._changed)
         self._board: Board | None = None
         self._stills: dict[str, CellPicture] = {}
-        """By the cell that shows each. The panel is open for as long as there is one."""
+        """The still pictures, by the cell that shows each. The panel closes when none is left."""
         self._still_frame: Image | None = None
         self._still_at = 0.0
         self._figure = FigurePicture()
@@ -79,7 +79,7 @@ class Panel:
     def wait(self, timeout: float | None = None) -> bool:
         """Block until training ends or is paused. False if `timeout` seconds passed first.
 
-        The buttons and sliders work meanwhile. An interrupt pauses training, and goes on.
+        The buttons and sliders work meanwhile. An interrupt pauses training, and is then raised.
         """
         limit = math.inf if timeout is None else check_float("timeout", timeout, zero_allowed=True)
         deadline = time.monotonic() + limit
@@ -140,7 +140,7 @@ class Panel:
             raise self._session.error
 
     def _show_figure(self) -> None:
-        """pyplot belongs to the user's thread, so the session's never does this."""
+        """Outside a notebook, update the figure. Only the user's thread may call pyplot."""
         if self._shell is None and self._session.frame is not None:
             self._figure.show(self._session.frame)
 
@@ -157,7 +157,7 @@ class Panel:
                 still.show(frame)
 
     def _is_reloaded(self) -> bool:
-        """Only the page that ran a cell can update its outputs, other than widgets."""
+        """Whether the page has been reloaded. A new page updates only the widgets of old cells."""
         return bool(self._pages) and current_request(self._shell).page not in self._pages
 
     def _show_after_reload(self) -> None:
@@ -165,7 +165,7 @@ class Panel:
             self._ipython_display_()
 
     def _ipython_display_(self) -> None:
-        """Once a cell, since `explore` has shown it already."""
+        """Show the panel. It shows only once in a cell, where `explore` has usually shown it."""
         shell, session = self._shell, self._session
         if shell is None or session.frame is None or shell.execution_count == self._shown_in:
             return
@@ -191,7 +191,8 @@ class Panel:
         self._stills[request.cell] = still
 
     def _before_cell(self, _: object) -> None:
-        """A cell that runs again loses its outputs, and no panel may train unseen."""
+        """Close the panel when its last cell runs again or is deleted, so that none trains
+        unseen."""
         request = current_request(self._shell)
         gone = {request.cell, *(request.deleted or ())}
         if left := {cell: still for cell, still in self._stills.items() if cell not in gone}:

@@ -35,7 +35,7 @@ _BREATH = 0.001
 
 
 def await_job(job: Future[None]) -> None:
-    """A long wait says what it is for, which the session's own thread cannot."""
+    """Wait for the job, and show a status if it takes long. The session's thread cannot."""
     if not wait([job], timeout=1).done:
         with status("Waiting for the panel, which may be compiling ..."):
             wait([job])
@@ -57,7 +57,7 @@ class Session:
         self._thread = ThreadPoolExecutor(1, "tsnn-lab-panel")
         self._queue = threading.Condition()
         self._jobs = 0
-        """Those not yet done. Each chunk of training queues the next, so 0 means rest."""
+        """The jobs not yet done. Each chunk of training queues the next, so 0 means none runs."""
         self._run: Run | None = None
         self._adopt(None)
 
@@ -80,7 +80,7 @@ class Session:
         return self._submit(self._reset)
 
     def set(self, name: str, value: object) -> Future[None]:
-        """Changes that come faster than frames can be drawn are taken together."""
+        """Move a control. Changes that come faster than frames can be drawn are taken together."""
         control = self.controls[check_choice("The control", name, self.controls)]
         self.values[name] = control.checked(value)
         return self._submit(self._apply_values)
@@ -89,7 +89,10 @@ class Session:
         return self._submit(self._draw)
 
     def follow_model(self) -> bool:
-        """Whether the model had changed. It waits for a copy of it, but not for the picture."""
+        """Take up the model's fit if it has changed, and say whether it had.
+
+        This waits until the fit is copied, but not until it is drawn.
+        """
         if changed := self._run is None and not self._model_is_unchanged():
             await_job(self._thread.submit(self._follow_model))
         return changed

@@ -1,4 +1,4 @@
-"""Frames between the chunks of a blocking run, and where they go without widgets."""
+"""Draws a model while a blocking run trains it, within a budget of time."""
 
 import contextlib
 import time
@@ -20,9 +20,10 @@ from tsnn_lab.widgets.tiles import Tile
 from tsnn_lab.widgets.views import Explorable, View
 
 SHARE = 0.07
-"""Of the training time. The rest of a tenth is for what cannot be timed here, as cold caches."""
+"""The share of the training time that drawing may take. Costs that cannot be timed here, such as
+cold caches, bring the total to about a tenth."""
 LAST_FRAME = 3.5
-"""About how many of the others the last, finer frame costs."""
+"""The last frame is finer, and costs about as much as this many of the others."""
 _SHORTEST_GAP, _QUICK = 0.1, 0.3
 _SHARED: ContextVar[CellPicture | FigurePicture | None] = ContextVar("picture", default=None)
 
@@ -65,7 +66,8 @@ class Live(Callback):
 
     def on_chunk(self, run: Run) -> None:
         moves = isinstance(self._picture, CellPicture) and run.active and self._failure is None
-        # Most changes at the start, so the last frame is saved up for bit by bit.
+        # The picture changes most at the start, so the time for the last frame is set aside
+        # gradually, and not all at once.
         if moves and self.budget.allows_frame(LAST_FRAME * run.progress):
             self._show(lambda: (run.newest(), replace(run.state, history=run.history())), False)
 
@@ -97,7 +99,7 @@ class Live(Callback):
 
 
 class RecipeLive(Live):
-    """`live=True`."""
+    """What `live=True` shows: the recipe's own view, with its controls at their defaults."""
 
     def __init__(self, recipe: Explorable, fit: Fit[Any]) -> None:
         super().__init__()
@@ -122,10 +124,13 @@ class Budget:
         self._credit = 0.0
         self.frames = 0
         self.seconds = 0.0
-        """Spent on frames that compiled nothing."""
+        """The seconds spent on frames, leaving out those that compiled a kernel."""
 
     def allows_frame(self, reserve: float = 0) -> bool:
-        """Whether one can be had with `reserve` more to spare. The first, of unknown cost, can."""
+        """Whether there is time for a frame, with time for `reserve` more left over.
+
+        The first frame is always allowed, since its cost is not yet known.
+        """
         if self._drawn_at is None:
             return True
         gap = self._clock() - self._drawn_at

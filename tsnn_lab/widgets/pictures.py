@@ -36,7 +36,10 @@ def window(size: tuple[int, int], values: Values, most: int) -> tuple[Indices, I
 
 
 def comparison(original: Reals | None, decoded: Reals, word: str, values: Values) -> list[Tile]:
-    """Images whose peak is 1. The wipe has the original on its left."""
+    """Two tiles: the original and the result, divided by the wipe, and their difference.
+
+    The images have a peak of 1, and `word` names the result.
+    """
     if original is None:
         return [Tile(word, as_rgb(decoded)), Tile("error", note="It needs the original.")]
     errors, both = np.abs(decoded - original), as_rgb(decoded)
@@ -85,7 +88,8 @@ def of_draws(points: Floats, limits: Floats, cells: int, weights: Floats | None 
 
 
 def heat(density: Floats, scale: Floats) -> NDArray[np.uint8]:
-    """Colours are spent on the heights at which the mass of `scale` lies, not on its peak."""
+    """A density as an image. The colours cover the heights at which most of the mass of `scale`
+    lies, so that one sharp peak does not leave the rest dark."""
     heights = np.sort(scale.ravel())
     mass = heights.cumsum()
     if not 0 < mass[-1] < np.inf:
@@ -100,6 +104,6 @@ def curve(density: Floats, limits: Floats, colour: str, label: str = "") -> Mark
 
 
 def curves_tile(title: str, marks: list[Mark], limits: Floats, labels: tuple[str, str]) -> Tile:
-    """The first curve sets the height, so that the axes stand still while the others move."""
+    """A tile of curves. The first sets its height, so the axes stand still as others move."""
     top = np.nan_to_num(marks[0].points[:, 1], posinf=0).max() or 1.0
     return Tile(title, None, np.array([limits[0], (0, 1.3 * top)]), labels, marks)

@@ -36,7 +36,7 @@ class Mark:
     """(n, 2), or (lines, n, 2). NaN breaks a line."""
     colour: str
     width: float = 0
-    """Of the line, in pixels. 0 draws dots."""
+    """The width of the line, in pixels. With 0, the points are drawn as dots."""
     opacity: float = 1
     label: str = ""
 
@@ -71,7 +71,7 @@ def as_rgb(pixels: Reals) -> NDArray[np.uint8]:
 
 
 def centres(limits: Floats, cells: int) -> Floats:
-    """Those of a grid's cells, (cells, 1) or (cells * cells, 2), in the order of an image."""
+    """The centres of a grid's cells, (cells, 1) or (cells * cells, 2), top row first."""
     axes = [np.linspace(low, high, 2 * cells + 1)[1::2] for low, high in limits]
     axes[1:] = [axis[::-1] for axis in axes[1:]]
     return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(limits))

@@ -93,7 +93,7 @@ class View(Generic[Shown]):
             raise InputError(f"controls must be a list of Slider and Choice, got {controls!r}.")
 
     def tiles(self, model: Shown, values: Values, fine: bool) -> Tile | Sequence[Tile]:
-        """One or two. A frame that will soon be replaced need not be `fine`."""
+        """One tile or two. `fine` is False for a frame that will soon be replaced."""
         return [] if self._draw is None else self._draw(model, values)
 
     def training_data(self, values: Values, data: object) -> object:
@@ -137,12 +137,12 @@ class Explorable(Protocol):
 
 
 def chosen_columns(names: Sequence[str], values: Values) -> list[int]:
-    """Two, or one if it was chosen twice or there is no other."""
+    """The numbers of the two chosen columns, or of one if both menus name it."""
     chosen = (names.index(values.get(axis, names[0])) for axis in (ACROSS, UP))
     return list(dict.fromkeys(chosen))
 
 
 def column_names(names: Sequence[str] | None, count: int, word: str) -> list[str]:
-    """The data's own, if they tell the columns apart."""
+    """The data's own names if they tell the columns apart, and otherwise `word` and a number."""
     distinct = names is not None and len(set(names)) == count
     return list(names or ()) if distinct else [f"{word}{i}" for i in range(count)]

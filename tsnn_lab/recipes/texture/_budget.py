@@ -25,9 +25,10 @@ _NETWORK_SHARE = 0.13
 _MIP_RESERVE = 0.1
 """The share of the bytes that is first set aside to correct the mips."""
 _NETWORK_RATE = (0.1, 1.0)
-"""Bits a texel, and more for each channel. Beyond them, corrections gain more than features."""
+"""The most bits a texel that the features get: a base, and more for each channel. Further bits gain
+more as corrections."""
 _MOST_BITS = 110
-"""Of a fine vertex. The packed bits must be addressable with 32."""
+"""The most bits of a vertex in the finest grid. A bit's position must fit in a 32-bit word."""
 
 
 def default_training(texels: int, on_cpu: bool) -> tuple[int, int, Optimizer]:
@@ -55,7 +56,7 @@ def smallest_shape(
 class Budget:
     least: TextureShape
     header: int
-    """Bytes."""
+    """The size of the file's header, in bytes."""
     fixed_network: bool
 
     def _rate(self, shape: TextureShape) -> float:
@@ -71,7 +72,8 @@ class Budget:
         return int(rate * least.width * least.height / 8) - self.header - least.stored_bytes
 
     def shape_for(self, rate: float, share: float = 0) -> TextureShape:
-        """At least `share` of the spare bytes go to corrections."""
+        """The shape for this many bits a texel. At least `share` of the spare bytes are kept for
+        corrections."""
         least = self.least
         if self._rate(least) > rate:
             reachable = math.ceil(self._rate(least) * 1000) / 1000
@@ -119,12 +121,15 @@ class Budget:
 
 
 def _middle_bits(fine: int, mips: bool) -> int:
-    """With mips, the second grid is also the fine grid of mip 1."""
+    """The bits of the second grid. With mips it needs more, as it is the finest grid of mip 1."""
     return min(max(8, round(fine * (1.1 if mips else 0.7))), _MOST_BITS)
 
 
 def _with_bits(least: TextureShape, bits: tuple[int, ...]) -> TextureShape:
-    """Features of about two bits serve best, as long as the block has that many things to tell."""
+    """The shape with these bits in its grids, divided into features.
+
+    About two bits a feature serve best, but a block of few channels has no use for many features.
+    """
 
     def features(count: int) -> int:
         wanted = min(count / 2.2, max(2.5 + least.channels / 2, 4) * math.sqrt(count / 13))

@@ -19,14 +19,16 @@ from tsnn_lab.data._image import Pixels
 TILE = 16
 MAX_BITS = 24
 LEAST_BITS = 0.2
-"""For each value of mip 0. With fewer, the records of its tiles would take too many of them."""
+"""The fewest bits for each value with which mip 0 is corrected. With fewer, the tiles' records
+would take too large a share."""
 _OUTRIGHT, _FIRST_STEP = 0, 3
 _EXACT = {1: 255, 2: 65535}
 """The kinds of tile that restore the integers of an 8-bit or 16-bit source."""
 _EXACT_STEP = 0.875
-"""In levels. The rest of a level allows for devices that round the network differently."""
+"""The step of an exact tile, as a share of one level of the source. It is under 1 to allow for
+devices that round the network's output differently."""
 _NEAR_MIPS_ALLOWANCE, _FAR_MIPS_ALLOWANCE = 1.55, 0.98
-"""A map's squared error in mips 1 and 2, and in coarser ones, against that in mip 0."""
+"""How large a map's squared error may be in mips 1 and 2, and in coarser mips, against mip 0."""
 
 _BAND_TEXELS = 1 << 17
 _THREADS = 4
@@ -41,20 +43,20 @@ class Plane(NamedTuple):
     target: Pixels
     predicted: Pixels
     weight: float
-    """Of its squared error."""
+    """The weight of its squared error."""
 
 
 Planes = Callable[[int, int], list[Plane]]
-"""From a mip and the number of a map."""
+"""A function that gives the planes of a mip and a map, from their numbers."""
 
 
 def most_bytes(sizes: Sequence[tuple[int, int]], channels: int) -> int:
-    """With every texel at the greatest width."""
+    """The size of the corrections if every texel has the most bits."""
     return sum(2 + channels * int((2 + _tile_sizes(*size) * MAX_BITS // 8).sum()) for size in sizes)
 
 
 def _most_bits(mean: float) -> int:
-    """Worth trying in a tile, where there are `mean` bits for each value."""
+    """The most bits worth trying in a tile, where there are `mean` bits for each value."""
     return min(int(1.5 * mean) + 6, MAX_BITS)
 
 
@@ -99,7 +101,7 @@ class _Tiles:
         return codes, self._squares(codes - middle - wanted) * steps**2
 
     def packed(self, bits: Integers, kinds: Integers) -> NDArray[np.uint8]:
-        """The codes one bit an element, given the widths and kinds of the whole plane."""
+        """This band's codes, with one bit in each element. `bits` and `kinds` cover the plane."""
         bits, kinds = (values[self.first :][: len(self.sizes)] for values in (bits, kinds))
         codes = self.codes(bits, kinds)[0][self.inside > 0].astype("<u4").view(np.uint8)
         planes = np.unpackbits(codes.reshape(-1, 4), 1, int(bits.max()), "little")
@@ -133,7 +135,7 @@ class _Tiles:
 
 
 def _over_bands(work: Callable[[_Tiles], T], plane: Plane) -> list[T]:
-    """A few rows of tiles at a time, which fit in the processor's cache, on several threads."""
+    """Do the work on several threads, in bands of tiles that fit in the processor's cache."""
     height, width = plane.target.shape
     rows = TILE * max(_BAND_TEXELS // (TILE * width), 1)
 
@@ -148,7 +150,10 @@ def _over_bands(work: Callable[[_Tiles], T], plane: Plane) -> list[T]:
 
 
 class _Ladder:
-    """Every bit that the tiles of one mip of one map could be given, the most useful first."""
+    """The ways to improve one mip of one map, the most useful first.
+
+    Each rung of the ladder gives every texel of one tile one more bit.
+    """
 
     def __init__(self, planes: list[Plane], most: int, outright: bool) -> None:
         weighted, self.kinds = [], []
@@ -176,11 +181,12 @@ class _Ladder:
         self.errors = np.append(np.cumsum(gains[::-1])[::-1], 0) + left
         """The summed squared error after each number of rungs."""
         self.costs = np.append(0, 16 * len(errors) + np.cumsum(sizes[self.tiles]))
-        """In bits, with the tiles' records."""
+        """The size in bits after each number of rungs, including the tiles' records."""
         self._best = -np.minimum.accumulate(self.errors)
 
     def rungs(self, price: float, allowed: float = np.inf) -> int:
-        """Those that are worth a `price` in squared error a bit, or that a mean error needs."""
+        """How many rungs to take: all that save more than `price` in squared error for each bit,
+        and at least enough to bring the mean error down to `allowed`."""
         needed = int(np.searchsorted(self._best, -allowed * self.texels))
         return max(int(np.argmin(self.errors + price * self.costs)), min(needed, len(self.tiles)))
 
@@ -237,7 +243,7 @@ def encode(
 ) -> tuple[NDArray[np.uint8], int]:
     """The corrections, in up to `reserve` bytes, and the reserve that the mips need.
 
-    `maps` has the channels of each.
+    `maps` has the number of channels of each map.
     """
     bits, ladders = 8 * (reserve - 2 * len(sizes)), []
     for mip, (width, height) in enumerate(sizes):

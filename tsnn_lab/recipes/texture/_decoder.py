@@ -106,7 +106,7 @@ class Decoder:
 
 
 def _read_lods(lod: Data, rows: int) -> tuple[Stream, float]:
-    """One for each row, or else the one that serves all."""
+    """A stream with a level of detail for each row, or else no stream and one level for all."""
     if not isinstance(lod, DeviceArray):
         lod = np.clip(real_array(lod, "lod").astype(float), 0, 32)
         if np.isnan(lod).any():

@@ -25,11 +25,11 @@ class Map(NamedTuple):
     channels: int
     srgb: bool
     opacity: bool = False
-    """Whether its last channel is one."""
+    """Whether its last channel is an opacity."""
 
 
 def describe_maps(pixels: Mapping[str, Pixels], srgb: Srgb, alpha: str) -> list[Map]:
-    """`srgb` and `alpha` are NeuralTexture's settings."""
+    """What each map holds, going by its name and by NeuralTexture's `srgb` and `alpha`."""
     named = [] if srgb is None else list(pixels) * srgb if isinstance(srgb, bool) else as_list(srgb)
     if unknown := [name for name in named if name not in pixels]:
         raise InputError(f"srgb names {unknown}, but the maps are {list(pixels)}.")
@@ -87,7 +87,7 @@ def mip_chain(
 
 
 def _with_coverage(alpha: Pixels, coverage: float) -> Pixels:
-    """Scaled so that this share passes the alpha test (after Castaño, 2010)."""
+    """The alpha, scaled so that a share `coverage` passes the alpha test (Castaño, 2010)."""
     wanted = round(coverage * alpha.size)
     unsure = np.count_nonzero(np.abs(alpha - _CUTOFF) < 1e-3) * (0 < coverage < 1)
     if abs(np.count_nonzero(alpha >= _CUTOFF) - wanted) + unsure <= 0.02 * wanted:

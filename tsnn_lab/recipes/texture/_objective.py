@@ -22,7 +22,8 @@ _ROUNDING = (0.5, 0.95)
 """Over this part of the schedule, features are rounded: first those nearest to a code."""
 _ROWS = 256
 _NOISE = 0.85
-"""In steps. It is halved when rounding begins, and then fades."""
+"""The noise added to features, in steps between codes. It is halved when rounding begins, and then
+fades."""
 
 
 def channel_weights(structure: TextureStructure, given: ChannelWeights) -> Floats:
@@ -87,7 +88,7 @@ class TextureProgram(Program):
         return np.column_stack([sizes, firsts, shares / shares[-1] * (2**32 - 1)]).astype(np.uint32)
 
     def _upload_texels(self, count: int) -> Buffer:
-        """16 bits a channel, over the range of its coded values."""
+        """All the mips' texels, with 16 bits a channel over the range of its coded values."""
         structure, channels = self._structure, self._structure.channels
         padded = structure.shape.channels + structure.shape.channels % 2
         buffer, offset = self.device.allocate(2 * count * padded), 0
@@ -104,7 +105,7 @@ class TextureProgram(Program):
         return buffer
 
     def _channel_targets(self) -> Floats32:
-        """The loss is the share of the texture's variance that the error is."""
+        """Each channel's scale, shift and weight. They make the loss a share of the variance."""
         parts, channels = self._structure.parts.values(), self._structure.channels
         peaks = np.concatenate([[channels.peak(part)] * (part.stop - part.start) for part in parts])
         weights = self._weights * (channels.spread / peaks) ** 2

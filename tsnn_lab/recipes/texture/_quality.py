@@ -36,7 +36,7 @@ def _decibels(squared_error: float) -> float:
 
 
 def psnr(structure: TextureStructure, maps: Mapping[str, Pixels]) -> float:
-    """Over all the channels of mip 0."""
+    """The PSNR of all the channels of mip 0, in dB."""
     errors = [_squared_error(*_pair(structure, pixels, name, 0)) for name, pixels in maps.items()]
     return _decibels(float(np.average(errors, weights=[m.channels for m in structure.maps])))
 

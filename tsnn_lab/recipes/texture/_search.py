@@ -20,13 +20,13 @@ _MOST_FOR_MIPS = 0.6
 """The share of the bytes that a larger reserve may take from the features."""
 _PROBES = 5
 _WHOLE_FITS = 4
-"""More are made only while none has reached the target."""
+"""The most full-length fits of a search, unless none of them has reached the target."""
 _PROBE_SHARE = 6
 """A probe's schedule is this many times shorter than the whole."""
 _LEAST_STEPS = 1000
 _DECIBELS_A_DOUBLING = 5
 _CLOSE = 0.7
-"""Decibels above the target that end the search."""
+"""A fit that is less than this many dB above the target ends the search."""
 
 
 def fit_within(
@@ -75,7 +75,8 @@ def search(
     limits: tuple[float, float],
     target: float,
 ) -> Fit[TextureStructure]:
-    """Short fits find the neighbourhood, and whole ones decide."""
+    """The smallest fit that reaches the target. Short fits find the rate roughly, and then
+    full-length ones decide."""
 
     def surplus_of(fitted: Fit[TextureStructure]) -> float:
         return min(psnr(fitted.model, fitted.data) - target, 99)

@@ -17,17 +17,17 @@ from tsnn_lab.runtime._device import KernelSpec
 MAX_FEATURES = 16
 MAX_BITS = 8
 MAX_CELLS = (1 << 27) - 1
-"""The optimiser addresses 32 bytes for each with 32 bits."""
+"""The optimiser keeps 32 bytes for each cell, and their addresses must fit in 32 bits."""
 MAX_RESERVE = 1 << 30
 PLACE_INPUTS = 4
 GAIN = 12.0
-"""From a stored value to a feature's -1 to 1. It sets the features' learning rate."""
+"""A weight times this is a feature, from -1 to 1. It thus sets the features' learning rate."""
 _CHUNK = 1 << 18
-"""Vertices at a time. A multiple of 8, so that each chunk starts on a byte."""
+"""The vertices that are packed at once. A multiple of 8 makes each chunk start on a byte."""
 
 
 class Grid(NamedTuple):
-    """`FeatureGrid`."""
+    """The fields of `FeatureGrid` in tsnn/textures/pyramid.slang."""
 
     width: int
     height: int
@@ -59,9 +59,10 @@ class TextureShape:
     wrap: bool
     hidden: tuple[int, ...]
     features: tuple[int, ...]
-    """Of a vertex in each grid that mip 0 reads, finest first. Further grids are like the last."""
+    """The features of a vertex in each grid that mip 0 reads, finest first. The further grids of
+    coarser mips are like the last."""
     bits: tuple[int, ...]
-    """Of all of a vertex's features together."""
+    """For the same grids, the bits of all of a vertex's features together."""
     reserve: int = 0
     """The most bytes that corrections take."""
 
@@ -87,7 +88,7 @@ class TextureShape:
 
     @property
     def levels(self) -> int:
-        """The coarser grids that a block reads."""
+        """How many coarser grids a block reads, besides its own."""
         return len(self.features) - 1
 
     @property
@@ -110,7 +111,7 @@ class TextureShape:
 
     @functools.cached_property
     def grids(self) -> list[Grid]:
-        """Finest first. They are stored coarsest first."""
+        """The grids, finest first. A file stores them coarsest first."""
         grids, start = [], (0, 0)
         for level in reversed(range(len(self.mip_sizes) + self.levels)):
             sides = (-(-n // (2 << level)) + (not self.wrap) for n in (self.width, self.height))
@@ -142,7 +143,7 @@ class TextureShape:
 
     @property
     def values(self) -> int:
-        """In all the channels of all the mips."""
+        """The number of values in all the channels of all the mips."""
         return self.channels * sum(width * height for width, height in self.mip_sizes)
 
     def kernel(self, entry: str, half: bool) -> KernelSpec:

@@ -76,11 +76,14 @@ class Original(NamedTuple):
 
     maps: Mapping[str, Pixels]
     weights: Floats
-    """Of each channel's squared error."""
+    """The weight of each channel's squared error."""
 
 
 class TextureStructure(Model):
-    """Its corrections follow from the weights and the original, when they are first needed."""
+    """The model beneath a NeuralTexture.
+
+    Its corrections are worked out from the weights and the original when they are first needed.
+    """
 
     deflates_header = True
     original: Original | None = None
@@ -174,7 +177,7 @@ class TextureStructure(Model):
         return total
 
     def error_without_network(self, bits: float) -> float:
-        """The same with nothing but corrections of `bits` a value, from some of the texels."""
+        """An estimate of `error` with no network, and corrections of `bits` for each value."""
         planes = []
         for name, part in self.parts.items():
             pixels = self._original.maps[name]

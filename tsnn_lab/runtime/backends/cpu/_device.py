@@ -101,7 +101,7 @@ class CpuKernel(Kernel):
 
 
 class Watch(ctypes.Structure):
-    """As in _workers.cpp."""
+    """What a guarded launch shares with the workers: `Watch` of _workers.cpp."""
 
     _fields_ = (
         ("python", ctypes.c_void_p * 3),
@@ -138,7 +138,7 @@ class GuardedKernel(CpuKernel):
 
 
 class CheckedKernel(GuardedKernel):
-    """After each launch it raises an error for a NaN too. It warns once of an infinity."""
+    """A kernel of debug mode. It also raises an error for a NaN, and warns once of an infinity."""
 
     _has_warned = False
 

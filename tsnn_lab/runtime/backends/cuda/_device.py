@@ -157,7 +157,11 @@ class CudaDevice(Device):
         self.unchecked.check()
 
     def _wait_for_guarded(self) -> None:
-        """An interrupt ends their loops, by a copy that does not wait for them."""
+        """Wait for the kernels that have the user's Slang.
+
+        An interrupt ends their loops. It sets their fault flags from a second stream, which does
+        not have to wait for them.
+        """
         busy, began = self.driver.api.CUresult.CUDA_ERROR_NOT_READY, time.monotonic()
         try:
             with immediate():

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from tsnn_lab.runtime._backend import PORTABLE, Backend, Cells, Macros, Portable, Work
 
 _HOLDING_REGISTERS = 96
-"""Five groups then run on each multiprocessor, which is all that their held weights allow."""
+"""The registers a thread may use when the weights stay in shared memory. Five groups then run on
+each multiprocessor, and its shared memory has no room for more."""
 _SMALL_BATCH = 4096
-"""Up to here, teams of four give each multiprocessor no more than one group."""
+"""Up to this batch size, four threads a sample need no more than one group a multiprocessor."""
 _MAX_HELD_LEVELS = 64
-"""A kernel's arguments may take 4 KB."""
+"""The most grid levels whose descriptions go into a kernel's arguments, which may take 4 KB."""
 _SCAN_DEPTH = 6
-"""`kScanDepth`. The largest table then takes one turn of `visitScanned`."""
+"""`kScanDepth` of mma_cells.slang. With a thread for so many cells, one pass scans a table."""
 
 
 class MmaCells(Cells):
@@ -47,7 +48,8 @@ class Mma(Backend):
 
     def tuned(self, work: Work) -> Sequence[Backend]:
         if work.task == "train flow":
-            # A team has a member for each head, and flows with many bins have few of those.
+            # Each thread of a team computes one column's outputs. Flows with many bins have few
+            # columns, so they get small teams.
             teams = [2] if work.head_size > 32 else [4, 2] if work.batch <= _SMALL_BATCH else [2, 4]
             return [self._with(team, prefetch=True, reload=team == 4) for team in teams]
         # A small network fits in shared memory, and its gradient in registers.

@@ -45,7 +45,7 @@ _MAX_BUFFER_BYTES = 2**31
 # takes an array that a loop or a matrix store fills for uninitialised.
 _QUIET_WARNINGS = ["31106", "31107", "41017", "41035"]
 _TURNS_A_SECOND = 1 << 22
-"""About what one thread of a GPU makes in a short loop."""
+"""About how many turns of a short loop one thread of a GPU makes in a second."""
 _SOFTWARE_TURNS = 60_000
 """lavapipe leaves a loop in silence after 65,535 turns."""
 _TARGETS = {"vulkan": "spirv", "d3d12": "hlsl", "metal": "metal"}

@@ -29,7 +29,7 @@ def with_guards(modules: Modules) -> Modules:
 
 
 def _effects(code: str) -> re.Pattern[str]:
-    """What may make it matter how often an expression is evaluated."""
+    """A pattern that finds possible side effects, with which a guard must not evaluate twice."""
     calls_write = re.search(r"\b(out|inout|mutating)\b|^static (?!const)", code, re.MULTILINE)
     calls = r"|(?<!Guard::)\b(?!(?:u?int\d?|float\d?|min|max|abs)\b)\w+\s*\(" * bool(calls_write)
     return re.compile(r"\+\+|--|(?<![=!<>])=(?!=)" + calls)
