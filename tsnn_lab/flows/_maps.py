@@ -12,8 +12,7 @@ from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.flows._layers import Bijection, Layer, Layers, capacity_for
 from tsnn_lab.flows._marginals import Domain
-from tsnn_lab.nn._custom import definition_of, scalar_encoding_type
-from tsnn_lab.nn._encodings import Encoding, Identity, ScalarEncoding
+from tsnn_lab.nn._encodings import Encoding, Identity, scalar_encoding_type
 from tsnn_lab.nn._layout import Dense, layers_type
 from tsnn_lab.nn._mlp import MLP, activation_type
 from tsnn_lab.slang._function import Slang, probing_device, signature_as
@@ -150,18 +149,8 @@ def _check_increasing(function: Slang) -> None:
 
 def encoding_type(encoding: Encoding | Slang) -> tuple[str, int]:
     """An `IScalarEncoding`, and a network's inputs for each value: itself, then its features."""
-    if isinstance(encoding, Encoding) and (own := definition_of(encoding, Encoding | Slang, 1)):
-        return encoding_type(own)
-    if isinstance(encoding, Slang):
-        name, features = scalar_encoding_type(encoding)
-    elif isinstance(encoding, ScalarEncoding):
-        name, features = encoding._scalar_type, encoding._features
-    else:
-        raise InputError(
-            "encoding must be Identity, Frequency, TriangleWave or OneBlob from tsnn_lab.nn, "
-            f"or a Slang function; got {encoding!r}."
-        )
-    return name, 1 if encoding == Identity() else 1 + features
+    name, features = scalar_encoding_type(encoding)
+    return name, 1 if name == "Unencoded" else 1 + features
 
 
 class Network:

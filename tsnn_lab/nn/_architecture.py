@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats32
 from tsnn_lab.nn._layout import Dense
 from tsnn_lab.nn._mlp import MAX_WIDTH, MLP, Network, activation_type
 from tsnn_lab.slang._call import run_rows
@@ -82,9 +82,7 @@ class Architecture(Network):
             stages = f"Stage<{joint}, {net.inputs}, {net.outputs}, {places}, {network}, {stages}>"
         return f"Architecture<{inputs}, {outputs}, {joint}, {stages}>"
 
-    def initial_values(
-        self, inputs: int, outputs: int, rng: np.random.Generator
-    ) -> NDArray[np.float32]:
+    def initial_values(self, inputs: int, outputs: int, rng: np.random.Generator) -> Floats32:
         return np.concatenate(
             [mlp.initial_values(net.inputs, net.outputs, rng) for mlp, net in self._pairs()]
         )

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.nn import _custom
 from tsnn_lab.nn._layout import CellTable
 from tsnn_lab.nn._part import Part
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._function import Slang, signature_as
+from tsnn_lab.slang._linking import function_type
 
 MAX_OCTAVES = 24
 """Float32 inputs have no finer detail."""
 
 
 class GridLevel(NamedTuple):
-    """As in encodings/encoding.slang."""
+    """One level of a grid, laid out as `GridLevel` in encodings/encoding.slang."""
 
     table: CellTable
     scale: float
@@ -27,7 +27,7 @@ class GridLevel(NamedTuple):
 
 @dataclass
 class EncodingPlan:
-    """What an encoding comes to for a number of columns."""
+    """The features, Slang types and grid levels that an encoding has for some columns."""
 
     features: int = 0
     types: list[str] = field(default_factory=list)
@@ -36,7 +36,7 @@ class EncodingPlan:
     grid_columns: list[int] = field(default_factory=list)
     direction_columns: list[int] = field(default_factory=list)
     periodic_columns: list[int] = field(default_factory=list)
-    """Those whose features repeat outside [0, 1]."""
+    """The columns whose features repeat outside [0, 1]."""
     is_stepped: bool = False
     """Whether some features are constant between jumps."""
 
@@ -47,14 +47,21 @@ class EncodingPlan:
         return plan
 
     def add(self, encoding: "Encoding | Slang", columns: range) -> None:
-        if isinstance(encoding, Slang):
-            slang_type, features = _custom.encoding_type(encoding, columns, self.features)
-            self.types.append(slang_type)
-            self.features += features
-        elif (own := _custom.definition_of(encoding, Encoding | Slang, len(columns))) is not None:
-            self.add(own, columns)
-        else:
-            encoding._add_to(self, columns)
+        own = encoding if isinstance(encoding, Slang) else encoding.defined(len(columns))
+        if isinstance(own, Encoding):
+            own.add_to(self, columns)
+            return
+        signature = signature_as(
+            own,
+            f"An encoding of {len(columns)} column{'s' * (len(columns) > 1)}",
+            f"float[K] f(float x[{len(columns)}]), or float[K] f(float x) for each alone",
+            lambda given, _: given in ([1], [len(columns)]),
+        )
+        width, each = signature.values[0].count, signature.result.count
+        groups, function = len(columns) // width, function_type(own.source, signature, True, True)
+        sizes = f"{columns.start}, {groups}, {width}, {self.features}, {each}"
+        self.types.append(f"CustomEncoding<{sizes}, {function}>")
+        self.features += groups * each
 
     @property
     def slang_type(self) -> str:
@@ -66,28 +73,32 @@ class Encoding(Part):
     """Turns columns in [0, 1] into a network's inputs. To add one, write `definition`."""
 
     def definition(self, columns: int) -> "Slang | Encoding | None":
-        """`float[K] f(float x[columns])`, `float[K] f(float x)` for each, or other encodings."""
+        """Return other encodings, or a Slang function that gives K features.
+
+        It is `float[K] f(float x[columns])`, or `float[K] f(float x)` for each column alone.
+        """
         return None
 
-    def _add_to(self, plan: EncodingPlan, columns: range) -> None:
-        _custom.undefined(self)
+    def defined(self, columns: int) -> "Slang | Encoding":
+        """The built-in encoding or the Slang function that the definitions lead to."""
+        own = self._checked(self.definition(columns), Encoding | Slang)
+        return own.defined(columns) if isinstance(own, Encoding) else own or self
+
+    def add_to(self, plan: EncodingPlan, columns: range) -> None:
+        self._undefined()
 
 
 class ScalarEncoding(Encoding):
     """Encodes each column on its own."""
 
-    @property
-    def _features(self) -> int:
+    def scalar_type(self) -> tuple[str, int]:
+        """Its `IScalarEncoding` in Slang, and the number of features of one column."""
         raise NotImplementedError
 
-    @property
-    def _scalar_type(self) -> str:
-        raise NotImplementedError
-
-    def _add_to(self, plan: EncodingPlan, columns: range) -> None:
-        where = f"{columns.start}, {len(columns)}, {plan.features}"
-        plan.types.append(f"PerColumn<{where}, {self._features}, {self._scalar_type}>")
-        plan.features += len(columns) * self._features
+    def add_to(self, plan: EncodingPlan, columns: range) -> None:
+        (name, each), where = self.scalar_type(), f"{columns.start}, {len(columns)}"
+        plan.types.append(f"PerColumn<{where}, {plan.features}, {each}, {name}>")
+        plan.features += len(columns) * each
         plan.periodic_columns += [] if isinstance(self, Identity) else columns
 
 
@@ -95,13 +106,8 @@ class ScalarEncoding(Encoding):
 class Identity(ScalarEncoding):
     """The columns as they are."""
 
-    @property
-    def _features(self) -> int:
-        return 1
-
-    @property
-    def _scalar_type(self) -> str:
-        return "Unencoded"
+    def scalar_type(self) -> tuple[str, int]:
+        return "Unencoded", 1
 
 
 @dataclass(frozen=True)
@@ -113,13 +119,8 @@ class Frequency(ScalarEncoding):
     def __post_init__(self) -> None:
         self._store(frequencies=check_int("frequencies", self.frequencies, 1, MAX_OCTAVES))
 
-    @property
-    def _features(self) -> int:
-        return 2 * self.frequencies
-
-    @property
-    def _scalar_type(self) -> str:
-        return "Frequency"
+    def scalar_type(self) -> tuple[str, int]:
+        return "Frequency", 2 * self.frequencies
 
 
 @dataclass(frozen=True)
@@ -131,13 +132,8 @@ class TriangleWave(ScalarEncoding):
     def __post_init__(self) -> None:
         self._store(frequencies=check_int("frequencies", self.frequencies, 1, MAX_OCTAVES))
 
-    @property
-    def _features(self) -> int:
-        return self.frequencies
-
-    @property
-    def _scalar_type(self) -> str:
-        return "TriangleWave"
+    def scalar_type(self) -> tuple[str, int]:
+        return "TriangleWave", self.frequencies
 
 
 @dataclass(frozen=True)
@@ -149,13 +145,8 @@ class OneBlob(ScalarEncoding):
     def __post_init__(self) -> None:
         self._store(bins=check_int("bins", self.bins, 3, 128))
 
-    @property
-    def _features(self) -> int:
-        return self.bins
-
-    @property
-    def _scalar_type(self) -> str:
-        return f"OneBlob<{self.bins}>"
+    def scalar_type(self) -> tuple[str, int]:
+        return f"OneBlob<{self.bins}>", self.bins
 
 
 @dataclass(frozen=True)
@@ -167,7 +158,7 @@ class SphericalHarmonics(Encoding):
     def __post_init__(self) -> None:
         self._store(degree=check_int("degree", self.degree, 1, 8))
 
-    def _add_to(self, plan: EncodingPlan, columns: range) -> None:
+    def add_to(self, plan: EncodingPlan, columns: range) -> None:
         if len(columns) != 3:
             raise InputError(f"SphericalHarmonics encodes 3 columns, got {len(columns)}.")
         count = self.degree**2
@@ -205,7 +196,7 @@ class Composite(Encoding):
         ]
         self._store(parts=tuple(parts))
 
-    def _add_to(self, plan: EncodingPlan, columns: range) -> None:
+    def add_to(self, plan: EncodingPlan, columns: range) -> None:
         counts = [count for count, _ in self.parts]
         rest = len(columns) - sum(count or 0 for count in counts)
         if rest < 0 or (rest and None not in counts):
@@ -217,3 +208,21 @@ class Composite(Encoding):
             taken, columns = columns[: count or rest], columns[count or rest :]
             if taken:
                 plan.add(encoding, taken)
+
+
+def scalar_encoding_type(encoding: Encoding | Slang) -> tuple[str, int]:
+    """For a flow, which encodes each value alone: the Slang type, and the number of features."""
+    own = encoding.defined(1) if isinstance(encoding, Encoding) else encoding
+    if isinstance(own, ScalarEncoding):
+        return own.scalar_type()
+    if not isinstance(own, Slang):
+        raise InputError(
+            "A flow's encoding must be Identity, Frequency, TriangleWave or OneBlob from "
+            "tsnn_lab.nn, a Slang function of one float, or an Encoding whose definition(1) "
+            f"returns one of those; got {encoding!r}."
+        )
+    signature = signature_as(
+        own, "A flow's encoding", "float[K] f(float x)", lambda given, _: given == [1]
+    )
+    each = signature.result.count
+    return f"CustomScalarEncoding<{each}, {function_type(own.source, signature, True)}>", each

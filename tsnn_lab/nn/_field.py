@@ -1,57 +1,46 @@
-"""Field. Its kernels are in shaders/recipes/field.slang."""
+"""`Field`, which answers queries in the data's units. See shaders/recipes/field.slang."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from tsnn_lab.base._checks import Seed, check_int, check_size, seed_number
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._types import Arrays, Floats, Record
+from tsnn_lab.base._checks import Seed, check_size, seed_number
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import AnyArray, Arrays, Data, Floats, Record
 from tsnn_lab.data._table import (
     Names,
     Table,
-    as_table,
     check_aligned,
     query_table,
     real_array,
-    require_finite,
 )
 from tsnn_lab.files._export import Export, warn_unless_float32
-from tsnn_lab.nn._encodings import Encoding, EncodingPlan
-from tsnn_lab.nn._layout import Layout
+from tsnn_lab.nn._encodings import Encoding
+from tsnn_lab.nn._field_kernels import FieldKernels, Maps
+from tsnn_lab.nn._field_rows import checked_pairs, output_columns, read_pairs, read_stream
 from tsnn_lab.nn._losses import L2, Loss, check_loss, rescaling_of
-from tsnn_lab.nn._mlp import MLP, Network, activation_type
-from tsnn_lab.nn._model import Model, check_precision
+from tsnn_lab.nn._mlp import MLP, Network
+from tsnn_lab.nn._model import check_precision
 from tsnn_lab.nn._part import from_json, to_json
 from tsnn_lab.nn._scaling import ColumnScaling
-from tsnn_lab.runtime._array import DeviceArray
-from tsnn_lab.runtime._backend import Work
+from tsnn_lab.runtime._array import DeviceArray, Output
 from tsnn_lab.runtime._device import (
-    Arguments,
-    Buffer,
     Device,
-    KernelSpec,
     Launch,
     unused_accumulator,
 )
-from tsnn_lab.runtime._selection import requested_kind
-from tsnn_lab.runtime._streams import NOTHING, Stream, device_rows, output_array, run_over_rows
+from tsnn_lab.runtime._selection import get_device, requested_kind
+from tsnn_lab.runtime._streams import NOTHING, Stream, output_array, run_over_rows
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.slang._linking import linked_kernel
 
-MAX_INPUTS = 256
-MAX_OUTPUTS = 256
-MAX_FEATURES = 512
-_GRID_START = 1e-4
-Maps = Floats | int
-"""A scale and a shift for each column. A number stands for that many identities."""
+Size = tuple[int, int]
+"""(width, height)."""
 
 
-class Field(Model):
+class Field(FieldKernels):
     """A function made of an encoding and a network, which a `train.Trainer` can fit.
 
     Args:
@@ -75,13 +64,13 @@ class Field(Model):
     (1, 3)
     """
 
-    image_size: tuple[int, int] | None = None
+    image_size: Size | None = None
     """The (width, height) that `predict_image` gives by default."""
     corner_aligned = False
     """Whether an image's first and last pixels lie on the bounds, and not half a pixel within."""
     refuses_rows_outside = True
     """Whether training refuses rows outside a grid's bounds, which would count as on its edge."""
-    notes: dict[str, Any]
+    notes: Record
     """Plain values and parts that are saved with the field, for a recipe's own use."""
 
     def __init__(
@@ -91,9 +80,9 @@ class Field(Model):
         *,
         inputs: int | Sequence[str],
         outputs: int | Sequence[str] | None = None,
-        bounds: Any = None,
-        output_scale: Any = 1.0,
-        output_shift: Any = 0.0,
+        bounds: object = None,
+        output_scale: ArrayLike = 1.0,
+        output_shift: ArrayLike = 0.0,
         seed: Seed = 0,
         precision: str | None = None,
         device: str | None = None,
@@ -126,11 +115,11 @@ class Field(Model):
         cls,
         encoding: Encoding | Slang,
         network: Network,
-        x: Any,
-        y: Any,
+        x: Data,
+        y: Data,
         *,
         loss: Loss | Slang | None = L2(),  # noqa: B008
-        bounds: Any = None,
+        bounds: object = None,
         **settings: Any,
     ) -> Self:
         """An untrained field with the columns of `x`, (n, inputs), and `y`, (n, outputs) or (n,).
@@ -139,68 +128,18 @@ class Field(Model):
         as `loss` allows, and not at all if that is None. `settings` are those of `Field`.
         """
         inputs, targets = read_pairs(x, y)
-        outputs: Any = targets.names or targets.values.shape[1]
-        if np.ndim(y) == 1:
-            outputs = targets.names and targets.names[0]
-        columns = inputs.names or inputs.values.shape[1]
+        columns, outputs = inputs.names or inputs.values.shape[1], output_columns(y, targets)
         field = cls(encoding, network, inputs=columns, outputs=outputs, **settings)
         field.input_scaling = ColumnScaling.of_inputs(inputs, bounds, field.plan.direction_columns)
         if loss is not None and not settings.keys() & {"output_scale", "output_shift"}:
             field.scale_outputs_for(targets.values, loss)
         return field
 
-    def scale_outputs_for(self, targets: NDArray[Any], loss: Loss | Slang) -> None:
+    def scale_outputs_for(self, targets: AnyArray, loss: Loss | Slang) -> None:
         """Choose the outputs' scale and shift from targets, (n, outputs), before any training."""
         allowed = rescaling_of(check_loss(loss))
         is_linear = isinstance(self._defined, MLP) and self._defined.output_activation == "identity"
         self.output_scaling = ColumnScaling.of_targets(targets, allowed if is_linear else "fixed")
-
-    def _assemble(self, encoding: Any, network: Any, inputs: Any, outputs: Any) -> None:
-        for name, part, kind, example in (
-            ("encoding", encoding, Encoding | Slang, "HashGrid"),
-            ("network", network, Network, "MLP"),
-        ):
-            if not isinstance(part, kind):
-                raise InputError(
-                    f"{name} must be a part such as tsnn_lab.nn.{example}(), got {part!r}."
-                )
-        self.encoding: Encoding | Slang = encoding
-        self.network: Network = network
-        self.inputs = check_int("The number of inputs", inputs, 1, MAX_INPUTS)
-        self.outputs = check_int("The number of outputs", outputs, 1, MAX_OUTPUTS)
-        self.plan = EncodingPlan.of(encoding, self.inputs)
-        features = check_int("The number of encoded features", self.plan.features, 1, MAX_FEATURES)
-        layers = self._defined = self.network._defined(features, self.outputs)
-        tables = [level.table for level in self.plan.levels]
-        self.layout = Layout(layers.dense_layers(features, self.outputs), tables)
-        self.is_one_mlp = isinstance(layers, MLP)
-        self._macros = {
-            "FIELD_INPUTS": self.inputs,
-            "FIELD_FEATURES": features,
-            "FIELD_OUTPUTS": self.outputs,
-            "FIELD_ENCODING": self.plan.slang_type,
-            "FIELD_LAYERS": layers.slang_type(features, self.outputs),
-            "FIELD_OUTPUT_ACTIVATION": activation_type(
-                layers.output_activation if isinstance(layers, MLP) else "identity"
-            ),
-            "FIELD_LOSS": "L2",
-        }
-        rows = [
-            (first, np.float32(scale).view(np.uint32), resolution, mask, *rest, 0)
-            for (first, *rest), scale, resolution, mask in self.plan.levels
-        ]
-        self._level_table = np.array(rows, np.uint32)
-        self._constants: dict[tuple[Device, bytes], Buffer] = {}
-        self._queries: dict[tuple[str, bool], KernelSpec] = {}
-
-    def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
-        dense = self._defined.initial_values(self.plan.features, self.outputs, rng)
-        weights = rng.random(self.layout.count, np.float32)
-        weights -= 0.5
-        weights *= 2 * _GRID_START
-        weights[: len(dense)] = dense
-        self.network.initialize(self.layout.split(weights), rng)
-        return weights
 
     @property
     def bounds(self) -> list[tuple[float, float]]:
@@ -210,16 +149,11 @@ class Field(Model):
 
     # Queries
 
-    def predict(self, x: Any, *, out: Any = None) -> Any:
+    def predict(self, x: Data, *, out: Output | None = None) -> Output:
         """The outputs at `x`, (n, inputs). Their shape is (n, outputs), or (n,) for a lone one."""
+        return out if out is not None and self._repeat(x, out, None) else self._predict(x, out)
 
-        def run() -> tuple[Any, Launch, int]:
-            rows, points = self.read_inputs(x)
-            return self._predict((rows,), points, self._input_maps(points), 0, out)
-
-        return self._repeatable(x, out, None, run)
-
-    def predict_image(self, size: Any = None, *, out: Any = None) -> Any:
+    def predict_image(self, size: int | Size | None = None, *, out: Output | None = None) -> Output:
         """A field of 2 inputs over its bounds, as (height, width, outputs).
 
         `size` is (width, height), and by default that of the image that it was fitted to.
@@ -229,41 +163,41 @@ class Field(Model):
         if size is None and self.image_size is None:
             raise InputError("This field was not fitted to an image, so give size=(width, height).")
         size = check_size(self.image_size if size is None else size)
-        return self._repeatable(
-            out,
-            out,
-            size,
-            lambda: self._predict(size[::-1], NOTHING, self.pixel_maps(size), size[0], out),
-        )
+        if out is not None and self._repeat(out, out, size):
+            return out
+        return self._predict(out, out, size)
 
-    def _repeatable(
-        self, x: Any, out: Any, size: Any, run: Callable[[], tuple[Any, Launch, int]]
-    ) -> Any:
-        """Binding a launch takes longer than a GPU needs for an image, so it is done only once."""
-        if self.is_lent or not (isinstance(x, DeviceArray) and isinstance(out, DeviceArray)):
-            return run()[0]
-        repeats, call = self.uploaded().repeats, (size, self.uses_half)
-        if not repeats.run(x, out, call):
-            repeats.keep(x, out, call, *run()[1:])
-        return out
+    def _repeat(self, x: Data, out: Output, size: Size | None) -> bool:
+        """Run the launch of an earlier call with the same device arrays, if there was one.
 
-    def _predict(
-        self, shape: tuple[int, ...], x: Stream, to_unit: Maps, image_width: int, out: Any
-    ) -> tuple[Any, Launch, int]:
-        scaling, rows = self.output_scaling, math.prod(shape)
+        Binding a launch takes longer than a GPU needs for an image, so it is done only once.
+        """
+        if self._lent is None and isinstance(x, DeviceArray) and isinstance(out, DeviceArray):
+            weights = self._derived.get(("weights", get_device(self.device)))
+            return weights is not None and weights.repeats.run(x, out, (size, self.precision))
+        return False
+
+    def _predict(self, x: Data, out: Output | None, size: Size | None = None) -> Output:
+        """With a `size`, the inputs are its pixels, and `x` only tells `_repeat` the call."""
+        rows, points = self.read_inputs(x) if size is None else (math.prod(size), NOTHING)
+        to_unit = self._input_maps(points) if size is None else self.pixel_maps(size)
+        shape, scaling = (rows,) if size is None else size[::-1], self.output_scaling
         dtype = np.float32 if scaling.fits_float32 else np.float64
         array = output_array(out, (*shape, self.outputs), dtype)
         result = Stream(array, self.outputs, scaling.unscale)
         from_unit = scaling.unscaling_maps() if result.on_device else self.outputs
         device, launch = self._bind("predict", self.uses_half, to_unit, self.outputs, from_unit)
         launch.update(self.level_arguments(device, self.uses_half))
-        launch.set("points.imageWidth", image_width)
-        streams = {"points.rows": x, "given": NOTHING}
+        launch.set("points.imageWidth", size[0] if size else 0)
+        streams = {"points.rows": points, "given": NOTHING}
         run_over_rows(device, launch, rows, streams, {"result": result})
-        is_flat = out is None and self.is_flat
-        return np.asarray(array)[..., 0] if is_flat else array, launch, rows
+        if self._lent is None and isinstance(x, DeviceArray) and isinstance(out, DeviceArray):
+            self.uploaded().repeats.keep(x, out, (size, self.precision), launch, rows)
+        return np.asarray(array)[..., 0] if out is None and self.is_flat else array
 
-    def input_gradient(self, x: Any, output_gradient: Any = None, *, out: Any = None) -> Any:
+    def input_gradient(
+        self, x: Data, output_gradient: Data = None, *, out: Output | None = None
+    ) -> Output:
         """Derivatives of the outputs with respect to `x`, in float32 unless precision is "half".
 
         Without `output_gradient` it is the Jacobian, (n, outputs, inputs), or (n, inputs) for a
@@ -289,8 +223,8 @@ class Field(Model):
             )
         return np.stack([self._gradient(rows, points, unit, None) for unit in units], axis=1)
 
-    def _gradient(self, rows: int, x: Stream, weights: Stream, out: Any) -> Any:
-        # The kernel works in the scaled output of the largest unit.
+    def _gradient(self, rows: int, x: Stream, weights: Stream, out: Output | None) -> Output:
+        # The kernel sums the outputs in the largest of their units, so that none overflows.
         largest = self.output_scaling.unit.max()
         shares, factors = self.output_scaling.unit / largest, largest / self.input_scaling.unit
         array = output_array(out, (rows, self.inputs), np.float64)
@@ -321,76 +255,24 @@ class Field(Model):
         }
         return device, kernel.bind(arguments)
 
-    def layer_weights(self) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
-        """Each layer's matrix, (outputs, inputs), and biases, which are zeros if it has none."""
-        return [
-            (matrix.copy(), biases.copy() if len(biases) else np.zeros(len(matrix), np.float32))
-            for matrix, biases in self.layout.split(self.weights)
-        ]
-
-    def grid_weights(self) -> list[NDArray[np.float32]]:
-        """Each grid level's table, (vertices, features). docs/fields.md gives their order."""
-        cells = self.weights[self.layout.networks.count :].reshape(-1, 2)
-        return [
-            cells[table.first :][: table.cells].reshape(-1, n + n % 2)[:, :n].copy()
-            for table, n in zip(self.layout.tables, self.plan.level_features, strict=True)
-        ]
-
-    # For objectives
-
-    def read_inputs(self, x: Any) -> tuple[int, Stream]:
+    def read_inputs(self, x: Data) -> tuple[int, Stream]:
         """The number of rows, and the checked rows, which the stream scales."""
         return read_stream(x, "x", self.input_names, self.input_scaling)
 
-    def kernel(
-        self, entry: str, half: bool, path: str = "recipes/field.slang", **macros: object
-    ) -> KernelSpec:
-        """An entry point of a file in shaders/, with the FIELD_* macros that give this shape."""
-        spec = linked_kernel(path, entry, self._macros | macros, half)
-        if entry not in ("train", "trainPenalized", "predict"):
-            return spec
-        # A back end that knows the widths may keep one weight gradient a layer in registers.
-        layers = self.layout.layers if self.is_one_mlp and entry != "trainPenalized" else []
-        work = Work(
-            "query field" if entry == "predict" else "train field",
-            widths=(*(layer.inputs for layer in layers), self.outputs) if layers else (),
-            weights=self.layout.networks.size,
-            level_shape=self._level_table.shape,
-        )
-        return replace(spec, work=work)
+    def read_pairs(self, x: Data, y: Data) -> tuple[Table, Table]:
+        """Inputs and targets on the host, which must have this field's columns."""
+        inputs = query_table(x, "x", self.inputs, self.input_names)
+        return checked_pairs(x, y, inputs, query_table(y, "y", self.outputs, self.output_names))
 
-    def constant(self, device: Device, array: NDArray[Any]) -> Buffer:
-        """A small array that the kernels only read, uploaded once."""
-        key = (device, array.tobytes())
-        if key not in self._constants:
-            self._constants[key] = device.upload(array)
-        return self._constants[key]
-
-    def maps(self, device: Device, maps: Maps) -> Arguments:
-        """`ColumnMaps`."""
-        array = np.array([(1, 0)] * maps if isinstance(maps, int) else maps, np.float32)
-        return {"maps": self.constant(device, array)}
-
-    def pixel_maps(self, size: tuple[int, int]) -> Floats:
-        """From a pixel's column and row to [0, 1]."""
+    def pixel_maps(self, size: Size) -> Floats:
+        """The factors and shifts that take a pixel's column and row to [0, 1]."""
         if self.corner_aligned:
             return np.array([(1 / max(side - 1, 1), 0) for side in size])
         return np.array([(1 / side, 0.5 / side) for side in size])
 
-    def weight_arguments(self, device: Device, weights: Arguments) -> Arguments:
-        """`FieldWeights`. A float32 kernel never reads the halves, so they may be absent."""
-        buffers = {"halves": weights["values"], **weights}
-        levels = self.constant(device, self._level_table)
-        cells = {**buffers, "offset": self.layout.networks.size // 2}
-        return {"network": buffers, "grids": {"cells": cells, "levels": levels}}
-
-    def level_arguments(self, device: Device, half: bool) -> Arguments:
-        """What the kernels that train and predict take besides `weight_arguments`."""
-        return {"weights.grids": device.backend(half).level_arguments(self._level_table)}
-
     # Display and files
 
-    def config(self) -> dict[str, Any]:
+    def config(self) -> dict[str, object]:
         return {
             "encoding": self.encoding,
             "network": self.network,
@@ -436,15 +318,6 @@ class Field(Model):
         field.output_scaling = ColumnScaling(*arrays["target_scaling"].reshape(2, field.outputs))
         return field
 
-    def export_buffers(self) -> Arrays:
-        """Those that `fieldWeights` of shaders/export/field_shape.slang takes."""
-        networks = self.layout.networks
-        return {
-            "weights": networks.pad(self.weights[: networks.count]),
-            "cells": self.weights[networks.count :],
-            "levels": self._level_table,
-        }
-
     def export(self) -> Export:
         inputs, outputs = self.input_scaling, self.output_scaling
         warn_unless_float32(inputs.fits_float32 and outputs.fits_float32)
@@ -469,8 +342,8 @@ _SAVED_COLUMNS = {
 }
 
 
-def _names(setting: str, given: Any) -> Names:
-    if given is None or (np.ndim(given) == 0 and not isinstance(given, str)):
+def _names(setting: str, given: int | Sequence[str] | None) -> Names:
+    if not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0:
         return None
     names = (given,) if isinstance(given, str) else tuple(given)
     if not (names and all(isinstance(n, str) for n in names) and len(set(names)) == len(names)):
@@ -478,43 +351,8 @@ def _names(setting: str, given: Any) -> Names:
     return tuple(map(str, names))
 
 
-def _one_each(setting: str, given: Any, count: int) -> Floats:
+def _one_each(setting: str, given: ArrayLike, count: int) -> Floats:
     values = real_array(given, setting).astype(np.float64)
     if values.shape not in ((), (count,)) or not np.isfinite(values).all():
         raise InputError(f"{setting} must be a finite number or {count} of them, got {given!r}.")
     return np.full(count, values)
-
-
-def read_pairs(x: Any, y: Any, field: Field | None = None) -> tuple[Table, Table]:
-    """Inputs and targets on the host, with the columns of `field` if there is one."""
-    if field is None:
-        tables = as_table(x, "x"), as_table(y, "y")
-    else:
-        tables = (
-            query_table(x, "x", field.inputs, field.input_names),
-            query_table(y, "y", field.outputs, field.output_names),
-        )
-    check_aligned({"x": x, "y": y})
-    check_same_rows(*(len(table.values) for table in tables))
-    for name, table in zip("xy", tables, strict=True):
-        require_finite(table, name)
-    return tables
-
-
-def check_same_rows(x_rows: int, y_rows: int) -> None:
-    if x_rows != y_rows or not x_rows:
-        raise InputError(
-            f"x and y must have the same number of rows, at least 1; got {x_rows:,} and {y_rows:,}."
-        )
-
-
-def read_stream(x: Any, name: str, names: Names, scaling: ColumnScaling) -> tuple[int, Stream]:
-    columns = len(scaling.unit)
-    if isinstance(x, DeviceArray):
-        if not scaling.fits_float32:
-            message = f"The offset of {name} is too large for a DeviceArray, which is float32."
-            warn(message, DataWarning)
-        return device_rows(x, name, columns), Stream(x, columns)
-    table = query_table(x, name, columns, names)
-    require_finite(table, name)
-    return len(table.values), Stream(table.values, columns, scaling.scale)

@@ -44,7 +44,7 @@ class _Grid(Encoding):
         """The most vertices that a level stores."""
         return math.inf
 
-    def _add_to(self, plan: EncodingPlan, columns: range) -> None:
+    def add_to(self, plan: EncodingPlan, columns: range) -> None:
         dims = len(columns)
         if dims > 3:
             raise InputError(

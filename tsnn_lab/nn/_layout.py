@@ -7,11 +7,11 @@ On the host and in files, weights are one flat vector without padding: for each 
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tsnn_lab.base._types import AnyArray, Floats32, Indices
 from tsnn_lab.runtime._device import Arguments, Device
 from tsnn_lab.runtime._streams import Repeats
 
@@ -49,7 +49,7 @@ class Dense:
     def size(self) -> int:
         return self._matrix_size + self.bias * round_up(self.outputs, ALIGNMENT)
 
-    def places(self) -> NDArray[np.int64]:
+    def places(self) -> Indices:
         output, column = np.indices((self.outputs, self.inputs))
         block = output // BLOCK * (self._row_length // BLOCK) + column // BLOCK
         matrix = (block * BLOCK + output % BLOCK) * BLOCK + column % BLOCK
@@ -58,7 +58,7 @@ class Dense:
 
 
 class CellTable(NamedTuple):
-    """As in backends/cell_table.slang."""
+    """A grid level's cells, each a pair of values. See backends/cell_table.slang."""
 
     first: int
     cells: int
@@ -81,23 +81,21 @@ class Layout:
         """The dense layers alone."""
 
     @functools.cached_property
-    def _places(self) -> NDArray[np.int64]:
+    def _places(self) -> Indices:
         starts = np.cumsum([0, *(layer.size for layer in self.layers)])
         within = {layer: layer.places() for layer in set(self.layers)}
         return np.concatenate([within[layer] + starts[i] for i, layer in enumerate(self.layers)])
 
-    def pad(self, flat: NDArray[Any]) -> NDArray[np.float32]:
+    def pad(self, flat: AnyArray) -> Floats32:
         padded = np.zeros(self.size, np.float32)
         padded[self._places] = flat[: self.networks.count]
         padded[self.networks.size :] = flat[self.networks.count :]
         return padded
 
-    def unpad(self, padded: NDArray[np.float32]) -> NDArray[np.float32]:
+    def unpad(self, padded: Floats32) -> Floats32:
         return np.concatenate([padded[self._places], padded[self.networks.size : self.size]])
 
-    def split(
-        self, flat: NDArray[np.float32]
-    ) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
+    def split(self, flat: Floats32) -> list[tuple[Floats32, Floats32]]:
         """Views of each layer's matrix and biases. A layer without biases has an empty array."""
         ends = np.cumsum([layer.count for layer in self.layers])
         pieces = []
@@ -110,16 +108,14 @@ class Layout:
 class Weights:
     """The float32 master values, and a half-precision copy if the device has a use for one."""
 
-    def __init__(
-        self, device: Device, layout: Layout, flat: NDArray[np.float32] | None = None
-    ) -> None:
+    def __init__(self, device: Device, layout: Layout, flat: Floats32 | None = None) -> None:
         self._layout = layout
         backend = device.half_backend
         self.values = device.allocate(4 * layout.size)
         self.halves = device.allocate(2 * layout.size * backend.half)
         self.arguments: Arguments = {"values": self.values, "halves": self.halves}
         self.repeats = Repeats(device)
-        """Queries that have used these buffers."""
+        """The launches that are bound to these buffers, kept for repeated queries."""
         if flat is None:
             return
         padded = layout.pad(flat)
@@ -130,7 +126,7 @@ class Weights:
             backend.arrange_halves(halves[: layout.networks.size])
             self.halves.write(halves)
 
-    def read(self) -> NDArray[np.float32]:
+    def read(self) -> Floats32:
         return self._layout.unpad(self.values.read())
 
 

@@ -4,14 +4,14 @@ Their kernels are in shaders/tsnn/losses/.
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from tsnn_lab.base._checks import check_choice, check_float
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.nn import _custom
 from tsnn_lab.nn._part import Part
 from tsnn_lab.nn._scaling import Rescaling
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._function import Slang, signature_as
+from tsnn_lab.slang._linking import function_type
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,15 @@ class Loss(Part):
         """`float f(float prediction, float target)`, or the same with `float[outputs]` for both."""
         return None
 
-    def _built_in_type(self) -> str | None:
-        return self._type
+    def slang_type(self, outputs: int) -> str:
+        own = self._checked(self.definition(outputs), Slang)
+        return loss_type(own, outputs) if own else self._built_in_type()
+
+    def _built_in_type(self) -> str:
+        return self._type or self._undefined()
 
 
-def check_loss(loss: Any) -> Loss | Slang:
+def check_loss(loss: object) -> Loss | Slang:
     if not isinstance(loss, Loss | Slang):
         raise InputError(f"loss must be a part such as tsnn_lab.nn.L2(), got {loss!r}.")
     return loss
@@ -42,11 +46,18 @@ def rescaling_of(loss: Loss | Slang) -> Rescaling:
 
 
 def loss_type(loss: Loss | Slang, outputs: int) -> str:
-    if isinstance(loss, Slang):
-        return _custom.loss_type(loss, outputs)
-    if (function := _custom.definition_of(loss, Slang, outputs)) is not None:
-        return _custom.loss_type(function, outputs)
-    return loss._built_in_type() or _custom.undefined(loss)
+    if isinstance(loss, Loss):
+        return loss.slang_type(outputs)
+    signature = signature_as(
+        loss,
+        "A loss",
+        f"float f(float prediction, float target), or the same with float[{outputs}] for both",
+        lambda given, out: out == 1 and given in ([1, 1], [outputs, outputs]),
+    )
+    function = function_type(loss.source, signature, True)
+    if signature.values[0].count == 1:
+        return f"CustomLoss<{function}>"
+    return f"CustomRowLoss<{outputs}, {2 * outputs}, {function}>"
 
 
 @dataclass(frozen=True)
@@ -148,6 +159,11 @@ class Penalty(Part):
         """A function of the form that `train.FieldLoss` takes."""
         return None
 
+    def slang_type(self, inputs: int, outputs: int) -> tuple[str, int]:
+        if own := self._checked(self.definition(inputs, outputs), Slang):
+            return penalty_type(own, inputs, outputs)
+        return f"{self._type or self._undefined()}<{inputs}, {outputs}>", 0
+
 
 @dataclass(frozen=True)
 class Eikonal(Penalty):
@@ -167,7 +183,7 @@ class Smoothness(Penalty):
     _type = "Smoothness"
 
 
-def check_penalties(given: Any) -> tuple[Penalty | Slang, ...]:
+def check_penalties(given: object) -> tuple[Penalty | Slang, ...]:
     terms = tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
     for term in terms:
         if not isinstance(term, Penalty | Slang):
@@ -180,8 +196,22 @@ def check_penalties(given: Any) -> tuple[Penalty | Slang, ...]:
 
 def penalty_type(term: Penalty | Slang, inputs: int, outputs: int) -> tuple[str, int]:
     """The `IPenalty`, and the number of targets that it reads."""
-    if isinstance(term, Slang):
-        return _custom.penalty_type(term, inputs, outputs)
-    if (function := _custom.definition_of(term, Slang, inputs, outputs)) is not None:
-        return _custom.penalty_type(function, inputs, outputs)
-    return f"{term._type or _custom.undefined(term)}<{inputs}, {outputs}>", 0
+    if isinstance(term, Penalty):
+        return term.slang_type(inputs, outputs)
+    counts = [outputs, outputs * inputs, inputs]
+    form = (
+        f"float f(float outputs[{outputs}], float gradient[{outputs}][{inputs}], "
+        f"float inputs[{inputs}], float targets[T]), or that without its last parameters"
+    )
+    signature = signature_as(
+        term,
+        "A field's loss",
+        form,
+        lambda given, out: out == 1 and len(given) <= 4 and given[:3] == counts[: len(given)],
+    )
+    sizes = [value.count for value in signature.values]
+    shape = signature.values[1].shape if len(sizes) > 1 else ()
+    if len(shape) > 1 and shape != (outputs, inputs):
+        raise InputError(f"A field's loss must have the form {form}, got {signature}.")
+    function = function_type(term.source, signature, True)
+    return f"CustomPenalty<{sum(sizes)}, {function}>", sum(sizes[3:])

@@ -3,17 +3,17 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice, check_flag, check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.nn import _custom
+from tsnn_lab.base._types import Floats32
 from tsnn_lab.nn._layout import Dense, layers_type
 from tsnn_lab.nn._part import Part
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._function import Slang, signature_as
+from tsnn_lab.slang._linking import function_type
 
 MAX_WIDTH = 256
 MAX_DEPTH = 64
@@ -37,7 +37,7 @@ ACTIVATIONS = {
 _ALIASES = {"none": "identity", "swish": "silu", "leakyrelu": "leaky_relu"}
 
 
-def check_widths(hidden: Any, fewest: int, most: int) -> tuple[int, ...]:
+def check_widths(hidden: object, fewest: int, most: int) -> tuple[int, ...]:
     if not isinstance(hidden, tuple | list | np.ndarray) or not fewest <= len(hidden) <= most:
         raise InputError(
             f"hidden must list the widths of {fewest} to {most} layers, such as (64, 64), "
@@ -46,9 +46,9 @@ def check_widths(hidden: Any, fewest: int, most: int) -> tuple[int, ...]:
     return tuple(check_int("A width in hidden", width, 1, MAX_WIDTH) for width in hidden)
 
 
-def _check_activation(setting: str, name: Any) -> str | Slang:
+def _check_activation(setting: str, name: object) -> str | Slang:
     if isinstance(name, Slang):
-        _custom.activation_type(name)
+        activation_type(name)
         return name
     if name is None or isinstance(name, str):
         name = str(name).lower()
@@ -57,9 +57,12 @@ def _check_activation(setting: str, name: Any) -> str | Slang:
 
 
 def activation_type(activation: str | Slang) -> str:
-    if isinstance(activation, Slang):
-        return _custom.activation_type(activation)
-    return ACTIVATIONS[activation]
+    if isinstance(activation, str):
+        return ACTIVATIONS[activation]
+    signature = signature_as(
+        activation, "An activation", "float f(float x)", lambda given, out: (given, out) == ([1], 1)
+    )
+    return f"CustomActivation<{function_type(activation.source, signature, True, True)}>"
 
 
 @dataclass(frozen=True)
@@ -71,26 +74,23 @@ class Network(Part):
         return None
 
     def initialize(
-        self,
-        layers: Sequence[tuple[NDArray[np.float32], NDArray[np.float32]]],
-        rng: np.random.Generator,
+        self, layers: Sequence[tuple[Floats32, Floats32]], rng: np.random.Generator
     ) -> None:
         """May change a new field's matrices, (outputs, inputs), and biases, in place."""
 
-    def _defined(self, inputs: int, outputs: int) -> "Network":
-        own: Network | None = _custom.definition_of(self, Network, inputs, outputs)
-        return self if own is None else own._defined(inputs, outputs)
+    def defined(self, inputs: int, outputs: int) -> "Network":
+        """The built-in network that the definitions lead to."""
+        own = self._checked(self.definition(inputs, outputs), Network)
+        return self if own is None else own.defined(inputs, outputs)
 
     def dense_layers(self, inputs: int, outputs: int) -> list[Dense]:
-        _custom.undefined(self)
+        self._undefined()
 
     def slang_type(self, inputs: int, outputs: int) -> str:
-        """An `ILayers`."""
+        """The Slang type of its layers, which is an `ILayers`."""
         raise NotImplementedError
 
-    def initial_values(
-        self, inputs: int, outputs: int, rng: np.random.Generator
-    ) -> NDArray[np.float32]:
+    def initial_values(self, inputs: int, outputs: int, rng: np.random.Generator) -> Floats32:
         raise NotImplementedError
 
 
@@ -134,9 +134,7 @@ class MLP(Network):
             (inputs, *self.hidden, outputs), activation_type(self.activation), biases
         )
 
-    def initial_values(
-        self, inputs: int, outputs: int, rng: np.random.Generator
-    ) -> NDArray[np.float32]:
+    def initial_values(self, inputs: int, outputs: int, rng: np.random.Generator) -> Floats32:
         """Glorot's uniform matrices, or SIREN's (Sitzmann et al., 2020) for sines."""
         values = []
         for i, layer in enumerate(self.dense_layers(inputs, outputs)):

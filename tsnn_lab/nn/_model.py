@@ -8,17 +8,14 @@ from types import MappingProxyType
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike
 from tsnn_lab.base._registry import Registry
-from tsnn_lab.base._types import Arrays, Record
+from tsnn_lab.base._types import AnyArray, Arrays, Floats32, Record
 from tsnn_lab.files._export import Export, write_slang
-from tsnn_lab.files._model_file import (
-    write_model,
-)
+from tsnn_lab.files._model_file import write_model
 from tsnn_lab.nn._layout import Layout, Weights
 from tsnn_lab.runtime._device import Arguments, Device
 from tsnn_lab.runtime._selection import get_device
@@ -37,7 +34,7 @@ class LentWeights(Protocol):
     def arguments(self, device: Device, half: bool) -> Arguments | None:
         """None if a kernel on that device, of that precision, cannot read them where they are."""
 
-    def read(self) -> NDArray[np.float32]: ...
+    def read(self) -> Floats32: ...
 
 
 class Model(ABC):
@@ -56,16 +53,16 @@ class Model(ABC):
     """A new object whenever `weights` are set, so that a trainer can tell."""
     deflates_header: ClassVar[bool] = False
 
-    _weights: NDArray[np.float32] | None = None
+    _weights: Floats32 | None = None
     _lent: LentWeights | None = None
-    _derived: dict[tuple[str, Device], Any]
+    _derived: dict[tuple[str, Device], Any]  # each name has a type of its own
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         MODELS.add(cls)
 
     @abstractmethod
-    def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
+    def initial_weights(self, rng: np.random.Generator) -> Floats32:
         """Untrained weights, of shape (layout.count,)."""
 
     @abstractmethod
@@ -77,7 +74,7 @@ class Model(ABC):
     def from_saved(cls, record: Record, arrays: Arrays) -> Self:
         """The inverse of `to_saved`. It raises ValueError for what it cannot accept."""
 
-    def config(self) -> dict[str, Any]:
+    def config(self) -> dict[str, object]:
         """The settings that shaped it."""
         return {}
 
@@ -92,7 +89,7 @@ class Model(ABC):
     # Weights
 
     @property
-    def weights(self) -> NDArray[np.float32]:
+    def weights(self) -> Floats32:
         """All the weights, as one read-only float32 vector. Assign a new vector to change them."""
         if self._weights is None:
             assert self._lent is not None, "a model must set its weights"
@@ -100,37 +97,33 @@ class Model(ABC):
         return self._weights
 
     @weights.setter
-    def weights(self, values: NDArray[Any]) -> None:
+    def weights(self, values: AnyArray) -> None:
         if np.shape(values) != (self.layout.count,) or not np.isfinite(values).all():
             raise InputError(f"The model needs {self.layout.count:,} finite weights.")
         self._weights = self._frozen(values)
         self._lent, self._derived, self.revision = None, {}, object()
 
     @staticmethod
-    def _frozen(values: NDArray[Any]) -> NDArray[np.float32]:
+    def _frozen(values: AnyArray) -> Floats32:
         """Read-only, since a change in place would never reach the copy on the device."""
         frozen = np.asarray(values, np.float32)
         frozen = frozen.copy() if frozen.flags.writeable or frozen.base is not None else frozen
         frozen.flags.writeable = False
         return frozen
 
-    def settled(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    def settled(self, weights: Floats32) -> Floats32:
         """The weights as a file would give them back, for a model that rounds them to save."""
         return weights
 
-    def with_weights(self, weights: NDArray[Any]) -> Self:
+    def with_weights(self, weights: AnyArray) -> Self:
         """A copy with other weights. It shares everything else."""
         twin = copy.copy(self)
         twin.weights = weights
         return twin
 
     def lend(self, weights: LentWeights) -> None:
-        """For a trainer: from now on the newest weights are these."""
+        """A trainer calls this to say that the newest weights are now on its device."""
         self._weights, self._lent, self._derived, self.revision = None, weights, {}, object()
-
-    @property
-    def is_lent(self) -> bool:
-        return self._lent is not None
 
     @property
     def uses_half(self) -> bool:
@@ -173,10 +166,10 @@ class Model(ABC):
         """
         return write_slang(self.export(), type(self).__name__, folder, name)
 
-    def weights_to_saved(self, weights: NDArray[np.float32]) -> Arrays:
+    def weights_to_saved(self, weights: Floats32) -> Arrays:
         return {"weights": weights}
 
-    def weights_from_saved(self, arrays: Arrays) -> NDArray[np.float32]:
+    def weights_from_saved(self, arrays: Arrays) -> Floats32:
         return arrays["weights"]
 
     def pack(self, with_weights: bool = True) -> tuple[Record, Arrays]:
@@ -200,7 +193,7 @@ class Model(ABC):
         vars(twin).update(vars(self))
         return twin
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # The class travels too, so that a worker registers it before the record names it.
         return _unpickle, (type(self), *self.pack(), self.device, self.precision)
 

@@ -2,15 +2,14 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from tsnn_lab.base._checks import check_float, check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.nn import _custom
 from tsnn_lab.nn._part import Part
 from tsnn_lab.runtime._device import KernelSpec
-from tsnn_lab.slang._function import Slang
-from tsnn_lab.slang._linking import linked_kernel
+from tsnn_lab.slang._function import Slang, signature_as
+from tsnn_lab.slang._linking import function_type, linked_kernel
 
 _MAX_LR = 1e30
 
@@ -102,8 +101,8 @@ class Optimizer(Part):
 
     _built_in_rule: ClassVar[str | None] = None
     decouples_decay: ClassVar[bool] = False
-    _usual_lr: ClassVar[float] = 1.0
-    """Its default learning rate, against the one that the recipe would give Adam."""
+    lr_ratio: ClassVar[float] = 1.0
+    """Its default learning rate, as a multiple of the one that the recipe would give Adam."""
 
     def __post_init__(self) -> None:
         if self.schedule is not None and not isinstance(self.schedule, Schedule):
@@ -133,11 +132,18 @@ class Optimizer(Part):
         return None
 
     def kernel(self, half: bool, entry: str = "optimize") -> KernelSpec:
-        """For a trainer: the kernel that takes a step, or with "publish" gives the weights."""
-        if (function := _custom.definition_of(self, Slang)) is not None:
-            rule = _custom.rule_type(function)
+        """For a trainer: the kernel that takes a step, or "publish", which copies out weights."""
+        if own := self._checked(self.definition(), Slang):
+            signature = signature_as(
+                own,
+                "An optimiser",
+                "float3 f(float gradient, float2 moments, float updates, float lr)",
+                lambda given, out: (given, out) == ([1, 2, 1, 1], 3),
+                differentiable=False,
+            )
+            rule = f"CustomRule<{function_type(own.source, signature, False)}>"
         else:
-            rule = self._built_in_rule or _custom.undefined(self)
+            rule = self._built_in_rule or self._undefined()
         return linked_kernel("recipes/optimize.slang", entry, {"OPTIMIZER_RULE": rule}, half)
 
     def decay_at(self, progress: float) -> float:
@@ -151,7 +157,7 @@ class Optimizer(Part):
         return {"beta1": 0.0}
 
 
-def _check_betas(betas: Any) -> tuple[float, ...]:
+def _check_betas(betas: object) -> tuple[float, ...]:
     if not isinstance(betas, tuple | list) or len(betas) != 2:
         raise InputError(f"betas must be two numbers, got {betas!r}.")
     return tuple(check_float("Each of betas", beta, zero_allowed=True, below=1) for beta in betas)
@@ -207,7 +213,7 @@ class Lion(Optimizer):
 
     _built_in_rule = "Lion"
     decouples_decay = True
-    _usual_lr = 0.2
+    lr_ratio = 0.2
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -217,7 +223,7 @@ class Lion(Optimizer):
         return {"beta1": self.betas[0], "beta2": self.betas[1]}
 
 
-def resolve_optimizer(optimizer: Any, lr: Any, default: Optimizer) -> Optimizer:
+def resolve_optimizer(optimizer: object, lr: float | None, default: Optimizer) -> Optimizer:
     """The settings `optimizer=` and `lr=` as one optimiser, with the gaps filled from `default`."""
     if lr is not None:
         lr = check_float("lr", lr, below=_MAX_LR)
@@ -231,7 +237,7 @@ def resolve_optimizer(optimizer: Any, lr: Any, default: Optimizer) -> Optimizer:
         raise InputError(f"lr={lr:g} contradicts the optimizer's lr={optimizer.lr:g}. Give one.")
     return replace(
         optimizer,
-        lr=lr or optimizer.lr or (default.lr and default.lr * optimizer._usual_lr),
+        lr=lr or optimizer.lr or (default.lr and default.lr * optimizer.lr_ratio),
         schedule=optimizer.schedule or default.schedule,
         ema=default.ema if optimizer.ema is None else optimizer.ema,
     )

@@ -2,7 +2,9 @@
 
 import dataclasses
 import inspect
-from typing import Any, Self
+from collections.abc import Iterable
+from types import UnionType
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._registry import Registry
 from tsnn_lab.slang._function import Slang
 
+T = TypeVar("T")
 _PARTS: Registry["Part"] = Registry("part")
 
 
@@ -24,16 +27,29 @@ class Part:
         super().__init_subclass__()
         _PARTS.add(cls)
 
-    def __new__(cls, *_: Any, **fields: Any) -> Self:
+    def __new__(cls, *_: object, **fields: object) -> Self:
         reject_unknown(cls.__name__, fields, list(inspect.signature(cls.__init__).parameters)[1:])
         return super().__new__(cls)
 
-    def _store(self, **checked: Any) -> None:
+    def _store(self, **checked: object) -> None:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
+    def _checked(self, definition: T, kind: type | UnionType) -> T:
+        """What a subclass's `definition` has returned. The built-in parts return None."""
+        if definition is not None and not isinstance(definition, kind):
+            raise InputError(
+                f"{type(self).__name__}.definition returned a {type(definition).__name__}, which "
+                "its docstring does not allow. Slang source must be wrapped in tsnn_lab.Slang."
+            )
+        return definition
 
-def reject_unknown(owner: str, given: dict[str, Any], known: list[str]) -> None:
+    def _undefined(self) -> NoReturn:
+        name = type(self).__name__
+        raise InputError(f"{name} must have a method definition that returns its Slang.")
+
+
+def reject_unknown(owner: str, given: Iterable[str], known: list[str]) -> None:
     for name in given:
         if name not in known:
             raise InputError(
@@ -42,7 +58,7 @@ def reject_unknown(owner: str, given: dict[str, Any], known: list[str]) -> None:
             )
 
 
-def to_json(value: Any) -> Any:
+def to_json(value: object) -> Any:
     """Settings as JSON values. A part becomes its name and its fields."""
     if isinstance(value, Part):
         assert dataclasses.is_dataclass(value)
@@ -79,7 +95,7 @@ def from_json(value: Any) -> Any:
     return _PARTS.find(value["part"])(**fields)
 
 
-def holds_code(value: Any) -> bool:
+def holds_code(value: object) -> bool:
     """Whether any of these JSON values is the user's own Slang."""
     unseen = [value]
     while unseen:

@@ -1,13 +1,12 @@
 """Maps a field's inputs to the encoding's [0, 1], and its outputs to sizes that networks handle."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import AnyArray, Floats, Floats32, Mask
 from tsnn_lab.data._bounds import resolve_bounds
 from tsnn_lab.data._table import Table, row_chunks
 
@@ -30,8 +29,8 @@ class ColumnScaling:
         return cls(np.zeros(columns), np.ones(columns))
 
     @classmethod
-    def of_inputs(cls, x: Table, bounds: Any, directions: list[int]) -> "ColumnScaling":
-        """Open bounds come from the data: (0, 1) if a column nearly fills that, else its range."""
+    def of_inputs(cls, x: Table, bounds: object, directions: list[int]) -> "ColumnScaling":
+        """A missing bound is that of the column's range, or of (0, 1) if it nearly fills that."""
         limits = resolve_bounds(bounds, x)
         values = x.values if len(x.values) else np.array([[0], [1]]).repeat(len(limits), axis=1)
         seen = np.stack([values.min(axis=0), values.max(axis=0)], axis=1).astype(np.float64)
@@ -48,7 +47,7 @@ class ColumnScaling:
         return cls(low - 0.5 * flat, np.where(flat, 1, high - low))
 
     @classmethod
-    def of_targets(cls, y: NDArray[Any], allowed: Rescaling) -> "ColumnScaling":
+    def of_targets(cls, y: AnyArray, allowed: Rescaling) -> "ColumnScaling":
         """Targets of an ordinary size, such as colours, stay as they are."""
         columns = y.shape[1]
         if allowed == "fixed" or not len(y):
@@ -65,7 +64,7 @@ class ColumnScaling:
     def to_array(self) -> Floats:
         return np.stack([self.origin, self.unit])
 
-    def scale(self, values: NDArray[Any]) -> NDArray[np.float32]:
+    def scale(self, values: AnyArray) -> Floats32:
         scaled = np.empty(values.shape, np.float32)
         for rows in row_chunks(*values.shape):
             with np.errstate(over="ignore"):
@@ -74,7 +73,7 @@ class ColumnScaling:
                 )
         return scaled
 
-    def unscale(self, scaled: NDArray[Any]) -> NDArray[Any]:
+    def unscale(self, scaled: AnyArray) -> AnyArray:
         if not self.origin.any() and (self.unit == 1).all():
             return scaled
         return np.asarray(scaled * self.unit + self.origin)
@@ -86,14 +85,14 @@ class ColumnScaling:
         )
 
     def scaling_maps(self) -> Floats:
-        """`ColumnMaps` of recipes/field.slang that do what `scale` does."""
+        """The factor and shift for each column with which a kernel does what `scale` does."""
         return np.stack([1 / self.unit, -self.origin / self.unit], axis=1)
 
     def unscaling_maps(self) -> Floats:
         return np.stack([self.unit, self.origin], axis=1)
 
 
-def check_no_far_rows(x: Table, columns: NDArray[np.bool_]) -> None:
+def check_no_far_rows(x: Table, columns: Mask) -> None:
     """Bounds that held a few far rows would squeeze the others into one point of an encoding."""
     for column in np.flatnonzero(columns & (len(x.values) > 20)).tolist():
         values = x.values[:, column].astype(np.float64)

@@ -3,15 +3,15 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import DeviceWarning, InputError, warn
+from tsnn_lab.base._types import AnyArray, Data, Floats32
 from tsnn_lab.data._image import as_image
 from tsnn_lab.data._table import Table
-from tsnn_lab.nn._field import Field, check_same_rows, read_stream
+from tsnn_lab.nn._field import Field
+from tsnn_lab.nn._field_rows import check_same_rows, read_stream
 from tsnn_lab.nn._losses import (
     L2,
     Loss,
@@ -42,9 +42,11 @@ from tsnn_lab.train._program import Measure, Objective, Program, Setup
 from tsnn_lab.train._trainer import Trainer
 
 MAX_JACOBIAN = 256
-"""Inputs times outputs, for a loss of the gradient. A thread holds all of its entries."""
+"""The most inputs times outputs for a loss of the gradient, since a thread holds them all."""
 BOUNDS_MARGIN = 0.01
 """The share of a grid's range by which a row may lie outside it."""
+HEADROOM = 0.125
+"""Bounds that grow for a batch or a frame grow by this share more, so that they seldom have to."""
 _DEVICE_CHECK_INTERVAL = 32
 _FAST_WIDTH = 128
 """A GPU keeps the activations of layers up to this wide in registers."""
@@ -145,7 +147,7 @@ class Pixels(Batches):
         image: An array, (height, width, channels) or (height, width), or a file.
     """
 
-    def __init__(self, image: Any, _name: str = "image") -> None:
+    def __init__(self, image: Data, _name: str = "image") -> None:
         self.image = as_image(image, _name).copy()
         self.size = self.image.shape[1], self.image.shape[0]
         """(width, height)."""
@@ -163,12 +165,12 @@ class Pixels(Batches):
         return feed
 
 
-def is_checked(points: DeviceArray | NDArray[Any], step: int) -> bool:
+def is_checked(points: DeviceArray | AnyArray, step: int) -> bool:
     """Whether to check this batch's bounds. For one on a device, that takes a copy to the host."""
     return not isinstance(points, DeviceArray) or step % _DEVICE_CHECK_INTERVAL == 0
 
 
-def check_covered(field: Field, scaled: NDArray[np.float32]) -> None:
+def check_covered(field: Field, scaled: Floats32) -> None:
     """A grid has the value of its edge outside its bounds, so rows there would spoil the edge."""
     if not ((columns := field.plan.grid_columns) and scaled.size and field.refuses_rows_outside):
         return
@@ -399,9 +401,8 @@ class _PenalizedProgram(FieldProgram):
         launch.set("lossScale", self.loss_scale)
 
 
-def carry_over(
-    field: Field, objective: Supervised, x: NDArray[Any], y: NDArray[Any], steps_taken: int
-) -> None:
-    """Teach a field whose bounds have grown what it had learnt before, in so many steps."""
+def carry_over(field: Field, x: AnyArray, y: AnyArray, steps_taken: int) -> None:
+    """Teach a field whose bounds have grown what it had learnt in its `steps_taken` so far."""
     if steps_taken:
-        Trainer(field, objective, Rows(x, y)).run(min(2 * steps_taken, _CARRYING_STEPS))
+        steps = min(2 * steps_taken, _CARRYING_STEPS)
+        Trainer(field, Supervised(**field.notes), Rows(x, y)).run(steps)

@@ -4,11 +4,11 @@ import struct
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import FileKind, PathLike, as_path, save_file
+from tsnn_lab.base._types import Floats32
 from tsnn_lab.nn._mlp import MAX_DEPTH, MAX_WIDTH, MLP
 
 _HEADER = struct.Struct("<3i")
@@ -18,7 +18,7 @@ _INPUTS = 2
 _MAX_OUTPUTS = 4
 
 
-def read(path: PathLike) -> tuple[MLP, int, NDArray[np.float32]]:
+def read(path: PathLike) -> tuple[MLP, int, Floats32]:
     """The network, its number of outputs, and its weights."""
     source = as_path(path)
     try:
@@ -65,7 +65,7 @@ def _check_header(header: bytes, size: int, source: str) -> tuple[MLP, int]:
 def write(
     path: PathLike,
     network: MLP,
-    layers: Sequence[tuple[NDArray[np.float32], NDArray[np.float32]]],
+    layers: Sequence[tuple[Floats32, Floats32]],
     outputs: int,
     overwrite: bool,
 ) -> None:

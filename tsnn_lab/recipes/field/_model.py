@@ -1,49 +1,62 @@
-"""NeuralField."""
+"""The recipe `NeuralField`."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_flag, check_float, check_int, seed_number
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import PathLike
 from tsnn_lab.base._report import Report
+from tsnn_lab.base._types import AnyArray, Data, Floats32
 from tsnn_lab.data._bounds import resolve_bounds
 from tsnn_lab.data._split import held_back
 from tsnn_lab.data._table import Table, check_aligned
 from tsnn_lab.nn._encodings import Encoding, Identity
-from tsnn_lab.nn._field import Field, read_pairs
+from tsnn_lab.nn._field import Field, Size
+from tsnn_lab.nn._field_rows import axes, output_columns, read_pairs
 from tsnn_lab.nn._grids import HashGrid
-from tsnn_lab.nn._losses import L2, Loss, check_loss, check_penalties
+from tsnn_lab.nn._losses import L2, Loss, Penalty, check_loss, check_penalties
 from tsnn_lab.nn._mlp import MLP, Network
 from tsnn_lab.nn._scaling import ColumnScaling, check_no_far_rows
 from tsnn_lab.recipes._recipe import Recipe, Task, call_with_options
 from tsnn_lab.recipes.field import _minidxnn, _tcnn
+from tsnn_lab.runtime._array import Output
 from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import Rows
 from tsnn_lab.train._callbacks import Validation
-from tsnn_lab.train._fields import BOUNDS_MARGIN, Pixels, Supervised, carry_over, is_checked
+from tsnn_lab.train._fields import (
+    BOUNDS_MARGIN,
+    HEADROOM,
+    Pixels,
+    Supervised,
+    carry_over,
+    is_checked,
+)
 from tsnn_lab.train._fit import Fit, Plan
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from tsnn_lab.widgets import View
 
 _LEVELS = 12
 _BASE_RESOLUTION = 4
 _ROWS_PER_CELL = 8
 _ONLINE_ROWS = 1 << 20
-"""What defaults assume when batches arrive one at a time."""
-_ONLINE_HEADROOM = 0.125
-"""Bounds that grow for a batch grow by this share more, so that they seldom have to."""
+"""The number of rows that the defaults assume when batches arrive one at a time."""
 
 
 @dataclass(frozen=True)
 class Examples:
     """A shuffled copy of the rows, in the data's units."""
 
-    x: NDArray[Any]
-    y: NDArray[Any]
+    x: AnyArray
+    y: AnyArray
     held_back: int = 0
     """How many of the first rows are for validation."""
 
@@ -94,8 +107,8 @@ class NeuralField(Recipe[Field]):
     network: Network | None = None
     _: KW_ONLY
     loss: Loss | Slang | None = None
-    penalties: Any = None
-    bounds: Any = None
+    penalties: Penalty | Slang | Sequence[Penalty | Slang] | None = None
+    bounds: object = None
     scale_targets: bool = True
     early_stopping: bool | None = None
 
@@ -111,7 +124,7 @@ class NeuralField(Recipe[Field]):
     @classmethod
     def from_tcnn(
         cls,
-        config: Any,
+        config: Mapping[str, object] | PathLike,
         inputs: int,
         outputs: int,
         *,
@@ -161,7 +174,13 @@ class NeuralField(Recipe[Field]):
     # Training
 
     def fit(
-        self, x: Any, y: Any, *, validation: float = 0.0, progress: bool = True, live: bool = False
+        self,
+        x: Data,
+        y: Data,
+        *,
+        validation: float = 0.0,
+        progress: bool = True,
+        live: bool = False,
     ) -> Self:
         """Learn the targets `y`, (n, outputs) or (n,), from the inputs `x`, (n, inputs) or (n,).
 
@@ -170,38 +189,36 @@ class NeuralField(Recipe[Field]):
         """
         self.pause_panel()
         inputs, targets = read_pairs(x, y)
-        field, plan = self._for_pairs(inputs, targets, np.ndim(y) == 1, len(inputs.values))
+        field, plan = self._untrained(
+            inputs, output_columns(y, targets), targets, len(inputs.values)
+        )
         examples = Examples.of(field, inputs, targets, validation, plan.seed)
         return self.start(field, plan, examples, progress=progress, live=live)
 
-    def fit_image(self, image: Any, *, progress: bool = True, live: bool = False) -> Self:
+    def fit_image(self, image: Data, *, progress: bool = True, live: bool = False) -> Self:
         """Learn an image, an array or a file, from (u, v) at its pixels' centres, v downwards."""
         self.pause_panel()
         pixels = Pixels(image)
         targets = Table(pixels.image.reshape(-1, pixels.image.shape[2]))
-        nothing, is_flat = Table(np.empty((0, 2))), np.ndim(image) == 2
+        outputs = None if axes(image) == 2 else pixels.image.shape[2]
         rows, side = len(targets.values), max(pixels.size)
-        field, plan = self._for_pairs(nothing, targets, is_flat, rows, side)
+        field, plan = self._untrained(Table(np.empty((0, 2))), outputs, targets, rows, side)
         field.image_size = pixels.size
         return self.start(field, plan, pixels, progress=progress, live=live)
 
-    def _fit_to(self, data: Any, options: dict[str, Any]) -> None:
+    def _fit_to(self, data: Data, options: dict[str, object]) -> None:
         if isinstance(data, tuple) and len(data) == 2:
             call_with_options(self.fit, data, options)
         else:
             call_with_options(self.fit_image, (data,), options)
 
-    def _for_pairs(
-        self, x: Table, y: Table, is_flat: bool, rows: int, image_side: int | None = None
-    ) -> tuple[Field, Plan]:
-        outputs = (y.names and y.names[0]) if is_flat else y.names or y.values.shape[1]
-        field, plan = self._untrained(x, outputs, rows, image_side)
-        if check_flag("scale_targets", self.scale_targets):
-            field.scale_outputs_for(y.values, field.notes["loss"])
-        return field, plan
-
     def _untrained(
-        self, x: Table, outputs: Any, rows: int = _ONLINE_ROWS, image_side: int | None = None
+        self,
+        x: Table,
+        outputs: int | Sequence[str] | None,
+        y: Table | None = None,
+        rows: int = _ONLINE_ROWS,
+        image_side: int | None = None,
     ) -> tuple[Field, Plan]:
         inputs, seed = x.values.shape[1], seed_number(self.seed)
         field = Field(
@@ -216,6 +233,8 @@ class NeuralField(Recipe[Field]):
             "loss": L2() if self.loss is None else check_loss(self.loss),
             "penalties": check_penalties(self.penalties),
         }
+        if y is not None and check_flag("scale_targets", self.scale_targets):
+            field.scale_outputs_for(y.values, field.notes["loss"])
         batch_size = int(2 ** np.clip(round(math.log2(max(rows, 1) / 16)), 8, 14))
         steps = int(np.clip(20 * rows / batch_size, 1000 if field.layout.cells else 3000, 20_000))
         objective = Supervised(**field.notes)
@@ -225,7 +244,7 @@ class NeuralField(Recipe[Field]):
 
     @classmethod
     def default_kernels(cls) -> list[KernelSpec]:
-        """Those for a grey or a colour image."""
+        """The kernels that fit and predict a grey or a colour image."""
         fields = [
             Field(default_encoding(2, 1, 512), inputs=2, outputs=outputs) for outputs in (1, 3)
         ]
@@ -244,7 +263,7 @@ class NeuralField(Recipe[Field]):
     def train(
         self,
         steps: int | None = None,
-        data: Any = None,
+        data: Data = None,
         *,
         validation: float = 0.0,
         progress: bool = True,
@@ -256,7 +275,7 @@ class NeuralField(Recipe[Field]):
         """
         self.pause_panel()
         if isinstance(data, tuple) and len(data) == 2:
-            x, y = read_pairs(data[0], data[1], self.field)
+            x, y = self.field.read_pairs(*data)
             data = Examples.of(self.field, x, y, validation, self.fitted.plan.seed)
             self.fitted = self._covering(self.fitted, x.values, headroom=0)
         elif data is not None:
@@ -264,7 +283,7 @@ class NeuralField(Recipe[Field]):
             data.check_fits(self.field.inputs, self.field.outputs)
         return self.resume(steps, data, progress, live)
 
-    def train_step(self, x: Any, y: Any) -> float:
+    def train_step(self, x: Data, y: Data) -> float:
         """Take one step on exactly this batch, and return its loss before the step.
 
         The weights stay on the device, and `predict` sees them at once. An unfitted field takes its
@@ -275,18 +294,19 @@ class NeuralField(Recipe[Field]):
         if self.is_fitted:
             fit = self.fitted
         else:
-            fit = Fit(*self._for_pairs(*read_pairs(x, y), np.ndim(y) == 1, _ONLINE_ROWS))
+            inputs, targets = read_pairs(x, y)
+            fit = Fit(*self._untrained(inputs, output_columns(y, targets), targets))
         check_aligned({"x": x, "y": y})
         points = fit.model.read_inputs(x)[1].array
         if is_checked(points, fit.steps_taken):
-            fit = self._covering(fit, np.asarray(points), _ONLINE_HEADROOM)
+            fit = self._covering(fit, np.asarray(points), HEADROOM)
         trainer = fit.online or self.online(fit, Supervised(**fit.model.notes), None)
         loss = trainer.step(Rows(points, y))
         self.fitted = fit
         return loss
 
-    def _covering(self, fit: Fit[Field], x: NDArray[Any], headroom: float) -> Fit[Field]:
-        """The fit, or one that has learnt the same within bounds that have grown to hold `x`.
+    def _covering(self, fit: Fit[Field], x: AnyArray, headroom: float) -> Fit[Field]:
+        """`fit` if its bounds hold `x`, or else a wider one that is taught what it knew.
 
         Outside its bounds a grid is constant, and a periodic encoding repeats itself.
         """
@@ -310,32 +330,34 @@ class NeuralField(Recipe[Field]):
         points = np.random.default_rng(fit.plan.seed).uniform(
             bounds[:, 0], bounds[:, 1], (1 << 17, old.inputs)
         )
-        carry_over(field, Supervised(**old.notes), points, old.predict(points), fit.steps_taken)
+        carry_over(field, points, np.asarray(old.predict(points)), fit.steps_taken)
         return Fit(field, fit.plan, fit.data, fit.state.for_model(field))
 
     # Using the field
 
-    def predict(self, x: Any, *, out: Any = None) -> Any:
+    def predict(self, x: Data, *, out: Output | None = None) -> Output:
         """The outputs at `x`, of shape (n, outputs), or (n,) if the targets were."""
         return self.field.predict(x, out=out)
 
-    def predict_image(self, size: Any = None, *, out: Any = None) -> Any:
+    def predict_image(self, size: int | Size | None = None, *, out: Output | None = None) -> Output:
         """The field over its bounds, as (height, width, outputs). `size` is (width, height)."""
         return self.field.predict_image(size, out=out)
 
-    def input_gradient(self, x: Any, output_gradient: Any = None, *, out: Any = None) -> Any:
+    def input_gradient(
+        self, x: Data, output_gradient: Data = None, *, out: Output | None = None
+    ) -> Output:
         """The Jacobian at `x`, (n, outputs, inputs), as `nn.Field.input_gradient` describes."""
         return self.field.input_gradient(x, output_gradient, out=out)
 
-    def layer_weights(self) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
+    def layer_weights(self) -> list[tuple[Floats32, Floats32]]:
         """Each layer's matrix, (outputs, inputs), and biases, which are zeros if it has none."""
         return self.field.layer_weights()
 
-    def grid_weights(self) -> list[NDArray[np.float32]]:
+    def grid_weights(self) -> list[Floats32]:
         """Each grid level's table, (vertices, features). docs/fields.md gives their order."""
         return self.field.grid_weights()
 
-    def evaluate(self, x: Any, y: Any = None) -> Report:
+    def evaluate(self, x: Data, y: Data = None) -> Report:
         """The errors against targets `y` at `x`, or against an image given alone."""
         from tsnn_lab.recipes.field._report import report
 
@@ -345,13 +367,13 @@ class NeuralField(Recipe[Field]):
             pixels.check_fits(field.inputs, field.outputs)
             found, targets = field.predict_image(pixels.size), pixels.image
         else:
-            inputs, table = read_pairs(x, y, field)
+            inputs, table = field.read_pairs(x, y)
             found, targets = field.predict(inputs.values), table.values
-        return report(field, found.reshape(-1, field.outputs), targets.reshape(-1, field.outputs))
+        return report(field, np.asarray(found), targets)
 
     def plot(
-        self, x: Any = None, y: Any = None, *, output: int | None = None, ax: Any = None
-    ) -> Any:
+        self, x: Data = None, y: Data = None, *, output: int | None = None, ax: "Axes | None" = None
+    ) -> "Axes":
         """The image, a curve or a map; with over 2 inputs, predictions against targets.
 
         `x` and `y` default to some training rows, and `output` to the first. Returns the Axes.
@@ -362,17 +384,17 @@ class NeuralField(Recipe[Field]):
         if output is not None:
             output = check_int("output", output, 0, field.outputs - 1)
         if x is not None or y is not None:
-            data = Examples.of(field, *read_pairs(x, y, field), 0, 0)
+            data = Examples.of(field, *field.read_pairs(x, y), 0, 0)
         return draw(field, (data.x, data.y) if isinstance(data, Examples) else None, output, ax)
 
-    def view(self) -> Any:
+    def view(self) -> "View[NeuralField]":
         from tsnn_lab.recipes.field._view import field_view
 
         return field_view(self)
 
 
 def default_encoding(inputs: int, rows: int, image_side: int | None) -> Encoding:
-    """A grid as fine as the data can support. Its resolutions are values, so they never compile."""
+    """A grid as fine as the data can support. Other resolutions need no new kernel."""
     if inputs > 3:
         return Identity()
     finest = max(image_side or (rows / _ROWS_PER_CELL) ** (1 / max(inputs, 1)), _BASE_RESOLUTION)

@@ -1,26 +1,26 @@
 """A field's report and its natural picture."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+from matplotlib.axes import Axes
 
 from tsnn_lab import metrics
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._report import Report
+from tsnn_lab.base._types import AnyArray
+from tsnn_lab.data._table import Names
 from tsnn_lab.nn._field import Field
-from tsnn_lab.plot import _fields
+from tsnn_lab.plot._fields import fit_curve, image, parity, surface
 
 _SHOWN_ROWS = 3000
 
 
-def _labels(names: Any, count: int, word: str) -> list[str]:
+def _labels(names: Names, count: int, word: str) -> list[str]:
     return list(names or (f"{word} {i}" for i in range(count)))
 
 
-def report(field: Field, predicted: NDArray[Any], y: NDArray[Any]) -> Report:
-    """`predicted` and `y` are (rows, outputs)."""
-    predicted, y = predicted.astype(np.float64), y.astype(np.float64)
+def report(field: Field, predicted: AnyArray, y: AnyArray) -> Report:
+    """`predicted` and `y` are rows or images."""
+    predicted, y = (a.reshape(-1, field.outputs).astype(np.float64) for a in (predicted, y))
     labels = _labels(field.output_names, y.shape[1], "output")
     parts = {"all": slice(None)} | (
         {label: slice(i, i + 1) for i, label in enumerate(labels)} if len(labels) > 1 else {}
@@ -46,27 +46,27 @@ def report(field: Field, predicted: NDArray[Any], y: NDArray[Any]) -> Report:
 
 
 def draw(
-    field: Field, rows: tuple[NDArray[Any], NDArray[Any]] | None, output: int | None, ax: Any
-) -> Any:
+    field: Field, rows: tuple[AnyArray, AnyArray] | None, output: int | None, ax: Axes | None
+) -> Axes:
     inputs = _labels(field.input_names, field.inputs, "input")
     at = output or 0
     label = _labels(field.output_names, field.outputs, "output")[at]
     if field.image_size or field.corner_aligned:
-        image = np.atleast_3d(field.predict_image(field.image_size or 512))
+        pixels = np.atleast_3d(field.predict_image(field.image_size or 512))
         # MiniDXNN's second output is unused.
         grey = output is not None or field.outputs not in (3, 4)
-        return _fields.image(image[..., at] if grey else image[..., :3], ax=ax)
+        return image(pixels[..., at] if grey else pixels[..., :3], ax=ax)
     if field.inputs == 2:
         values = np.atleast_3d(field.predict_image(400))[..., at]
-        return _fields.surface(values, field.bounds, names=inputs, label=label, ax=ax)
+        return surface(values, field.bounds, names=inputs, label=label, ax=ax)
     x, y = (None, None) if rows is None else (rows[0][:_SHOWN_ROWS], rows[1][:_SHOWN_ROWS, at])
     if field.inputs == 1:
         line = np.linspace(*field.bounds[0], 1000)
-        values = field.predict(line[:, None]).reshape(len(line), -1)[:, at]
+        values = np.asarray(field.predict(line[:, None])).reshape(len(line), -1)[:, at]
         seen = None if x is None else x[:, 0]
-        return _fields.fit_curve(line, values, seen, y, names=(inputs[0], label), ax=ax)
+        return fit_curve(line, values, seen, y, names=(inputs[0], label), ax=ax)
     if x is None or y is None:
         raise InputError(
             "With over 2 inputs, plot compares predictions with targets. Pass x and y."
         )
-    return _fields.parity(y, field.predict(x).reshape(len(x), -1)[:, at], name=label, ax=ax)
+    return parity(y, np.asarray(field.predict(x)).reshape(len(x), -1)[:, at], name=label, ax=ax)

@@ -5,38 +5,25 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tsnn_lab import nn
 from tsnn_lab.base._checks import check_float, check_int, suggestion
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import as_path, read_text
+from tsnn_lab.base._types import Record
 from tsnn_lab.nn._encodings import Encoding, EncodingPlan
 from tsnn_lab.nn._mlp import MAX_DEPTH
 from tsnn_lab.nn._optimizers import Optimizer
 
 _ACTIVATIONS = {
-    **{
-        name: name
-        for name in ("None", "ReLU", "LeakyReLU", "SiLU", "Exponential", "Sine", "Sigmoid", "Tanh")
-    },
+    **{n: n for n in ("None", "ReLU", "LeakyReLU", "SiLU", "Exponential", "Sine", "Sigmoid")},
+    "Tanh": "Tanh",
     "Softplus": "sharp_softplus",
     "Squareplus": "sharp_squareplus",
 }
-_LOSSES = {
-    loss.__name__: loss
-    for loss in (
-        nn.L1,
-        nn.L2,
-        nn.RelativeL1,
-        nn.RelativeL2,
-        nn.RelativeL2Luminance,
-        nn.MAPE,
-        nn.SMAPE,
-        nn.CrossEntropy,
-        nn.Variance,
-    )
-}
+_LOSSES = ["L1", "L2", "RelativeL1", "RelativeL2", "RelativeL2Luminance", "MAPE", "SMAPE"]
+_LOSSES += ["CrossEntropy", "Variance"]
 _GRIDS = {"Grid": "Hash", "HashGrid": "Hash", "DenseGrid": "Dense"}
 _SIZES = {
     "Frequency": ("n_frequencies", 12),
@@ -56,44 +43,45 @@ _OPTIMIZERS = ("Adam", "SGD", "EMA", "ExponentialDecay")
 _MAX_BYTES = 1 << 15
 _MAX_PARENTS = 16
 
+T = TypeVar("T")
 Bounds = list[tuple[float, float]]
 
 
 class _Section:
     """One JSON object. Every key must be taken, or hold the value that means "off"."""
 
-    def __init__(self, name: str, values: Any) -> None:
+    def __init__(self, name: str, values: object) -> None:
         if not isinstance(values, Mapping):
             raise InputError(f"{name} must be a JSON object, got {values!r}.")
         self.name = name
         self._left = dict(values)
 
-    def take(self, key: str, default: Any = None) -> Any:
+    def take(self, key: str, default: object = None) -> Any:
         return self._left.pop(key, default)
 
-    def count(self, key: str, default: Any, low: int, high: int) -> int:
+    def count(self, key: str, default: object, low: int, high: int) -> int:
         return check_int(f"{self.name}.{key}", self.take(key, default), low, high)
 
     def section(self, key: str) -> "_Section":
         return _Section(f"{self.name}.{key}", self.take(key, {}))
 
-    def choice(self, key: str, default: str, choices: Any) -> str:
+    def choice(self, key: str, default: str, choices: Collection[str]) -> str:
         value = self.take(key, default)
         for choice in choices:
             if isinstance(value, str) and value.lower() == choice.lower():
-                return str(choice)
+                return choice
         raise InputError(
             f"{self.name}.{key} is {value!r}, which tsnn-lab does not have."
             f"{suggestion(value, choices)} It has: {', '.join(choices)}."
         )
 
-    def build(self, make: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    def build(self, make: Callable[..., T], *arguments: object, **options: object) -> T:
         try:
             return make(*arguments, **options)
         except InputError as error:
             raise InputError(f"In {self.name}: {error}") from error
 
-    def finish(self, **off: Any) -> None:
+    def finish(self, **off: object) -> None:
         for key, value in self._left.items():
             if key not in off or value != off[key]:
                 raise InputError(
@@ -101,7 +89,7 @@ class _Section:
                 )
 
 
-def _read(source: Any, depth: int = 0) -> tuple[dict[str, Any], Path | None]:
+def _read(source: Any, depth: int = 0) -> tuple[Record, Path | None]:
     """A configuration, merged into its "parent" as instant-ngp does it; and its file."""
     import json5
 
@@ -128,17 +116,16 @@ def _read(source: Any, depth: int = 0) -> tuple[dict[str, Any], Path | None]:
     return _patched(_read(file.parent / str(config["parent"]), depth + 1)[0], config), file
 
 
-def _patched(parent: Any, child: Any) -> Any:
+def _patched(parent: object, child: Mapping[str, object]) -> Record:
     """JSON's merge patch (RFC 7386)."""
-    if not isinstance(child, Mapping):
-        return child
     parent = parent if isinstance(parent, Mapping) else {}
-    merged = {**parent, **{key: _patched(parent.get(key), child[key]) for key in child}}
+    merged = {**parent, **child}
+    merged |= {k: _patched(parent.get(k), v) for k, v in child.items() if isinstance(v, Mapping)}
     return {key: value for key, value in merged.items() if value is not None}
 
 
-def _is_instant_ngps(config: Mapping[str, Any]) -> bool:
-    """Its files do not say so. Each has a parent, or a grid's four sizes and its own decay."""
+def _is_instant_ngps(config: Record) -> bool:
+    """Its files have no mark, but each has a parent, or four grid sizes and a decay of 0.33."""
     optimizer, decays = config.get("optimizer"), []
     while isinstance(optimizer, Mapping):
         decays.append(optimizer.get("decay_base"))
@@ -148,8 +135,8 @@ def _is_instant_ngps(config: Mapping[str, Any]) -> bool:
 
 
 def _with_derived_scale(
-    config: Mapping[str, Any], file: Path | None, inputs: int, finest: Any
-) -> Any:
+    config: Record, file: Path | None, inputs: int, finest: float | None
+) -> object:
     """The encoding. instant-ngp gives a grid without a scale the one that reaches `finest`."""
     encoding = config.get("encoding", {})
     is_grid = isinstance(encoding, Mapping) and "grid" in str(encoding.get("otype")).lower()
@@ -174,7 +161,7 @@ def _scale(base: int, finest: float, levels: int) -> float:
     return float((finest / base) ** (1 / (levels - 1))) if levels > 1 else 1.0
 
 
-def settings_from_config(source: Any, inputs: int, finest: float | None = None) -> dict[str, Any]:
+def settings_from_config(source: object, inputs: int, finest: float | None = None) -> Record:
     """The settings of the `NeuralField` that a configuration describes."""
     finest = None if finest is None else check_float("finest_resolution", finest)
     config, file = _read(source)
@@ -194,7 +181,7 @@ def settings_from_config(source: Any, inputs: int, finest: float | None = None) 
     settings = {
         "encoding": encoding,
         "network": _network(root.section("network"), padded),
-        "loss": _LOSSES[loss.choice("otype", "RelativeL2", _LOSSES)](),
+        "loss": getattr(nn, loss.choice("otype", "RelativeL2", _LOSSES))(),
         "optimizer": _optimizer(root.section("optimizer")),
         "bounds": bounds,
         "scale_targets": False,
@@ -246,7 +233,7 @@ def _grid(section: _Section, storage: str) -> Encoding:
     hashed = section.choice("type", storage, ("Hash", "Dense")) == "Hash"
     levels, features = _levels_and_features(section)
     base = section.count("base_resolution", 16, 2, 1 << 24)
-    grid: Encoding = section.build(
+    return section.build(
         nn.HashGrid if hashed else nn.DenseGrid,
         levels,
         features,
@@ -255,7 +242,6 @@ def _grid(section: _Section, storage: str) -> Encoding:
         section.choice("interpolation", "Linear", ("Nearest", "Linear", "Smoothstep")).lower(),
         **({"log2_size": section.take("log2_hashmap_size", 19)} if hashed else {}),
     )
-    return grid
 
 
 def _composite(section: _Section, columns: int) -> tuple[Encoding, Bounds]:
@@ -280,7 +266,7 @@ def _composite(section: _Section, columns: int) -> tuple[Encoding, Bounds]:
 def _network(section: _Section, first_bias: bool) -> nn.MLP:
     section.choice("otype", "MLP", ("FullyFusedMLP", "CutlassMLP", "MLP", "MegakernelMLP"))
     depth = section.count("n_hidden_layers", 5, 0, MAX_DEPTH)
-    network: nn.MLP = section.build(
+    network = section.build(
         nn.MLP,
         (section.take("n_neurons", 128),) * depth,
         _ACTIVATIONS[section.choice("activation", "ReLU", _ACTIVATIONS)],
@@ -296,7 +282,7 @@ def _optimizer(section: _Section, kinds: Collection[str] = _OPTIMIZERS) -> Optim
     inner = [other for other in kinds if other != kind]  # a wrapper can be used once
     optimizer: Optimizer
     if kind == "EMA":
-        section.take("full_precision")  # the average always is
+        section.take("full_precision")  # our average is always in float32
         optimizer = section.build(
             replace, _optimizer(section.section("nested"), inner), ema=section.take("decay", 0.99)
         )

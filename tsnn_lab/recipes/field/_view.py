@@ -1,11 +1,8 @@
 """A field as an image, or as a slice through its inputs beside its predictions."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import AnyArray, Floats
 from tsnn_lab.recipes.field._model import Examples, NeuralField
 from tsnn_lab.widgets import pictures
 from tsnn_lab.widgets.pictures import SHOWN_ROWS, parity_tile
@@ -46,11 +43,11 @@ class ImageView(View[NeuralField]):
         scale, shift = field.pixel_maps(self._size).T
         points = field.input_scaling.unscale(pixels.reshape(-1, 2) * scale + shift)
 
-        def shown(image: NDArray[Any]) -> NDArray[Any]:
+        def shown(image: AnyArray) -> AnyArray:
             chosen = image if output == _COLOUR else image[..., output : output + 1]
             return np.asarray((chosen - self._range[0]) / self._range[1])
 
-        predicted, original = model.predict(points).reshape(*pixels.shape[:2], -1), None
+        predicted, original = np.asarray(model.predict(points)).reshape(*pixels.shape[:2], -1), None
         if self._original is not None:
             original = shown(self._original[window])
         return pictures.comparison(original, shown(predicted), "field", values)
@@ -80,7 +77,7 @@ class SliceView(View[NeuralField]):
         output, at = self._outputs.index(name), chosen_columns(self._inputs, values)
         limits, names = self._bounds[at], [self._inputs[i] for i in at]
 
-        def predict(x: NDArray[Any]) -> Floats:
+        def predict(x: AnyArray) -> Floats:
             return np.asarray(model.predict(x), np.float64).reshape(len(x), -1)[:, output]
 
         cells = 500 if len(at) == 1 else 192 if fine else 96

@@ -13,7 +13,7 @@ from tsnn_lab.data import _samples, _split
 from tsnn_lab.data._columns import open_table
 from tsnn_lab.flows import Flow, Normal, SplineLayers, Uniform
 from tsnn_lab.flows._marginals import Support
-from tsnn_lab.nn._encodings import ScalarEncoding
+from tsnn_lab.nn._encodings import Encoding
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.flow import _data, _defaults
 from tsnn_lab.runtime._device import KernelSpec
@@ -70,7 +70,7 @@ class SplineFlow(Recipe[Flow]):
     coupling: str | Slang = "rational_quadratic"
     mixing: str | None = None
     prior: str = "normal"
-    encoding: ScalarEncoding | Slang | None = None
+    encoding: Encoding | Slang | None = None
     dequantize: bool = True
     early_stopping: bool | None = None
 

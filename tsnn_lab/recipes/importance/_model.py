@@ -16,7 +16,7 @@ from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._samples import Schema
 from tsnn_lab.flows import Flow, Normal, SplineLayers, Uniform
 from tsnn_lab.flows._marginals import Marginals
-from tsnn_lab.nn._encodings import ScalarEncoding
+from tsnn_lab.nn._encodings import Encoding
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.importance import _setup
 from tsnn_lab.recipes.importance._evaluator import Evaluator
@@ -71,7 +71,7 @@ class ImportanceSampler(Recipe[Proposal]):
     layers: int | None = None
     bins: int | None = None
     hidden: tuple[int, ...] | None = None
-    encoding: ScalarEncoding | Slang | None = None
+    encoding: Encoding | Slang | None = None
 
     version_1_kind = Proposal
 

@@ -1,24 +1,26 @@
 """The model of a radiance cache: a field, and the cube of space that it covers."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice, check_float
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays, Record
+from tsnn_lab.base._types import AnyArray, Arrays, Floats, Record
 from tsnn_lab.files._export import Export
 from tsnn_lab.nn._encodings import Composite, Encoding, Identity, SphericalHarmonics, TriangleWave
 from tsnn_lab.nn._field import Field
 from tsnn_lab.nn._grids import HashGrid
 from tsnn_lab.nn._losses import RelativeL2Luminance, check_loss, loss_type
-from tsnn_lab.nn._mlp import MLP
+from tsnn_lab.nn._mlp import MLP, Network
 from tsnn_lab.runtime._device import Arguments, Device, KernelSpec
 from tsnn_lab.slang._function import Slang
 
+if TYPE_CHECKING:
+    from tsnn_lab.recipes.radiance._paths import PixelPaths
+
 INPUTS = 16
-"""As `kCacheInputs`."""
+"""It must equal `kCacheInputs` in recipes/radiance_records.slang."""
 _MARGIN = 0.02
 _ENCODINGS: dict[str, Encoding] = {
     "hash": HashGrid(5, base_resolution=8, scale=2, log2_size=15),
@@ -26,29 +28,29 @@ _ENCODINGS: dict[str, Encoding] = {
 }
 
 
-def cube_around(bounds: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The lowest corner and the side."""
+def cube_around(bounds: Floats) -> Floats:
+    """The lowest corner and the side of a cube that holds these bounds with a margin."""
     side = (1 + 2 * _MARGIN) * np.ptp(bounds, axis=1).max() or 1.0
     return np.append(bounds.mean(axis=1) - side / 2, side)
 
 
-def box_arguments(cube: NDArray[np.float64]) -> dict[str, tuple[float, ...]]:
+def box_arguments(cube: Floats) -> dict[str, tuple[float, ...]]:
     return {"cube": (*cube[:3].tolist(), 1 / float(cube[3]))}
 
 
 class CacheField(Field):
-    """From the inputs of `CacheBox` in radiance_records.slang to radiance over reflectance."""
+    """Predicts radiance divided by reflectance. `CacheBox` in Slang makes its inputs."""
 
-    cube: NDArray[np.float64]
+    cube: Floats
     """The lowest corner and the side."""
-    pixel_paths: Any = None
+    pixel_paths: "PixelPaths | None" = None
     """Device memory that `render` keeps between calls. A copy has its own."""
     covered: object = None
     """The tables of the last scene that was found to lie in the cube."""
     refuses_rows_outside = False
 
     @classmethod
-    def of(cls, encoding: Any, network: Any, loss: Any, seed: int = 0) -> Self:
+    def of(cls, encoding: object, network: Network | None, loss: object, seed: int = 0) -> Self:
         """From the recipe's settings. `encoding` is that of the position."""
         if encoding is None or isinstance(encoding, str):
             encoding = _ENCODINGS[check_choice("encoding", encoding or "hash", _ENCODINGS)]
@@ -69,11 +71,11 @@ class CacheField(Field):
         return float(self.output_scaling.unit[0])
 
     @property
-    def region(self) -> NDArray[np.float64]:
+    def region(self) -> Floats:
         """The cube's lower and upper bound along each axis."""
         return np.column_stack([self.cube[:3], self.cube[:3] + self.cube[3]])
 
-    def with_weights(self, weights: NDArray[Any]) -> Self:
+    def with_weights(self, weights: AnyArray) -> Self:
         twin = super().with_weights(weights)
         twin.pixel_paths = None
         return twin
@@ -85,11 +87,11 @@ class CacheField(Field):
         return self.kernel("train", half, FIELD_LOSS=loss_type(self.notes["loss"], 3))
 
     def cache_arguments(self, device: Device, weights: Arguments) -> Arguments:
-        """`Cache` of recipes/radiance.slang."""
+        """The arguments for a `Cache` of recipes/radiance.slang."""
         field = self.weight_arguments(device, weights)
         return {"weights": field, "box": box_arguments(self.cube), "unit": self.unit}
 
-    def config(self) -> dict[str, Any]:
+    def config(self) -> dict[str, object]:
         assert isinstance(self.encoding, Composite)
         parts = {"encoding": self.encoding.parts[0][1], "network": self.network, **self.notes}
         return {**parts, "bounds": [(low, high) for low, high in self.region.tolist()]}

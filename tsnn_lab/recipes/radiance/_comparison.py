@@ -1,17 +1,20 @@
 """A cache's images beside plain path tracing, against a converged reference."""
 
-import time
+import timeit
 from collections.abc import Callable
-from typing import Any, SupportsFloat
+from statistics import fmean
+from typing import SupportsFloat
 
 import numpy as np
 
 from tsnn_lab import metrics
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._report import Report
+from tsnn_lab.base._types import Data
 from tsnn_lab.data._image import Pixels, as_image, tone_map
 from tsnn_lab.plot._fields import image
-from tsnn_lab.plot._style import add_panel, figure
+from tsnn_lab.plot._style import AnyFigure, add_panel, figure
+from tsnn_lab.recipes.radiance._model import RadianceCache
 from tsnn_lab.render._scene import Scene
 
 _TRIALS = 16
@@ -21,13 +24,18 @@ Renderer = Callable[[], Pixels]
 
 class Comparison:
     def __init__(
-        self, cache: Any, scene: Scene, size: tuple[int, int], spp: int, rng: np.random.Generator
+        self,
+        cache: RadianceCache,
+        scene: Scene,
+        size: tuple[int, int],
+        spp: int,
+        rng: np.random.Generator,
     ) -> None:
         def traced(samples: int) -> Renderer:
             return lambda: np.asarray(scene.render(size, samples, seed=rng, device=cache.device))
 
         def cached(mode: str) -> Renderer:
-            return lambda: cache.render(size, spp, mode=mode, scene=scene, seed=rng)
+            return lambda: np.asarray(cache.render(size, spp, mode=mode, scene=scene, seed=rng))
 
         self._size, self._traced = size, traced
         equal = round(spp * _seconds(cached("spread")) / _seconds(traced(spp)))
@@ -39,7 +47,7 @@ class Comparison:
             "traced, equal time": (equal, traced(equal)),
         }
 
-    def reference(self, given: Any) -> Pixels:
+    def reference(self, given: Data) -> Pixels:
         """`given` is an image, or the samples a pixel to make one with."""
         if isinstance(given, int):
             return self._traced(given)()
@@ -54,19 +62,13 @@ class Comparison:
         shown = tone_map(reference, exposure)
         for name, (samples, render) in self._methods.items():
             images = [render() for _ in range(_TRIALS)]
-            biases = (
-                np.mean(images, axis=(1, 2, 3), dtype=float) / (reference.mean(dtype=float) or 1)
-                - 1
-            )
+            means = np.mean(images, axis=(1, 2, 3), dtype=float)
+            biases = means / (reference.mean(dtype=float) or 1) - 1
             rows[name] = {
                 "samples": samples,
                 "ms": 1e3 * _seconds(render),
-                "relative MSE": float(
-                    np.mean([metrics.relative_mse(i, reference) for i in images])
-                ),
-                "PSNR, dB": float(
-                    np.mean([metrics.psnr(tone_map(i, exposure), shown) for i in images])
-                ),
+                "relative MSE": fmean(metrics.relative_mse(i, reference) for i in images),
+                "PSNR, dB": fmean(metrics.psnr(tone_map(i, exposure), shown) for i in images),
                 "mean bias": metrics.Estimate(biases.mean(), biases.std(ddof=1) / _TRIALS**0.5),
             }
         notes = [
@@ -76,7 +78,7 @@ class Comparison:
         ]
         return Report("RadianceCache, {}x{}".format(*self._size), rows, notes)
 
-    def draw(self, reference: Pixels, fig: Any) -> Any:
+    def draw(self, reference: Pixels, fig: AnyFigure | None) -> AnyFigure:
         shape = float(np.clip(self._size[1] / self._size[0], 0.4, 2))
         fig, exposure = figure(fig, (12.5, 2.5 * shape + 0.6)), exposure_of(reference)
         pictures = {"reference": reference}
@@ -92,16 +94,11 @@ class Comparison:
 
 
 def exposure_of(picture: Pixels) -> float:
-    """What brings the middle of the lit pixels to a middle grey."""
+    """The exposure that brings the middle of the lit pixels to a middle grey."""
     lit = picture.mean(axis=2)[picture.any(axis=2)]
     return 0.18 / float(np.median(lit)) if len(lit) else 1.0
 
 
 def _seconds(render: Renderer) -> float:
-    """The least of a few runs, the first of which may compile."""
-    times = []
-    for _ in range(4):
-        began = time.perf_counter()
-        render()
-        times.append(time.perf_counter() - began)
-    return min(times)
+    """The shortest time of a few runs, the first of which may compile."""
+    return min(timeit.repeat(render, number=1, repeat=4))

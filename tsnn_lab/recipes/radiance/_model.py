@@ -1,11 +1,10 @@
-"""RadianceCache."""
+"""The recipe `RadianceCache`."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import (
     Seed,
@@ -18,8 +17,11 @@ from tsnn_lab.base._checks import (
 )
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._report import Report
+from tsnn_lab.base._types import AnyArray, Data, Floats, Floats32
 from tsnn_lab.data._bounds import resolve_bounds
 from tsnn_lab.data._table import Table
+from tsnn_lab.nn._encodings import Encoding
+from tsnn_lab.nn._field import Size
 from tsnn_lab.nn._losses import Loss
 from tsnn_lab.nn._mlp import Network
 from tsnn_lab.nn._optimizers import Adam, Cosine
@@ -36,18 +38,18 @@ from tsnn_lab.recipes.radiance._paths import (
 )
 from tsnn_lab.recipes.radiance._records import Records
 from tsnn_lab.render._scene import Scene
+from tsnn_lab.runtime._array import Output
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.runtime._streams import Stream, output_array
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import Draws, Rows
-from tsnn_lab.train._fields import BOUNDS_MARGIN, Supervised, carry_over, is_checked
+from tsnn_lab.train._fields import BOUNDS_MARGIN, HEADROOM, Supervised, carry_over, is_checked
 from tsnn_lab.train._fit import Fit, Plan
 
 if TYPE_CHECKING:
+    from tsnn_lab.plot._style import AnyFigure
     from tsnn_lab.recipes.radiance._comparison import Comparison
-
-_HEADROOM = 0.125
-"""A cube that has to grow grows by this share more, so that it seldom has to."""
+    from tsnn_lab.widgets import View
 
 
 class RadianceCache(Recipe[CacheField]):
@@ -77,13 +79,13 @@ class RadianceCache(Recipe[CacheField]):
     (24, 32, 3)
     """
 
-    encoding: Any = None
+    encoding: str | Encoding | Slang | None = None
     network: Network | None = None
     _: KW_ONLY
     loss: Loss | Slang | None = None
     spread: float = 0.01
     unbiased: float = 1 / 16
-    bounds: Any = None
+    bounds: object = None
 
     version_1_kind = CacheField
 
@@ -94,7 +96,7 @@ class RadianceCache(Recipe[CacheField]):
 
     # Training
 
-    def fit(self, data: Any, *, progress: bool = True, live: bool = False) -> Self:
+    def fit(self, data: Data, *, progress: bool = True, live: bool = False) -> Self:
         """Learn afresh from a `Scene`, or from a dict of records with the arguments of `query`.
 
         Records also need "radiance", (n, 3): estimates of the scattered light, which may be noisy.
@@ -125,14 +127,15 @@ class RadianceCache(Recipe[CacheField]):
         field.output_scaling = ColumnScaling(np.zeros(3), np.full(3, check_float("The unit", unit)))
         return field, plan
 
-    def _limits(self) -> NDArray[np.float64]:
+    def _limits(self) -> Floats:
         return resolve_bounds(self.bounds, Table(np.empty((0, 3))))
 
-    def _encoded(self, field: CacheField, source: Scene | Records) -> tuple[Any, Any]:
+    def _encoded(self, field: CacheField, source: Scene | Records) -> tuple[Floats32, Floats32]:
         """The field's inputs and targets, on the host."""
         if isinstance(source, Scene):
             return some_records(get_device(self.device), source, field.cube)
-        return source.encode(get_device(self.device), field.cube, on_device=False)
+        x, y = source.encode(get_device(self.device), field.cube, on_device=False)
+        return np.asarray(x), np.asarray(y)
 
     def _rows(self, field: CacheField, source: Scene | Records) -> Scene | Rows:
         if isinstance(source, Scene):
@@ -143,7 +146,7 @@ class RadianceCache(Recipe[CacheField]):
     def train(
         self,
         steps: int | None = None,
-        data: Any = None,
+        data: Data = None,
         *,
         progress: bool = True,
         live: bool = False,
@@ -160,7 +163,7 @@ class RadianceCache(Recipe[CacheField]):
         return self.resume(steps, data, progress, live)
 
     def _covering(self, fit: Fit[CacheField], source: Scene | Records) -> Fit[CacheField]:
-        """The fit, or one that has learnt the same in a cube that has grown to hold the source."""
+        """`fit` if its cube holds the source, or else a wider one that is taught what it knew."""
         old = fit.model
         geometry = source.tables if isinstance(source, Scene) else source
         if old.covered is geometry:  # finding a large scene's bounds takes a while
@@ -170,37 +173,34 @@ class RadianceCache(Recipe[CacheField]):
         if not (grows.any() and (grows := grows & np.isinf(self._limits())).any()):
             old.covered = geometry if isinstance(source, Scene) else None
             return fit
-        wider = np.where(grows, seen + _HEADROOM * old.cube[3] * np.array([-1, 1]), old.region)
+        wider = np.where(grows, seen + HEADROOM * old.cube[3] * np.array([-1, 1]), old.region)
         field = old.with_weights(old.weights)
         field.cube = cube_around(wider)
-        # The source's surfaces, where they are and then at random places in the old cube.
+        # Ask the old cache about the source's surfaces, with half of them moved to random places.
         rng = np.random.default_rng(fit.plan.seed)
         points = rng.choice(self._encoded(old, source)[0], 1 << 16)
         points[::2, :3] = rng.random((len(points) // 2, 3))
 
-        def moved(x: NDArray[Any]) -> NDArray[np.float32]:
+        def moved(x: AnyArray) -> Floats32:
             places = (x[:, :3] * old.cube[3] + old.cube[:3] - field.cube[:3]) / field.cube[3]
             return np.hstack([places, x[:, 3:]], dtype=np.float32)
 
-        known = old.predict(points)
-        carry_over(field, Supervised(**old.notes), moved(points), known, fit.steps_taken)
-        data = (
-            Rows(moved(np.asarray(fit.data.x)), fit.data.y)
-            if isinstance(fit.data, Rows)
-            else fit.data
-        )
+        known = np.asarray(old.predict(points))
+        carry_over(field, moved(points), known, fit.steps_taken)
+        if isinstance(data := fit.data, Rows):
+            data = Rows(moved(np.asarray(data.x)), data.y)
         return Fit(field, fit.plan, data, fit.state.for_model(field))
 
     def step(
         self,
         scene: Scene | None = None,
         *,
-        size: Any = (256, 256),
+        size: int | Size = (256, 256),
         spp: int = 1,
         mode: str = "spread",
         seed: Seed = None,
-        out: Any = None,
-    ) -> Any:
+        out: Output | None = None,
+    ) -> Output:
         """Train on one frame's paths through the scene as it is now, and `render` that frame.
 
         `scene` is needed once, if the cache was not fitted to it. The learning rate is constant
@@ -219,7 +219,7 @@ class RadianceCache(Recipe[CacheField]):
         trainer.step(count=FRAME_STEPS)
         return self.render(size, spp, mode=mode, seed=seed, out=out)
 
-    def train_step(self, records: Mapping[str, Any]) -> float:
+    def train_step(self, records: Mapping[str, Data]) -> float:
         """Take one step on exactly these records, as for `fit`, and return the loss before it."""
         source = _read(records)
         if not isinstance(source, Records):
@@ -239,15 +239,15 @@ class RadianceCache(Recipe[CacheField]):
 
     def query(
         self,
-        position: Any,
-        direction: Any,
-        normal: Any,
+        position: Data,
+        direction: Data,
+        normal: Data,
         *,
-        diffuse: Any = 1.0,
-        specular: Any = 0.0,
-        roughness: Any = 0.5,
-        out: Any = None,
-    ) -> Any:
+        diffuse: Data = 1.0,
+        specular: Data = 0.0,
+        roughness: Data = 0.5,
+        out: Output | None = None,
+    ) -> Output:
         """The radiance (n, 3) that surface points scatter, without what they emit.
 
         `direction` points away from the surface, towards the viewer. The others describe the
@@ -257,7 +257,7 @@ class RadianceCache(Recipe[CacheField]):
         geometry = {"position": position, "direction": direction, "normal": normal}
         material = {"diffuse": diffuse, "specular": specular, "roughness": roughness}
         records = Records({**geometry, **material, "radiance": 0})
-        device, weights = self.fitted.model.on_device(half)
+        device, weights = field.on_device(half)
         [kernel] = device.kernels(field.cache_kernel("query", half))
         result = Stream(output_array(out, (records.rows, 3), np.float32), 3)
         records.run(device, kernel.bind({"cache": field.cache_arguments(device, weights)}), result)
@@ -265,29 +265,29 @@ class RadianceCache(Recipe[CacheField]):
 
     def render(
         self,
-        size: Any = (256, 256),
+        size: int | Size = (256, 256),
         spp: int = 1,
         *,
         mode: str = "spread",
         scene: Scene | None = None,
         seed: Seed = None,
-        out: Any = None,
-    ) -> Any:
+        out: Output | None = None,
+    ) -> Output:
         """Linear radiance, as `Scene.render` gives it, from paths that end in the cache.
 
         `mode` is "spread" for the spread rule, or "first_hit" to see the cache itself. A loaded
         model needs `scene`.
         """
-        fitted, half, size = self.fitted, self.fitted.model.uses_half, check_size(size)
+        field, half, size = self.field, self.field.uses_half, check_size(size)
         by_spread = check_choice("mode", mode, ("spread", "first_hit")) == "spread"
-        device, weights = self.fitted.model.on_device(half)
-        paths = fitted.model.pixel_paths
+        device, weights = field.on_device(half)
+        paths = field.pixel_paths
         if paths is None or (paths.device, paths.size) != (device, size):
-            paths = fitted.model.pixel_paths = PixelPaths(device, size)
+            paths = field.pixel_paths = PixelPaths(device, size)
         return paths.render(
             self._scene(scene).frame_arguments(device, size, draw_key(generator(seed))),
-            fitted.model.cache_kernel("closePaths", half),
-            fitted.model.cache_arguments(device, weights),
+            field.cache_kernel("closePaths", half),
+            field.cache_arguments(device, weights),
             self._path_settings()[0] * by_spread,
             spp,
             out,
@@ -297,9 +297,9 @@ class RadianceCache(Recipe[CacheField]):
         self,
         scene: Scene | None = None,
         *,
-        size: Any = (96, 96),
+        size: int | Size = (96, 96),
         spp: int = 1,
-        reference: Any = 1024,
+        reference: Data = 1024,
         seed: Seed = 0,
     ) -> Report:
         """Error and bias against a reference, beside path tracing at equal samples and time.
@@ -313,24 +313,26 @@ class RadianceCache(Recipe[CacheField]):
         self,
         scene: Scene | None = None,
         *,
-        size: Any = (128, 128),
+        size: int | Size = (128, 128),
         spp: int = 1,
-        reference: Any = 256,
+        reference: Data = 256,
         seed: Seed = 0,
-        fig: Any = None,
-    ) -> Any:
+        fig: "AnyFigure | None" = None,
+    ) -> "AnyFigure":
         """The images of `evaluate` side by side, tone-mapped. Returns the Figure."""
         comparison = self._comparison(scene, size, spp, seed)
         return comparison.draw(comparison.reference(reference), fig)
 
-    def _comparison(self, scene: Scene | None, size: Any, spp: int, seed: Seed) -> "Comparison":
+    def _comparison(
+        self, scene: Scene | None, size: int | Size, spp: int, seed: Seed
+    ) -> "Comparison":
         from tsnn_lab.recipes.radiance._comparison import Comparison
 
         return Comparison(
             self.with_fit(self.fitted), self._scene(scene), check_size(size), spp, generator(seed)
         )
 
-    def _scene(self, given: Any) -> Scene:
+    def _scene(self, given: Scene | None) -> Scene:
         scene = self.fitted.data if given is None and self.is_fitted else given
         if not isinstance(scene, Scene):
             raise InputError("This cache does not hold a scene. Pass a Scene as scene=.")
@@ -340,7 +342,7 @@ class RadianceCache(Recipe[CacheField]):
         spread = check_float("spread", self.spread, zero_allowed=True, below=1e30)
         return spread, check_float("unbiased", self.unbiased, zero_allowed=True, below=1.000001)
 
-    def view(self) -> Any:
+    def view(self) -> "View[RadianceCache]":
         from tsnn_lab.recipes.radiance._view import cache_view
 
         return cache_view(self)
@@ -354,7 +356,7 @@ class RadianceCache(Recipe[CacheField]):
         return Task(Supervised(**fit.model.notes), fit.data)
 
 
-def _read(data: Any) -> Scene | Records:
+def _read(data: Data) -> Scene | Records:
     if isinstance(data, Scene):
         return data
     if not isinstance(data, Mapping):

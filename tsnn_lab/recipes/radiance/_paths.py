@@ -1,16 +1,15 @@
 """Paths that end in the cache: those of pixels, and those that make training records."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays
+from tsnn_lab.base._types import Arrays, Floats, Floats32
 from tsnn_lab.nn._layout import round_up
 from tsnn_lab.nn._losses import Loss
 from tsnn_lab.recipes.radiance._cache_field import INPUTS, CacheField, box_arguments
+from tsnn_lab.render._parts import Camera
 from tsnn_lab.render._scene import Scene, chunk_pixels, expose
+from tsnn_lab.runtime._array import Output
 from tsnn_lab.runtime._device import Arguments, Device, KernelSpec, Launch
 from tsnn_lab.runtime._streams import rows_arguments
 from tsnn_lab.slang._function import Slang
@@ -22,7 +21,7 @@ TRACE_RECORDS = KernelSpec("recipes/radiance_paths.slang", "traceRecords")
 FRAME_STEPS = 4
 """The steps that one set of traced records feeds."""
 _RECORDED = 4
-"""As `kRecorded`."""
+"""The most records of one path. It must equal `kRecorded` in recipes/radiance_paths.slang."""
 _PATH_BYTES = 64
 _UNIT_RECORDS = 1 << 14
 
@@ -42,8 +41,8 @@ class PixelPaths:
         cache: Arguments,
         spread: float,
         spp: int,
-        out: Any,
-    ) -> Any:
+        out: Output | None,
+    ) -> Output:
         tracer, closer = self.device.kernels(TRACE_PIXELS, close)
         trace = tracer.bind({"frame": frame, "spread": spread, "paths": self._paths})
         finish = closer.bind({"cache": cache, "scene": frame["scene"], "paths": self._paths})
@@ -61,12 +60,7 @@ class TrainingPaths:
     """Fills a table of `inputs` with at least `records` rows, and leaves their `paths` open."""
 
     def __init__(
-        self,
-        device: Device,
-        cube: NDArray[np.float64],
-        records: int,
-        spread: float,
-        unbiased: float,
+        self, device: Device, cube: Floats, records: int, spread: float, unbiased: float
     ) -> None:
         self.rows = round_up(records, _RECORDED)
         self.inputs = device.allocate(4 * INPUTS * self.rows)
@@ -89,9 +83,7 @@ class TrainingPaths:
         self.launch.run(self.rows // _RECORDED)
 
 
-def some_records(
-    device: Device, scene: Scene, cube: NDArray[np.float64]
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def some_records(device: Device, scene: Scene, cube: Floats) -> tuple[Floats32, Floats32]:
     """The field's inputs and targets, from a few whole paths."""
     paths = TrainingPaths(device, cube, _UNIT_RECORDS, 0, unbiased=1)
     with device.lock:
@@ -108,7 +100,7 @@ class PathLoss(Supervised):
         super().__init__(loss)
         self.scene, self.spread, self.unbiased = scene, spread, unbiased
         self.size = (3, 2)
-        """That of the image whose view the paths start in."""
+        """The size of the image through whose pixels the paths start."""
 
     def bind(self, setup: Setup) -> Program:
         return _PathProgram(setup, setup.model_as(CacheField, self), self)
@@ -131,7 +123,7 @@ class _PathProgram(FieldProgram):
         self._targets = self.device.allocate(12 * self._paths.rows)
         self._tables = {"inputs": self._paths.inputs, "targets": self._targets}
         self._filled_at = -FRAME_STEPS
-        self._view: Any = None
+        self._view: tuple[object, Camera, tuple[int, int]] | None = None
         saved = setup.saved
         if setup.state.remaining and "filled_at" in saved:
             for name, buffer in self._tables.items():

@@ -1,32 +1,31 @@
 """Surface points from the user's own renderer: `GivenRecords` of recipes/radiance_records.slang."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import suggestion
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Data, Floats
 from tsnn_lab.data._table import check_aligned, query_table, require_finite
 from tsnn_lab.recipes.radiance._cache_field import INPUTS, box_arguments
-from tsnn_lab.runtime._array import DeviceArray
+from tsnn_lab.runtime._array import DeviceArray, Output
 from tsnn_lab.runtime._device import Device, KernelSpec, Launch
 from tsnn_lab.runtime._streams import MAX_ROWS, NOTHING, Stream, device_rows, run_over_rows
 
 ENCODE_RECORDS = KernelSpec("recipes/radiance_paths.slang", "encodeRecords")
-_FIELDS: dict[str, Any] = {
+_FIELDS: dict[str, float | None] = {
     **dict.fromkeys(("position", "direction", "normal")),
     "diffuse": 1.0,
     "specular": 0.0,
     "roughness": 0.5,
     "radiance": None,
 }
-"""In the kernel's order, with their defaults."""
+"""A record's fields in the kernel's order, with their defaults. None means required."""
 
 
 class Records:
-    def __init__(self, given: Mapping[str, Any]) -> None:
+    def __init__(self, given: Mapping[str, Data]) -> None:
         for name in given.keys() - _FIELDS.keys():
             raise InputError(f"Records have no field {name!r}.{suggestion(name, _FIELDS)}")
         self._streams = {
@@ -40,11 +39,11 @@ class Records:
                 raise InputError(f"{name} must have 1 or {self.rows:,} rows, but has {count:,}.")
 
     @property
-    def positions(self) -> DeviceArray | NDArray[Any]:
+    def positions(self) -> Output:
         return self._streams["position"].array
 
     @property
-    def bounds(self) -> NDArray[np.float64]:
+    def bounds(self) -> Floats:
         axes = np.asarray(self.positions).reshape(-1, 3).T
         return np.array([(axis.min(), axis.max()) for axis in axes], float)
 
@@ -60,7 +59,7 @@ class Records:
         outputs = {"result": result, "encoded": encoded}
         run_over_rows(device, launch, self.rows, inputs, outputs, prefix="records.")
 
-    def encode(self, device: Device, cube: NDArray[np.float64], on_device: bool) -> tuple[Any, Any]:
+    def encode(self, device: Device, cube: Floats, on_device: bool) -> tuple[Output, Output]:
         """The field's inputs and targets."""
         x, y = (
             DeviceArray(device, device.allocate(4 * self.rows * n), (self.rows, n))
@@ -77,7 +76,7 @@ def _rows(stream: Stream) -> int:
     return int(np.prod(stream.array.shape)) // stream.columns
 
 
-def _stream(name: str, value: Any) -> Stream:
+def _stream(name: str, value: Data) -> Stream:
     if value is None:
         raise InputError(f"Records need {name}, of shape (n, 3).")
     columns = 1 if name == "roughness" else 3

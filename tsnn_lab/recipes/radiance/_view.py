@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -36,7 +35,7 @@ class SceneView(View[RadianceCache]):
         self.offer(_MODE, list(_MODES))
         self.controls += self._stage.controls
         self._exposure: float | None = None
-        self._traced: tuple[Any, Pixels] | None = None
+        self._traced: tuple[object, Pixels] | None = None
 
     def training_data(self, values: Values, data: object) -> Scene:
         return self._stage.scene(values)
@@ -65,7 +64,7 @@ class RecordsView(View[RadianceCache]):
         if (data := model.fitted.data) is None:
             return [Tile("cache", note="Its picture needs a scene.")]
         x, y = data.x[:SHOWN_ROWS], data.y[:SHOWN_ROWS]
-        targets, predicted = y.mean(axis=1), model.field.predict(x).mean(axis=1)
+        targets, predicted = y.mean(axis=1), np.asarray(model.field.predict(x)).mean(axis=1)
         return [parity_tile("radiance over reflectance", targets, predicted)]
 
 
@@ -94,7 +93,7 @@ class Stage:
         self._lit = self._scene = scene
 
     def scene(self, values: Values) -> Scene:
-        """The user's own until a control moves, and the same object until the next does."""
+        """The user's scene until a control moves. After that, a new copy each time one moves."""
         changed = {name for name, value in self._values.items() if values[name] != value}
         if changed - set(_CAMERA):
             self._lit = self._relit(values)
