@@ -5,15 +5,16 @@ import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tsnn_lab.base._errors import InputError, TrainingWarning
+from tsnn_lab.base._types import Frame, Record
 from tsnn_lab.cli import _options, _outputs
 from tsnn_lab.cli._messages import show_status, shows_progress
-from tsnn_lab.data import _samples, _split
 from tsnn_lab.data._columns import open_table, position
+from tsnn_lab.data._samples import read, read_for_fit
+from tsnn_lab.data._split import held_back
 from tsnn_lab.data._table import frame_names
 from tsnn_lab.recipes.flow._model import SplineFlow
 from tsnn_lab.runtime._selection import get_device
@@ -50,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _options.add_training(parser)
 
     add = parser.add_argument_group("columns, by name or by number from 0").add_argument
-    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    several: Record = {"nargs": "+", "action": "extend"}
     for flag, meaning in {
         "--columns": "those to model (default: the numeric ones that no other option takes)",
         "--context": "those to condition on; text is categorical",
@@ -118,9 +119,7 @@ def run(options: argparse.Namespace) -> None:
             print(flow.evaluate(test, weights=roles["weights"], missing=options.missing))
 
 
-def _resolve(
-    table: Any, test: Any, options: argparse.Namespace
-) -> tuple[dict[str, Any], dict[str, Any]]:
+def _resolve(table: Frame, test: Frame, options: argparse.Namespace) -> tuple[Record, Record]:
     """The flow's settings, and the arguments of `fit` that name columns.
 
     Both tables are read whole, so that a fault is found before training, and by its own row.
@@ -132,27 +131,27 @@ def _resolve(
     bounds = {find_column(name, names, "--bounds"): pair for name, pair in options.bounds or ()}
     periodic = find_columns(options.periodic, names, "--periodic")
 
-    schema, _ = _samples.read_for_fit(table, columns, context, weights, None, options.missing)
+    schema, _ = read_for_fit(table, columns, context, weights, None, options.missing)
     columns = list(schema.names or ())
     for name in [*bounds, *(periodic or ())]:
         if name not in columns:
             raise InputError(f"{name!r} is not modelled, so it takes no --bounds or --periodic.")
     if test is not None:
-        rows = len(_samples.read(schema, test, "test", None, weights, None, options.missing))
+        rows = len(read(schema, test, "test", None, weights, None, options.missing))
         if rows < _MIN_TEST_ROWS:
             raise InputError(f"A report needs {_MIN_TEST_ROWS} rows; {options.test} has {rows}.")
     settings = {"bounds": bounds or None, "periodic": periodic}
     return settings, {"columns": columns, "context": context, "weights": weights}
 
 
-def _hold_back(table: Any, roles: dict[str, Any], seed: int) -> tuple[Any, Any]:
+def _hold_back(table: Frame, roles: Record, seed: int) -> tuple[Frame, Frame]:
     """Training and test rows. As for validation, a Markov chain is cut into blocks."""
     context, weights = roles["context"] or [], roles["weights"]
     used = table[[*roles["columns"], *context, *([] if weights is None else [weights])]]
     usable = used.replace([np.inf, -np.inf], np.nan).notna().all(axis=1)
     table = table[usable if weights is None else usable & (table[weights] > 0)]
     ranks = table[roles["columns"]].rank().to_numpy(np.float32)  # float32 could merge the values
-    held = _split.held_back(ranks, _TEST_SHARE, True, np.random.default_rng(seed))
+    held = held_back(ranks, _TEST_SHARE, True, np.random.default_rng(seed))
     for _, category in table[context].select_dtypes(exclude="number").items():
         held = held & category.isin(category[~held]).to_numpy()
     if held.sum() < _MIN_TEST_ROWS:
@@ -167,9 +166,9 @@ def default_names(count: int, letter: str = "x") -> list[str]:
     return [f"{letter}{i}" for i in range(count)]
 
 
-def read_named_table(paths: Sequence[Path]) -> Any:
+def read_named_table(paths: Sequence[Path]) -> Frame:
     """The columns of a file that has no header are x0, x1 and so on."""
-    table = open_table(paths)
+    table: Frame = open_table(paths)
     if frame_names(table) is None:
         table.columns = names = default_names(table.shape[1])
         problems = table.attrs.get("problems", {})

@@ -10,6 +10,7 @@ import numpy as np
 
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import FileKind, save_file
+from tsnn_lab.base._types import Frame
 from tsnn_lab.cli import _options, _outputs
 from tsnn_lab.cli._fit import default_names
 from tsnn_lab.data._columns import open_table, position, raise_problems, take
@@ -28,7 +29,7 @@ _DEFAULT_ROWS = 1000
 _CHUNK_ROWS = 1 << 16
 """Changing it changes what a seed draws."""
 
-Chunks = Iterator[tuple[Any, Any]]
+Chunks = Iterator[tuple[Frame, Frame]]
 """Two DataFrames: the context of each draw, and the draws."""
 
 
@@ -87,7 +88,7 @@ def run(options: argparse.Namespace) -> None:
         save_file(output, parts, _DRAWS, options.force)
 
 
-def _read_contexts(columns: ContextColumns, options: argparse.Namespace) -> Any:
+def _read_contexts(columns: ContextColumns, options: argparse.Namespace) -> Frame:
     """As a DataFrame, checked whole. A model without a context has one row of no columns."""
     import pandas
 
@@ -98,7 +99,7 @@ def _read_contexts(columns: ContextColumns, options: argparse.Namespace) -> Any:
             raise InputError(f"{options.model} was fitted without a context, so it takes none.")
         return pandas.DataFrame(index=[0])
     if options.context_table:
-        contexts = open_table(options.context_table)
+        contexts: Frame = open_table(options.context_table)
         if columns.names and frame_names(contexts):
             contexts = take(contexts, names, "The model's context")
         raise_problems(contexts)
@@ -109,7 +110,9 @@ def _read_contexts(columns: ContextColumns, options: argparse.Namespace) -> Any:
     return contexts.set_axis(names, axis=1)
 
 
-def _parse_context(words: list[str], names: list[str], columns: ContextColumns) -> dict[str, Any]:
+def _parse_context(
+    words: list[str], names: list[str], columns: ContextColumns
+) -> dict[str, str | float]:
     texts = {}
     for word in words:
         # Both a name and a category may hold an equals sign.
@@ -124,7 +127,7 @@ def _parse_context(words: list[str], names: list[str], columns: ContextColumns) 
     if absent := [name for name in names if name not in texts]:
         wanted = " ".join(f"{name}=VALUE" for name in absent)
         raise InputError(f"The model is conditional. It needs --context {wanted}.")
-    values: dict[str, Any] = {}
+    values: dict[str, str | float] = {}
     for name, categories in zip(names, columns.categories, strict=True):
         try:
             values[name] = texts[name] if categories else float(texts[name])
@@ -134,7 +137,7 @@ def _parse_context(words: list[str], names: list[str], columns: ContextColumns) 
 
 
 def _draw(
-    model: Any, names: Names, contexts: Any, each: int, options: argparse.Namespace
+    model: Any, names: Names, contexts: Frame, each: int, options: argparse.Namespace
 ) -> Chunks:
     """In chunks, so that memory does not grow with the count and a reader can stop early."""
     import pandas

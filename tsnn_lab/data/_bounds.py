@@ -1,18 +1,18 @@
 """The setting `bounds`."""
 
 import numbers
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._columns import position
 from tsnn_lab.data._table import Table
 
 
-def resolve_bounds(bounds: Any, table: Table) -> NDArray[np.float64]:
+def resolve_bounds(bounds: object, table: Table) -> Floats:
     """A (lower, upper) row for each of the table's columns, with infinities for open sides."""
     limits = np.tile([-np.inf, np.inf], (table.values.shape[1], 1))
     for column, pair in _pairs_by_column(bounds, table).items():
@@ -20,14 +20,14 @@ def resolve_bounds(bounds: Any, table: Table) -> NDArray[np.float64]:
     return limits
 
 
-def count_pairs(bounds: Any) -> int | None:
+def count_pairs(bounds: object) -> int | None:
     """The number of columns that `bounds` implies, if any. A lone pair implies one."""
     if _is_pair(bounds):
         return 1
     return len(bounds) if isinstance(bounds, tuple | list | np.ndarray) else None
 
 
-def _is_pair(value: Any) -> bool:
+def _is_pair(value: object) -> TypeGuard[Sequence[float | None]]:
     return (
         isinstance(value, tuple | list | np.ndarray)
         and np.shape(np.asarray(value, object)) == (2,)
@@ -35,7 +35,7 @@ def _is_pair(value: Any) -> bool:
     )
 
 
-def _pairs_by_column(bounds: Any, table: Table) -> dict[int, Any]:
+def _pairs_by_column(bounds: object, table: Table) -> dict[int, object]:
     dims = table.values.shape[1]
     if bounds is None:
         return {}
@@ -51,7 +51,7 @@ def _pairs_by_column(bounds: Any, table: Table) -> dict[int, Any]:
     return dict(enumerate(bounds))
 
 
-def _check_pair(pair: Any, label: str) -> tuple[float, float]:
+def _check_pair(pair: object, label: str) -> tuple[float, float]:
     if pair is None:
         return -np.inf, np.inf
     if _is_pair(pair):

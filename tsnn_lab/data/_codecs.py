@@ -4,20 +4,20 @@ import importlib
 import importlib.util
 import io
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, features
 
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._image import Pixels
 
 Bytes = NDArray[np.uint8]
-Codec = Callable[[Bytes, Any], tuple[int, Bytes]]
+Codec = Callable[[Bytes, int], tuple[int, Bytes]]
 """From an image of 1 or 3 channels and a setting, to the encoded size and the decoded image."""
 
 
-def _through_pillow(pixels: Bytes, kind: str, **options: Any) -> tuple[int, Bytes]:
+def _through_pillow(pixels: Bytes, kind: str, **options: object) -> tuple[int, Bytes]:
     image, file = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]), io.BytesIO()
     image.save(file, kind, **options)
     return file.getbuffer().nbytes, np.atleast_3d(np.asarray(Image.open(file).convert(image.mode)))
@@ -82,7 +82,7 @@ def _images(maps: Mapping[str, Pixels], pack_grey: bool) -> Iterator[Pixels]:
     yield from greys
 
 
-def rates_and_errors(maps: Mapping[str, Pixels]) -> dict[str, NDArray[np.float64]]:
+def rates_and_errors(maps: Mapping[str, Pixels]) -> dict[str, Floats]:
     """For each codec, rows of bits a texel and the mean squared error over all channels."""
     height, width, _ = next(iter(maps.values())).shape
     values, curves = sum(pixels.size for pixels in maps.values()), {}

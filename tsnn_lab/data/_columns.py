@@ -4,14 +4,16 @@ import glob
 import numbers
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeGuard, Unpack
 
 from tsnn_lab.base._checks import check_choice, check_int, suggestion
 from tsnn_lab.base._errors import DataWarning, InputError, warn
 from tsnn_lab.base._files import PathLike, as_path, keep_source
+from tsnn_lab.base._types import Data, Frame
 from tsnn_lab.data._table import (
+    Layout,
     Names,
     Table,
     as_pandas,
@@ -35,7 +37,7 @@ def read_table(
     decimal: str | None = None,
     text: Sequence[str | int] = (),
     sheet: str | None = None,
-) -> Any:
+) -> Frame:
     """A pandas DataFrame from a text table, a spreadsheet, or a Parquet, Feather or NumPy file.
 
     The options are needed only where an error says that the file is ambiguous.
@@ -70,7 +72,7 @@ def read_table(
     return frame
 
 
-def _files(paths: Any) -> list[Path]:
+def _files(paths: object) -> list[Path]:
     files: list[Path] = []
     for path in map(as_path, paths if is_paths(paths) else [paths]):
         matches = [] if path.exists() else sorted(glob.glob(str(path)))
@@ -78,13 +80,13 @@ def _files(paths: Any) -> list[Path]:
     return files
 
 
-def _read_files(files: list[Path], **options: Any) -> Any:
+def _read_files(files: list[Path], sheet: str | None = None, **options: Unpack[Layout]) -> Frame:
     """A faulty column is text, and `attrs["problems"]` has the error for whoever wants it."""
     import pandas
 
     from tsnn_lab.data._table_file import read_file
 
-    frames = [read_file(file, **options) for file in files]
+    frames = [read_file(file, sheet, options) for file in files]
     for file, frame in zip(files, frames, strict=True):
         if odd := sorted(map(str, set(frame.columns) ^ set(frames[0].columns))):
             raise InputError(f"{files[0]} and {file} must have the same columns; one lacks {odd}.")
@@ -95,13 +97,13 @@ def _read_files(files: list[Path], **options: Any) -> Any:
     return whole
 
 
-def is_paths(x: Any) -> bool:
+def is_paths(x: object) -> TypeGuard[Sequence[PathLike]]:
     """Whether `x` is a list of files."""
-    listed = isinstance(x, list | tuple) and len(x) > 0
-    return listed and all(isinstance(item, str | os.PathLike) for item in x)
+    items = x if isinstance(x, list | tuple) else ()
+    return bool(items) and all(isinstance(item, str | os.PathLike) for item in items)
 
 
-def open_table(x: Any) -> Any:
+def open_table(x: Data) -> Data:
     """`as_pandas`, which also reads a path or a list of them."""
     if isinstance(x, str | os.PathLike) or is_paths(x):
         for file in (files := _files(x)):
@@ -110,12 +112,11 @@ def open_table(x: Any) -> Any:
     return as_pandas(x)
 
 
-def as_list(keys: Any) -> list[Any]:
-    single = isinstance(keys, str | numbers.Integral) or not hasattr(keys, "__iter__")
-    return [keys] if single else list(keys)
+def as_list(keys: object) -> list[object]:
+    return list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
 
 
-def position(key: Any, names: Names, count: int, setting: str) -> int:
+def position(key: object, names: Names, count: int, setting: str) -> int:
     """Where the column is that a name or a number stands for."""
     if isinstance(key, numbers.Integral) and not isinstance(key, bool):
         if -count <= int(key) < count:
@@ -134,7 +135,7 @@ def position(key: Any, names: Names, count: int, setting: str) -> int:
     return names.index(key)
 
 
-def names_columns(value: Any, frame: Any) -> bool:
+def names_columns(value: object, frame: Data) -> bool:
     """Whether an argument such as `context=` names columns of `frame`, or holds values itself."""
     if isinstance(value, str):
         return True
@@ -143,7 +144,7 @@ def names_columns(value: Any, frame: Any) -> bool:
     return is_frame(frame) and (len(value) != len(frame) or set(value) <= set(map(str, frame)))
 
 
-def take(frame: Any, keys: Any, setting: str) -> Any:
+def take(frame: Data, keys: object, setting: str) -> Frame:
     """The columns of a DataFrame that `keys` stands for."""
     if not is_frame(frame) or frame.ndim != 2:
         raise InputError(f"{setting}={keys!r} names columns, but the data are not a named table.")
@@ -153,14 +154,14 @@ def take(frame: Any, keys: Any, setting: str) -> Any:
     return taken
 
 
-def raise_problems(frame: Any) -> None:
+def raise_problems(frame: Frame) -> None:
     """Report a fault that the file reader found in one of these columns."""
     for label, problem in frame.attrs.get("problems", {}).items():
         if label in frame.columns:
             raise InputError(problem)
 
 
-def numeric_table(x: Any, columns: Any, name: str, used: list[Any]) -> Table:
+def numeric_table(x: Data, columns: object, name: str, used: list[object]) -> Table:
     """The chosen columns, or else all the numeric ones that are not `used` for something else."""
     if not is_frame(x) or x.ndim == 1:
         table = as_table(x, name)
@@ -196,7 +197,7 @@ def numeric_table(x: Any, columns: Any, name: str, used: list[Any]) -> Table:
     return as_table(_named(rest.loc[:, numeric], x), name)
 
 
-def _advice_on_units(frame: Any) -> str:
+def _advice_on_units(frame: Frame) -> str:
     """A sentence on the first column that starts with a number and its unit, if there is one."""
     for label, column in frame.head(20).items():
         for cell in column.dropna().head(1):
@@ -205,6 +206,6 @@ def _advice_on_units(frame: Any) -> str:
     return ""
 
 
-def _named(part: Any, whole: Any) -> Any:
+def _named(part: Frame, whole: Frame) -> Frame:
     """Columns taken from a table without names have none either."""
     return part if frame_names(whole) else part.set_axis(range(part.shape[1]), axis=1)

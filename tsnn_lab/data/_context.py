@@ -1,13 +1,14 @@
 """What a model is conditioned on, as numbers."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import fill_masked, suggestion
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import AnyArray, Data, Floats, Frame
 from tsnn_lab.data._table import (
     Names,
     Table,
@@ -19,13 +20,14 @@ from tsnn_lab.data._table import (
 )
 
 MAX_FEATURES = 64
+_Column: TypeAlias = AnyArray | Frame
 
 
 @dataclass(frozen=True)
 class Encoded:
     """Rows of a context that `encode` has turned into features already."""
 
-    features: NDArray[np.float64]
+    features: Floats
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class ContextColumns:
             )
 
     @classmethod
-    def of(cls, context: Any) -> "ContextColumns":
+    def of(cls, context: Data) -> "ContextColumns":
         """Text and pandas categories are categorical, and all else is numeric."""
         if context is None:
             return cls()
@@ -67,7 +69,7 @@ class ContextColumns:
     def label(self, column: int) -> str:
         return self.names[column] if self.names else str(column)
 
-    def encode(self, context: Any) -> tuple[Table, bool]:
+    def encode(self, context: Data) -> tuple[Table, bool]:
         """The features, and whether `context` was a single one. Missing values become NaN."""
         if isinstance(context, Encoded):
             return Table(context.features), False
@@ -91,7 +93,7 @@ class ContextColumns:
             labels += [self.label(i)] * block.shape[1]
         return Table(features, tuple(labels)), single
 
-    def _one_hot(self, index: int, column: Any) -> NDArray[np.float64]:
+    def _one_hot(self, index: int, column: _Column) -> Floats:
         values, labels = self.categories[index] or (), _labels(column)
         for unknown in sorted(set(labels) - {*values, None}):
             raise InputError(
@@ -102,7 +104,7 @@ class ContextColumns:
         return np.where(hot.any(axis=1, keepdims=True), hot, np.nan)
 
 
-def _split(context: Any, names: Names, expected: int) -> tuple[list[Any], Names, bool]:
+def _split(context: Data, names: Names, expected: int) -> tuple[list[_Column], Names, bool]:
     """The columns, their names, and whether they are one context. `expected` is 0 in a fit."""
     context, single = as_pandas(context), False
     if is_frame(context) and context.ndim == 1:
@@ -123,7 +125,7 @@ def _split(context: Any, names: Names, expected: int) -> tuple[list[Any], Names,
     return list(array.T), None, single
 
 
-def _as_array(context: Any) -> NDArray[Any]:
+def _as_array(context: Data) -> AnyArray:
     """An array in which numbers beside text are still numbers."""
     context = fill_masked(context)
     try:
@@ -134,26 +136,27 @@ def _as_array(context: Any) -> NDArray[Any]:
     return np.asarray(context, object) if mixed else array
 
 
-def _is_categorical(column: Any) -> bool:
+def _is_categorical(column: _Column) -> bool:
     if column.dtype.name == "category":
         return True
     return column.dtype.kind in "OUS" and any(isinstance(value, str | bytes) for value in column)
 
 
-def _labels(column: Any) -> NDArray[np.object_]:
+def _labels(column: _Column) -> NDArray[np.object_]:
     """A category's values as text, with None where one is missing."""
     import pandas
 
-    def text(value: Any) -> str:
-        whole = isinstance(value, float | np.floating) and float(value).is_integer()
-        return value.decode() if isinstance(value, bytes) else str(int(value) if whole else value)
+    def text(value: object) -> str:
+        if isinstance(value, float | np.floating) and float(value).is_integer():
+            return str(int(value))
+        return value.decode() if isinstance(value, bytes) else str(value)
 
     codes, values = pandas.factorize(np.asarray(column, object))
     labels: NDArray[np.object_] = np.array([*map(text, values), None], object)[codes]
     return labels
 
 
-def _numbers(column: Any, label: str) -> NDArray[Any]:
+def _numbers(column: _Column, label: str) -> AnyArray:
     if is_frame(column) and column.dtype.kind in "biuf":
         column = column.to_numpy(np.float64, na_value=np.nan)
     return real_array(column, f"The context column {label!r}")[:, None]

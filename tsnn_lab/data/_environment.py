@@ -1,10 +1,8 @@
 """Light from all directions, held in an image."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from tsnn_lab.base._types import Data, Floats, Floats32, Indices
 from tsnn_lab.data._image import as_image, luminance
 from tsnn_lab.data._table import query_table, require_finite
 
@@ -16,18 +14,18 @@ class EnvironmentMap:
     its patch of the sphere. Calling the map gives the luminance, (n,).
     """
 
-    def __init__(self, image: Any) -> None:
+    def __init__(self, image: Data) -> None:
         self.image = as_image(image, "The environment map")
         self._luminance = luminance(self.image)
 
-    def __call__(self, directions: Any) -> NDArray[np.float64]:
+    def __call__(self, directions: Data) -> Floats:
         return self._luminance[self._pixels(directions)]
 
-    def radiance(self, directions: Any) -> NDArray[np.float32]:
+    def radiance(self, directions: Data) -> Floats32:
         """The image's channels, (n, channels)."""
         return self.image[self._pixels(directions)]
 
-    def _pixels(self, directions: Any) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    def _pixels(self, directions: Data) -> tuple[Indices, Indices]:
         table = query_table(directions, "directions", 3, None)
         require_finite(table, "directions")
         x, y, z = table.values.T.astype(np.float64)

@@ -3,7 +3,6 @@
 import io
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +11,7 @@ from PIL import Image
 from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import IMAGE, PathLike, as_path, keep_source, save_file
+from tsnn_lab.base._types import AnyArray, Data, Floats
 from tsnn_lab.data._image_formats import DECODING_ERRORS, decode, from_pillow
 from tsnn_lab.data._table import real_array
 from tsnn_lab.runtime._bitmap import encode_bitmap
@@ -51,7 +51,7 @@ def read_image(path: PathLike) -> Pixels:
     return _as_pixels(decode(file, header), str(file))
 
 
-def as_image(x: Any, name: str) -> Pixels:
+def as_image(x: Data, name: str) -> Pixels:
     """A path, a PIL image or an array (h, w) or (h, w, channels), as a new float32 array."""
     if isinstance(x, str | os.PathLike):
         keep_source(x)
@@ -64,7 +64,7 @@ def as_image(x: Any, name: str) -> Pixels:
     return _as_pixels(real_array(x, name), name)
 
 
-def luminance(pixels: NDArray[Any]) -> NDArray[np.float64]:
+def luminance(pixels: AnyArray) -> Floats:
     """The Rec. 709 sum of the stored values, or the grey, without any alpha."""
     if pixels.shape[2] > 4:
         raise InputError(
@@ -84,13 +84,13 @@ def linear_to_srgb(values: Pixels) -> Pixels:
     return np.where(values <= 0.0031308, 12.92 * values, curved)
 
 
-def tone_map(image: Any, exposure: float = 1.0) -> Pixels:
+def tone_map(image: Data, exposure: float = 1.0) -> Pixels:
     """Linear radiance as sRGB in 0-1, for a screen or a PNG: x / (1 + x), after `exposure`."""
     scaled = np.maximum(as_image(image, "image"), 0) * check_float("exposure", exposure)
     return linear_to_srgb(np.asarray(scaled / (1 + scaled), np.float32))
 
 
-def write_image(path: PathLike, image: Any, *, bits: int = 8, overwrite: bool = False) -> None:
+def write_image(path: PathLike, image: Data, *, bits: int = 8, overwrite: bool = False) -> None:
     """Write a PNG, JPEG, PPM or PGM, clipped to 0-1, or a float32 EXR, by the extension.
 
     `bits` may be 16 for a PNG. An image that this function wrote is replaced, unless it has since
@@ -99,7 +99,7 @@ def write_image(path: PathLike, image: Any, *, bits: int = 8, overwrite: bool = 
     save_file(path, [encode_image(as_path(path), image, bits)], IMAGE, overwrite)
 
 
-def encode_image(file: Path, image: Any, bits: int = 8) -> bytes:
+def encode_image(file: Path, image: Data, bits: int = 8) -> bytes:
     """The content that `write_image` gives `file`."""
     suffix = file.suffix.lower()
     if suffix not in WRITTEN:
@@ -130,7 +130,7 @@ def encode_image(file: Path, image: Any, bits: int = 8) -> bytes:
     return encoded.getvalue()
 
 
-def _as_pixels(array: NDArray[Any], name: str) -> Pixels:
+def _as_pixels(array: AnyArray, name: str) -> Pixels:
     if array.ndim not in (2, 3) or array.size == 0:
         raise InputError(
             f"{name} must have the shape (height, width) or (height, width, channels) and at "

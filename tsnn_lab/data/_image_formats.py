@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import AnyArray, Floats32
 from tsnn_lab.runtime._bitmap import read_bitmap
 
 MAX_SIDE = 8192
@@ -40,7 +40,7 @@ _DEEP_DDS = {
 _BC6H = (95, 96)
 
 
-def decode(file: Path, header: bytes) -> NDArray[Any]:
+def decode(file: Path, header: bytes) -> AnyArray:
     """(h, w) or (h, w, channels): floats, or unsigned integers of 8 or 16 bits."""
     try:
         return _decode(file, header)
@@ -57,7 +57,7 @@ def decode(file: Path, header: bytes) -> NDArray[Any]:
         raise InputError(f"{file} is cut short or damaged: {error}") from error
 
 
-def from_pillow(image: Image.Image) -> NDArray[Any]:
+def from_pillow(image: Image.Image) -> AnyArray:
     if image.mode in ("F", "I") or image.mode.startswith("I;16"):
         widened = image.mode == "I" and image.format in ("PNG", "PPM")  # from 16 bits, by Pillow
         pixels = np.asarray(image, np.uint16 if widened else None)
@@ -67,7 +67,7 @@ def from_pillow(image: Image.Image) -> NDArray[Any]:
     return _upright(pixels, image.getexif().get(ExifTags.Base.Orientation))
 
 
-def _decode(file: Path, header: bytes) -> NDArray[Any]:
+def _decode(file: Path, header: bytes) -> AnyArray:
     if header.startswith(_TIFF_SIGNATURES):
         return _tiff(file)
     if header.startswith(b"DDS ") and (deep := _deep_dds(file, header)) is not None:
@@ -96,7 +96,7 @@ def _decode(file: Path, header: bytes) -> NDArray[Any]:
         return pixels[..., :3] if padded else pixels
 
 
-def _tiff(file: Path) -> NDArray[Any]:
+def _tiff(file: Path) -> AnyArray:
     """The bands of all its pages, but for those that are smaller copies of another."""
     import tifffile
 
@@ -123,7 +123,7 @@ def _tiff(file: Path) -> NDArray[Any]:
         return _upright(pixels, pages[0].tags.valueof("Orientation"))
 
 
-def _tiff_page(page: Any) -> NDArray[np.float32]:
+def _tiff_page(page: Any) -> Floats32:
     kind = getattr(page.photometric, "name", "unknown")
     stored = page.asarray().reshape(page.shaped)
     stored = np.moveaxis(stored, (2, 3), (0, 1)).reshape(page.imagelength, page.imagewidth, -1)
@@ -146,7 +146,7 @@ def _tiff_page(page: Any) -> NDArray[np.float32]:
     return np.asarray(values if stored.dtype.kind == "f" else values.clip(-1, 1))
 
 
-def _deep_dds(file: Path, header: bytes) -> NDArray[Any] | None:
+def _deep_dds(file: Path, header: bytes) -> AnyArray | None:
     """Mip 0 of a DDS that Pillow cannot read, or would cut to 8 bits; None for any other."""
     height, width = struct.unpack_from("<2I", header, 12)
     flags, number, bits, red = struct.unpack_from("<4I", header, 80)
@@ -204,7 +204,7 @@ def _hdr_is_whole(content: bytes, width: int, height: int) -> bool:
     return left == 0 and at <= len(content)
 
 
-def _deep_ppm(file: Path, header: bytes, size: tuple[int, int]) -> NDArray[Any] | None:
+def _deep_ppm(file: Path, header: bytes, size: tuple[int, int]) -> AnyArray | None:
     """A binary colour PPM of two bytes a value; None for any other kind."""
     found = re.match(rb"P6(?:(?:\s|#[^\r\n]*+)++(\d++)){3}\s", header)
     if not found or (white := int(found[1])) < 256:
@@ -224,7 +224,7 @@ def _too_large(file: Path, pixels: str) -> InputError:
     )
 
 
-def _upright(pixels: NDArray[Any], orientation: int | None) -> NDArray[Any]:
+def _upright(pixels: AnyArray, orientation: int | None) -> AnyArray:
     """Apply an EXIF or TIFF orientation."""
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)

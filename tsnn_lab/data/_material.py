@@ -5,12 +5,12 @@ import re
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tsnn_lab.base._errors import DataWarning, InputError, warn
 from tsnn_lab.base._files import DECODED_MAP, as_path, make_folder, save_files
+from tsnn_lab.base._types import Data
 from tsnn_lab.data._image import Pixels, as_image, encode_image
 from tsnn_lab.data._image_formats import MAX_CHANNELS, MAX_SIDE
 
@@ -49,7 +49,7 @@ def map_kind(name: str, channels: int) -> str | None:
     return None
 
 
-def read_material(source: Any) -> dict[str, Pixels]:
+def read_material(source: Data) -> dict[str, Pixels]:
     """The maps by name, all of one size. A grey file has one channel, even if saved as RGB."""
     if isinstance(source, Mapping):
         maps = {str(name): as_image(image, f"The map {name!r}") for name, image in source.items()}

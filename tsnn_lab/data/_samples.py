@@ -2,14 +2,14 @@
 
 import os
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice
 from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.base._types import AnyArray, Data, Floats
 from tsnn_lab.data._columns import (
+    as_list,
     is_paths,
     names_columns,
     numeric_table,
@@ -42,19 +42,19 @@ class Schema:
     names: Names
     context: ContextColumns
 
-    def points(self, x: Any, name: str) -> Table:
+    def points(self, x: Data, name: str) -> Table:
         if is_frame(x) and x.ndim == 2 and x.attrs.get("problems"):
             raise_problems(x.loc[:, [str(label) in (self.names or x) for label in x]])
         return query_table(x, name, self.dims, self.names)
 
-    def contexts(self, x: Any, context: Any, rows: int) -> Table:
+    def contexts(self, x: Data, context: Data, rows: int) -> Table:
         """One context, or one for each of `rows`. Left out, it comes from the columns of `x`."""
         if context is None and not self.context.features:
             return Table(np.empty((1, 0)))
         present = _labels_of(x := as_pandas(x))
         if context is None and self.context.names and set(self.context.names) <= present:
             context = x
-        elif present and names_columns(context, x) and set(np.atleast_1d(context)) <= present:
+        elif present and names_columns(context, x) and set(as_list(context)) <= present:
             context = take(x, context, "context")
         table, single = self.context.encode(context)
         if rows > 1 and not single:
@@ -67,7 +67,7 @@ class Schema:
         return table
 
 
-def _labels_of(x: Any) -> set[str]:
+def _labels_of(x: Data) -> set[str]:
     return set(map(str, x.columns if x.ndim == 2 else x.index)) if is_frame(x) else set()
 
 
@@ -76,14 +76,14 @@ class Samples:
     x: Table
     context: Table
     """The features, with a row for each row of `x`."""
-    weights: NDArray[np.float64] | None = None
-    marks: NDArray[Any] | None = None
+    weights: Floats | None = None
+    marks: AnyArray | None = None
     """For validation: a mask of the rows to hold back, or a group number for each row."""
 
     def __len__(self) -> int:
         return len(self.x.values)
 
-    def take(self, rows: NDArray[Any] | slice) -> "Samples":
+    def take(self, rows: AnyArray | slice) -> "Samples":
         return Samples(
             replace(self.x, values=self.x.values[rows]),
             replace(self.context, values=self.context.values[rows]),
@@ -106,12 +106,13 @@ class Samples:
 
 
 def read_for_fit(
-    x: Any, columns: Any, context: Any, weights: Any, validation: Any, missing: str
+    x: Data, columns: object, context: Data, weights: Data, validation: Data, missing: str
 ) -> tuple[Schema, Samples]:
     """The first data of a model, which fix its columns."""
-    source, used = open_table(x), []
+    source = open_table(x)
+    used: list[object] = []
 
-    def from_source(value: Any, setting: str) -> Any:
+    def from_source(value: Data, setting: str) -> Data:
         if not names_columns(value, source):
             return value
         taken = take(source, value, setting)
@@ -129,11 +130,11 @@ def read_for_fit(
 
 def read(
     schema: Schema,
-    x: Any,
+    x: Data,
     name: str,
-    context: Any = None,
-    weights: Any = None,
-    validation: Any = None,
+    context: Data = None,
+    weights: Data = None,
+    validation: Data = None,
     missing: str = "raise",
 ) -> Samples:
     """More data with the columns of a fit."""
@@ -147,7 +148,7 @@ def read(
     )
 
 
-def read_tuple(schema: Schema, data: Any, name: str, missing: str) -> Samples:
+def read_tuple(schema: Schema, data: Data, name: str, missing: str) -> Samples:
     """`read` for one argument that holds `x`, `(x, context)` or `(x, context, weights)`."""
     parts = data if isinstance(data, tuple) else (data,)
     if not 1 <= len(parts) <= 3:
@@ -156,7 +157,7 @@ def read_tuple(schema: Schema, data: Any, name: str, missing: str) -> Samples:
     return read(schema, x, name, context, weights, None, missing)
 
 
-def is_separate(validation: Any) -> bool:
+def is_separate(validation: Data) -> bool:
     """Whether `validation=` holds data of its own, rather than a choice among the rows."""
     if isinstance(validation, tuple | os.PathLike):
         return True
@@ -173,10 +174,10 @@ def is_separate(validation: Any) -> bool:
 def _assemble(
     schema: Schema,
     table: Table,
-    source: Any,
-    context: Any,
-    weights: Any,
-    validation: Any,
+    source: Data,
+    context: Data,
+    weights: Data,
+    validation: Data,
     missing: str,
     name: str,
 ) -> Samples:
@@ -208,7 +209,7 @@ def _assemble(
     return samples if keep.all() else samples.take(keep)
 
 
-def _per_row(values: NDArray[Any], rows: int, name: str) -> NDArray[Any]:
+def _per_row(values: AnyArray, rows: int, name: str) -> AnyArray:
     if values.shape not in ((rows,), (rows, 1)):
         raise InputError(
             f"{name} must have one value for each of the {rows:,} rows, got {values.shape}."
@@ -216,7 +217,7 @@ def _per_row(values: NDArray[Any], rows: int, name: str) -> NDArray[Any]:
     return values.ravel()
 
 
-def _relative(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+def _relative(weights: Floats) -> Floats:
     if (negative := weights < 0).any():
         row = int(negative.argmax())
         raise InputError(
@@ -225,11 +226,11 @@ def _relative(weights: NDArray[np.float64]) -> NDArray[np.float64]:
         )
     if not weights.any():
         raise InputError("The weights are all zero. At least two must be positive.")
-    relative: NDArray[np.float64] = weights / weights.max()
+    relative: Floats = weights / weights.max()
     return relative
 
 
-def _require_enough_rows(weights: NDArray[np.float64], dims: int) -> None:
+def _require_enough_rows(weights: Floats, dims: int) -> None:
     """Refuse weights that leave a small part of the rows, and too few to tell a shape from."""
     effective = weights.sum() ** 2 / (weights**2).sum()
     needed = min(max(_MIN_EFFECTIVE_ROWS, dims + 2), max(len(weights) / 4, 1.5))
@@ -242,7 +243,7 @@ def _require_enough_rows(weights: NDArray[np.float64], dims: int) -> None:
         )
 
 
-def _marks(validation: Any, rows: int) -> NDArray[Any] | None:
+def _marks(validation: Data, rows: int) -> AnyArray | None:
     if validation is None or np.isscalar(validation):
         return None
     if np.ma.is_masked(validation):

@@ -1,13 +1,14 @@
 """Chooses the rows that validate a fit, so that they tell something that training has not seen."""
 
 import numbers
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import AnyArray, Floats32, Indices, Mask
 from tsnn_lab.data._table import row_chunks
 
 DEFAULT_SHARE = 0.1
@@ -16,24 +17,21 @@ MAX_ROWS = 20_000
 _MIN_BLOCKS = 50
 _CORRELATED = 0.3
 
-Mask = NDArray[np.bool_]
 
-
-def is_share(validation: Any) -> bool:
+def is_share(validation: object) -> TypeGuard[float]:
     return isinstance(validation, numbers.Real)
 
 
 def held_back(
-    rows: NDArray[np.float32], validation: Any, lattice: bool, rng: np.random.Generator
+    rows: Floats32, validation: float | AnyArray, lattice: bool, rng: np.random.Generator
 ) -> Mask:
     """`validation` is a share, a mask, or a group label for each row.
 
     On a `lattice` equal rows arise by chance, so only neighbours count as copies.
     """
-    if not is_share(validation) and validation.dtype == bool:
-        held: Mask = validation
-    elif not is_share(validation):
-        held = _choose_units(validation, DEFAULT_SHARE, rng)
+    if isinstance(validation, np.ndarray):
+        is_mask = validation.dtype == bool
+        held = validation if is_mask else _choose_units(validation, DEFAULT_SHARE, rng)
     else:
         share = check_float("validation", validation, zero_allowed=True, below=1)
         keys = _row_keys(rows)
@@ -48,7 +46,7 @@ def held_back(
     return held
 
 
-def _choose_units(labels: NDArray[np.intp], share: float, rng: np.random.Generator) -> Mask:
+def _choose_units(labels: Indices, share: float, rng: np.random.Generator) -> Mask:
     """Whole units, labelled from 0, that add up to about `share` of the rows."""
     sizes = np.bincount(labels)
     target = min(share * len(labels), MAX_ROWS)
@@ -60,7 +58,7 @@ def _choose_units(labels: NDArray[np.intp], share: float, rng: np.random.Generat
     return chosen[labels]
 
 
-def _row_keys(rows: NDArray[np.float32]) -> NDArray[np.uint64]:
+def _row_keys(rows: Floats32) -> NDArray[np.uint64]:
     """A hash that equal rows share."""
     factors = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
     return np.concatenate(
@@ -79,7 +77,7 @@ def _keep_copies_together(held: Mask, keys: NDArray[np.uint64]) -> Mask:
     return together
 
 
-def _block_length(rows: NDArray[np.float32]) -> int:
+def _block_length(rows: Floats32) -> int:
     """How many neighbouring rows go together: one, unless they are steps of a Markov chain."""
     ranks = np.argsort(np.argsort(rows[:20_000], axis=0, kind="stable"), axis=0).astype(np.float64)
     if len(ranks) < 2 * _MIN_BLOCKS:

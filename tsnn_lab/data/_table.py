@@ -4,20 +4,30 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations, product
-from typing import Any
+from typing import TypedDict, TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from tsnn_lab.base._checks import CHUNK_VALUES, check_shape, fill_masked
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import AnyArray, Data, Frame, Mask
 
 Names = tuple[str, ...] | None
 
 
+class Layout(TypedDict, total=False):
+    """What a user says about a text table. The reader finds the rest."""
+
+    header: int | None
+    footer: int | None
+    delimiter: str | None
+    decimal: str | None
+
+
 @dataclass(frozen=True)
 class Table:
-    values: NDArray[Any]
+    values: AnyArray
     """(rows, columns) of any real type. It may be the caller's own array: never write to it."""
     names: Names = None
 
@@ -25,13 +35,13 @@ class Table:
         return f"column {column}" if self.names is None else f"column {self.names[column]!r}"
 
 
-def is_frame(x: Any) -> bool:
+def is_frame(x: object) -> TypeGuard[Frame]:
     """Whether `x` is a pandas DataFrame or Series. If pandas is not imported, it cannot be."""
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(x, pandas.DataFrame | pandas.Series)
 
 
-def as_pandas(x: Any) -> Any:
+def as_pandas(x: Data) -> Data:
     """Any table with named columns as a pandas DataFrame or Series; anything else as it is.
 
     That is a dict of columns, a structured array, a frame of a library that narwhals knows, such
@@ -58,7 +68,7 @@ def as_pandas(x: Any) -> Any:
     return x
 
 
-def _from_columns(columns: dict[Any, Any]) -> Any:
+def _from_columns(columns: dict[object, ArrayLike]) -> Frame:
     import pandas
 
     if not any(np.ndim(value) for value in columns.values()):
@@ -71,7 +81,7 @@ def _from_columns(columns: dict[Any, Any]) -> Any:
     return frame if any(map(is_frame, columns.values())) else unlabelled(frame)
 
 
-def _from_draws(posterior: Any) -> Any:
+def _from_draws(posterior: Frame) -> Frame:
     """An xarray Dataset, chain after chain. Columns are named as in ArviZ, such as theta[0]."""
     import pandas
 
@@ -89,13 +99,13 @@ def _from_draws(posterior: Any) -> Any:
     return pandas.DataFrame(columns)
 
 
-def unlabelled(frame: Any) -> Any:
+def unlabelled(frame: Frame) -> Frame:
     """Mark a frame whose index we made up, so that its rows are paired by position."""
     frame.attrs["unlabelled"] = True
     return frame
 
 
-def check_aligned(arguments: Mapping[str, Any]) -> None:
+def check_aligned(arguments: Mapping[str, Data]) -> None:
     """Refuse pandas arguments whose rows would be paired although their labels differ.
 
     Pairing them by label is no safer: a Series made from an array has labels that mean nothing.
@@ -120,7 +130,7 @@ def row_chunks(rows: int, columns: int) -> Iterator[slice]:
         yield slice(start, min(start + size, rows))
 
 
-def real_array(x: Any, name: str) -> NDArray[Any]:
+def real_array(x: Data, name: str) -> AnyArray:
     """`x` as an array of real numbers, without a copy if it is one. Masked means NaN."""
     try:
         array = np.asarray(fill_masked(x))
@@ -133,7 +143,7 @@ def real_array(x: Any, name: str) -> NDArray[Any]:
     return array
 
 
-def as_table(x: Any, name: str) -> Table:
+def as_table(x: Data, name: str) -> Table:
     """An array of shape (n, d) or (n,), or a DataFrame or Series of numbers."""
     if is_frame(x := as_pandas(x)):
         return _frame_table(x, name)
@@ -145,7 +155,7 @@ def as_table(x: Any, name: str) -> Table:
     return Table(values[:, None] if values.ndim == 1 else values)
 
 
-def query_table(x: Any, name: str, columns: int, names: Names) -> Table:
+def query_table(x: Data, name: str, columns: int, names: Names) -> Table:
     """Points with the columns of a fit. A DataFrame is matched by name; (d,) is one point."""
     x = as_pandas(x)
     if is_frame(x) and names is not None:
@@ -153,16 +163,15 @@ def query_table(x: Any, name: str, columns: int, names: Names) -> Table:
             x = x.to_frame().T.infer_objects()
         if x.ndim == 2:
             x = named_columns(x, names, name)
-    if not is_frame(x):
-        x = np.atleast_1d(real_array(x, name))
-    values = as_table(x, name).values
-    if x.ndim == 1 and len(x) in (0, columns):
+    given = x if is_frame(x) else np.atleast_1d(real_array(x, name))
+    values = as_table(given, name).values
+    if given.ndim == 1 and len(given) in (0, columns):
         values = values.reshape(-1, columns)
-    check_shape(name, values.shape[1], columns, x.shape)
+    check_shape(name, values.shape[1], columns, given.shape)
     return Table(values, names)
 
 
-def named_columns(frame: Any, names: Names, name: str) -> Any:
+def named_columns(frame: Frame, names: Names, name: str) -> Frame:
     """These columns of a DataFrame, in this order. If either side has no names, all of them."""
     if not (names and (present := frame_names(frame))):
         return frame
@@ -171,13 +180,13 @@ def named_columns(frame: Any, names: Names, name: str) -> Any:
     return frame.iloc[:, [i for column in names for i, has in enumerate(present) if has == column]]
 
 
-def frame_names(frame: Any) -> Names:
+def frame_names(frame: Frame) -> Names:
     """The column names, unless they are only pandas' default numbering."""
     labels = list(frame.columns)
     return None if labels == list(range(len(labels))) else tuple(map(str, labels))
 
 
-def _frame_table(x: Any, name: str) -> Table:
+def _frame_table(x: Frame, name: str) -> Table:
     frame = (x.to_frame() if x.ndim == 1 else x).infer_objects()
     names = frame_names(frame)
     if names and len(set(names)) < len(names):
@@ -189,7 +198,7 @@ def _frame_table(x: Any, name: str) -> Table:
     return Table(frame.to_numpy(np.float64, na_value=np.nan), names)
 
 
-def finite_rows(table: Table) -> NDArray[np.bool_]:
+def finite_rows(table: Table) -> Mask:
     finite = np.ones(len(table.values), bool)
     if table.values.dtype.kind == "f":
         for rows in row_chunks(*table.values.shape):

@@ -11,17 +11,18 @@ import tokenize
 import zipfile
 import zlib
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.lib import format as npy
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice
 from tsnn_lab.base._errors import DataWarning, InputError, warn
 from tsnn_lab.base._files import as_utf8
+from tsnn_lab.base._types import AnyArray
+from tsnn_lab.data._table import Layout
 from tsnn_lab.data._text_table import read_text_table, unique_names
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
@@ -36,8 +37,7 @@ _DAMAGE = (
 )
 
 
-def read_file(path: Path, sheet: str | None = None, **layout: Any) -> pd.DataFrame:
-    """`layout` is for text and spreadsheets, as `read_text_table` takes it."""
+def read_file(path: Path, sheet: str | None, layout: Layout) -> pd.DataFrame:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the path of a table file in it.")
     if path.exists() and not path.is_file():
@@ -59,7 +59,7 @@ def read_file(path: Path, sheet: str | None = None, **layout: Any) -> pd.DataFra
     return frame
 
 
-def _read(path: Path, sheet: str | None, layout: dict[str, Any]) -> pd.DataFrame:
+def _read(path: Path, sheet: str | None, layout: Layout) -> pd.DataFrame:
     with path.open("rb") as file:
         start, suffix = file.read(8), path.suffix.lower()
         file.seek(0)
@@ -76,7 +76,7 @@ def _read(path: Path, sheet: str | None, layout: dict[str, Any]) -> pd.DataFrame
         if start.startswith(b"ARROW1") or suffix == ".feather":
             return pd.read_feather(file)
         if start.startswith((b"\xd0\xcf\x11\xe0", *_ZIP)):
-            layout["delimiter"] = ","
+            layout = layout | {"delimiter": ","}
             return read_text_table(_sheet_as_csv(file, sheet, path), path, **layout)
     content = path.read_bytes()
     for mark, module in _COMPRESSIONS.items():
@@ -109,7 +109,7 @@ def _sheet_as_csv(file: IO[bytes], sheet: str | None, path: Path) -> bytes:
     return text.getvalue().encode()
 
 
-def _read_archive(path: Path) -> dict[str, NDArray[Any]]:
+def _read_archive(path: Path) -> dict[str, AnyArray]:
     arrays = {}
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
@@ -119,7 +119,7 @@ def _read_archive(path: Path) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def _read_array(file: IO[bytes], size: int, where: str) -> NDArray[Any]:
+def _read_array(file: IO[bytes], size: int, where: str) -> AnyArray:
     """One array, after checking its header against the `size` of the file in bytes."""
     version = npy.read_magic(file)
     read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
@@ -138,7 +138,7 @@ def _read_array(file: IO[bytes], size: int, where: str) -> NDArray[Any]:
     return npy.read_array(file, allow_pickle=False)
 
 
-def _array_frame(path: Path, array: NDArray[Any]) -> pd.DataFrame:
+def _array_frame(path: Path, array: AnyArray) -> pd.DataFrame:
     if array.dtype.names and array.ndim == 1:
         return _named_frame(path, {name: array[name] for name in array.dtype.names})
     if array.ndim not in (1, 2):
@@ -149,7 +149,7 @@ def _array_frame(path: Path, array: NDArray[Any]) -> pd.DataFrame:
     return pd.DataFrame(_numbers_or_text(path, array), copy=False)
 
 
-def _archive_frame(path: Path, arrays: dict[str, NDArray[Any]]) -> pd.DataFrame:
+def _archive_frame(path: Path, arrays: dict[str, AnyArray]) -> pd.DataFrame:
     tables = {name: array for name, array in arrays.items() if array.ndim}
     matrices = sum(array.ndim > 1 and array.shape[1] > 1 for array in tables.values())
     unnamed = any(re.fullmatch(r"arr_\d+", name) for name in tables)
@@ -169,10 +169,10 @@ def _archive_frame(path: Path, arrays: dict[str, NDArray[Any]]) -> pd.DataFrame:
     return frame
 
 
-def _named_frame(path: Path, arrays: dict[str, NDArray[Any]]) -> pd.DataFrame:
+def _named_frame(path: Path, arrays: dict[str, AnyArray]) -> pd.DataFrame:
     """Arrays side by side. The columns of a matrix `a` are named `a_0`, `a_1` and so on."""
     names: list[str] = []
-    columns: list[NDArray[Any]] = []
+    columns: list[AnyArray] = []
     for name, array in arrays.items():
         if array.ndim > 2:
             raise InputError(
@@ -185,7 +185,7 @@ def _named_frame(path: Path, arrays: dict[str, NDArray[Any]]) -> pd.DataFrame:
     return pd.DataFrame(dict(zip(unique_names(names), columns, strict=True)))
 
 
-def _numbers_or_text(path: Path, array: NDArray[Any]) -> NDArray[Any]:
+def _numbers_or_text(path: Path, array: AnyArray) -> AnyArray:
     if array.dtype.kind in "biuf":
         return array.astype(np.float64, copy=False)
     if array.dtype.kind == "S":

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.base._types import Floats, Indices
 
 MISSING_TEXT = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"}
 MISSING = MISSING_TEXT | {"na", "NAN", "-nan", "+nan", "-NaN", "None", "missing", "\\N"}
@@ -66,13 +66,13 @@ def as_text(cells: pa.ChunkedArray, missing: set[str] = MISSING_TEXT) -> pa.Chun
 
 def as_numbers(
     cells: pa.ChunkedArray, mark: str | None, what: str, line_of: Callable[[int], int]
-) -> Any | None:
+) -> Floats | None:
     """A column as float64, or None if it is text. One that is neither raises an InputError.
 
     `mark` is the file's decimal mark if that is known, and `what` names the column in messages.
     """
     if cells.type == pa.float64():
-        return np.require(cells.to_numpy(), requirements="W")
+        return np.asarray(np.require(cells.to_numpy(), requirements="W"))
     spread = (cells[i].as_py() or "" for i in range(0, len(cells), len(cells) // 100 + 1))
     some = [cell for cell in map(str.strip, spread) if cell not in MISSING]
     if len(some) > 20 and all(map(is_word, set(some))):
@@ -85,7 +85,7 @@ def as_numbers(
 
     encoded = pc.dictionary_encode(cells.combine_chunks())
     distinct = encoded.dictionary.to_pylist()
-    codes = encoded.indices.fill_null(len(distinct)).to_numpy()
+    codes: Indices = encoded.indices.fill_null(len(distinct)).to_numpy()
     counts = np.bincount(codes, minlength=len(distinct) + 1)[:-1]
 
     def at(i: int) -> str:
