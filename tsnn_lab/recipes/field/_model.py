@@ -29,7 +29,8 @@ from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import Rows
 from tsnn_lab.train._callbacks import Validation
-from tsnn_lab.train._fields import (
+from tsnn_lab.train._fit import Fit, Plan
+from tsnn_lab.train.field_objectives import (
     BOUNDS_MARGIN,
     HEADROOM,
     Pixels,
@@ -37,7 +38,6 @@ from tsnn_lab.train._fields import (
     carry_over,
     is_checked,
 )
-from tsnn_lab.train._fit import Fit, Plan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -15,7 +15,7 @@ from tsnn_lab.flows._flow import MARGINAL_ROWS
 from tsnn_lab.flows._layers import MAX_DIMS
 from tsnn_lab.flows._marginals import Domain, Marginals, Support
 from tsnn_lab.recipes.flow import _degeneracy
-from tsnn_lab.train._flows import scaled_rows
+from tsnn_lab.train.flow_objectives import scaled_rows
 
 _SHOWN_ROWS = 10_000
 

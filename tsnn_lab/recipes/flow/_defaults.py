@@ -12,7 +12,7 @@ from tsnn_lab.flows import Flow, SplineLayers
 from tsnn_lab.nn._encodings import Frequency, Identity
 from tsnn_lab.nn._optimizers import AdamW, Cosine, Optimizer
 from tsnn_lab.runtime._device import KernelSpec
-from tsnn_lab.train._flows import training_kernel
+from tsnn_lab.train.flow_objectives import training_kernel
 
 _FEW_COLUMNS = 3
 """Up to here rows are dense enough to show fine detail, which needs more bins and an encoding."""

@@ -21,7 +21,7 @@ from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import Rows
 from tsnn_lab.train._callbacks import Validation
 from tsnn_lab.train._fit import Fit
-from tsnn_lab.train._flows import MaximumLikelihood, ScaledRows
+from tsnn_lab.train.flow_objectives import MaximumLikelihood, ScaledRows
 
 
 class SplineFlow(Recipe[Flow]):

@@ -14,7 +14,7 @@ from tsnn_lab.metrics._pareto import pareto_shape, tail_length
 from tsnn_lab.recipes.importance._evaluator import Blocks, Draws, Evaluator, FusedEvaluator
 from tsnn_lab.recipes.importance._integral import Integral
 from tsnn_lab.recipes.importance._proposal import MAX_BITS, Design, Proposal
-from tsnn_lab.train._flows import one_value_a_row
+from tsnn_lab.train.flow_objectives import one_value_a_row
 
 REPLICATES = 24
 _CHUNK_ROWS = 1 << 18

@@ -28,7 +28,7 @@ from tsnn_lab.recipes.importance._targets import Target, logs_and_signs
 from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._fit import Fit
-from tsnn_lab.train._flows import call_on_rows
+from tsnn_lab.train.flow_objectives import call_on_rows
 
 _SEARCH_SHARE = 2
 """The search for an unbounded target's mass may use one in this many of the evaluations."""

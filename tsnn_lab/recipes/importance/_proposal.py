@@ -18,7 +18,7 @@ from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
 from tsnn_lab.runtime._streams import NOTHING, Stream, device_rows, output_array
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.slang._linking import function_type
-from tsnn_lab.train._flows import ChiSquared, WeightedKL, target_signature
+from tsnn_lab.train.flow_objectives import ChiSquared, WeightedKL, target_signature
 
 LOSSES = {"kl": WeightedKL, "chi2": ChiSquared}
 FIELDS = 3

@@ -18,8 +18,8 @@ from tsnn_lab.runtime._device import Arguments
 from tsnn_lab.runtime._streams import rows_arguments
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import Batches, Encoder
-from tsnn_lab.train._flows import PointFeed, tempering_power
 from tsnn_lab.train._program import Setup
+from tsnn_lab.train.flow_objectives import PointFeed, tempering_power
 
 _MAX_ROUND_ROWS = 1 << 16
 _START_SHARE = 0.15

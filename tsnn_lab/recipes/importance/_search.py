@@ -14,7 +14,7 @@ from scipy.special import expit, log_expit, logsumexp, softmax
 
 from tsnn_lab.base._types import Floats
 from tsnn_lab.flows._marginals import Support
-from tsnn_lab.train._flows import tempering_power
+from tsnn_lab.train.flow_objectives import tempering_power
 
 _FREEDOM = 5
 _FIRST_SCALES = np.geomspace(0.01, 1000, 6)

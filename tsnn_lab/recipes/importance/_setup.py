@@ -21,7 +21,7 @@ from tsnn_lab.recipes.importance._evaluator import SUMMARIZE
 from tsnn_lab.recipes.importance._proposal import LOSSES, Proposal
 from tsnn_lab.recipes.importance._rounds import RoundsFeed
 from tsnn_lab.runtime._device import KernelSpec
-from tsnn_lab.train._flows import training_kernel
+from tsnn_lab.train.flow_objectives import training_kernel
 
 EVALS = 1_000_000
 DEFENSIVE = 1 / 64

@@ -15,7 +15,7 @@ from tsnn_lab.base._types import Floats
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._image import as_image, luminance
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._flows import one_value_a_row
+from tsnn_lab.train.flow_objectives import one_value_a_row
 
 _TASKS = 64
 """The pieces that an executor gets of each batch of points."""

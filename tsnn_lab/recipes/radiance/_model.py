@@ -43,8 +43,14 @@ from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.runtime._streams import Stream, output_array
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import Draws, Rows
-from tsnn_lab.train._fields import BOUNDS_MARGIN, HEADROOM, Supervised, carry_over, is_checked
 from tsnn_lab.train._fit import Fit, Plan
+from tsnn_lab.train.field_objectives import (
+    BOUNDS_MARGIN,
+    HEADROOM,
+    Supervised,
+    carry_over,
+    is_checked,
+)
 
 if TYPE_CHECKING:
     from tsnn_lab.plot._style import AnyFigure

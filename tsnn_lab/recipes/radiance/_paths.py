@@ -13,8 +13,8 @@ from tsnn_lab.runtime._array import Output
 from tsnn_lab.runtime._device import Arguments, Device, KernelSpec, Launch
 from tsnn_lab.runtime._streams import rows_arguments
 from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._fields import FieldProgram, Supervised
 from tsnn_lab.train._program import Program, Setup
+from tsnn_lab.train.field_objectives import FieldProgram, Supervised
 
 TRACE_PIXELS = KernelSpec("recipes/radiance_paths.slang", "tracePixels")
 TRACE_RECORDS = KernelSpec("recipes/radiance_paths.slang", "traceRecords")
