@@ -16,8 +16,8 @@ from support import (
 )
 
 import tsnn_lab as tl
-from tsnn_lab.metrics._pareto import pareto_shape, tail_length
 from tsnn_lab.recipes.importance._evaluator import Blocks
+from tsnn_lab.recipes.importance._pareto import pareto_shape, tail_length
 from tsnn_lab.recipes.importance._proposal import Design
 from tsnn_lab.recipes.importance._setup import NO_CONTEXT
 from tsnn_lab.runtime._selection import get_device

@@ -112,7 +112,7 @@ def run(options: argparse.Namespace) -> None:
             flow.save(options.output, overwrite=options.force)
             show_status(options, f"The model is in {options.output}.")
         if options.plot:
-            _outputs.save_plot(flow, options.plot, options.force)
+            _outputs.save_plot(flow.plot, options.plot, options.force)
             show_status(options, f"The picture is in {options.plot}.")
         if test is not None:
             warnings.simplefilter("ignore", TrainingWarning)  # the report holds them

@@ -4,9 +4,8 @@ import argparse
 import io
 import os
 import tempfile
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Any
 
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import FileKind, check_output, save_file
@@ -59,12 +58,13 @@ def _try_writing(folder: Path, label: Path) -> None:
         raise InputError(f"Cannot write {label}: {error.strerror}.") from error
 
 
-def save_plot(model: Any, path: Path, force: bool) -> None:
+def save_plot(draw: Callable[[], object], path: Path, force: bool) -> None:
     import matplotlib
     import matplotlib.pyplot as plt
 
     matplotlib.use("agg")  # a window's toolkit could fail without a display
-    figure, encoded = model.plot().figure, io.BytesIO()
+    draw()
+    figure, encoded = plt.gcf(), io.BytesIO()
     figure.savefig(encoded, format=path.suffix[1:].lower(), dpi=150, bbox_inches="tight")
     plt.close(figure)
     save_file(path, [encoded.getvalue()], PLOT, force)

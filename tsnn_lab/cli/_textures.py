@@ -4,11 +4,11 @@ import argparse
 import re
 import warnings
 from pathlib import Path
-from typing import Any
 
 from tsnn_lab.base._checks import MAX_SIDE
 from tsnn_lab.base._errors import DataWarning, InputError, warn
 from tsnn_lab.base._files import DECODED_MAP, save_file
+from tsnn_lab.base._types import Record
 from tsnn_lab.cli import _options, _outputs
 from tsnn_lab.cli._messages import show_error, show_status, shows_progress
 from tsnn_lab.data._image import WRITTEN, encode_image
@@ -82,7 +82,7 @@ def _compress(options: argparse.Namespace) -> int:
     texture = NeuralTexture(**settings).fit(source, progress=shows_progress(options))
     texture.save(output, overwrite=options.force)
     if options.plot:
-        _outputs.save_plot(texture, options.plot, options.force)
+        _outputs.save_plot(texture.plot, options.plot, options.force)
     if options.report:
         print(texture.evaluate())
     else:
@@ -100,7 +100,7 @@ def _describe(path: Path, size: int, decibels: float) -> str:
     return f"{path}: {size:,} bytes, {decibels:.2f} dB"
 
 
-def _into_folder(options: argparse.Namespace, settings: dict[str, Any], inputs: list[Path]) -> int:
+def _into_folder(options: argparse.Namespace, settings: Record, inputs: list[Path]) -> int:
     folder, sources = options.output, options.sources
     if has_image_suffix(folder) and not folder.is_dir():
         raise InputError(f"Cannot write {folder}: -o takes a .tsnn file or a folder.")
@@ -189,11 +189,10 @@ def _decompress(options: argparse.Namespace) -> None:
     if has_image_suffix(file):
         raise InputError(f"{file} is an image already. Give a .tsnn or MiniDXNN network file.")
     foreign = file.suffix.lower() != _outputs.MODEL_SUFFIX and not is_model_file(file)
-    model: Any
-    if foreign:
-        model = NeuralField.from_minidxnn(file, device=options.device)
-    else:
+    if not foreign:
         model = load(file, device=options.device, trust_code=options.trust_code)
+    else:
+        model = NeuralField.from_minidxnn(file, device=options.device)
 
     # What a model can do decides, so that a user's own recipe is served too.
     has_maps = hasattr(model, "write_maps")

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import Seed, check_choice, check_flag, check_int, check_size, generator
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import resource_folder
+from tsnn_lab.base._types import Data, Floats
 from tsnn_lab.data._image import as_image, read_image
 from tsnn_lab.data._image_formats import MAX_SIDE
 from tsnn_lab.datasets._densities import DENSITIES, draw_from_image
@@ -36,7 +36,7 @@ class _Default:
         return "0"
 
 
-_DEFAULT_SEED: Any = _Default()
+_DEFAULT_SEED = _Default()
 
 
 def names() -> list[str]:
@@ -56,7 +56,7 @@ def load(
     *,
     n: int | None = None,
     size: int | tuple[int, int] | None = None,
-    seed: Seed = _DEFAULT_SEED,
+    seed: Seed | _Default = _DEFAULT_SEED,
 ) -> Any:
     """A table as a DataFrame, a toy density as (n, 2) float64, or an image as float32 in 0-1.
 
@@ -84,7 +84,7 @@ def load(
         return pd.read_csv(resource_folder("datasets") / f"{name}.csv")
     if name in _PHOTOGRAPHS:
         return read_image(resource_folder("datasets") / f"{name}.png")
-    rng = generator(seed if given["seed"] else 0)
+    rng = generator(0 if isinstance(seed, _Default) else seed)
     if name in DENSITIES:
         return DENSITIES[name][0](check_int("n", 10_000 if n is None else n, 0), rng)
     u, v = texel_centres(*check_size(512 if size is None else size, MAX_SIDE))
@@ -94,9 +94,7 @@ def load(
     return pattern.astype(np.float32)
 
 
-def from_image(
-    image: Any, n: int = 10_000, *, seed: Seed = 0, invert: bool = False
-) -> NDArray[np.float64]:
+def from_image(image: Data, n: int = 10_000, *, seed: Seed = 0, invert: bool = False) -> Floats:
     """(n, 2) points whose density is proportional to an image's brightness.
 
     x runs to the right and y upwards, so that the picture is upright when plotted, and the longer

@@ -8,12 +8,13 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats32, Reals
 from tsnn_lab.data._image import luminance
 
 Points = NDArray[np.float64]
 
 
-def _polar(radius: Points | float, angle: NDArray[np.floating]) -> Points:
+def _polar(radius: Points | float, angle: Reals) -> Points:
     return np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
 
 
@@ -74,7 +75,7 @@ DENSITIES: dict[str, tuple[Callable[[int, Generator], Points], str]] = {
 }
 
 
-def draw_from_image(image: NDArray[np.float32], invert: bool, n: int, rng: Generator) -> Points:
+def draw_from_image(image: Floats32, invert: bool, n: int, rng: Generator) -> Points:
     """Pixels are chosen by brightness, or darkness, times opacity. Points are uniform in them."""
     height, width, channels = image.shape
     mass = luminance(image)

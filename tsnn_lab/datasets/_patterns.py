@@ -6,6 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from tsnn_lab.base._types import Floats32
+
 Values = NDArray[np.float64]
 _ROWS, _COLUMNS = 12, 4
 """Of bricks."""
@@ -74,7 +76,7 @@ RANDOM_PATTERNS: dict[str, tuple[Callable[[Values, Values, Generator], Values], 
 }
 
 
-def brick_wall(u: Values, v: Values, rng: Generator) -> dict[str, NDArray[np.float32]]:
+def brick_wall(u: Values, v: Values, rng: Generator) -> dict[str, Floats32]:
     from scipy.ndimage import gaussian_filter
 
     stains, warp = perlin_noise(u, v, rng), perlin_noise(u, v, rng) - 0.5

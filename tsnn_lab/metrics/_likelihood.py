@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Data, Floats, Mask
 from tsnn_lab.data._table import check_aligned, real_array
 
 
@@ -94,7 +93,7 @@ def _mean(values: Floats, weights: Floats | None = None) -> Estimate:
     return Estimate(mean, size * float(np.linalg.norm(terms / size)) * math.sqrt(n / (n - 1)))
 
 
-def _log_ratio(own: Any, own_name: str, other: Any, other_name: str) -> Floats:
+def _log_ratio(own: Data, own_name: str, other: Data, other_name: str) -> Floats:
     """log(own / other) at draws from `own`."""
     check_aligned({own_name: own, other_name: other})
     a, b = _vector(own, own_name), _log_densities(other, other_name)
@@ -103,20 +102,20 @@ def _log_ratio(own: Any, own_name: str, other: Any, other_name: str) -> Floats:
     return a - b
 
 
-def _log_densities(x: Any, name: str) -> Floats:
+def _log_densities(x: Data, name: str) -> Floats:
     values = _vector(x, name)
     _require(values < np.inf, values, name, "finite or -inf")
     return values
 
 
-def _vector(x: Any, name: str) -> Floats:
+def _vector(x: Data, name: str) -> Floats:
     values = real_array(x, name)
     if values.shape[1:] not in ((), (1,)) or not values.ndim or not len(values):
         raise InputError(f"{name} must have the shape (rows,) with rows > 0, got {values.shape}.")
     return values.astype(np.float64, copy=False).ravel()
 
 
-def _require(good: NDArray[np.bool_], values: Floats, name: str, expected: str) -> None:
+def _require(good: Mask, values: Floats, name: str, expected: str) -> None:
     if not good.all():
         row = int(good.argmin())
         raise InputError(

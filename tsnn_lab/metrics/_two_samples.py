@@ -5,13 +5,13 @@ import warnings
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist, pdist
 
 from tsnn_lab.base._checks import Seed, check_flag, check_float, check_int, generator
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
-from tsnn_lab.data._table import as_pandas, as_table, require_finite
+from tsnn_lab.base._types import Data, Floats, Indices, Mask
+from tsnn_lab.data._table import as_pandas, as_table, is_frame, require_finite
 from tsnn_lab.metrics._likelihood import Estimate
 
 _BLOCK = 512
@@ -222,9 +222,7 @@ def _classifier(rows: int, columns: int, quick: bool, seed: int) -> Any:
     return VotingClassifier(voters, voting="soft", weights=[2, 1, 2][: len(voters)])
 
 
-def _deal(
-    groups: NDArray[np.intp], labels: NDArray[np.bool_], folds: int, rng: np.random.Generator
-) -> NDArray[np.intp]:
+def _deal(groups: Indices, labels: Mask, folds: int, rng: np.random.Generator) -> Indices:
     """The fold of each row. Equal rows share a group, and each fold gets rows of both samples."""
     for name, members in (("x", groups[~labels]), ("y", groups[labels])):
         if (distinct := len(np.unique(members))) < _MIN_DISTINCT:
@@ -237,7 +235,7 @@ def _deal(
     return (np.argsort(order) % folds)[groups]
 
 
-def _two_samples(x: Any, y: Any, min_rows: int = 1) -> tuple[Floats, Floats]:
+def _two_samples(x: Data, y: Data, min_rows: int = 1) -> tuple[Floats, Floats]:
     """Finite (n, d) and (m, d) arrays. If both have column names, y's are put in x's order."""
     x, y = as_pandas(x), as_pandas(y)
     first, second = as_table(x, "x"), as_table(y, "y")
@@ -249,7 +247,7 @@ def _two_samples(x: Any, y: Any, min_rows: int = 1) -> tuple[Floats, Floats]:
             )
         require_finite(table, name)
     a, b = first.values, second.values
-    if first.names and second.names and np.ndim(x) == np.ndim(y) == 2:
+    if first.names and second.names and is_frame(x) and is_frame(y) and x.ndim == y.ndim == 2:
         if set(first.names) != set(second.names):
             raise InputError(
                 f"x and y must have the same columns, got {list(first.names)} and "

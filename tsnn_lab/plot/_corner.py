@@ -1,19 +1,19 @@
 """Every column and every pair of columns, of one or two sets of samples."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
 
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Data, Floats
 from tsnn_lab.data._table import is_frame
-from tsnn_lab.plot import _marks, _style
+from tsnn_lab.plot import _marks, parts
 from tsnn_lab.plot._points import (
     Points,
     as_limits,
@@ -25,25 +25,25 @@ from tsnn_lab.plot._points import (
 )
 from tsnn_lab.plot._view import Density, cell_centres
 
-_COLOURS = (_style.BLUE, _style.ORANGE)
+_COLOURS = (parts.BLUE, parts.ORANGE)
 _FILLS = (0.16, 0.0)
 
 
 def corner(
-    x: Any,
-    reference: Any = None,
+    x: Data,
+    reference: Data = None,
     *,
-    context: Any = None,
-    names: Any = None,
+    context: Data = None,
+    names: Iterable[str] | None = None,
     labels: Sequence[str] = ("model", "data"),
-    weights: Any = None,
-    reference_weights: Any = None,
-    columns: Any = None,
+    weights: Data = None,
+    reference_weights: Data = None,
+    columns: Iterable[str | int] | int | None = None,
     max_columns: int = 8,
-    limits: Any = None,
+    limits: ArrayLike | Mapping[str, ArrayLike] | None = None,
     levels: Sequence[float] | float = (0.5, 0.9),
-    fig: _style.AnyFigure | None = None,
-) -> _style.AnyFigure:
+    fig: parts.AnyFigure | None = None,
+) -> parts.AnyFigure:
     """Draw histograms on the diagonal, and credible contours over a light scatter below it.
 
     Args:
@@ -74,10 +74,10 @@ def corner(
     box = _limits(limits, sets, None if support is None else support[shown], keys, shown)
 
     side = float(np.clip(1.6 * len(shown) + 1.4, 4.5, 12))
-    fig = _style.figure(fig, (side, side if len(shown) > 1 else 3.4))
+    fig = parts.figure(fig, (side, side if len(shown) > 1 else 3.4))
     grid = fig.add_gridspec(len(shown), len(shown))
     for row, column in np.transpose(np.tril_indices(len(shown))).tolist():
-        ax = _style.add_panel(fig, grid[row, column])
+        ax = parts.add_panel(fig, grid[row, column])
         if row == column:
             _draw_column(ax, [points.select([row]) for points in sets], box[row])
         else:
@@ -85,7 +85,7 @@ def corner(
                 ax, [points.select([column, row]) for points in sets], box[[column, row]], shares
             )
         bottom, left = row == len(shown) - 1, column == 0 and row > 0
-        _style.label_axes(ax, titles[shown[column]] * bottom, titles[shown[row]] * left)
+        parts.label_axes(ax, titles[shown[column]] * bottom, titles[shown[row]] * left)
         _set_ticks(ax, bottom, left)
     fig.align_ylabels()
 
@@ -94,15 +94,15 @@ def corner(
         for name, colour, fill in zip(set_names, _COLOURS, _FILLS, strict=False)
     ]
     if len(shown) > 1:
-        entries += _marks.level_entries(shares, _style.GREY)
+        entries += _marks.level_entries(shares, parts.GREY)
     note = f"{len(shown)} of {dim} columns shown" if len(shown) < dim else None
     if entries or note:
-        _style.legend(fig, entries, title=note, loc="upper right", alignment="left")
+        parts.legend(fig, entries, title=note, loc="upper right", alignment="left")
     return fig
 
 
 def _sets(
-    x: Any, reference: Any, context: Any, weights: Any, reference_weights: Any
+    x: Data, reference: Data, context: Data, weights: Data, reference_weights: Data
 ) -> tuple[list[Points], Floats | None]:
     """The samples to draw, and the support of `x` if it is a model."""
     if context is not None and not (_is_model(x) or _is_model(reference)):
@@ -123,7 +123,7 @@ def _sets(
     return sets, Density(x).support if _is_model(x) else None
 
 
-def _is_model(x: Any) -> bool:
+def _is_model(x: Data) -> bool:
     return not is_frame(x) and hasattr(x, "log_prob")
 
 
@@ -136,7 +136,11 @@ def _model_points(model: Density, name: str, match: tuple[str, ...] | None) -> P
 
 
 def _limits(
-    limits: Any, sets: list[Points], support: Floats | None, keys: Sequence[str], shown: list[int]
+    limits: object,
+    sets: list[Points],
+    support: Floats | None,
+    keys: Sequence[str],
+    shown: list[int],
 ) -> Floats:
     if limits is not None and not isinstance(limits, Mapping):
         return as_limits(limits, len(shown))

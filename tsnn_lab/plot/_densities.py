@@ -2,32 +2,33 @@
 
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
+from matplotlib.typing import ColorType
+from numpy.typing import ArrayLike
 
 from tsnn_lab.base._checks import check_flag
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Data, Floats
 from tsnn_lab.data._table import Names, as_pandas, is_frame, real_array
-from tsnn_lab.plot import _marks, _style
+from tsnn_lab.plot import _marks, parts
 from tsnn_lab.plot._points import as_texts
-from tsnn_lab.plot._view import Density, View, exponentiate, make_view, model_names
+from tsnn_lab.plot._view import Density, DensityLike, View, exponentiate, make_view, model_names
 
 _MOST_CONTEXTS = 24
 
 
 def curve(
-    density: Any,
-    samples: Any = None,
+    density: DensityLike,
+    samples: Data = None,
     *,
-    context: Any = None,
-    limits: Any = None,
-    names: Any = None,
-    weights: Any = None,
+    context: Data = None,
+    limits: ArrayLike | None = None,
+    names: Iterable[str] | None = None,
+    weights: Data = None,
     resolution: int = 1024,
     ax: Axes | None = None,
 ) -> Axes:
@@ -48,30 +49,30 @@ def curve(
     values, label = exponentiate(view.evaluate(source))
     (x,) = view.centres
 
-    ax = _style.panel(ax)
-    (line,) = ax.plot(x, values, color=_style.BLUE, linewidth=2)
+    ax = parts.panel(ax)
+    (line,) = ax.plot(x, values, color=parts.BLUE, linewidth=2)
     if view.samples is None:
-        ax.fill_between(x, values, color=_style.BLUE, alpha=0.12, linewidth=0)
+        ax.fill_between(x, values, color=parts.BLUE, alpha=0.12, linewidth=0)
     else:
         edges = _marks.bin_edges(view.samples, view.limits[0], most=120)
         bars = _marks.histogram(
-            ax, view.samples, edges, color=_style.GREY, alpha=0.3, fill=True, lw=0
+            ax, view.samples, edges, color=parts.GREY, alpha=0.3, fill=True, lw=0
         )
-        _style.legend(ax, [(line, "model"), (bars, "data")])
+        parts.legend(ax, [(line, "model"), (bars, "data")])
     ax.set_xlim(*view.limits[0])
     ax.set_ylim(0, None, auto=None)
-    _style.label_axes(ax, view.names[0], label)
+    parts.label_axes(ax, view.names[0], label)
     return ax
 
 
 def heatmap(
-    density: Any,
-    samples: Any = None,
+    density: DensityLike,
+    samples: Data = None,
     *,
-    context: Any = None,
-    limits: Any = None,
-    names: Any = None,
-    weights: Any = None,
+    context: Data = None,
+    limits: ArrayLike | None = None,
+    names: Iterable[str] | None = None,
+    weights: Data = None,
     resolution: int = 300,
     log: bool | None = None,
     levels: Sequence[float] | float = (),
@@ -97,7 +98,7 @@ def heatmap(
     view = make_view([source], 2, limits, names, resolution, samples, weights)
     log_grid = view.evaluate(source)
 
-    ax = _style.panel(ax, (6.4, 4.8))
+    ax = parts.panel(ax, (6.4, 4.8))
     _paint([ax], view, log_grid[None], log)
     if view.samples is not None:
         dots = _marks.uncrowded(view.samples.thinned(1000), view.limits, 100)
@@ -106,7 +107,7 @@ def heatmap(
         heights = _marks.thresholds(source, log_grid, shares)
         _marks.draw_regions(ax, view.centres, log_grid, heights, colour="white", width=0.9)
         entries = _marks.level_entries(shares, "white")
-        _style.legend(ax, entries, labelcolor="white", loc="upper right", fontsize="small")
+        parts.legend(ax, entries, labelcolor="white", loc="upper right", fontsize="small")
     return ax
 
 
@@ -152,14 +153,14 @@ def _colour_scale(grids: Floats, log: bool | None) -> Normalize:
 
 
 def contours(
-    density: Any,
-    samples: Any = None,
+    density: DensityLike,
+    samples: Data = None,
     *,
-    context: Any = None,
+    context: Data = None,
     levels: Sequence[float] | float = (0.5, 0.9, 0.99),
-    limits: Any = None,
-    names: Any = None,
-    weights: Any = None,
+    limits: ArrayLike | None = None,
+    names: Iterable[str] | None = None,
+    weights: Data = None,
     resolution: int = 300,
     ax: Axes | None = None,
 ) -> Axes:
@@ -187,30 +188,30 @@ def contours(
     log_grid = view.evaluate(source)
     heights = _marks.thresholds(source, log_grid, shares)
 
-    ax = _style.panel(ax, (5.6, 4.8))
-    _marks.draw_regions(ax, view.centres, log_grid, heights, colour=_style.BLUE, fill=0.13)
-    entries = _marks.level_entries(shares, _style.BLUE)
+    ax = parts.panel(ax, (5.6, 4.8))
+    _marks.draw_regions(ax, view.centres, log_grid, heights, colour=parts.BLUE, fill=0.13)
+    entries = _marks.level_entries(shares, parts.BLUE)
     if view.samples is not None:
         entries.append(
-            (_marks.scatter(ax, view.samples.thinned(2000), _style.ORANGE, alpha=0.6), "data")
+            (_marks.scatter(ax, view.samples.thinned(2000), parts.ORANGE, alpha=0.6), "data")
         )
     view.frame(ax)
-    _style.legend(ax, entries, fontsize="small", scatterpoints=3, frameon=True, edgecolor="none")
+    parts.legend(ax, entries, fontsize="small", scatterpoints=3, frameon=True, edgecolor="none")
     return ax
 
 
 def slices(
-    model: Any,
-    contexts: Any,
+    model: DensityLike,
+    contexts: Data,
     *,
     labels: Sequence[str] | None = None,
-    limits: Any = None,
-    names: Any = None,
+    limits: ArrayLike | None = None,
+    names: Iterable[str] | None = None,
     resolution: int | None = None,
     log: bool | None = None,
     ax: Axes | None = None,
-    fig: _style.AnyFigure | None = None,
-) -> Axes | _style.AnyFigure:
+    fig: parts.AnyFigure | None = None,
+) -> Axes | parts.AnyFigure:
     """Draw a 1-D density as curves on one Axes, or a 2-D one as heat maps in a Figure.
 
     Args:
@@ -246,11 +247,11 @@ def slices(
     view = make_view(densities, dim, limits, names, resolution)
     log_grids = np.stack([view.evaluate(density) for density in densities])
     if dim == 1:
-        return _draw_curves(_style.panel(ax), view, log_grids, labels, _colours(listed), bool(log))
+        return _draw_curves(parts.panel(ax), view, log_grids, labels, _colours(listed), bool(log))
     return _draw_maps(fig, view, log_grids, labels, log)
 
 
-def _listed(contexts: Any) -> list[Any]:
+def _listed(contexts: Data) -> list[Data]:
     if not isinstance(contexts, Mapping):
         contexts = as_pandas(contexts)
     if is_frame(contexts) and contexts.ndim == 2:
@@ -265,7 +266,7 @@ def _listed(contexts: Any) -> list[Any]:
     return listed
 
 
-def _label(context: Any, names: Names) -> str:
+def _label(context: Data, names: Names) -> str:
     if isinstance(context, Mapping):
         names, values = tuple(map(str, context)), list(context.values())
     else:
@@ -276,17 +277,22 @@ def _label(context: Any, names: Names) -> str:
     return texts[0] if isinstance(context, str) else f"context = {', '.join(texts)}"
 
 
-def _colours(contexts: list[Any]) -> list[Any]:
+def _colours(contexts: list[Data]) -> list[ColorType]:
     """A ramp for numbers, which have an order, and distinct hues for anything else."""
     ordered = all(isinstance(context, numbers.Real) for context in contexts)
-    if not ordered and len(contexts) <= len(_style.PALETTE):
-        return list(_style.PALETTE[: len(contexts)])
-    ranks = np.argsort(np.argsort(contexts)) if ordered else np.arange(len(contexts))
+    if not ordered and len(contexts) <= len(parts.PALETTE):
+        return list(parts.PALETTE[: len(contexts)])
+    ranks = np.argsort(np.argsort(np.array(contexts))) if ordered else np.arange(len(contexts))
     return list(colormaps["viridis"](0.88 * ranks / max(len(contexts) - 1, 1)))
 
 
 def _draw_curves(
-    ax: Axes, view: View, log_grids: Floats, labels: Sequence[str], colours: list[Any], log: bool
+    ax: Axes,
+    view: View,
+    log_grids: Floats,
+    labels: Sequence[str],
+    colours: list[ColorType],
+    log: bool,
 ) -> Axes:
     curves, label = exponentiate(log_grids)
     (x,) = view.centres
@@ -299,26 +305,30 @@ def _draw_curves(
         ax.set(yscale="log", ylim=(1e-5 * curves.max(), 2 * curves.max()))
     else:
         ax.set_ylim(0, None, auto=None)
-    _style.label_axes(ax, view.names[0], label)
+    parts.label_axes(ax, view.names[0], label)
     entries = list(zip(lines, labels, strict=True))
-    _style.legend(ax, entries, fontsize="small", ncols=1 + len(lines) // 13)
+    parts.legend(ax, entries, fontsize="small", ncols=1 + len(lines) // 13)
     return ax
 
 
 def _draw_maps(
-    fig: Any, view: View, log_grids: Floats, labels: Sequence[str], log: bool | None
-) -> _style.AnyFigure:
-    rows, columns = _style.wrapped(len(labels))
-    made = _style.figure(fig, (2.6 * columns + 1.5, 2.6 * rows + 0.6))
+    fig: parts.AnyFigure | None,
+    view: View,
+    log_grids: Floats,
+    labels: Sequence[str],
+    log: bool | None,
+) -> parts.AnyFigure:
+    rows, columns = parts.wrapped(len(labels))
+    made = parts.figure(fig, (2.6 * columns + 1.5, 2.6 * rows + 0.6))
     grid = made.add_gridspec(rows, columns)
     axes: list[Axes] = []
     for index in range(len(labels)):
         first = axes[0] if axes else None
-        axes.append(_style.add_panel(made, grid[index], sharex=first, sharey=first))
+        axes.append(parts.add_panel(made, grid[index], sharex=first, sharey=first))
     _paint(axes, view, log_grids, log)
     for index, (ax, label) in enumerate(zip(axes, labels, strict=True)):
-        _style.set_title(ax, label, "medium")
+        parts.set_title(ax, label, "medium")
         bottom, left = index + columns >= len(axes), index % columns == 0
         ax.tick_params(labelbottom=bottom, labelleft=left)
-        _style.label_axes(ax, view.names[0] * bottom, view.names[1] * left)
+        parts.label_axes(ax, view.names[0] * bottom, view.names[1] * left)
     return made

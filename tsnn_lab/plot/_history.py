@@ -1,25 +1,34 @@
 """The curves of a training run."""
 
-from typing import Any
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 from scipy.ndimage import median_filter
 
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._types import Floats
-from tsnn_lab.plot import _style
+from tsnn_lab.plot import parts
 
 
-def history(history_or_model: Any, *, ax: Axes | None = None) -> Axes:
+@runtime_checkable
+class _History(Protocol):
+    loss: Floats
+    validation_steps: Floats
+    validation_loss: Floats
+    best_step: int
+
+
+def history(history_or_model: object, *, ax: Axes | None = None) -> Axes:
     """Draw the training loss, raw and smoothed, the validation loss, and the step that was kept.
 
     The limits pass over spikes and the steep first steps. A positive loss that spans decades gets
     a logarithmic axis.
     """
     record = getattr(history_or_model, "history", history_or_model)
-    if not all(hasattr(record, name) for name in ("loss", "validation_loss", "best_step")):
+    if not isinstance(record, _History):
         kind = type(history_or_model).__name__
         raise InputError(f"Expected a History or a fitted model, got a {kind}.")
     steps, loss = _finite(np.arange(1, len(record.loss) + 1), record.loss)
@@ -34,27 +43,27 @@ def history(history_or_model: Any, *, ax: Axes | None = None) -> Axes:
     spikes = abs(loss - typical) > 2 * np.ptp(typical)
     smooth = _running_mean(np.where(spikes, typical, loss))
 
-    ax = _style.panel(ax)
-    ax.plot(steps, loss, color=_style.BLUE, alpha=0.18, linewidth=0.6)
-    (line,) = ax.plot(steps, smooth, color=_style.BLUE, lw=1.8, marker="o" * (len(loss) == 1))
+    ax = parts.panel(ax)
+    ax.plot(steps, loss, color=parts.BLUE, alpha=0.18, linewidth=0.6)
+    (line,) = ax.plot(steps, smooth, color=parts.BLUE, lw=1.8, marker="o" * (len(loss) == 1))
     entries: list[tuple[Artist, str]] = [(line, "training")]
     if len(validation):
         marker = "o" * (len(validation) <= 40)
-        (line,) = ax.plot(checks, validation, color=_style.ORANGE, lw=1.6, marker=marker, ms=3)
+        (line,) = ax.plot(checks, validation, color=parts.ORANGE, lw=1.6, marker=marker, ms=3)
         entries.append((line, "validation"))
     if record.best_step > 0:
-        line = ax.axvline(record.best_step, color=_style.GREY, linestyle="dashed", linewidth=1)
+        line = ax.axvline(record.best_step, color=parts.GREY, linestyle="dashed", linewidth=1)
         entries.append((line, f"best step ({record.best_step:,})"))
     if log:
         ax.set_yscale("log")
     ax.set_ylim(*_limits(loss, smooth, validation, log))
     ax.locator_params("x", integer=True)
-    _style.label_axes(ax, "step", "loss")
-    _style.legend(ax, entries, frameon=True, edgecolor="none")
+    parts.label_axes(ax, "step", "loss")
+    parts.legend(ax, entries, frameon=True, edgecolor="none")
     return ax
 
 
-def _finite(steps: Any, values: Any) -> tuple[Floats, Floats]:
+def _finite(steps: ArrayLike, values: Floats) -> tuple[Floats, Floats]:
     finite = np.isfinite(values)
     return np.asarray(steps, np.float64)[finite], np.asarray(values, np.float64)[finite]
 

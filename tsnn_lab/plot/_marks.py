@@ -1,11 +1,12 @@
 """Histograms, dots, and credible regions: the smallest that hold given shares of probability."""
 
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 from scipy.ndimage import map_coordinates
 from scipy.signal import fftconvolve
 
@@ -60,10 +61,10 @@ def uncrowded(dots: Floats, limits: Floats, cells: int) -> Floats:
 
 CELLS = 96
 """Along each side of the grid of a kernel density estimate."""
-_DASHES: tuple[Any, ...] = ("solid", "dashed", "dotted", "dashdot")
+_DASHES: Final = ("solid", "dashed", "dotted", "dashdot")
 
 
-def as_levels(levels: Any) -> Floats:
+def as_levels(levels: object) -> Floats:
     """Distinct shares in rising order."""
     shares = np.unique(real_array(levels, "levels")).astype(np.float64)
     if not ((shares > 0) & (shares < 1)).all():
@@ -71,7 +72,7 @@ def as_levels(levels: Any) -> Floats:
     return shares
 
 
-def grid_thresholds(log_grid: Floats, levels: Any) -> Floats:
+def grid_thresholds(log_grid: Floats, levels: ArrayLike) -> Floats:
     """The log densities above which a grid holds these shares of its own mass."""
     values = log_grid[np.isfinite(log_grid)]
     return quantiles(values, np.exp(values - values.max()), 1 - np.asarray(levels))

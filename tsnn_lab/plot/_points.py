@@ -1,14 +1,15 @@
 """Samples as the plots take them (finite, weighted, perhaps named), and limits that show them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tsnn_lab.base._checks import check_int, suggestion
 from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Data, Floats, Frame
+from tsnn_lab.data._columns import as_list
 from tsnn_lab.data._table import (
     Names,
     Table,
@@ -53,7 +54,7 @@ class Points:
         return self.values[kept[np.argsort(luck[kept] / chance[kept])[:most]]]
 
 
-def as_points(x: Any, name: str, weights: Any = None, match: Names = None) -> Points:
+def as_points(x: Data, name: str, weights: Data = None, match: Names = None) -> Points:
     """A DataFrame gives the columns named in `match`, or else all of its numeric ones."""
     x = as_pandas(x)
     check_aligned({name: x, "its weights": weights})
@@ -74,7 +75,7 @@ def as_points(x: Any, name: str, weights: Any = None, match: Names = None) -> Po
     return Points(np.asarray(table.values[kept], np.float64), shares / shares.sum(), table.names)
 
 
-def _numeric_columns(frame: Any, name: str, weights: Any, match: Names) -> tuple[Any, Any]:
+def _numeric_columns(frame: Frame, name: str, weights: Data, match: Names) -> tuple[Frame, Data]:
     present = [str(column) for column in frame.columns]
     if isinstance(weights, str):
         (index,) = column_indices(weights, present, "weights")
@@ -86,7 +87,7 @@ def _numeric_columns(frame: Any, name: str, weights: Any, match: Names) -> tuple
     return frame.loc[:, [dtype.kind in "biuf" for dtype in frame.dtypes]], weights
 
 
-def _weights(weights: Any, name: str, rows: int) -> Floats:
+def _weights(weights: Data, name: str, rows: int) -> Floats:
     if weights is None:
         return np.ones(rows)
     values = real_array(weights, f"The weights of {name}").astype(np.float64)
@@ -99,7 +100,7 @@ def _weights(weights: Any, name: str, rows: int) -> Floats:
     return values
 
 
-def quantiles(values: Floats, weights: Floats, shares: Any) -> Floats:
+def quantiles(values: Floats, weights: Floats, shares: ArrayLike) -> Floats:
     """The least values that have these shares of the weight at or below them."""
     order = np.argsort(values)
     below = np.cumsum(weights[order])
@@ -107,8 +108,8 @@ def quantiles(values: Floats, weights: Floats, shares: Any) -> Floats:
     return np.asarray(values[order[np.minimum(at, len(order) - 1)]])
 
 
-def as_texts(texts: Any, name: str, count: int) -> tuple[str, ...]:
-    listed = _listed(texts)
+def as_texts(texts: object, name: str, count: int) -> tuple[str, ...]:
+    listed = as_list(texts)
     if len(listed) != count:
         raise InputError(
             f"{name} must have {count} entr{'ies' if count > 1 else 'y'}, got {texts!r}."
@@ -116,7 +117,7 @@ def as_texts(texts: Any, name: str, count: int) -> tuple[str, ...]:
     return tuple(map(str, listed))
 
 
-def axis_names(names: Any, dim: int, *known: Names) -> tuple[str, ...]:
+def axis_names(names: object, dim: int, *known: Names) -> tuple[str, ...]:
     """The user's names, else the first known ones, else x and y, or x0, x1, ..."""
     if names is not None:
         return as_texts(names, "names", dim)
@@ -124,9 +125,9 @@ def axis_names(names: Any, dim: int, *known: Names) -> tuple[str, ...]:
     return next((found for found in known if found is not None), fallback)
 
 
-def column_indices(columns: Any, names: Sequence[str], name: str = "columns") -> list[int]:
+def column_indices(columns: object, names: Sequence[str], name: str = "columns") -> list[int]:
     indices = []
-    for column in _listed(columns):
+    for column in as_list(columns):
         if isinstance(column, str) and column not in names:
             raise InputError(
                 f"{name} names {column!r}, but the columns are {list(names)}."
@@ -139,11 +140,7 @@ def column_indices(columns: Any, names: Sequence[str], name: str = "columns") ->
     return indices
 
 
-def _listed(x: Any) -> list[Any]:
-    return list(x) if isinstance(x, Iterable) and not isinstance(x, str) else [x]
-
-
-def as_limits(limits: Any, dim: int) -> Floats:
+def as_limits(limits: object, dim: int) -> Floats:
     """(dim, 2) from one (low, high) an axis, or one for all."""
     box = real_array(limits, "limits").astype(np.float64)
     if box.shape not in ((2,), (dim, 2)) or not np.isfinite(box).all() or (np.diff(box) <= 0).any():

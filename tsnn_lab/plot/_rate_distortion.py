@@ -1,21 +1,31 @@
 """Quality against size, beside other codecs."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Data, Floats32
 from tsnn_lab.data._codecs import rates_and_errors
 from tsnn_lab.data._material import read_material
 from tsnn_lab.metrics import psnr
-from tsnn_lab.plot._style import PALETTE, label_axes, legend, panel
+from tsnn_lab.plot.parts import PALETTE, label_axes, legend, panel
 
 _SEQUENTIAL = ("JPEG", "AVIF")
 
 
-def rate_distortion(original: Any, textures: Any = (), *, ax: Any = None) -> Axes:
+class _Texture(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+    def decode(self) -> Floats32: ...
+
+
+def rate_distortion(
+    original: Data, textures: _Texture | Sequence[_Texture] = (), *, ax: Axes | None = None
+) -> Axes:
     """The PSNR of mip 0 against bits a texel, for fitted textures and for other codecs.
 
     `original` is what `NeuralTexture.fit` was given. The other codecs really run: JPEG, AVIF if
@@ -28,7 +38,7 @@ def rate_distortion(original: Any, textures: Any = (), *, ax: Any = None) -> Axe
     texels = whole.shape[0] * whole.shape[1]
     ours = [
         (8 * texture.nbytes / texels, psnr(texture.decode(), whole))
-        for texture in (textures if isinstance(textures, list | tuple) else [textures])
+        for texture in (textures if isinstance(textures, Sequence) else [textures])
     ]
     curves = {"neural": np.array(sorted(ours)).reshape(-1, 2).T}
     for name, rows in rates_and_errors(maps).items():

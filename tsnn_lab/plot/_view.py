@@ -1,26 +1,34 @@
 """A model or a function as a density, and what a plot shows of it: limits, labels and a grid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Data, Floats
 from tsnn_lab.data._table import Names, real_array
 from tsnn_lab.plot._points import Points, as_limits, as_points, axis_names, robust_limits
-from tsnn_lab.plot._style import label_axes
+from tsnn_lab.plot.parts import label_axes
 
 DRAWS = 20_000
 """A model is sampled this often for its limits and levels: a 50% contour is then off by 0.4%."""
 
 
+class Model(Protocol):
+    def log_prob(self, x: Floats, /) -> ArrayLike: ...
+
+
+DensityLike = Model | Callable[..., ArrayLike]
+
+
 class Density:
-    def __init__(self, source: Any, context: Any = None) -> None:
+    def __init__(self, source: object, context: Data = None) -> None:
         function = getattr(source, "log_prob", source)
         if not callable(function):
             raise InputError(
@@ -61,7 +69,7 @@ class Density:
         return np.where(finite, values, np.where(values > 0, peak, -np.inf))
 
 
-def context_option(context: Any) -> dict[str, Any]:
+def context_option(context: Data) -> dict[str, Data]:
     return {} if context is None else {"context": context}
 
 
@@ -70,12 +78,12 @@ def require_one_context(is_one: bool) -> None:
         raise InputError("context must be one context. For several, use plot.slices.")
 
 
-def model_names(model: Any, attribute: str = "columns") -> Names:
+def model_names(model: object, attribute: str = "columns") -> Names:
     names = getattr(model, attribute, None)
     return None if names is None else tuple(map(str, names))
 
 
-def model_support(model: Any) -> Floats | None:
+def model_support(model: object) -> Floats | None:
     support = getattr(model, "support", None)
     return None if support is None or callable(support) else np.asarray(support, np.float64)
 
@@ -120,11 +128,11 @@ def cell_centres(limits: Floats, cells: int) -> list[Floats]:
 def make_view(
     densities: Sequence[Density],
     dim: int,
-    limits: Any,
-    names: Any,
+    limits: object,
+    names: object,
     resolution: int,
-    samples: Any = None,
-    weights: Any = None,
+    samples: Data = None,
+    weights: Data = None,
 ) -> View:
     """The view of one density, or of one model at several contexts."""
     first = densities[0]

@@ -1,6 +1,6 @@
 """How a flow bends its latent space into the data."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,8 +8,8 @@ from matplotlib.collections import LineCollection
 
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
-from tsnn_lab.plot import _style
+from tsnn_lab.base._types import Data, Floats
+from tsnn_lab.plot import parts
 from tsnn_lab.plot._marks import scatter
 from tsnn_lab.plot._points import as_points, axis_names, column_indices, robust_limits
 from tsnn_lab.plot._view import context_option, model_names, model_support, require_one_context
@@ -20,15 +20,15 @@ _DOTS = 2000
 
 
 def warp(
-    model: Any,
+    model: object,
     *,
-    context: Any = None,
-    columns: Any = (0, 1),
-    names: Any = None,
+    context: Data = None,
+    columns: Iterable[str | int] = (0, 1),
+    names: Iterable[str] | None = None,
     lines: int = 15,
     max_panels: int = 8,
-    fig: _style.AnyFigure | None = None,
-) -> _style.AnyFigure:
+    fig: parts.AnyFigure | None = None,
+) -> parts.AnyFigure:
     """Draw a grid in the latent space, after the flow's layers, and in the data's units.
 
     Args:
@@ -56,16 +56,16 @@ def warp(
     last, support = len(stages) - 1, model_support(model)
 
     shown = np.unique(np.rint(np.linspace(0, last, max_panels)).astype(int))
-    rows, across = _style.wrapped(len(shown))
-    fig = _style.figure(fig, (2.8 * across, 2.8 * rows))
+    rows, across = parts.wrapped(len(shown))
+    fig = parts.figure(fig, (2.8 * across, 2.8 * rows))
     grid = fig.add_gridspec(rows, across)
     for place, stage in enumerate(shown):
-        ax = _style.add_panel(fig, grid[place])
+        ax = parts.add_panel(fig, grid[place])
         bounds = support[pair] if stage == last and support is not None else None
         _draw_stage(ax, stages[stage][:, pair], lines, bounds)
         title = {0: "latent", last: "data"}.get(stage, f"after layer {stage} of {last - 1}")
         ax.set_title(title, fontsize="medium")
-        _style.label_axes(ax, *(titles[i] if stage == last else f"z{i}" for i in pair))
+        parts.label_axes(ax, *(titles[i] if stage == last else f"z{i}" for i in pair))
     return fig
 
 
@@ -95,12 +95,12 @@ def _latent_grid(latent: Floats, pair: list[int], lines: int) -> Floats:
 def _draw_stage(ax: Axes, points: Floats, lines: int, support: Floats | None) -> None:
     dots, grid = points[:_DOTS], np.where(np.isfinite(points[_DOTS:]), points[_DOTS:], np.nan)
     limits = robust_limits([as_points(dots, "the traced points")], support)
-    scatter(ax, dots, _style.GREY, size=0.6, alpha=0.3)
+    scatter(ax, dots, parts.GREY, size=0.6, alpha=0.3)
     families = grid.reshape(2, lines, _POINTS_PER_LINE, 2)
     # A line that wraps around a periodic column is broken there, not drawn across the panel.
     jumps = (abs(np.diff(families, axis=2)) > 0.7 * np.diff(limits).ravel()).any(axis=-1)
     families[:, :, 1:][jumps] = np.nan
-    for family, colour in zip(families, (_style.BLUE, _style.ORANGE), strict=True):
+    for family, colour in zip(families, (parts.BLUE, parts.ORANGE), strict=True):
         ax.add_collection(LineCollection(list(family), colors=colour, linewidths=0.7, zorder=3))
     ax.set(xlim=limits[0], ylim=limits[1])
     ax.locator_params(nbins=5)

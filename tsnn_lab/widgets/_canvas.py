@@ -217,7 +217,7 @@ def _lettering(text: str, size: int, room: int) -> Image.Image:
     """A mask of a line of text, or of two smaller lines if it is wider than `room`."""
     font, text = _font(size), " ".join(str(text).split())
     if font.getlength(text[:200]) > room:
-        from tsnn_lab.plot._style import fit_label
+        from tsnn_lab.plot.parts import fit_label
 
         size = 10
         font, text = _font(size), fit_label(text, 0.95 * room, size, lines=2)

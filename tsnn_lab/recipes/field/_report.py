@@ -9,7 +9,8 @@ from tsnn_lab.base._report import Report
 from tsnn_lab.base._types import AnyArray
 from tsnn_lab.data._table import Names
 from tsnn_lab.nn._field import Field
-from tsnn_lab.plot._fields import fit_curve, image, parity, surface
+from tsnn_lab.plot import image
+from tsnn_lab.recipes.field._plots import fit_curve, parity, surface
 
 _SHOWN_ROWS = 3000
 

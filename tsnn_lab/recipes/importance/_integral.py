@@ -47,7 +47,7 @@ class Integral:
 
     def plot(self, *, fig: Any = None) -> Any:
         """The histogram of the weights, and the error against n beside that of uniform sampling."""
-        from tsnn_lab.plot._proposal import weights_and_errors
+        from tsnn_lab.recipes.importance._plots import weights_and_errors
 
         counts, errors = self._curve
         curves = {"this proposal": errors}

@@ -10,9 +10,9 @@ from tsnn_lab.base._checks import draw_key
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._types import Floats
 from tsnn_lab.metrics import Estimate
-from tsnn_lab.metrics._pareto import pareto_shape, tail_length
 from tsnn_lab.recipes.importance._evaluator import Blocks, Draws, Evaluator, FusedEvaluator
 from tsnn_lab.recipes.importance._integral import Integral
+from tsnn_lab.recipes.importance._pareto import pareto_shape, tail_length
 from tsnn_lab.recipes.importance._proposal import MAX_BITS, Design, Proposal
 from tsnn_lab.train.flow_objectives import one_value_a_row
 

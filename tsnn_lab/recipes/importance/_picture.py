@@ -9,8 +9,8 @@ from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._types import Floats
 from tsnn_lab.data._columns import as_list, position
 from tsnn_lab.data._context import Encoded
-from tsnn_lab.plot._proposal import curves, maps
 from tsnn_lab.recipes.importance._evaluator import Draws
+from tsnn_lab.recipes.importance._plots import curves, maps
 from tsnn_lab.recipes.importance._proposal import SPHERE_LABELS, Proposal
 from tsnn_lab.recipes.importance._rounds import Problem
 

@@ -12,8 +12,8 @@ from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._report import Report
 from tsnn_lab.base._types import Data
 from tsnn_lab.data._image import Pixels, as_image, tone_map
-from tsnn_lab.plot._fields import image
-from tsnn_lab.plot._style import AnyFigure, add_panel, figure
+from tsnn_lab.plot import image
+from tsnn_lab.plot.parts import AnyFigure, add_panel, figure
 from tsnn_lab.recipes.radiance._model import RadianceCache
 from tsnn_lab.render._scene import Scene
 

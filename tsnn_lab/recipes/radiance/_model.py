@@ -53,7 +53,7 @@ from tsnn_lab.train.field_objectives import (
 )
 
 if TYPE_CHECKING:
-    from tsnn_lab.plot._style import AnyFigure
+    from tsnn_lab.plot.parts import AnyFigure
     from tsnn_lab.recipes.radiance._comparison import Comparison
     from tsnn_lab.widgets import View
 

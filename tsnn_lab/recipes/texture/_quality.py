@@ -83,8 +83,9 @@ def draw(
     fig: "Figure | SubFigure | None",
 ) -> "Figure | SubFigure":
     from tsnn_lab import metrics
-    from tsnn_lab.plot._fields import comparison, image
-    from tsnn_lab.plot._style import add_panel, figure
+    from tsnn_lab.plot import image
+    from tsnn_lab.plot.parts import add_panel, figure
+    from tsnn_lab.recipes.texture._plots import comparison
 
     if name is None:
         name = max(structure.maps, key=lambda part: part.srgb).name

@@ -3,8 +3,9 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
+
+from tsnn_lab.base._types import Floats
 
 _FEWEST = 5
 
@@ -13,7 +14,7 @@ def tail_length(weights: int) -> int:
     return int(min(weights / 5, 3 * math.sqrt(weights)))
 
 
-def pareto_shape(largest: NDArray[np.float64]) -> float:
+def pareto_shape(largest: Floats) -> float:
     """The k of a generalised Pareto fitted to how far these weights exceed the least of them.
 
     It is the posterior mean of Zhang and Stephens (2009), with the weak prior of Vehtari et al.,

@@ -1,7 +1,6 @@
 """How well an importance sampler's proposal matches its target, and the weights that it leaves."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -10,14 +9,29 @@ from matplotlib.ticker import NullFormatter
 
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._types import Floats
-from tsnn_lab.plot._style import BLUE, GREY, ORANGE, PALETTE, add_panel, figure, label_axes, legend
+from tsnn_lab.plot.parts import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PALETTE,
+    AnyFigure,
+    add_panel,
+    figure,
+    label_axes,
+    legend,
+)
 
 _RATIO = "target / proposal"
 
 
 def curves(
-    target: Floats, proposal: Floats, ratio: Floats, limits: Floats, label: str, fig: Any
-) -> Any:
+    target: Floats,
+    proposal: Floats,
+    ratio: Floats,
+    limits: Floats,
+    label: str,
+    fig: AnyFigure | None,
+) -> AnyFigure:
     """Values at the centres of equal steps between the limits."""
     fig = figure(fig, (9.0, 3.4))
     x = np.linspace(limits[0], limits[1], 2 * len(target) + 1)[1::2]
@@ -39,8 +53,8 @@ def maps(
     limits: Floats,
     labels: Sequence[str],
     upside_down: bool,
-    fig: Any,
-) -> Any:
+    fig: AnyFigure | None,
+) -> AnyFigure:
     """Images whose rows go up the second axis. The densities share a colour scale."""
     fig = figure(fig, (11.5, 3.4))
     peak = max(target.max(), proposal.max())
@@ -71,8 +85,8 @@ def maps(
 
 
 def weights_and_errors(
-    weights: Floats, counts: Floats, errors: Mapping[str, Floats], fig: Any
-) -> Any:
+    weights: Floats, counts: Floats, errors: Mapping[str, Floats], fig: AnyFigure | None
+) -> AnyFigure:
     """A histogram of weights whose mean is 1, and curves of relative error against `counts`."""
     if not weights.any():
         raise InputError("Every weight is zero, so there is nothing to draw.")

@@ -1,4 +1,4 @@
-"""Colours, panels and text. Everything is set on the artists, so rcParams stay the user's."""
+"""Colours, panels and text for a recipe's own pictures. They leave rcParams as they are."""
 
 import bisect
 import math
@@ -10,6 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.font_manager import FontProperties
+from matplotlib.gridspec import SubplotSpec
 from matplotlib.legend import Legend
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
@@ -24,11 +25,11 @@ BLUE, ORANGE = PALETTE[:2]
 GREY = "#666666"
 _SMALL = 8.5
 
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+PLAIN = {"parse_math": False, "usetex": False}
 """Text properties that show a user's `$`, `\\` and `_` as they are."""
 
 
-def panel(ax: Any, size: tuple[float, float] = (6.0, 4.0)) -> Axes:
+def panel(ax: Axes | None, size: tuple[float, float] = (6.0, 4.0)) -> Axes:
     if ax is None:
         return add_panel(figure(None, size), 1, 1, 1)
     if not isinstance(ax, Axes):
@@ -36,7 +37,7 @@ def panel(ax: Any, size: tuple[float, float] = (6.0, 4.0)) -> Axes:
     return ax
 
 
-def figure(fig: Any, size: tuple[float, float]) -> AnyFigure:
+def figure(fig: AnyFigure | None, size: tuple[float, float]) -> AnyFigure:
     if fig is None:
         return plt.figure(figsize=size, layout="constrained")
     if not isinstance(fig, Figure | SubFigure):
@@ -46,7 +47,7 @@ def figure(fig: Any, size: tuple[float, float]) -> AnyFigure:
     return fig
 
 
-def add_panel(fig: AnyFigure, *place: Any, **options: Any) -> Axes:
+def add_panel(fig: AnyFigure, *place: int | SubplotSpec, **options: Axes | None) -> Axes:
     ax: Axes = fig.add_subplot(*place, **options)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
@@ -114,11 +115,10 @@ def set_title(ax: Axes, title: str, size: str | None = None) -> None:
 def legend(
     owner: Axes | AnyFigure, entries: Sequence[tuple[Artist, str]], **options: Any
 ) -> Legend:
-    defaults: dict[str, Any] = {"frameon": False, "loc": "best"}
+    """`options` are those of matplotlib's legend."""
+    options = {"frameon": False, "loc": "best", **options}
     # The labels are set afterwards, because a legend may drop one that starts with "_".
-    made: Legend = owner.legend(
-        [handle for handle, _ in entries], ["-"] * len(entries), **defaults | options
-    )
+    made: Legend = owner.legend([handle for handle, _ in entries], ["-"] * len(entries), **options)
     width = (0.7 if isinstance(owner, Axes) else 0.24) * _room(owner)[0]
     for text, (_, label) in zip(made.get_texts(), entries, strict=True):
         _set_text(text, label, width, 4 if len(entries) <= 6 else 1)
