@@ -89,11 +89,13 @@ def requested_kind(setting: str | None) -> str:
     choices = ("auto", *KINDS)
     if setting is not None and check_choice("device", setting, choices) != "auto":
         return setting
-    default = os.environ.get("TSNN_LAB_DEVICE", "").strip().lower() or "auto"
-    return check_choice("TSNN_LAB_DEVICE", default, choices)
+    default = os.environ.get("TSNN_LAB_DEVICE", "").strip().lower()
+    return check_choice("TSNN_LAB_DEVICE", default, choices) if default else "auto"
 
 
 def get_device(setting: str | None = None) -> Device:
+    if isinstance(setting, str) and setting in _opened:
+        return _opened[setting]
     kind = requested_kind(setting)
     if kind == "auto":
         with _lock:

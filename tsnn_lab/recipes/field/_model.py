@@ -337,7 +337,7 @@ class NeuralField(Recipe[Field]):
 
     def predict(self, x: Data, *, out: Output | None = None) -> Output:
         """The outputs at `x`, of shape (n, outputs), or (n,) if the targets were."""
-        return self.field.predict(x, out=out)
+        return self.fitted.model.predict(x, out=out)
 
     def predict_image(self, size: int | Size | None = None, *, out: Output | None = None) -> Output:
         """The field over its bounds, as (height, width, outputs). `size` is (width, height)."""
