@@ -195,3 +195,23 @@ SHIFTED = nn.Field(GRID, inputs=2, output_shift=5)
 def test_mistakes_are_named(mistake, cause):
     with pytest.raises(tl.InputError, match=cause):
         mistake()
+
+
+@dataclass(frozen=True)
+class Made(nn.Encoding):
+    of: nn.Encoding
+
+    def definition(self, columns):
+        return self.of
+
+
+def test_a_flow_takes_a_subclass_that_encodes_one_column_and_names_any_other():
+    x = np.random.default_rng(0).normal(size=(200, 2))
+
+    def log_prob(encoding):
+        flow = tl.SplineFlow(encoding=encoding, steps=5).fit(x, validation=0, progress=False)
+        return flow.log_prob(x)
+
+    assert np.array_equal(log_prob(Made(Waves())), log_prob(Waves().definition(1)))
+    with pytest.raises(tl.InputError, match=r"A flow's encoding must be.*got Made\(of=HashGrid"):
+        log_prob(Made(nn.HashGrid()))

@@ -1,5 +1,7 @@
 """RadianceCache: its bias, its gain, and online use."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from reference import field as reference
@@ -69,6 +71,28 @@ def test_steps_follow_a_moved_light(device):
     for _ in range(60):
         cache.step(size=(12, 8))
     assert error() < stale / 3
+
+
+@pytest.mark.parametrize("levels", [[1e-3], [1e3], 0.5 ** np.arange(1, 11)])
+def test_steps_follow_a_dimmed_or_brightened_lamp_at_once(device, levels):
+    scene = tl.Scene.cornell_box()
+    cache, lamp = fit(scene, steps=200, device=device), scene.meshes["light"].material
+    cache.step(size=8)
+    for level in levels:
+        scene.set_material("light", replace(lamp, emission=np.multiply(lamp.emission, level)))
+        cache.step(size=8)
+    true = scene.render(24, 64, seed=0, device=device)[8:].mean()  # the rows below the lamp
+    for _ in range(2):
+        found = cache.render(24, 16, mode="first_hit", seed=0)[8:].mean()
+        assert found == pytest.approx(true, rel=0.2)
+        for _ in range(20):
+            cache.step(size=8)
+
+
+def test_a_loaded_cache_follows_a_brighter_scene(tmp_path):
+    fit(furnace(), steps=200).save(tmp_path / "cache.tsnn")
+    cache = tl.load(tmp_path / "cache.tsnn").train(4, furnace(emission=1e3), progress=False)
+    assert cache.render(16, mode="first_hit", seed=0).mean() == pytest.approx(2e3, rel=0.1)
 
 
 def test_the_cube_grows_when_the_scene_moves_out_of_it(device):

@@ -13,6 +13,8 @@ from tsnn_lab.nn._field import Field
 from tsnn_lab.nn._grids import HashGrid
 from tsnn_lab.nn._losses import RelativeL2Luminance, check_loss, loss_type
 from tsnn_lab.nn._mlp import MLP, Network
+from tsnn_lab.nn._scaling import ColumnScaling
+from tsnn_lab.render._scene import Scene
 from tsnn_lab.runtime._device import Arguments, Device, KernelSpec
 from tsnn_lab.slang._function import Slang
 
@@ -47,6 +49,8 @@ class CacheField(Field):
     """Device memory that `render` keeps between calls. A copy has its own."""
     covered: object = None
     """The tables of the last scene that was found to lie in the cube."""
+    lit_by: Scene | None = None
+    """A copy of the scene whose brightness `unit` was last chosen for."""
     refuses_rows_outside = False
 
     @classmethod
@@ -69,6 +73,10 @@ class CacheField(Field):
     def unit(self) -> float:
         """The radiance over reflectance that an output of 1 stands for."""
         return float(self.output_scaling.unit[0])
+
+    @unit.setter
+    def unit(self, unit: float) -> None:
+        self.output_scaling = ColumnScaling(np.zeros(3), np.full(3, check_float("The unit", unit)))
 
     @property
     def region(self) -> Floats:

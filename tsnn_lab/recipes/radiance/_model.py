@@ -1,5 +1,6 @@
 """The recipe `RadianceCache`."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, replace
 from typing import TYPE_CHECKING, Self
@@ -25,7 +26,6 @@ from tsnn_lab.nn._field import Size
 from tsnn_lab.nn._losses import Loss
 from tsnn_lab.nn._mlp import Network
 from tsnn_lab.nn._optimizers import Adam, Cosine
-from tsnn_lab.nn._scaling import ColumnScaling
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.radiance._cache_field import CacheField, cube_around
 from tsnn_lab.recipes.radiance._paths import (
@@ -34,6 +34,7 @@ from tsnn_lab.recipes.radiance._paths import (
     TRACE_RECORDS,
     PathLoss,
     PixelPaths,
+    follow_lights,
     some_records,
 )
 from tsnn_lab.recipes.radiance._records import Records
@@ -129,8 +130,8 @@ class RadianceCache(Recipe[CacheField]):
             half = self.precision != "float32"
             own = field.cache_kernel("closePaths", half), field.training_kernel(half)
             device.kernels(TRACE_RECORDS, TRACE_PIXELS, *own)
-        unit = float(np.abs(self._encoded(field, source)[1]).mean(dtype=float)) or 1.0
-        field.output_scaling = ColumnScaling(np.zeros(3), np.full(3, check_float("The unit", unit)))
+            field.lit_by = copy.copy(source)
+        field.unit = float(np.abs(self._encoded(field, source)[1]).mean(dtype=float)) or 1.0
         return field, plan
 
     def _limits(self) -> Floats:
@@ -216,6 +217,7 @@ class RadianceCache(Recipe[CacheField]):
         self.pause_panel()
         fitted = self.fitted if self.is_fitted else Fit(*self._untrained(scene))
         fitted = self._covering(fitted, scene)
+        follow_lights(get_device(self.device), fitted.model, scene)
         trainer = fitted.online
         if trainer is None or not isinstance(trainer.objective, PathLoss):
             trainer = self.online(fitted, self._path_loss(fitted.model, scene), Draws())
@@ -358,6 +360,7 @@ class RadianceCache(Recipe[CacheField]):
 
     def task(self, fit: Fit[CacheField]) -> Task:
         if isinstance(fit.data, Scene):
+            follow_lights(get_device(self.device), fit.model, fit.data)
             return Task(self._path_loss(fit.model, fit.data), Draws())
         return Task(Supervised(**fit.model.notes), fit.data)
 

@@ -1,5 +1,7 @@
 """Paths that end in the cache: those of pixels, and those that make training records."""
 
+import copy
+
 import numpy as np
 
 from tsnn_lab.base._errors import InputError
@@ -24,6 +26,8 @@ _RECORDED = 4
 """The most records of one path. It must equal `kRecorded` in recipes/radiance_paths.slang."""
 _PATH_BYTES = 64
 _UNIT_RECORDS = 1 << 14
+_UNIT_LEEWAY = 10
+"""A network can make up for a unit that is wrong by up to this factor."""
 
 
 class PixelPaths:
@@ -93,6 +97,27 @@ def some_records(device: Device, scene: Scene, cube: Floats) -> tuple[Floats32, 
         return paths.inputs.read().reshape(-1, INPUTS), planes[3, :, :3]
 
 
+def follow_lights(device: Device, cache: CacheField, scene: Scene) -> None:
+    """Scale the cache's unit when the lights change. A network would follow them only slowly."""
+
+    def lights(scene: Scene) -> tuple[object, ...]:
+        return id(scene.environment), *(mesh.material.emission for mesh in scene.meshes.values())
+
+    def brightness(scene: Scene) -> float:
+        return float(some_records(device, scene, cache.cube)[1].mean(dtype=float))
+
+    before = cache.lit_by
+    if before is not None and before.tables is scene.tables:
+        return
+    if (before is None or lights(before) != lights(scene)) and (now := brightness(scene)):
+        unit = cache.unit
+        if before is not None:
+            before.camera = scene.camera  # so that both estimates use the same paths
+            unit *= now / (brightness(before) or now)
+        cache.unit = unit if 1 / _UNIT_LEEWAY < unit / now < _UNIT_LEEWAY else now
+    cache.lit_by = copy.copy(scene)
+
+
 class PathLoss(Supervised):
     """A cache's loss on paths through a scene, whose ends ask the cache itself."""
 
@@ -122,6 +147,7 @@ class _PathProgram(FieldProgram):
         )
         self._targets = self.device.allocate(12 * self._paths.rows)
         self._tables = {"inputs": self._paths.inputs, "targets": self._targets}
+        self._unit, self._to_unit = self._cache.unit, self.device.upload(self._unit_maps())
         self._filled_at = -FRAME_STEPS
         self._view: tuple[object, Camera, tuple[int, int]] | None = None
         saved = setup.saved
@@ -141,12 +167,11 @@ class _PathProgram(FieldProgram):
                 "film": film,
             }
         )
-        to_unit = self._cache.output_scaling.scaling_maps()
         return {
             **super().arguments(weights, cell_gradients),
             "points.rows": rows_arguments(self._paths.inputs, INPUTS),
             "targets": rows_arguments(self._targets, 3),
-            "targetsToUnit": self._cache.maps(self.device, to_unit),
+            "targetsToUnit": {"maps": self._to_unit},
             "table.count": self.batch_size,
         }
 
@@ -160,12 +185,19 @@ class _PathProgram(FieldProgram):
         launch.set("points.rows.first", first)
         launch.set("targets.first", first)
 
+    def _unit_maps(self) -> Floats32:
+        return self._cache.output_scaling.scaling_maps().astype(np.float32)
+
     def _follow_scene(self) -> None:
         view = self._loss.scene.tables, self._loss.scene.camera, self._loss.size
         if self._view is None or view[0] is not self._view[0] or view[1:] != self._view[1:]:
             frame = self._loss.scene.frame_arguments(self.device, self._loss.size, self.key)
             self._paths.launch.update({"frame": frame})
             self._close.update({"scene": frame["scene"]})
+            if self._unit != self._cache.unit:
+                self._unit = self._cache.unit
+                self._close.set("cache.unit", self._unit)
+                self._to_unit.write(self._unit_maps())
             self._view = view
 
     def snapshot(self) -> Arrays:
