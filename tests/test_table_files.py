@@ -46,6 +46,13 @@ def assert_clean(frame, labels=("a", "b", "c")):
     np.testing.assert_array_equal(frame.to_numpy(), VALUES)
 
 
+def test_a_lone_comma_splits_cells_unless_it_is_given_as_the_decimal_mark(read):
+    assert read("8,5\n7,25\n9,75\n").values.tolist() == [[8, 5], [7, 25], [9, 75]]
+    assert read("8,5\n7,25\n9,75\n", decimal=",").values.tolist() == [[8.5], [7.25], [9.75]]
+    assert read("8,5\n7,05\n-9\n", decimal=",").values.tolist() == [[8.5], [7.05], [-9]]
+    assert read("8,5\n7,05\n", delimiter=",").values.tolist() == [[8, 5], [7, 5]]
+
+
 NAMED = {
     "clean": CLEAN,
     "no last line end": CLEAN.strip(),

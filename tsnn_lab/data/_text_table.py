@@ -64,7 +64,7 @@ def read_text_table(
     decimal: str | None = None,
 ) -> pd.DataFrame:
     """`content` is UTF-8. A faulty column stays text, with a message in attrs["problems"]."""
-    text = _Text(content, path, delimiter, footer or 0)
+    text = _Text(content, path, delimiter, footer or 0, decimal)
     names, sample, numeric = text.read_header(header)
     text.check_comments(names, numeric)
     if footer is None and numeric:
@@ -102,7 +102,9 @@ def read_text_table(
 class _Text:
     """A file whose lines are rows or blank. Python reads its two ends, or on to a fault."""
 
-    def __init__(self, content: bytes, path: Path, delimiter: str | None, footer: int) -> None:
+    def __init__(
+        self, content: bytes, path: Path, delimiter: str | None, footer: int, decimal: str | None
+    ) -> None:
         self.path, self.start = path, 0
         """`start` counts the lines above the data."""
         self.comments: dict[int, str] = {}
@@ -123,13 +125,13 @@ class _Text:
         self.head = [line.decode() for line in islice(lines, _SAMPLE_LINES)]
         if not self.head:
             raise InputError(f"{path} has no rows of data, only comments or blank lines.")
-        self.delimiter = delimiter or self._find_delimiter()
+        self.delimiter = delimiter or self._find_delimiter(decimal)
         if self.delimiter == " ":
             self.content = _single_spaced(self.content)
         elif f'{self.delimiter} "' in "".join(self.head):  # Arrow would keep these quotes.
             self.content = re.sub(rb'(?<=[,;|\t]) +"(?!")', b'"', self.content)
 
-    def _find_delimiter(self) -> str:
+    def _find_delimiter(self, decimal: str | None) -> str:
         lines = self.head[-max(3, 400 // len(self.head[-1])) :]
         sample = "\n".join(re.sub(r" *([,;|\t ]) *", r"\1", line.strip(" \n")) for line in lines)
         dialect = clevercsv.Detector().detect(sample, delimiters=["\t", ";", "|", ",", " "])
@@ -140,16 +142,16 @@ class _Text:
         data = [line for line in self.head if re.match(r"\W*\d", line)]
         if not data or not all(map(is_number, data)):
             return delimiter
-        # Lines such as 1,5 are one column if the line above them has one name.
+        # Lines such as 1,5 are one column if the line above them has one name, or the user says so.
         above = self.head[: self.head.index(data[0])]
-        one_name = delimiter == "," and above and "," not in above[-1]
-        if one_name or not any(delimiter in line.strip() for line in data):
+        is_mark = delimiter == "," and ("," not in above[-1] if above else decimal == ",")
+        if is_mark or not any(delimiter in line.strip() for line in data):
             return _UNDIVIDED
         if delimiter == "," and not above and (odd := re.search(rb",0\d|\n-0,", self.content)):
             line = self.content.count(b"\n", 0, odd.end())
             raise InputError(
                 f"Line {line} of {self.path} can be one number with a decimal comma or two whole "
-                "numbers. Add a first line that names the columns."
+                'numbers. Name the columns, or give read_table decimal="," or delimiter=",".'
             )
         return delimiter
 
