@@ -245,12 +245,8 @@ class NeuralField(Recipe[Field]):
     @classmethod
     def default_kernels(cls) -> list[KernelSpec]:
         """The kernels that fit and predict a grey or a colour image."""
-        fields = [
-            Field(default_encoding(2, 1, 512), inputs=2, outputs=outputs) for outputs in (1, 3)
-        ]
-        return [
-            field.kernel(entry, half=True) for field in fields for entry in ("train", "predict")
-        ]
+        fields = [Field(default_encoding(2, 1, 512), inputs=2, outputs=n) for n in (1, 3)]
+        return [f.kernel(entry, half=True) for f in fields for entry in ("train", "predict")]
 
     def task(self, fit: Fit[Field]) -> Task:
         objective, data = Supervised(**fit.model.notes), fit.data
@@ -388,9 +384,11 @@ class NeuralField(Recipe[Field]):
         return draw(field, (data.x, data.y) if isinstance(data, Examples) else None, output, ax)
 
     def view(self) -> "View[NeuralField]":
-        from tsnn_lab.recipes.field._view import field_view
+        from tsnn_lab.recipes.field._view import ImageView, SliceView
 
-        return field_view(self)
+        return (ImageView if self.field.image_size or self.field.corner_aligned else SliceView)(
+            self
+        )
 
 
 def default_encoding(inputs: int, rows: int, image_side: int | None) -> Encoding:

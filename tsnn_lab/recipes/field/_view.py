@@ -13,11 +13,6 @@ _OUTPUT, _COLOUR, _OTHERS = "output", "colour", "other inputs"
 _ANY_SIZE = (512, 512)
 
 
-def field_view(model: NeuralField) -> View[NeuralField]:
-    field = model.field
-    return (ImageView if field.image_size or field.corner_aligned else SliceView)(model)
-
-
 class ImageView(View[NeuralField]):
     data_argument = "image"
 

@@ -47,7 +47,7 @@ class Comparison:
             "traced, equal time": (equal, traced(equal)),
         }
 
-    def reference(self, given: Data) -> Pixels:
+    def _reference(self, given: Data) -> Pixels:
         """`given` is an image, or the samples a pixel to make one with."""
         if isinstance(given, int):
             return self._traced(given)()
@@ -56,8 +56,8 @@ class Comparison:
             raise InputError(f"reference must be RGB, of size {self._size}, got {picture.shape}.")
         return picture
 
-    def report(self, reference: Pixels) -> Report:
-        exposure = exposure_of(reference)
+    def report(self, given: Data) -> Report:
+        exposure = exposure_of(reference := self._reference(given))
         rows: dict[str, dict[str, SupportsFloat]] = {}
         shown = tone_map(reference, exposure)
         for name, (samples, render) in self._methods.items():
@@ -78,7 +78,8 @@ class Comparison:
         ]
         return Report("RadianceCache, {}x{}".format(*self._size), rows, notes)
 
-    def draw(self, reference: Pixels, fig: AnyFigure | None) -> AnyFigure:
+    def draw(self, given: Data, fig: AnyFigure | None) -> AnyFigure:
+        reference = self._reference(given)
         shape = float(np.clip(self._size[1] / self._size[0], 0.4, 2))
         fig, exposure = figure(fig, (12.5, 2.5 * shape + 0.6)), exposure_of(reference)
         pictures = {"reference": reference}
@@ -87,9 +88,8 @@ class Comparison:
             error = metrics.relative_mse(picture, reference)
             pictures[f"{name}\n{samples} spp, rel. MSE {error:.2g}"] = picture
         for i, (title, picture) in enumerate(pictures.items()):
-            image(
-                tone_map(picture, exposure), title=title, ax=add_panel(fig, 1, len(pictures), i + 1)
-            )
+            ax = add_panel(fig, 1, len(pictures), i + 1)
+            image(tone_map(picture, exposure), title=title, ax=ax)
         return fig
 
 

@@ -314,8 +314,7 @@ class RadianceCache(Recipe[CacheField]):
 
         `reference` is an image, or the samples a pixel to trace one with.
         """
-        comparison = self._comparison(scene, size, spp, seed)
-        return comparison.report(comparison.reference(reference))
+        return self._comparison(scene, size, spp, seed).report(reference)
 
     def plot(
         self,
@@ -328,17 +327,15 @@ class RadianceCache(Recipe[CacheField]):
         fig: "AnyFigure | None" = None,
     ) -> "AnyFigure":
         """The images of `evaluate` side by side, tone-mapped. Returns the Figure."""
-        comparison = self._comparison(scene, size, spp, seed)
-        return comparison.draw(comparison.reference(reference), fig)
+        return self._comparison(scene, size, spp, seed).draw(reference, fig)
 
     def _comparison(
         self, scene: Scene | None, size: int | Size, spp: int, seed: Seed
     ) -> "Comparison":
         from tsnn_lab.recipes.radiance._comparison import Comparison
 
-        return Comparison(
-            self.with_fit(self.fitted), self._scene(scene), check_size(size), spp, generator(seed)
-        )
+        cache, scene = self.with_fit(self.fitted), self._scene(scene)
+        return Comparison(cache, scene, check_size(size), spp, generator(seed))
 
     def _scene(self, given: Scene | None) -> Scene:
         scene = self.fitted.data if given is None and self.is_fitted else given
@@ -351,9 +348,9 @@ class RadianceCache(Recipe[CacheField]):
         return spread, check_float("unbiased", self.unbiased, zero_allowed=True, below=1.000001)
 
     def view(self) -> "View[RadianceCache]":
-        from tsnn_lab.recipes.radiance._view import cache_view
+        from tsnn_lab.recipes.radiance._view import RecordsView, SceneView
 
-        return cache_view(self)
+        return SceneView(self) if isinstance(self.fitted.data, Scene) else RecordsView()
 
     def _path_loss(self, field: CacheField, scene: Scene) -> PathLoss:
         return PathLoss(field.notes["loss"], scene, *self._path_settings())

@@ -24,10 +24,6 @@ _OFFSETS = ("lamp x", "lamp y", "lamp z")
 _STEEPEST = np.radians(88)
 
 
-def cache_view(model: RadianceCache) -> View[RadianceCache]:
-    return SceneView(model) if isinstance(model.fitted.data, Scene) else RecordsView()
-
-
 class SceneView(View[RadianceCache]):
     def __init__(self, model: RadianceCache) -> None:
         super().__init__()
