@@ -3,14 +3,14 @@
 import argparse
 import io
 import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
 
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._files import FileKind, save_file
-from tsnn_lab.base._types import Frame
+from tsnn_lab.base._types import Data, Frame
 from tsnn_lab.cli import _options, _outputs
 from tsnn_lab.cli._fit import default_names
 from tsnn_lab.data._columns import open_table, position, raise_problems, take
@@ -31,6 +31,11 @@ _CHUNK_ROWS = 1 << 16
 
 Chunks = Iterator[tuple[Frame, Frame]]
 """Two DataFrames: the context of each draw, and the draws."""
+
+
+class _Sampler(Protocol):
+    sample: Callable[..., Data]
+    sample_and_log_prob: Callable[..., tuple[Data, Data]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -137,7 +142,7 @@ def _parse_context(
 
 
 def _draw(
-    model: Any, names: Names, contexts: Frame, each: int, options: argparse.Namespace
+    model: _Sampler, names: Names, contexts: Frame, each: int, options: argparse.Namespace
 ) -> Chunks:
     """In chunks, so that memory does not grow with the count and a reader can stop early."""
     import pandas
