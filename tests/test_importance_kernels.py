@@ -19,7 +19,6 @@ import tsnn_lab as tl
 from tsnn_lab.recipes.importance._evaluator import Blocks
 from tsnn_lab.recipes.importance._pareto import pareto_shape, tail_length
 from tsnn_lab.recipes.importance._proposal import Design
-from tsnn_lab.recipes.importance._setup import NO_CONTEXT
 from tsnn_lab.runtime._selection import get_device
 
 BOX = [(0, 2), (-1, 1), (5, 6)]
@@ -77,7 +76,7 @@ def test_directions_are_unit_and_their_density_is_per_steradian(device):
 
 def test_each_replicate_is_a_scrambled_sobol_net(device):
     sampler = shaken(device, {"bounds": [(0, 1)] * 3}, strength=0)
-    points = sampler.fitted.model.draw(Design((1, 2), 0.0, 6), 64 * 300, NO_CONTEXT)[0]
+    points = sampler.fitted.model.draw(Design((1, 2), 0.0, 6), 64 * 300, np.empty((1, 0)))[0]
     nets = points.reshape(300, 64, 3)
     for bits in range(7):
         cells = (nets[..., 0] * 2**bits).astype(int) * 64 + (nets[..., 1] * 2 ** (6 - bits)).astype(

@@ -29,7 +29,7 @@ from tsnn_lab.runtime.backends.cuda._tuning import CUDA_PORTABLE, HOPPER_MMA, MM
 from tsnn_lab.runtime.backends.graphics._adapters import cooperative_matrices
 from tsnn_lab.runtime.backends.graphics._guards import with_guards
 from tsnn_lab.slang._call import call_kernel
-from tsnn_lab.train.flow_objectives import training_kernel
+from tsnn_lab.train.flow_program import training_kernel
 
 pytestmark = pytest.mark.slow
 

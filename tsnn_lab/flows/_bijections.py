@@ -1,17 +1,18 @@
 """Bijections of whole rows, and the ways to compose them."""
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from tsnn_lab.base._checks import check_choice, check_int
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.flows import _maps
 from tsnn_lab.flows._layers import MAX_DIMS, MAX_LAYERS, Bijection, Layer, Layers, capacity_for
-from tsnn_lab.flows._maps import MAX_PARAMETERS, CustomMap, Elementwise, Network
+from tsnn_lab.flows._maps import MAX_PARAMETERS, Elementwise, Network, as_map
 from tsnn_lab.flows._marginals import Domain
 from tsnn_lab.nn._encodings import Encoding, Identity
 from tsnn_lab.nn._layout import Dense
@@ -21,7 +22,7 @@ from tsnn_lab.slang._linking import function_type
 from tsnn_lab.slang._signature import Signature
 
 MAX_DEPTH = 8
-_COUPLINGS = {
+_COUPLINGS: dict[str, Callable[[int], Elementwise]] = {
     "rational_quadratic": _maps.Spline,
     "affine": lambda bins: _maps.Affine(),
     "piecewise_linear": _maps.PiecewiseLinear,
@@ -29,7 +30,7 @@ _COUPLINGS = {
 }
 
 
-def check_bijection(given: Any) -> Bijection:
+def check_bijection(given: object) -> Bijection:
     if not isinstance(given, Bijection):
         raise InputError(f"Expected a bijection, such as flows.Coupling(...), got {given!r}.")
     return given
@@ -62,6 +63,9 @@ class Stack(Bijection):
     Args:
         layer: What to repeat. Couplings take turns over which columns they change.
         layers: How often, up to 64. More layers compile no more code.
+
+    >>> from tsnn_lab import flows
+    >>> stack = flows.Stack(flows.Coupling(), layers=6)
     """
 
     layer: Bijection
@@ -80,16 +84,13 @@ class Stack(Bijection):
 class _Conditioned(Bijection):
     """Maps whose parameters come from a network."""
 
-    map: Any = field(default_factory=_maps.Spline)
+    map: Elementwise | Slang | Sequence[Elementwise | Slang] = field(default_factory=_maps.Spline)
     network: MLP = field(default_factory=lambda: MLP((64, 64), "silu"))
     encoding: Encoding | Slang = field(default_factory=Identity)
 
     def __post_init__(self) -> None:
-        def checked(given: Any) -> Elementwise:
-            return given if isinstance(given, Elementwise) else CustomMap(given)
-
-        several, mlp = isinstance(self.map, list | tuple), self.network
-        self._store(map=tuple(map(checked, self.map)) if several else checked(self.map))
+        self._store(map=self._maps())
+        mlp = self.network
         if not isinstance(mlp, MLP) or mlp.bias is not True or mlp.output_activation != "identity":
             raise InputError(
                 f"network must be an nn.MLP with biases and no output activation, got {mlp!r}."
@@ -97,10 +98,14 @@ class _Conditioned(Bijection):
         check_widths(mlp.hidden, 0, MAX_DEPTH)
         _maps.encoding_type(self.encoding)
 
+    def _maps(self) -> Elementwise | tuple[Elementwise, ...]:
+        several = self.map if isinstance(self.map, list | tuple) else None
+        return as_map(self.map) if several is None else tuple(map(as_map, several))
+
     def _network(self, layers: Layers, seen: int) -> Network:
-        """For any `seen` of the columns. A periodic one takes two slots."""
+        """A network with room for the context and `seen` columns. Periodic ones count twice."""
         slots = layers.context + seen + min(layers.domains.count(Domain.CIRCLE), seen)
-        return Network(layers, self.map, self.network, self.encoding, slots)
+        return Network(layers, self._maps(), self.network, self.encoding, slots)
 
 
 @dataclass(frozen=True)
@@ -149,6 +154,9 @@ class LinearMixing(Bijection):
 
     One half of the columns gains a linear function of the other, and then the other of the first.
     The halves are those of the next coupling. Periodic columns take no part.
+
+    >>> from tsnn_lab import flows
+    >>> layer = flows.Chain(flows.LinearMixing(), flows.Coupling())
     """
 
     def add_to(self, layers: Layers) -> None:
@@ -236,12 +244,12 @@ class CustomBijection(Bijection):
 
 @functools.lru_cache(maxsize=64)
 def _check_inverse(forward: Slang, inverse: Slang) -> None:
-    """A wrong inverse or determinant would silently give wrong densities."""
+    """Try both on random points. A wrong inverse or determinant would give wrong densities."""
     rng, device, rows = np.random.default_rng(0), probing_device().kind, 64
     x, *parameters = (rng.normal(size=(rows, v.count)) for v in forward.signature.values)
     dims, step = x.shape[1], 4e-3
 
-    def call(function: Slang, points: np.ndarray) -> np.ndarray:
+    def call(function: Slang, points: Floats) -> Floats:
         lead, kinds = points.shape[:-1], function.signature.values
         given = [points, *(np.broadcast_to(0.5 * p, (*lead, p.shape[1])) for p in parameters)]
         shaped = [a.reshape(*lead, *kind.shape) for a, kind in zip(given, kinds, strict=True)]
@@ -251,16 +259,14 @@ def _check_inverse(forward: Slang, inverse: Slang) -> None:
     ahead, behind = call(forward, x + step * np.multiply.outer([1, -1], np.eye(dims))[:, :, None])
     with np.errstate(all="ignore"):
         jacobians = ((ahead - behind)[..., :dims] / (2 * step)).transpose(1, 0, 2)
-        errors = {
-            f"{inverse.name} does not undo {forward.name}": np.abs(call(inverse, y) - x).max(
-                axis=1
-            ),
-            f"The last result of {forward.name} is not the log determinant of its Jacobian": np.abs(
-                np.linalg.slogdet(jacobians)[1] - log_det[:, 0]
-            ),
-        }
+        misses = np.abs(call(inverse, y) - x).max(axis=1)
+        gaps = np.abs(np.linalg.slogdet(jacobians)[1] - log_det[:, 0])
+    errors = {
+        f"{inverse.name} does not undo {forward.name}": misses,
+        f"The last result of {forward.name} is not the log determinant of its Jacobian": gaps,
+    }
     for fault, error in errors.items():
-        # A few points may lie on a kink.
+        # A tenth of the points may fail, since finite differences are wrong across a kink.
         if not np.isfinite(error).all() or np.mean(error > 0.01 * dims**0.5) > 0.1:
             worst = int(np.nan_to_num(error, nan=np.inf).argmax())
             given = [x[worst], *(0.5 * p[worst] for p in parameters)]
@@ -271,10 +277,13 @@ def _check_inverse(forward: Slang, inverse: Slang) -> None:
 
 @dataclass(frozen=True)
 class SplineLayers(Bijection):
-    """The layers of `SplineFlow` and `ImportanceSampler`, whose settings its arguments are.
+    """The layers of `SplineFlow` and `ImportanceSampler`. Its arguments are `SplineFlow`'s.
 
     It is `layers` couplings with SiLU networks. With `mixing="linear"`, a `LinearMixing` comes
-    before every second one, from the first.
+    before the first coupling, the third, and so on.
+
+    >>> from tsnn_lab import flows
+    >>> flow = flows.Flow(flows.SplineLayers(layers=4, mixing="linear"), dim=6)
     """
 
     layers: int = 8
@@ -294,10 +303,16 @@ class SplineLayers(Bijection):
         self._layer()
 
     def _layer(self) -> Coupling:
-        own: Any = self.coupling
-        if not isinstance(own, Slang):
-            own = _COUPLINGS[check_choice("coupling", own, _COUPLINGS)](self.bins)
-        return Coupling(own, MLP(self.hidden, "silu"), self.encoding)
+        own, mlp = self.coupling, MLP(self.hidden, "silu")
+        if isinstance(own, Slang):
+            return Coupling(own, mlp, self.encoding)
+        kind = _COUPLINGS[check_choice("coupling", own, _COUPLINGS)]
+        return Coupling(kind(self.bins), mlp, self.encoding)
+
+    def with_settings_of(self, recipe: object) -> Self:
+        """A copy in which the recipe's attributes replace these settings, unless they are None."""
+        names = [name for name in vars(self) if getattr(recipe, name, None) is not None]
+        return replace(self, **{name: getattr(recipe, name) for name in names})
 
     def add_to(self, layers: Layers) -> None:
         for index in range(self.layers):
@@ -305,7 +320,7 @@ class SplineLayers(Bijection):
                 LinearMixing().add_to(layers)
             self._layer().add_to(layers)
 
-    def config(self) -> dict[str, Any]:
+    def config(self) -> dict[str, object]:
         return dict(vars(self))
 
     def describe(self) -> str:

@@ -1,6 +1,8 @@
 """Densities, draws and gradients of a model: one launch for each chunk of rows."""
 
 import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,15 +12,16 @@ from numpy.typing import NDArray
 from tsnn_lab.base._checks import CHUNK_VALUES, Seed, check_int, draw_key, generator
 from tsnn_lab.base._errors import DataWarning, InputError, warn
 from tsnn_lab.base._report import html_table, text_table
+from tsnn_lab.base._types import Data, Floats, Floats32
 from tsnn_lab.data._columns import open_table
 from tsnn_lab.data._samples import Schema
-from tsnn_lab.data._table import as_pandas, frame_names, is_frame, require_finite
+from tsnn_lab.data._table import as_pandas, frame_names, is_frame, query_table, require_finite
 from tsnn_lab.files._export import Export, warn_unless_float32
 from tsnn_lab.flows._layers import LayerTable
 from tsnn_lab.flows._marginals import Marginals
 from tsnn_lab.nn._layout import round_up
 from tsnn_lab.nn._model import Model
-from tsnn_lab.runtime._array import DeviceArray
+from tsnn_lab.runtime._array import DeviceArray, Output
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec, unused_accumulator
 from tsnn_lab.runtime._streams import (
     MAX_ROWS,
@@ -30,18 +33,21 @@ from tsnn_lab.runtime._streams import (
 )
 from tsnn_lab.slang._linking import linked_kernel
 
+Pair = tuple[Output, Output]
+"""Draws and their log densities."""
+
 
 @dataclass
 class Compiled:
-    """What the kernels need of a distribution, but for its weights."""
+    """What the kernels need of a distribution, apart from its weights."""
 
     table: LayerTable
     macros: dict[str, object]
     wires: NDArray[np.uint32]
     maps: list[tuple[Marginals, Marginals]]
-    """For each flow, those of its coordinates and of its context."""
+    """For each flow, the fixed maps of its columns and of its context."""
     mixture: dict[str, int]
-    """The numbers among the fields of `Mixture`, if it is one."""
+    """The integer fields of the Slang struct `Mixture`. It is empty for a single flow."""
     uploaded: dict[tuple[Device, bool, bool], tuple[Buffer, Buffer]]
 
 
@@ -54,7 +60,7 @@ class Distribution(Model):
 
     schema: Schema
     marginals: Marginals
-    """Their centres and widths are applied on the host, in float64."""
+    """The fixed map of each column. The host applies its centre and width, in float64."""
     context_marginals: Marginals
     log_constant: float
     """What the kernels leave out of a log density."""
@@ -77,18 +83,18 @@ class Distribution(Model):
         return self.schema.names
 
     @property
-    def support(self) -> NDArray[np.float64]:
+    def support(self) -> Floats:
         """The bounds as an array of shape (dim, 2), with infinities for open sides."""
         return np.stack([self.marginals.lower, self.marginals.upper], axis=1)
 
-    def log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+    def log_prob(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
         """The log density of each row, of shape (n,). Outside the bounds it is -inf."""
         rows, points, contexts = self.read_points(x, context)
         log_probs = self.log_prob_stream(out, (rows,))
         self.run("logProb", rows, points, source=points, context=contexts, logProbs=log_probs)
         return log_probs.array
 
-    def grad_log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+    def grad_log_prob(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
         """The gradient of `log_prob` with respect to `x`, (n, dim). Outside the bounds it is 0."""
         rows, points, contexts = self.read_points(x, context)
         unit = 1.0 if points.on_device else self.marginals.width
@@ -105,22 +111,32 @@ class Distribution(Model):
         return array
 
     def sample(
-        self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
-    ) -> Any:
+        self,
+        n: int | None = None,
+        context: Data = None,
+        *,
+        seed: Seed = None,
+        out: Output | None = None,
+    ) -> Output:
         """Draws of shape (n, dim), or (m, n, dim) for m contexts. `n=None` draws one for each."""
         return self._sample(n, context, seed, (out, None), with_log_probs=False)[0]
 
     def sample_and_log_prob(
-        self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
-    ) -> tuple[Any, Any]:
-        """`sample`, and the draws' log densities from the same launch. `out` is a pair."""
+        self,
+        n: int | None = None,
+        context: Data = None,
+        *,
+        seed: Seed = None,
+        out: Pair | None = None,
+    ) -> Pair:
+        """The draws of `sample`, and their log densities, (n,) or (m, n). `out` is a pair."""
         if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
             raise InputError("out must be a pair of arrays: (samples, log densities).")
         return self._sample(n, context, seed, out or (None, None), with_log_probs=True)
 
     def _sample(
-        self, n: Any, context: Any, seed: Seed, out: Any, with_log_probs: bool
-    ) -> tuple[Any, Any]:
+        self, n: int | None, context: Data, seed: Seed, out: Sequence[object], with_log_probs: bool
+    ) -> Pair:
         each = check_int("n", 1 if n is None else n, 0, MAX_ROWS)
         shape: tuple[int, ...] = (each,)
         contexts = NOTHING
@@ -155,7 +171,7 @@ class Distribution(Model):
         """An entry point of a file in shaders/recipes/, for this model and with `more` macros."""
         return linked_kernel(f"recipes/{path}.slang", entry, self.compiled.macros | more, half)
 
-    def _marginal_table(self, scaled: bool, context_scaled: bool) -> NDArray[np.float32]:
+    def _marginal_table(self, scaled: bool, context_scaled: bool) -> Floats32:
         units = (
             self.marginals if scaled else None,
             self.context_marginals if context_scaled else None,
@@ -167,7 +183,7 @@ class Distribution(Model):
     def arguments(
         self, device: Device, weights: Arguments, scaled: bool = True, context_scaled: bool = True
     ) -> Arguments:
-        """`Model` of recipes/flow_shape.slang, for values that the host has scaled or raw ones."""
+        """The kernel argument `model`. The flags say which inputs the host has scaled already."""
         compiled, key = self.compiled, (device, scaled, context_scaled)
         if key not in compiled.uploaded:
             maps = self._marginal_table(scaled, context_scaled)
@@ -186,7 +202,7 @@ class Distribution(Model):
         return {"first": flow, **compiled.mixture} if compiled.mixture else flow
 
     def tape(self, device: Device, samples: int, half: bool) -> Arguments:
-        """A `FlowTape` for one launch."""
+        """A `FlowTape`: room for what one launch's forward pass leaves for its backward pass."""
         stride = round_up(samples, device.backend(half).group_samples)
         values = device.allocate(4 * stride * self.compiled.table.tape_length)
         return {"values": values, "stride": stride, "first": 0}
@@ -202,19 +218,21 @@ class Distribution(Model):
         half = self.precision == "half"
         return self._source or (*self.on_device(half), half)
 
-    def take_names(self, x: Any, context: Any) -> None:
+    def take_names(self, x: Data, context: Data) -> None:
         """A model without names takes those of the first frames that it is trained on. It would
         otherwise read a later frame by position, whatever its columns are."""
 
-        def names_of(frame: Any, count: int) -> tuple[str, ...] | None:
-            frame = as_pandas(frame)
+        def names_of(data: Data, count: int) -> tuple[str, ...] | None:
+            frame = as_pandas(data)
             return frame_names(frame) if is_frame(frame) and frame.shape[1:] == (count,) else None
 
         schema, given = self.schema, self.schema.context
         given = replace(given, names=given.names or names_of(context, len(given.categories)))
         self.schema = replace(schema, names=schema.names or names_of(x, self.dim), context=given)
 
-    def read_points(self, x: Any, context: Any, inside: bool = False) -> tuple[int, Stream, Stream]:
+    def read_points(
+        self, x: Data, context: Data, inside: bool = False
+    ) -> tuple[int, Stream, Stream]:
         """The number of rows, and the streams of the points and their contexts."""
         source = open_table(x)
         if isinstance(x, DeviceArray):
@@ -228,7 +246,7 @@ class Distribution(Model):
         points = Stream(x, self.dim, self.marginals.scale)
         return rows, points, self.read_contexts(source, context, rows)
 
-    def read_contexts(self, source: Any, context: Any, rows: int) -> Stream:
+    def read_contexts(self, source: Data, context: Data, rows: int) -> Stream:
         if isinstance(context, DeviceArray):
             count = self._device_contexts(context)
             if count not in (1, rows):
@@ -244,14 +262,14 @@ class Distribution(Model):
             raise InputError("Only a flow with a numeric context takes a DeviceArray as context=.")
         return device_rows(context, "context", self.context)
 
-    def context_stream(self, context: Any, repeat: int) -> Stream:
+    def context_stream(self, context: Output, repeat: int) -> Stream:
         return Stream(context, self.context, self.context_marginals.scale, max(repeat, 1))
 
-    def draw_stream(self, out: Any, shape: tuple[int, ...]) -> Stream:
+    def draw_stream(self, out: object, shape: tuple[int, ...]) -> Stream:
         array = output_array(out, (*shape, self.dim), np.float64)
         return Stream(array, self.dim, self.marginals.unscale)
 
-    def log_prob_stream(self, out: Any, shape: tuple[int, ...]) -> Stream:
+    def log_prob_stream(self, out: object, shape: tuple[int, ...]) -> Stream:
         array = output_array(out, shape, np.float64)
         return Stream(array, 1, lambda values: values.astype(np.float64) + self.log_constant)
 
@@ -271,7 +289,7 @@ class Distribution(Model):
         chunk: int = MAX_ROWS,
         **streams: Stream,
     ) -> None:
-        """`points` is the stream in the data's units. The others are fields of `Query`."""
+        """Launch a query. `streams` are fields of `Query`; `points` is the one in data units."""
         source, context, result, log_probs = (
             streams.get(name, NOTHING) for name in ("source", "context", "result", "logProbs")
         )
@@ -322,3 +340,50 @@ class Distribution(Model):
         }
         labels = {"columns": self.schema.names, "context": features}
         return Export("flow", self.kernel("logProb", half=False), buffers, labels, macros)
+
+
+class DensityQueries(ABC):
+    """The queries of a recipe whose model is a `Distribution`."""
+
+    @property
+    @abstractmethod
+    def density(self) -> Distribution: ...
+
+    def log_prob(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
+        """The log density of each row, (n,), in the data's units, or per steradian on the sphere.
+
+        `context` is one context or one for each row. A DataFrame is matched by name, and may hold
+        the context columns too. Outside the bounds the result is -inf.
+        """
+        return self.density.log_prob(x, context, out=out)
+
+    def sample(
+        self,
+        n: int | None = None,
+        context: Data = None,
+        *,
+        seed: Seed = None,
+        out: Output | None = None,
+    ) -> Output:
+        """Draws of shape (n, d), or (m, n, d) for m contexts. `n=None` draws one for each."""
+        return self.density.sample(n, context, seed=seed, out=out)
+
+    def sample_and_log_prob(
+        self,
+        n: int | None = None,
+        context: Data = None,
+        *,
+        seed: Seed = None,
+        out: Pair | None = None,
+    ) -> Pair:
+        """The draws of `sample`, and their log densities, (n,) or (m, n). `out` is a pair."""
+        return self.density.sample_and_log_prob(n, context, seed=seed, out=out)
+
+
+def plain_rows(x: Data, name: str, columns: int) -> tuple[int, Output]:
+    """The number of rows, and their checked values, for points whose columns have no names."""
+    if isinstance(x, DeviceArray):
+        return device_rows(x, name, columns), x
+    table = query_table(x, name, columns, None)
+    require_finite(table, name)
+    return len(table.values), table.values

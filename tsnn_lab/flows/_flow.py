@@ -3,32 +3,36 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from tsnn_lab.base._checks import Seed, check_int, generator
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays, Record
+from tsnn_lab.base._types import Arrays, Data, Floats, Floats32, Record
 from tsnn_lab.data._context import MAX_FEATURES, ContextColumns
 from tsnn_lab.data._samples import Schema, read_for_fit
-from tsnn_lab.data._table import Table, query_table, real_array, require_finite
+from tsnn_lab.data._table import Table, real_array
 from tsnn_lab.flows._bijections import SplineLayers, check_bijection
-from tsnn_lab.flows._distribution import Compiled, Distribution
+from tsnn_lab.flows._distribution import Compiled, Distribution, plain_rows
 from tsnn_lab.flows._layers import MAX_DIMS, Bijection, Layers, LayerTable
 from tsnn_lab.flows._marginals import Domain, Kind, Marginals, Support
 from tsnn_lab.flows._priors import Normal, Prior, Uniform
 from tsnn_lab.nn._layout import Dense, Layout
 from tsnn_lab.nn._model import check_precision
 from tsnn_lab.nn._part import from_json, to_json
-from tsnn_lab.runtime._array import DeviceArray
+from tsnn_lab.runtime._array import Output
 from tsnn_lab.runtime._selection import requested_kind
-from tsnn_lab.runtime._streams import Stream, device_rows, output_array
+from tsnn_lab.runtime._streams import Stream, output_array
 
 MAX_MEMBERS = 64
 MARGINAL_ROWS = 50_000
 """The most rows that the map of a column is fitted to."""
+Maps = tuple[Marginals, Marginals]
+"""The fixed maps of the columns and of the context."""
+Orders = NDArray[np.uint32] | np.random.Generator
+"""How couplings split the columns: saved orders, or a generator to draw them with."""
 
 
 class Flow(Distribution):
@@ -64,8 +68,8 @@ class Flow(Distribution):
         *,
         dim: int,
         context: int = 0,
-        bounds: Any = None,
-        periodic: Any = None,
+        bounds: Data = None,
+        periodic: Data = None,
         device: str | None = None,
         precision: str | None = None,
         seed: Seed = 0,
@@ -85,10 +89,10 @@ class Flow(Distribution):
         bijection: Bijection,
         prior: Prior | None = None,
         *,
-        x: Any,
-        context: Any = None,
-        bounds: Any = None,
-        periodic: Any = None,
+        x: Data,
+        context: Data = None,
+        bounds: Data = None,
+        periodic: Data = None,
         device: str | None = None,
         precision: str | None = None,
         seed: Seed = 0,
@@ -118,34 +122,22 @@ class Flow(Distribution):
 
     @classmethod
     def assembled(
-        cls,
-        bijection: Bijection,
-        prior: Prior | None,
-        schema: Schema,
-        maps: tuple[Marginals, Marginals],
-        orders: NDArray[np.uint32] | np.random.Generator,
+        cls, bijection: Bijection, prior: Prior | None, schema: Schema, maps: Maps, orders: Orders
     ) -> Self:
-        """For a recipe that fits the maps of the columns and the context. The weights are zero."""
+        """A flow with zero weights, for a recipe that has fitted the fixed maps itself."""
         flow = cls.__new__(cls)
         flow._assemble(bijection, prior, schema, maps, orders)
         return flow
 
     def _assemble(
-        self,
-        bijection: Bijection,
-        prior: Prior | None,
-        schema: Schema,
-        maps: tuple[Marginals, Marginals],
-        orders: NDArray[np.uint32] | np.random.Generator,
+        self, bijection: Bijection, prior: Prior | None, schema: Schema, maps: Maps, orders: Orders
     ) -> None:
-        self.bijection, self.prior = (
-            check_bijection(bijection),
-            Normal() if prior is None else prior,
-        )
+        self.bijection = check_bijection(bijection)
+        self.prior = Normal() if prior is None else prior
         if not isinstance(self.prior, Prior):
             raise InputError(f"prior must be one like flows.Normal(), got {prior!r}.")
         self.schema, (self.marginals, self.context_marginals) = schema, maps
-        self.notes: dict[str, Any] = {}
+        self.notes: Record = {}
         """JSON values that a recipe saves with it."""
         self.layers = Layers(maps[0].domain.tolist(), self.context, orders)
         bijection.add_to(self.layers)
@@ -157,7 +149,7 @@ class Flow(Distribution):
         macros = table.macros | {"FLOW_IS_MIXTURE": 0}
         self.compiled = Compiled(table, macros, table.words.ravel(), [maps], {}, {})
         self.layout = Layout(table.dense)
-        # They take no memory, since a damaged file may claim any number.
+        # These zeros take no memory, since a damaged file may claim any number of weights.
         self._weights = np.broadcast_to(np.float32(0), self.layout.count)
 
     def _start(self, rng: np.random.Generator, device: str | None, precision: str | None) -> Self:
@@ -166,12 +158,12 @@ class Flow(Distribution):
         self.device, self.precision, self.weights = device, precision, self.initial_weights(rng)
         return self
 
-    def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
+    def initial_weights(self, rng: np.random.Generator) -> Floats32:
         return self.layers.initial_weights(rng)
 
     @property
-    def latent_support(self) -> NDArray[np.float64]:
-        """The bounds of the latent space, as for `support`."""
+    def latent_support(self) -> Floats:
+        """The bounds of the latent space, (dim, 2), with infinities for open sides."""
         on_line = self.marginals.domain == Domain.LINE
         return np.where(on_line[:, None], [-np.inf, np.inf], [0.0, 1.0])
 
@@ -184,7 +176,7 @@ class Flow(Distribution):
     def _stops(self) -> list[int]:
         return sorted({*self.layers.stages, len(self.layers.rows)}, reverse=True)
 
-    def to_latent(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+    def to_latent(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
         """The rows in the prior's space, (n, dim). A uniform coordinate is from 0 to 1."""
         rows, points, contexts = self.read_points(x, context, inside=True)
         latent = Stream(output_array(out, (rows, self.dim), np.float64), self.dim)
@@ -192,18 +184,14 @@ class Flow(Distribution):
         return latent.array
 
     def from_latent(
-        self, z: Any, context: Any = None, *, out: Any = None, layers: int | None = None
-    ) -> Any:
-        """The inverse of `to_latent`. With `layers`, it stops after undoing that many."""
+        self, z: Data, context: Data = None, *, out: Output | None = None, layers: int | None = None
+    ) -> Output:
+        """The inverse of `to_latent`, (n, dim). With `layers`, it undoes only that many."""
         stop = -1 if layers is None else self._stops[check_int("layers", layers, 0, self.depth)]
-        if isinstance(z, DeviceArray):
-            rows = device_rows(z, "z", self.dim)
-        else:
-            table = query_table(z, "z", self.dim, None)
-            require_finite(table, "z")
-            z, rows = table.values, len(table.values)
-            if (np.abs(z[:, self.marginals.domain != Domain.LINE] - 0.5) > 0.5 + 1e-6).any():
-                raise InputError("A latent coordinate with a uniform prior must be from 0 to 1.")
+        rows, z = plain_rows(z, "z", self.dim)
+        uniform = self.marginals.domain != Domain.LINE
+        if isinstance(z, np.ndarray) and (np.abs(z[:, uniform] - 0.5) > 0.5 + 1e-6).any():
+            raise InputError("A latent coordinate with a uniform prior must be from 0 to 1.")
         points = self.draw_stream(out, (rows,))
         points = points if layers is None else replace(points, convert=np.asarray)
         source = Stream(z, self.dim, lambda values: np.clip(values, -1e15, 1e15, dtype=np.float64))
@@ -211,24 +199,27 @@ class Flow(Distribution):
         self.run("draw", rows, points, more, source=source, context=contexts, result=points)
         return points.array
 
-    def trace(self, z: Any, context: Any = None) -> NDArray[np.float64]:
+    def trace(self, z: Data, context: Data = None) -> Floats:
         """Latent points, then after each layer, then in the data's units: (depth + 2, n, dim)."""
         stages = [*range(self.depth + 1), None]
-        return np.stack([self.from_latent(z, context, layers=layers) for layers in stages])
+        return np.stack([np.asarray(self.from_latent(z, context, layers=n)) for n in stages])
 
-    def config(self) -> dict[str, Any]:
+    def _rounding_steps(self) -> dict[object, float]:
         steps = zip(self.columns or range(self.dim), self.marginals.jitter.tolist(), strict=True)
+        return {label: step for label, step in steps if step}
+
+    def config(self) -> dict[str, object]:
         names = {Normal(): "normal", Uniform(): "uniform"}
         return {
             **self.bijection.config(),
             "prior": names.get(self.prior, self.prior),
             "bounds": list(map(tuple, self.support.tolist())),
             "periodic": np.flatnonzero(self.marginals.support.periodic).tolist(),
-            "dequantized": {label: step for label, step in steps if step},
+            "dequantized": self._rounding_steps(),
         }
 
     def summary(self) -> list[tuple[str, str]]:
-        given, steps = self.schema.context, self.config()["dequantized"]
+        given, steps = self.schema.context, self._rounding_steps()
         rows = {
             "columns": ", ".join(self.columns or [str(self.dim)]),
             "context": ", ".join(given.names or [str(len(given.categories))]) * bool(self.context),
@@ -270,8 +261,8 @@ class Flow(Distribution):
 
 
 def _saved_names(schema: Schema) -> Arrays:
-    """They are kept out of the record, by which a checkpoint is matched to its model, because a
-    new flow has none until it is trained."""
+    """Column names are saved as an array, not in the record. A checkpoint is matched to its model
+    by the record, and a new flow has no names until it is trained."""
     names = [schema.names, schema.context.names]
     return {"names": np.frombuffer(json.dumps(names).encode(), np.uint8)} if any(names) else {}
 
@@ -280,15 +271,14 @@ def _named(schema: Schema, arrays: Arrays) -> Schema:
     if "names" not in arrays:
         return schema
     own, given = (names and tuple(map(str, names)) for names in json.loads(bytes(arrays["names"])))
-    if (own and len(own) != schema.dims) or (
-        given and len(given) != len(schema.context.categories)
-    ):
+    features = len(schema.context.categories)
+    if (own and len(own) != schema.dims) or (given and len(given) != features):
         raise ValueError("its names do not match its columns.")
     return Schema(schema.dims, own, replace(schema.context, names=given))
 
 
 def _from_version_1(record: Record, arrays: Arrays) -> tuple[Record, Arrays]:
-    """Format version 1 has the settings of `SplineLayers`, and no prior but in the marginals."""
+    """Reads format version 1. It holds `SplineLayers` settings; its marginals imply the prior."""
     shape = {name: from_json(value) for name, value in record["shape"].items()}
     dims, _, _ = map(shape.pop, ("dims", "context", "circles"))
     given = ContextColumns(*from_json(record["context"]))
@@ -318,7 +308,9 @@ class Mixture(Distribution):
     [0.75, 0.25]
     """
 
-    def __init__(self, members: Sequence["Flow | Mixture"], shares: Any = None) -> None:
+    def __init__(
+        self, members: Sequence["Flow | Mixture"], shares: ArrayLike | None = None
+    ) -> None:
         kinds = Flow | Mixture
         if not isinstance(members, list | tuple) or not all(isinstance(m, kinds) for m in members):
             raise InputError(f"members must be a list of flows.Flow, got {members!r}.")
@@ -329,9 +321,8 @@ class Mixture(Distribution):
         logits: list[float] = []
         for member, share in zip(members, given / given.sum(), strict=True):
             flows += member.members if isinstance(member, Mixture) else [member]
-            logits += list(
-                np.log(share * (member.shares if isinstance(member, Mixture) else np.ones(1)))
-            )
+            within = member.shares if isinstance(member, Mixture) else np.ones(1)
+            logits += list(np.log(share * within))
         check_int("The number of members", len(flows), 1, MAX_MEMBERS)
         first = flows[0]
         self._flows = [flow.with_weights(flow.weights) for flow in flows]
@@ -345,18 +336,10 @@ class Mixture(Distribution):
         constants = np.array([f.log_constant - first.log_constant for f in flows], np.float32)
         words = np.column_stack([np.array(table.spans, np.uint32), constants.view(np.uint32)])
         self.layout = Layout([*table.dense, Dense(0, len(flows))])
-        self.compiled = Compiled(
-            table,
-            table.macros | {"FLOW_IS_MIXTURE": 1},
-            np.concatenate([table.words.ravel(), words.ravel()]),
-            [flow.compiled.maps[0] for flow in flows],
-            {
-                "members": len(flows),
-                "memberTable": table.words.size,
-                "logitOffset": Layout(table.dense).size,
-            },
-            {},
-        )
+        macros, maps = table.macros | {"FLOW_IS_MIXTURE": 1}, [f.compiled.maps[0] for f in flows]
+        wires, offset = np.concatenate([table.words, words], axis=None), Layout(table.dense).size
+        fields = {"members": len(flows), "memberTable": table.words.size, "logitOffset": offset}
+        self.compiled = Compiled(table, macros, wires, maps, fields, {})
         self.weights = np.concatenate([*(flow.weights for flow in flows), logits - np.max(logits)])
 
     @property
@@ -369,30 +352,31 @@ class Mixture(Distribution):
         return flows
 
     @property
-    def shares(self) -> NDArray[np.float64]:
+    def shares(self) -> Floats:
         """The members' weights, (members,). They add up to 1."""
         logits = self.weights[-len(self._flows) :].astype(np.float64)
         return np.asarray(np.exp(logits - np.logaddexp.reduce(logits)))
 
-    def to_latent(self, x: Any, context: Any = None) -> NDArray[np.float64]:
+    def to_latent(self, x: Data, context: Data = None) -> Floats:
         """The rows in each member's latent space: (members, n, dim)."""
-        return np.stack([flow.to_latent(x, context) for flow in self.members])
+        return np.stack([np.asarray(flow.to_latent(x, context)) for flow in self.members])
 
-    def from_latent(self, z: Any, context: Any = None) -> NDArray[np.float64]:
+    def from_latent(self, z: ArrayLike, context: Data = None) -> Floats:
         """Each member's image of `z`, which is (n, dim) or (members, n, dim): (members, n, dim)."""
-        return np.stack([flow.from_latent(own, context) for flow, own in self._with_latents(z)])
+        pairs = self._with_latents(z)
+        return np.stack([np.asarray(flow.from_latent(own, context)) for flow, own in pairs])
 
-    def trace(self, z: Any, context: Any = None) -> list[NDArray[np.float64]]:
-        """Each member's `trace` of `z`, which is as for `from_latent`."""
+    def trace(self, z: ArrayLike, context: Data = None) -> list[Floats]:
+        """Each member's `trace`, (depth + 2, n, dim). `z` is as for `from_latent`."""
         return [flow.trace(own, context) for flow, own in self._with_latents(z)]
 
-    def _with_latents(self, z: Any) -> list[tuple[Flow, Any]]:
-        each = z if np.ndim(z) == 3 else [z] * len(self._flows)
+    def _with_latents(self, z: ArrayLike) -> list[tuple[Flow, Data]]:
+        each = np.asanyarray(z) if np.ndim(z) == 3 else [z] * len(self._flows)
         if len(each) != len(self._flows):
             raise InputError(f"z must have points for {len(self._flows)} members, got {len(each)}.")
         return list(zip(self.members, each, strict=True))
 
-    def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
+    def initial_weights(self, rng: np.random.Generator) -> Floats32:
         logits = np.zeros(len(self._flows), np.float32)
         return np.concatenate([*(flow.initial_weights(rng) for flow in self._flows), logits])
 
@@ -419,15 +403,20 @@ class Mixture(Distribution):
 
 def _shared_schema(flows: Sequence[Flow]) -> Schema:
     """Members without names take those of the others."""
-    traits: dict[str, list[Any]] = {
+    names = [flow.columns for flow in flows if flow.columns]
+    given = [flow.schema.context.names for flow in flows if flow.schema.context.names]
+    traits: dict[str, Sequence[object]] = {
         "numbers of columns": [flow.dim for flow in flows],
         "contexts": [flow.schema.context.categories for flow in flows],
-        "column names": [flow.columns for flow in flows if flow.columns],
-        "context names": [f.schema.context.names for f in flows if f.schema.context.names],
-        "periods": [[(i, *f.support[i].tolist()) for i in f.config()["periodic"]] for f in flows],
+        "column names": names,
+        "context names": given,
+        "periods": [
+            [(i, *f.support[i].tolist()) for i in range(f.dim) if f.marginals.support.periodic[i]]
+            for f in flows
+        ],
     }
     for name, values in traits.items():
         for other in (value for value in values if value != values[0]):
             raise InputError(f"A mixture's members have different {name}: {values[0]} and {other}.")
-    names, given = (next(iter(traits[key]), None) for key in ("column names", "context names"))
-    return Schema(flows[0].dim, names, replace(flows[0].schema.context, names=given))
+    context = replace(flows[0].schema.context, names=next(iter(given), None))
+    return Schema(flows[0].dim, next(iter(names), None), context)

@@ -2,17 +2,20 @@
 
 A kernel holds each kind of layer once, and loops over a table with a row for each layer: `Site` of
 shaders/tsnn/flows/state.slang. How bijections are nested and repeated therefore compiles nothing.
+
+A layer's *heads* are the columns that it changes, and its *slots* are the values that it reads.
+A *wire* is one word that packs the index of such a value with how to treat it.
 """
 
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats32
 from tsnn_lab.flows._marginals import Domain
 from tsnn_lab.flows._priors import Prior
 from tsnn_lab.nn._layout import Dense, Layout
@@ -20,17 +23,17 @@ from tsnn_lab.nn._part import Part
 
 MAX_DIMS = 64
 MAX_LAYERS = 64
-"""In one `Stack`."""
+"""The most layers in one `Stack`."""
 MAX_ROWS = MAX_DIMS * MAX_LAYERS
 MAX_WEIGHTS = 1 << 28
 _CAPACITIES = (4, 16, 32, 64, 128, 256)
 _HEADER_WORDS = 8
 _PLAIN, _COSINE, _SINE, _HIDDEN = (view << 10 for view in range(4))
-"""`View`, in its place in a wire."""
+"""The values of the Slang enum `View`, shifted to their bits in a wire."""
 
 
 def capacity_for(slots: int) -> int:
-    """One kernel serves any number of inputs up to this, so that other data seldom compile."""
+    """Rounds up a number of inputs, so that data of other widths can reuse a compiled kernel."""
     return next(capacity for capacity in _CAPACITIES if capacity >= slots)
 
 
@@ -39,13 +42,20 @@ class Bijection(Part):
 
     To write one, subclass this as a frozen dataclass, and let `add_to` pass `layers` on to other
     bijections, such as a `CustomBijection` of your own Slang.
+
+    >>> from dataclasses import dataclass
+    >>> from tsnn_lab import flows
+    >>> @dataclass(frozen=True)
+    ... class MixedCoupling(flows.Bijection):
+    ...     def add_to(self, layers):
+    ...         flows.Chain(flows.LinearMixing(), flows.Coupling()).add_to(layers)
     """
 
     def add_to(self, layers: "Layers") -> None:
         """Append its layers, starting on the data's side."""
         raise NotImplementedError
 
-    def config(self) -> dict[str, Any]:
+    def config(self) -> dict[str, object]:
         """What a flow's `config` says of it."""
         return {"bijection": self}
 
@@ -63,12 +73,12 @@ class Layer:
     slots: Sequence[int]
     """The wires of the values that it reads."""
     trunk: int
-    """Where its network begins among the dense layers."""
+    """Its network's first dense layer, as an index into `Layers.dense`."""
     head: int
-    """Where its heads begin among them."""
+    """The same for its first output layer. `end` is one past its last."""
     end: int
     head_size: int = 0
-    """The parameters that it makes for each head. At 0 it has no network, and records nothing."""
+    """How many parameters it makes for each head. It is 0 for a layer without a network."""
 
 
 class Layers:
@@ -106,7 +116,7 @@ class Layers:
 
     @property
     def orders(self) -> NDArray[np.uint32]:
-        """Those that `next_order` has given."""
+        """The column orders that `next_order` has given, (orders, dims). Files keep them."""
         return np.array(self._orders[: self._seen], np.uint32).reshape(-1, self.dims)
 
     def next_order(self, take: bool = True) -> list[int]:
@@ -120,8 +130,8 @@ class Layers:
         return list(self._orders[self._seen - 1])
 
     def _best_split(self, rng: np.random.Generator) -> NDArray[np.int64]:
-        """The one among several that separates the most pairs of columns not yet separated, since
-        a coupling models no dependence between two that are on the same side."""
+        """The best of some random orders: it separates the most pairs of columns that earlier ones
+        did not. A coupling models no dependence between two columns on the same side."""
         kept, separations = self.dims // 2, self._separations
         candidates = [rng.permutation(self.dims) for _ in range(1 if self.dims < 3 else 32)]
         crossings = [np.ix_(order[:kept], order[kept:]) for order in candidates]
@@ -134,15 +144,15 @@ class Layers:
         return column | self.domains[column] << 8 | map_index << 12
 
     def slots(self, columns: Sequence[int], count: int = 0) -> list[int]:
-        """Wires to the context and to these columns, and hidden ones up to `count`."""
+        """Wires to the context and to these columns, padded to `count` with wires that read 0."""
         slots = list(range(self.dims, self.dims + self.context))
         for i in columns:
             slots += [i | _COSINE, i | _SINE] if self.domains[i] == Domain.CIRCLE else [i | _PLAIN]
         return slots + [_HIDDEN] * (count - len(slots))
 
     def add_weights(self, dense: Sequence[Dense], features: int = 0) -> int:
-        """Returns the index of the first. They start at zero, or at random given the `features`
-        that the first has for each slot."""
+        """Append dense layers, and return the index of the first. They start at zero, unless
+        `features` gives the first one's inputs for each slot; then they start at random."""
         first = len(self.dense)
         self.dense += dense
         self._size += sum(layer.size for layer in dense)
@@ -161,7 +171,7 @@ class Layers:
         self.rows.append(layer)
         self.stages += [len(self.rows)] * ends_stage
 
-    def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
+    def initial_weights(self, rng: np.random.Generator) -> Floats32:
         """Random trunks, and zeros elsewhere, which make every built-in layer the identity.
 
         Encoded features start at zero too, so that a flow uses them only where the data ask for it.
@@ -230,7 +240,7 @@ class LayerTable:
 
 
 def _weights_ahead(rows: Sequence[Layer]) -> list[int]:
-    """For each row and for the end: where the weights end of the first network from there."""
+    """For each row, and once more for the end: where the next network's dense layers end."""
     ends = [rows[-1].end]
     for row in reversed(rows):
         ends.append(row.end if row.head_size else ends[-1])

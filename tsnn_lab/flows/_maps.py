@@ -31,10 +31,10 @@ class Elementwise(Bijection):
     """
 
     needs_line: ClassVar[bool] = False
-    """Whether it is of no use for a periodic column or a uniform prior."""
+    """Whether it maps the whole line, and so suits no periodic column or uniform prior."""
 
     def spline(self) -> tuple[str, int]:
-        """An `ISpline`, and its number of parameters, with the two that `Transform` reads."""
+        """Its Slang type, an `ISpline`, and its parameter count, including scale and shift."""
         raise NotImplementedError
 
     def add_to(self, layers: Layers) -> None:
@@ -44,7 +44,11 @@ class Elementwise(Bijection):
 
 @dataclass(frozen=True)
 class Affine(Elementwise):
-    """A shift and a scale (Dinh et al., 2017). The other maps begin with these too."""
+    """A shift and a scale (Dinh et al., 2017). The other maps begin with these too.
+
+    >>> from tsnn_lab import flows
+    >>> gaussian = flows.Flow(flows.Affine(), dim=3)
+    """
 
     needs_line: ClassVar[bool] = True
 
@@ -58,6 +62,9 @@ class Spline(Elementwise):
 
     Args:
         bins: Its pieces, from 2 to 64.
+
+    >>> from tsnn_lab import flows
+    >>> layer = flows.Coupling(flows.Spline(bins=16))
     """
 
     bins: int = 8
@@ -74,14 +81,22 @@ class Spline(Elementwise):
 
 @dataclass(frozen=True)
 class PiecewiseLinear(Spline):
-    """A spline of `bins` straight, equally wide pieces (Mueller et al., 2019)."""
+    """A spline of `bins` straight, equally wide pieces (Mueller et al., 2019).
+
+    >>> from tsnn_lab import flows
+    >>> layer = flows.Coupling(flows.PiecewiseLinear(bins=32))
+    """
 
     _form: ClassVar[tuple[str, int, int]] = ("PiecewiseLinear", 1, 2)
 
 
 @dataclass(frozen=True)
 class PiecewiseQuadratic(Spline):
-    """A spline of `bins` quadratic pieces (Mueller et al., 2019)."""
+    """A spline of `bins` quadratic pieces (Mueller et al., 2019).
+
+    >>> from tsnn_lab import flows
+    >>> layer = flows.Coupling(flows.PiecewiseQuadratic(bins=16))
+    """
 
     _form: ClassVar[tuple[str, int, int]] = ("PiecewiseQuadratic", 2, 1)
 
@@ -94,6 +109,10 @@ class CustomMap(Elementwise):
         function: `[Differentiable] float f(float x, float parameters[P])`, with P up to 64. For all
             parameters it must be an increasing map of the real line onto itself.
             They start at zero.
+
+    >>> import tsnn_lab as tl
+    >>> source = "[Differentiable] float f(float x, float p[2]) { return x * exp(p[0]) + p[1]; }"
+    >>> layer = tl.flows.Coupling(tl.flows.CustomMap(tl.Slang(source)))
     """
 
     function: Slang
@@ -101,9 +120,7 @@ class CustomMap(Elementwise):
 
     def __post_init__(self) -> None:
         if not isinstance(self.function, Slang):
-            raise InputError(
-                f"A map must be like flows.Spline(), or a Slang function; got {self.function!r}."
-            )
+            raise InputError(f"CustomMap takes a Slang function, got {self.function!r}.")
         self.spline()
         _check_increasing(self.function)
 
@@ -124,9 +141,15 @@ class CustomMap(Elementwise):
         return bijection_type(self.function.source, signature), signature.values[1].count + 2
 
 
+def as_map(given: object) -> Elementwise:
+    if not isinstance(given, Elementwise | Slang):
+        raise InputError(f"A map must be like flows.Spline(), or a Slang function; got {given!r}.")
+    return CustomMap(given) if isinstance(given, Slang) else given
+
+
 @functools.lru_cache(maxsize=64)
 def _check_increasing(function: Slang) -> None:
-    """Try it on some parameters. A flow of anything else would silently give wrong densities."""
+    """Try the map on some parameters. One that does not increase would give wrong densities."""
     shape, device = function.signature.values[1].shape, probing_device().kind
     parameters = np.random.default_rng(0).normal(size=(32, 1, *shape)).round(2)
     parameters[0] = 0
@@ -154,7 +177,11 @@ def encoding_type(encoding: Encoding | Slang) -> tuple[str, int]:
 
 
 class Network:
-    """A trunk over `slots` values, which is added to `layers` at once. Its layers add the heads."""
+    """Makes the maps' parameters from `slots` input values.
+
+    Its hidden layers, the trunk, are added to `layers` at once. Each call of `layer` then adds an
+    output layer, a head, for each column that it changes.
+    """
 
     def __init__(
         self,
@@ -205,7 +232,7 @@ class Network:
         self._trunk = layers.add_weights(trunk, features)
 
     def layer(self, changed: Sequence[int], seen: Sequence[int]) -> Layer:
-        """One that maps the columns `changed`, given the columns `seen` and the context."""
+        """A layer that maps the columns `changed`, given the columns `seen` and the context."""
         head = self._layers.add_weights([self._head] * len(changed))
         wires = [self._wires[i] for i in changed], self._layers.slots(seen, self._slots)
         return Layer(self._type, *wires, self._trunk, head, head + len(changed), self._head.outputs)

@@ -8,20 +8,18 @@ import math
 from dataclasses import astuple, dataclass, fields
 from enum import IntEnum
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import AnyArray, Data, Floats, Floats32, Mask
 from tsnn_lab.data._bounds import resolve_bounds
 from tsnn_lab.data._columns import as_list, position
 from tsnn_lab.data._table import Table
 
 SPLINE_BOUND = 4.0
 FARTHEST = 1e18
-"""As `kFarthest`."""
+"""Values are clipped to this many widths from the centre. It equals the Slang `kFarthest`."""
 _OPEN = 1e30
 """Stands for an infinite bound in a kernel."""
 
@@ -36,12 +34,12 @@ _WIDTHS = np.geomspace(0.02, 8, 19)
 class Support:
     """Where a density is not zero: the settings `bounds` and `periodic`."""
 
-    lower: NDArray[np.float64]
-    upper: NDArray[np.float64]
-    periodic: NDArray[np.bool_]
+    lower: Floats
+    upper: Floats
+    periodic: Mask
 
     @classmethod
-    def from_settings(cls, bounds: Any, periodic: Any, table: Table) -> "Support":
+    def from_settings(cls, bounds: Data, periodic: Data, table: Table) -> "Support":
         dims = table.values.shape[1]
         limits = resolve_bounds(bounds, table)
         keys = [] if periodic is None else as_list(periodic)
@@ -61,10 +59,9 @@ class Support:
         """Periodic columns wrap around, so they may hold anything."""
         for column in map(int, np.flatnonzero(~self.periodic)):
             values, low, high = table.values[:, column], self.lower[column], self.upper[column]
-            if (
-                np.isfinite([low, high]).any()
-                and (outside := (values < low) | (values > high)).any()
-            ):
+            if np.isinf([low, high]).all():
+                continue
+            if (outside := (values < low) | (values > high)).any():
                 row = int(outside.argmax())
                 raise InputError(
                     f"The {table.label(column)} of {name} has {outside.sum():,} values outside its "
@@ -118,7 +115,7 @@ class Marginals:
 
     @classmethod
     def plain(cls, support: Support, uniform: bool = False) -> "Marginals":
-        """Without data. An open column is left as it is, and a half-open one has a unit of 1."""
+        """For a flow without data. Open columns are left alone; half-open ones get a unit of 1."""
         lower, upper, even = support.lower, support.upper, np.linspace(0.02, 0.98, 49)[:, None]
         with np.errstate(invalid="ignore"):
             typical = np.select(
@@ -152,7 +149,7 @@ class Marginals:
         return Support(self.lower, self.upper, self.domain == Domain.CIRCLE)
 
     def _bound_odds(self) -> tuple[Floats, Floats]:
-        """The bounds after the SU map and `normalToLogOdds`."""
+        """The bounds after the asinh map and the Slang function `normalToLogOdds`."""
         z = (np.stack([self.lower, self.upper]) - self.centre) / self.width
         u = self.gain * np.arcsinh(z) + self.bias
         low, high = np.clip(u * np.sqrt(8 / np.pi + u * u / 4), -_OPEN, _OPEN)
@@ -168,24 +165,24 @@ class Marginals:
         prior = np.where(self.domain == Domain.LINE, 0, uniform)
         return float(np.sum(np.log(self.gain) - np.log(self.width) - prior) - cut.sum())
 
-    def _standardize(self, values: NDArray[Any]) -> Floats:
+    def standardize(self, values: AnyArray) -> Floats:
         with np.errstate(over="ignore"):
             scaled: Floats = np.subtract(values, self.centre, dtype=np.float64, order="C")
             scaled /= self.width
         return scaled
 
-    def scale(self, values: NDArray[Any]) -> NDArray[np.float32]:
-        scaled = self._standardize(values)
+    def scale(self, values: AnyArray) -> Floats32:
+        scaled = self.standardize(values)
         np.clip(scaled, -FARTHEST, FARTHEST, out=scaled)
         for i in np.flatnonzero(np.isfinite(self.lower) | np.isfinite(self.upper)):
             if self.domain[i] == Domain.CIRCLE:
                 scaled[:, i] = (scaled[:, i] + 1) % 2 - 1
-            else:  # so that rounding cannot bring a point back inside
+            else:  # move points that are out of bounds so far that rounding cannot undo it
                 scaled[values[:, i] < self.lower[i], i] = -2 * FARTHEST
                 scaled[values[:, i] > self.upper[i], i] = 2 * FARTHEST
         return scaled.astype(np.float32)
 
-    def unscale(self, scaled: NDArray[np.float32]) -> Floats:
+    def unscale(self, scaled: Floats32) -> Floats:
         values = scaled * self.width
         values += self.centre
         return np.clip(values, self.lower, self.upper, out=values)
@@ -198,12 +195,12 @@ class Marginals:
             ((np.abs(self.centre) < reach * spread) & (np.abs(np.log10(spread)) < 18)).all()
         )
 
-    def for_kernel(self, units: "Marginals | None") -> NDArray[np.float32]:
+    def for_kernel(self, units: "Marginals | None") -> Floats32:
         """An array of `Marginal`, for values that `units.scale` has seen, or else for raw ones."""
         centre, width, jitter = self.centre, self.width, self.jitter
         bounds = np.stack([self.lower, self.upper])
         if units is not None:
-            bounds, centre = units._standardize(bounds), units._standardize(centre)
+            bounds, centre = units.standardize(bounds), units.standardize(centre)
             width, jitter = width / units.width, jitter / units.width
         low, high = self._bound_odds()
         shift = np.logaddexp(0, -high) - np.logaddexp(0, low)
@@ -216,7 +213,8 @@ class Marginals:
 
 
 def _fit_column(column: Floats) -> tuple[float, float, float, float]:
-    """The SU map that makes the quantiles most nearly normal. Outliers do not move quantiles."""
+    """The centre, width, gain and bias of the asinh map (Johnson's SU) that makes the column's
+    quantiles most nearly normal. Quantiles are used because outliers do not move them."""
     edge = min(max(2.5 / len(column), 0.005), 0.25)
     normal = NormalDist()
     scores = np.linspace(normal.inv_cdf(edge), -normal.inv_cdf(edge), _QUANTILES)
@@ -225,7 +223,7 @@ def _fit_column(column: Floats) -> tuple[float, float, float, float]:
         return float(quantiles[0]), float(np.abs(column - quantiles[0]).max()) or 1.0, 4.0, 0.0
     lower, upper = np.quantile(column, [0.25, 0.75])
     spread = upper - lower or quantiles[-1] - quantiles[0]
-    # A few rows cannot show skew or heavy tails, so a narrow width has to earn its place.
+    # A few rows cannot show skew or heavy tails, so narrow widths carry a penalty.
     caution = np.log(_WIDTHS[-1] / _WIDTHS) * (0.2 / len(column) + 1e-5)
 
     centres = np.quantile(quantiles, _CENTRE_LEVELS)

@@ -9,38 +9,47 @@ import numpy as np
 
 from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Floats
 from tsnn_lab.nn._part import Part
 from tsnn_lab.slang._function import Slang, probing_device, signature_as
 from tsnn_lab.slang._linking import function_type
 
 _TERMS, _REACH = 20, 5.4
-"""As in `StudentPrior`."""
+"""The length and range of the series for Student's quantiles, as in the Slang `StudentPrior`."""
 
 
 class Prior(Part):
     """The density of each latent coordinate. That of a periodic column is always uniform."""
 
     def slang_type(self) -> str:
-        """An `IPrior`."""
+        """The Slang type that implements it, an `IPrior`."""
         return "NormalPrior"
 
     def constants(self) -> Sequence[float]:
-        """What that type reads from its row of the flow's table."""
+        """The numbers that the Slang type reads at run time."""
         return ()
 
     def log_constant(self) -> float:
-        """What that type leaves out of a log density."""
+        """The constant term of the log density, which the Slang type leaves out."""
         return -math.log(2 * math.pi) / 2
 
 
 @dataclass(frozen=True)
 class Normal(Prior):
-    """The standard normal."""
+    """The standard normal.
+
+    >>> from tsnn_lab import flows
+    >>> flow = flows.Flow(flows.Spline(), flows.Normal(), dim=1)
+    """
 
 
 @dataclass(frozen=True)
 class Uniform(Prior):
-    """Uniform from 0 to 1. The flow then lives in its `bounds`: by default, the unit cube."""
+    """Uniform from 0 to 1. The flow then lives in its `bounds`: by default, the unit cube.
+
+    >>> from tsnn_lab import flows
+    >>> flow = flows.Flow(flows.Spline(), flows.Uniform(), dim=1, bounds=(0, 10))
+    """
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,9 @@ class StudentT(Prior):
 
     Args:
         df: The degrees of freedom, from 1 to 1,000. The fewer, the heavier the tails.
+
+    >>> from tsnn_lab import flows
+    >>> flow = flows.Flow(flows.Spline(), flows.StudentT(df=3), dim=1)
     """
 
     df: float = 5.0
@@ -123,7 +135,7 @@ def _check_prior(log_density: Slang, quantile: Slang) -> None:
     """A mismatch would silently give draws of one density and the values of another."""
     device, u = probing_device().kind, np.linspace(0.01, 0.99, 981)
 
-    def at(function: Slang, values: np.ndarray) -> np.ndarray:
+    def at(function: Slang, values: Floats) -> Floats:
         shaped = values.reshape(-1, *function.signature.values[0].shape)
         return np.ravel(function(shaped, device=device)).astype(np.float64)
 

@@ -1,64 +1,39 @@
-"""The objectives of flows. Their kernel is shaders/recipes/flow_training.slang."""
+"""The objectives of flows."""
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from tsnn_lab.base._checks import fill_masked
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays, Floats
-from tsnn_lab.data._columns import open_table
+from tsnn_lab.base._types import AnyArray, Floats
 from tsnn_lab.data._context import Encoded as Features
-from tsnn_lab.data._table import Table, as_table, check_aligned, require_finite, row_chunks
+from tsnn_lab.data._table import Table, as_table, check_aligned, require_finite
 from tsnn_lab.flows._distribution import Distribution
-from tsnn_lab.runtime._backend import Work
-from tsnn_lab.runtime._device import Arguments, Buffer, KernelSpec
-from tsnn_lab.runtime._streams import rows_arguments
 from tsnn_lab.slang._function import Slang, signature_as
 from tsnn_lab.slang._linking import function_type
 from tsnn_lab.slang._signature import Signature
 from tsnn_lab.train._batches import Draws, Encoded, Feed, Rows
-from tsnn_lab.train._program import Measure, Objective, Program, Setup
+from tsnn_lab.train._program import Objective, Program, Setup
 from tsnn_lab.train._state import middle
+from tsnn_lab.train.flow_program import (
+    FlowProgram,
+    PointFeed,
+    context_rows,
+    points_of,
+    read_rows,
+    scaled_rows,
+)
 
 _WORST_SURPRISE = 30
-"""In validation, a row's loss counts up to the median, plus this, plus a nat a column."""
+"""Validation caps a row's loss at the median loss plus this many nats, and one more per column."""
 _ROUND_STEPS = 16
 _BLOCK = 32
-"""The draws of a round that share a context."""
-
-
-@dataclass(frozen=True)
-class ScaledRows:
-    """As the `x` of `Rows`: coordinates and then context, after the model's marginals' `scale`."""
-
-    values: NDArray[np.float32]
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-
-class PointFeed(Feed):
-    """A feed whose own Slang picks each step's points, with their importance weights."""
-
-    path: str
-    """A file in shaders/recipes/ that includes flow_training.slang."""
-    source: str
-    """The `IPointSource` in that file."""
-    scaled: tuple[bool, bool]
-    """Whether the host has scaled the points, and the contexts."""
-    kernels: list[KernelSpec]
-    """Those that it will need itself."""
-
-    def watch(self, weights: Arguments) -> None:
-        """Training changes these buffers."""
-
-    def snapshot(self) -> Arrays:
-        return {}
+"""How many consecutive draws of a round share a context."""
 
 
 class FlowObjective(Objective):
@@ -68,7 +43,7 @@ class FlowObjective(Objective):
         return self._program(setup, setup.model_as(Distribution, self))  # type: ignore[type-abstract]
 
     @abstractmethod
-    def _program(self, setup: Setup, model: Distribution) -> "FlowProgram": ...
+    def _program(self, setup: Setup, model: Distribution) -> FlowProgram: ...
 
 
 @dataclass(frozen=True)
@@ -84,14 +59,14 @@ class MaximumLikelihood(FlowObjective):
     >>> history = train.Trainer(flow, train.MaximumLikelihood(), train.Rows(x)).run(100)
     """
 
-    def _program(self, setup: Setup, model: Distribution) -> "FlowProgram":
+    def _program(self, setup: Setup, model: Distribution) -> FlowProgram:
         if isinstance(setup.batches, Draws):
             raise InputError("MaximumLikelihood needs data: train.Rows(x), or a train.Replay.")
 
         def encode(rows: Rows) -> Encoded:
             if rows.y is not None:
                 raise InputError("MaximumLikelihood takes no y. To condition on it, pass context=.")
-            return {"points": _points_of(model, rows)}
+            return {"points": points_of(model, rows)}
 
         feed = setup.batches.open(setup, encode)
         program = FlowProgram(setup, model, feed, "NegativeLogLikelihood", "TablePoints<false>")
@@ -123,7 +98,7 @@ class ReverseKL(FlowObjective):
 
     log_target: Slang
 
-    def _program(self, setup: Setup, model: Distribution) -> "FlowProgram":
+    def _program(self, setup: Setup, model: Distribution) -> FlowProgram:
         if not isinstance(setup.batches, Draws):
             raise InputError("ReverseKL trains on the flow's own draws, so pass train.Draws().")
         if not isinstance(self.log_target, Slang):
@@ -158,7 +133,7 @@ class FlowLoss(FlowObjective):
 
     function: Slang
 
-    def _program(self, setup: Setup, model: Distribution) -> "FlowProgram":
+    def _program(self, setup: Setup, model: Distribution) -> FlowProgram:
         if not isinstance(self.function, Slang):
             raise InputError(f"FlowLoss takes a tsnn_lab.Slang function, got {self.function!r}.")
         dim, context, on_draws = model.dim, model.context, isinstance(setup.batches, Draws)
@@ -177,21 +152,18 @@ class FlowLoss(FlowObjective):
         outputs = count - sum(first)
 
         def encode(rows: Rows) -> Encoded:
-            points = _points_of(model, rows, scaled=False)
-            return {"points": points} | (
-                {"targets": _targets_of(rows, outputs, f"{signature} takes").astype(np.float32)}
-                if outputs or rows.y is not None
-                else {}
-            )
+            arrays = {"points": points_of(model, rows, scaled=False)}
+            if outputs or rows.y is not None:
+                arrays["targets"] = _targets_of(rows, outputs, f"{signature} takes").astype("f4")
+            return arrays
 
         def losses_of(rows: Rows) -> Callable[[Floats], float]:
             given = np.hstack(list(encode(rows).values()))
 
             def loss(log_probs: Floats) -> float:
-                row = np.insert(given, dim, log_probs, axis=1)
-                return float(
-                    np.average(call_on_rows(self.function, row, model.device), weights=rows.weights)
-                )
+                table = np.insert(given, dim, log_probs, axis=1)
+                losses = call_on_rows(self.function, table, model.device)
+                return float(np.average(losses, weights=rows.weights))
 
             return loss
 
@@ -226,10 +198,10 @@ class WeightedKL(FlowObjective):
     1.0
     """
 
-    log_target: Callable[..., Any] | Slang | None = None
+    log_target: Callable[..., ArrayLike] | Slang | None = None
     slang_type: ClassVar[str] = "WeightedDivergence<false>"
 
-    def _program(self, setup: Setup, model: Distribution) -> "FlowProgram":
+    def _program(self, setup: Setup, model: Distribution) -> FlowProgram:
         if isinstance(self.log_target, Slang):
             target_signature(self.log_target, model.dim, model.context, False)
         elif not callable(self.log_target) and (
@@ -241,7 +213,7 @@ class WeightedKL(FlowObjective):
         def encode(rows: Rows) -> Encoded:
             nonlocal log_total, count
             log_weights, log_densities = self._log_weights(model, rows)
-            # The scale is that of all the rows so far, since a few rows cannot show their own.
+            # Weights are divided by the mean of all rows so far, as a small chunk's is too noisy.
             log_total = np.logaddexp.reduce(log_weights, initial=log_total)
             count += len(log_weights)
             if count and log_total == -np.inf:
@@ -249,7 +221,7 @@ class WeightedKL(FlowObjective):
             weights = np.exp(log_weights - log_total) * count
             columns = weights, log_densities - model.log_constant, (1 + weights) / 2
             return {
-                "points": _points_of(model, rows),
+                "points": points_of(model, rows),
                 "targets": np.column_stack(columns).astype("f4"),
             }
 
@@ -260,7 +232,7 @@ class WeightedKL(FlowObjective):
 
         feed: Feed
         if isinstance(setup.batches, Draws):
-            feed = _RoundFeed(setup, model, self, _contexts_of(model, setup.batches.context))
+            feed = _RoundFeed(setup, model, self, _contexts_of(model, setup.batches))
         else:
             feed = setup.batches.open(setup, encode)
         program = FlowProgram(setup, model, feed, self.slang_type, "TablePoints<true>")
@@ -270,18 +242,19 @@ class WeightedKL(FlowObjective):
         return program
 
     def _log_weights(self, model: Distribution, rows: Rows) -> tuple[Floats, Floats]:
-        """With the log densities that the rows were drawn with."""
+        """The rows' log importance weights, and the log densities that they were drawn with."""
         if self.log_target is None:
             meaning = "Without log_target, y holds the log target and the log density:"
             logs, log_densities = _targets_of(rows, 2, meaning, finite_from=1).T
             x = np.empty((len(logs), 0))
         else:
             log_densities = _targets_of(rows, 1, "y holds the log density of each point:")[:, 0]
-            x, contexts = _read(model, rows)
-            logs = self._logs_at(model, x, contexts)
+            x, contexts = read_rows(model, rows)
+            logs = self.logs_at(model, x, contexts)
         return _checked_logs(logs, x) - log_densities, log_densities
 
-    def _logs_at(self, model: Distribution, x: Floats, contexts: Floats) -> Floats:
+    def logs_at(self, model: Distribution, x: Floats, contexts: Floats) -> Floats:
+        """The log target, (n,), at points (n, dim) with contexts (n, c)."""
         if isinstance(self.log_target, Slang):
             return call_on_rows(self.log_target, np.hstack([x, contexts]), model.device)
         assert self.log_target is not None
@@ -293,104 +266,13 @@ class WeightedKL(FlowObjective):
 class ChiSquared(WeightedKL):
     """As `WeightedKL`, but it lowers the variance of the weights, which thins their tail.
 
-    Its history shows the KL divergence too.
+    The loss in its history is still the KL divergence.
+
+    >>> from tsnn_lab import train
+    >>> objective = train.ChiSquared(lambda x: -2 * (x[:, 0] - 1) ** 2)
     """
 
     slang_type: ClassVar[str] = "WeightedDivergence<true>"
-
-
-class FlowProgram(Program):
-    """`source` is an `IPointSource`, or None to train on draws. `loss` is an `IFlowLoss`."""
-
-    loss_noise = 5.0
-
-    def __init__(
-        self,
-        setup: Setup,
-        model: Distribution,
-        feed: Feed,
-        loss: str,
-        source: str | None,
-        scaled: bool = True,
-    ) -> None:
-        super().__init__(setup)
-        self.feed, self._model, self._half = feed, model, setup.half
-        self._scaled = feed.scaled if isinstance(feed, PointFeed) else (scaled, scaled)
-        if not (
-            scaled or (model.marginals.fits_float32() and model.context_marginals.fits_float32())
-        ):
-            raise InputError(
-                "A Slang function sees the data in float32, which cannot resolve their offset or "
-                "unit. Centre and scale them first."
-            )
-        own = feed if isinstance(feed, PointFeed) else None
-        path, source = (own.path, own.source) if own else ("flow_training", source)
-        kernel = training_kernel(model, setup.half, setup.batch_size, loss, source, path)
-        self.kernels = [kernel, *(own.kernels if own else ())]
-        self._loss_of: Callable[[Rows], Callable[[Floats], float]] | None = None
-
-    def validate_by(self, loss_of: Callable[[Rows], Callable[[Floats], float]]) -> None:
-        """`loss_of(rows)` turns their log densities into a validation loss."""
-        self._loss_of = loss_of
-        self.kernels.append(self._model.kernel("logProb", half=False))
-
-    def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
-        device, model, nothing = self.device, self._model, self.device.placeholder(written=False)
-        if isinstance(self.feed, PointFeed):
-            self.feed.watch(weights)
-        return {
-            "model": model.arguments(device, weights, *self._scaled),
-            "tape": model.tape(device, self.batch_size, self._half),
-            "table": {"count": 1, "order": 0, "thresholds": nothing},
-            **dict.fromkeys(("points", "targets"), rows_arguments(nothing, 0)),
-            "logConstant": model.log_constant,
-        }
-
-    def snapshot(self) -> Arrays:
-        return self.feed.snapshot() if isinstance(self.feed, PointFeed) else {}
-
-    def is_clearly_worse(self, loss: float, best: float) -> bool:
-        return loss > best + 0.02 * self._model.dim
-
-    def measure(self, rows: Rows) -> Measure:
-        if self._loss_of is None:
-            return super().measure(rows)
-        device, model, count = self.device, self._model, len(rows)
-        points, context = np.split(_points_of(model, rows), [model.dim], axis=1)
-        log_probs, loss = device.allocate(4 * count), self._loss_of(rows)
-        query = {
-            "range": {"first": 0, "count": count},
-            "source": rows_arguments(device.upload(points), model.dim),
-            "context": rows_arguments(device.upload(context), model.context),
-            "contextRepeat": 1,
-            "result": rows_arguments(device.placeholder(written=True), 0),
-            "logProbs": rows_arguments(log_probs, 1),
-            "logConstant": 0.0,
-        }
-        launch = device.kernels(self.kernels[-1])[0].bind({"query": query})
-
-        def loss_of(values: Buffer) -> float:
-            weights = {"values": values, "halves": values}  # a float32 kernel never reads halves
-            launch.update({"query": {"model": model.arguments(device, weights)}}).run(count)
-            found = log_probs.read(np.float32, count).astype(np.float64) + model.log_constant
-            return loss(found) if np.isfinite(found).all() else np.inf
-
-        return loss_of
-
-
-def training_kernel(
-    model: Distribution,
-    half: bool,
-    batch_size: int,
-    loss: str = "NegativeLogLikelihood",
-    source: str | None = "TablePoints<false>",
-    path: str = "flow_training",
-) -> KernelSpec:
-    """By default, that of `MaximumLikelihood`."""
-    macros = {"FLOW_SOURCE": source} if source else {}
-    entry = "trainOnPoints" if source else "trainOnDraws"
-    work = Work("train flow", batch_size, model.compiled.table.head_size)
-    return replace(model.kernel(entry, half, path, FLOW_LOSS=loss, **macros), work=work)
 
 
 class _RoundFeed(Feed):
@@ -413,8 +295,8 @@ class _RoundFeed(Feed):
         assert isinstance(newest, Distribution)
         contexts = rng.choice(self._contexts, blocks).repeat(_BLOCK, axis=0)
         given = (None, Features(contexts)) if model.context else (len(contexts), None)
-        x, log_densities = newest.sample_and_log_prob(*given, seed=rng)
-        logs = _checked_logs(self._objective._logs_at(model, x, contexts), x) - log_densities
+        x, log_densities = map(np.asarray, newest.sample_and_log_prob(*given, seed=rng))
+        logs = _checked_logs(self._objective.logs_at(model, x, contexts), x) - log_densities
         if logs.max() == -np.inf:
             raise InputError(
                 f"The target was zero at all {len(x):,} of the flow's draws. Give the flow bounds, "
@@ -434,7 +316,7 @@ class _RoundFeed(Feed):
 def tempering_power(log_weights: Floats, wanted: float) -> float:
     """The largest power, up to 1, at which the weights have an effective size of `wanted`.
 
-    It asks for no more than half of those that are not zero.
+    `wanted` is capped at half the number of weights that are not zero.
     """
     logs = log_weights[log_weights > -np.inf]
     if not len(logs):
@@ -464,7 +346,7 @@ def target_signature(target: Slang, dims: int, context: int, differentiable: boo
     )
 
 
-def call_on_rows(function: Slang, rows: NDArray[Any], device: str | None) -> Floats:
+def call_on_rows(function: Slang, rows: AnyArray, device: str | None) -> Floats:
     """The one result of a function whose arguments lie side by side in each row."""
     kinds = function.signature.values
     parts = np.split(rows, np.cumsum([kind.count for kind in kinds])[:-1], axis=1)
@@ -472,8 +354,8 @@ def call_on_rows(function: Slang, rows: NDArray[Any], device: str | None) -> Flo
     return np.ravel(function(*shaped, device=device)).astype(np.float64)
 
 
-def one_value_a_row(result: Any, rows: int, name: str) -> Floats:
-    """A masked value becomes NaN."""
+def one_value_a_row(result: object, rows: int, name: str) -> Floats:
+    """The result of a user's function, checked, as (rows,). A masked value becomes NaN."""
     values = np.asarray(fill_masked(result))
     if values.shape not in ((rows,), (rows, 1)) or values.dtype.kind not in "biuf":
         raise InputError(
@@ -498,38 +380,8 @@ def _likelihood_of(model: Distribution, weights: Floats | None) -> Callable[[Flo
     return loss
 
 
-def _read(model: Distribution, rows: Rows) -> tuple[Floats, Floats]:
-    """The points and their contexts, checked."""
-    source = open_table(rows.x)
-    model.take_names(source, rows.context)
-    points = model.schema.points(source, "x")
-    contexts = model.schema.contexts(source, rows.context, len(points.values))
-    require_finite(points, "x")
-    require_finite(contexts, "context")
-    model.marginals.support.require_inside(points, "x")
-    return points.values, np.broadcast_to(contexts.values, (len(points.values), model.context))
-
-
-def scaled_rows(
-    model: Distribution, x: NDArray[Any], contexts: NDArray[Any]
-) -> NDArray[np.float32]:
-    """Coordinates and then context, as the kernels take them."""
-    values = np.empty((len(x), model.dim + model.context), np.float32)
-    for part in row_chunks(*values.shape):
-        values[part, : model.dim] = model.marginals.scale(x[part])
-        values[part, model.dim :] = model.context_marginals.scale(contexts[part])
-    return values
-
-
-def _points_of(model: Distribution, rows: Rows, scaled: bool = True) -> NDArray[np.float32]:
-    if isinstance(rows.x, ScaledRows) and scaled:
-        return rows.x.values
-    parts = _read(model, rows)
-    return scaled_rows(model, *parts) if scaled else np.hstack(parts).astype(np.float32)
-
-
 def _targets_of(rows: Rows, columns: int, meaning: str, finite_from: int = 0) -> Floats:
-    """`y`, which must be finite from that column on."""
+    """The rows' `y`, checked. Its columns before `finite_from` may hold infinities."""
     values = np.empty((len(rows), 0)) if rows.y is None else as_table(rows.y, "y").values
     if values.shape != (len(rows), columns):
         raise InputError(
@@ -541,21 +393,14 @@ def _targets_of(rows: Rows, columns: int, meaning: str, finite_from: int = 0) ->
     return values.astype(np.float64)
 
 
-def _contexts_of(model: Distribution, context: Any) -> Floats:
-    """Those that `Draws` names, as features. Without any, one row of no columns."""
-    if context is None and not model.context:
-        return np.empty((1, 0))
-    model.take_names(None, context)
-    table = model.schema.context.encode(context)[0]
-    require_finite(table, "context")
-    if not len(table.values):
-        raise InputError("context has no rows.")
-    return table.values
+def _contexts_of(model: Distribution, draws: Draws) -> Floats:
+    model.take_names(None, draws.context)
+    return context_rows(model.schema.context, draws.context)
 
 
 def _context_feed(setup: Setup, model: Distribution) -> Feed:
     assert isinstance(setup.batches, Draws)
-    feed, contexts = Feed(setup), _contexts_of(model, setup.batches.context)
+    feed, contexts = Feed(setup), _contexts_of(model, setup.batches)
     if model.context:
         feed.hold({"points": contexts.astype(np.float32)})
     return feed

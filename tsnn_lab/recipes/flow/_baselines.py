@@ -31,7 +31,7 @@ class Baseline:
         self._centres = self._whiten(joint if kde else self._mean[None])
 
     def _whiten(self, joint: Floats) -> Floats:
-        """The factor is triangular, so the context whitens without the columns after it."""
+        """Takes whole rows, or only their context: the triangular factor allows either."""
         width = joint.shape[1]
         if not width:
             return joint
@@ -47,26 +47,18 @@ class Baseline:
         def log_sum(points: Floats) -> Floats:
             if not points.shape[1]:
                 return np.log([len(self._centres)])
-            return np.concatenate(
-                [logsumexp(block, axis=1) for block in self._exponents(self._whiten(points))]
-            )
+            blocks = self._exponents(self._whiten(points))
+            return np.concatenate([logsumexp(block, axis=1) for block in blocks])
 
         scales = np.diag(self._factor)[self._given :] * np.sqrt(2 * np.pi)
-        return np.asarray(
-            log_sum(np.hstack([context, x])) - log_sum(context) - np.log(scales).sum()
-        )
+        conditional = log_sum(np.hstack([context, x])) - log_sum(context)
+        return np.asarray(conditional - np.log(scales).sum())
 
     def sample(self, context: Floats, rng: np.random.Generator) -> Floats:
         """One draw for each row of the context."""
         white = self._whiten(context)
-        chosen = np.concatenate(
-            [
-                (softmax(block, axis=1).cumsum(axis=1) >= rng.random((len(block), 1))).argmax(
-                    axis=1
-                )
-                for block in self._exponents(white)
-            ]
-        )
+        totals = (softmax(block, axis=1).cumsum(axis=1) for block in self._exponents(white))
+        chosen = np.concatenate([(t >= rng.random((len(t), 1))).argmax(axis=1) for t in totals])
         centres = self._centres[chosen, self._given :]
         joint = np.hstack([white, centres + rng.normal(size=centres.shape)]) @ self._factor.T
         return np.asarray(joint + self._mean)[:, self._given :]

@@ -1,30 +1,30 @@
 """Turns a flow's samples into the scaled, shuffled rows that training draws from."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.data import _samples, _split
-from tsnn_lab.data._samples import Samples, Schema
+from tsnn_lab.base._types import AnyArray, Data, Floats, Floats32, Indices
+from tsnn_lab.data._samples import Samples, Schema, is_separate, read_tuple
+from tsnn_lab.data._split import MAX_ROWS, held_back
 from tsnn_lab.data._table import Table
 from tsnn_lab.flows import Flow
 from tsnn_lab.flows._flow import MARGINAL_ROWS
 from tsnn_lab.flows._layers import MAX_DIMS
 from tsnn_lab.flows._marginals import Domain, Marginals, Support
 from tsnn_lab.recipes.flow import _degeneracy
-from tsnn_lab.train.flow_objectives import scaled_rows
+from tsnn_lab.train.flow_program import scaled_rows
 
 _SHOWN_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class Rows:
-    values: NDArray[np.float32]
+    values: Floats32
     """The scaled coordinates, then the scaled context."""
-    weights: NDArray[np.float64] | None
+    weights: Floats | None
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def fit_marginals(
     dequantize: bool,
     rng: np.random.Generator,
 ) -> tuple[Marginals, Marginals]:
-    """Those of the coordinates and of the context. Warns of data that have no density."""
+    """The fixed maps of the columns and of the context. It warns of data that have no density."""
     support.require_inside(samples.x, "x")
     plain = replace(samples, weights=None).draw(MARGINAL_ROWS, rng).x
     _degeneracy.warn_if_dependent(Table(plain.values[:5000], plain.names))
@@ -75,21 +75,22 @@ def fit_marginals(
     )
 
 
-def prepare(flow: Flow, samples: Samples, validation: Any, missing: str, seed: int) -> FlowData:
+def prepare(flow: Flow, samples: Samples, validation: Data, missing: str, seed: int) -> FlowData:
     rng = np.random.default_rng([seed, 2])
     rows = _scaled(flow, samples, "x")
-    if _samples.is_separate(validation):
-        separate = _samples.read_tuple(flow.schema, validation, "validation", missing)
+    if is_separate(validation):
+        separate = read_tuple(flow.schema, validation, "validation", missing)
         held_out = _subset(_scaled(flow, separate, "validation"), np.arange(len(separate)), rng)
         held = np.zeros(len(samples), bool)
     else:
         lattice = bool(flow.marginals.jitter.all())
-        rule = validation if samples.marks is None else samples.marks
-        held = _split.held_back(rows.values, rule, lattice, rng)
+        rule: float | AnyArray | None = samples.marks
+        if rule is None:
+            rule = check_float("validation", validation, zero_allowed=True, below=1)
+        held = held_back(rows.values, rule, lattice, rng)
         held_out = _subset(rows, np.flatnonzero(held), rng)
-    held_out = Rows(
-        _jittered(flow.marginals, held_out.values[: _split.MAX_ROWS], rng), held_out.weights
-    )
+    weights = None if held_out.weights is None else held_out.weights[:MAX_ROWS]
+    held_out = Rows(_jittered(flow.marginals, held_out.values[:MAX_ROWS], rng), weights)
     training = np.flatnonzero(~held)
     some = samples.take(np.sort(rng.permutation(training)[: 10 * _SHOWN_ROWS]))
     return FlowData(_subset(rows, training, rng), held_out, some.draw(_SHOWN_ROWS, rng))
@@ -100,15 +101,13 @@ def _scaled(flow: Flow, samples: Samples, name: str) -> Rows:
     return Rows(scaled_rows(flow, samples.x.values, samples.context.values), samples.weights)
 
 
-def _subset(rows: Rows, chosen: NDArray[np.intp], rng: np.random.Generator) -> Rows:
+def _subset(rows: Rows, chosen: Indices, rng: np.random.Generator) -> Rows:
     order = rng.permutation(chosen)
     return Rows(rows.values[order], None if rows.weights is None else rows.weights[order])
 
 
-def _jittered(
-    marginals: Marginals, values: NDArray[np.float32], rng: np.random.Generator
-) -> NDArray[np.float32]:
-    """Rounded validation rows, spread once as the kernel spreads training rows at every draw."""
+def _jittered(marginals: Marginals, values: Floats32, rng: np.random.Generator) -> Floats32:
+    """Spreads rounded validation values over their step, as the kernel does for training rows."""
     dims = len(marginals.jitter)
     if not marginals.jitter.any():
         return values

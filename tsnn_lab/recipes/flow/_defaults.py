@@ -4,7 +4,6 @@ Those that shape a kernel depend on the columns alone, so that other rows never 
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -12,21 +11,21 @@ from tsnn_lab.flows import Flow, SplineLayers
 from tsnn_lab.nn._encodings import Frequency, Identity
 from tsnn_lab.nn._optimizers import AdamW, Cosine, Optimizer
 from tsnn_lab.runtime._device import KernelSpec
-from tsnn_lab.train.flow_objectives import training_kernel
+from tsnn_lab.train.flow_program import training_kernel
 
 _FEW_COLUMNS = 3
-"""Up to here rows are dense enough to show fine detail, which needs more bins and an encoding."""
+"""With so few columns, data can show fine detail, which needs more bins and an encoding."""
 
 
-def default_shape(rows: float, dims: int, context: int, uniform: bool) -> dict[str, Any]:
+def default_shape(rows: float, dims: int, context: int, uniform: bool) -> SplineLayers:
     few = dims + context <= _FEW_COLUMNS
-    return {
-        "layers": 3 if dims == 1 else 12 if rows > 100_000 else 8,
-        "bins": 21 if few else 10,
-        "hidden": (64, 64),
-        "mixing": "linear" if dims > _FEW_COLUMNS and not uniform else "permutation",
-        "encoding": Frequency(7) if few and dims > 1 and not context else Identity(),
-    }
+    return SplineLayers(
+        layers=3 if dims == 1 else 12 if rows > 100_000 else 8,
+        bins=21 if few else 10,
+        hidden=(64, 64),
+        mixing="linear" if dims > _FEW_COLUMNS and not uniform else "permutation",
+        encoding=Frequency(7) if few and dims > 1 and not context else Identity(),
+    )
 
 
 def default_training(
@@ -47,7 +46,8 @@ def default_training(
         betas=(0.9, 0.99),
         weight_decay=decay,
         final_weight_decay=float(decay / fall),
-        # Few columns may show no trend, only detail, which needs the random start to be found.
+        # Data of few columns may be all detail and no trend. A network can find that only while
+        # it keeps some of its random start, so the decay pulls towards a share of that start.
         anchor=0.1 if dims + context <= _FEW_COLUMNS else 0,
         schedule=Cosine(final=0.05),
         ema=0.998,
@@ -58,7 +58,7 @@ def default_training(
 def default_kernels() -> list[KernelSpec]:
     specs = []
     for dims in (1, 2, 8, 32, 64):
-        flow = Flow(SplineLayers(**default_shape(1, dims, 0, uniform=False)), dim=dims)
+        flow = Flow(default_shape(1, dims, 0, uniform=False), dim=dims)
         specs.append(training_kernel(flow, half=True, batch_size=1))
         specs += [flow.kernel(entry, half=False) for entry in ("logProb", "draw")]
     return specs

@@ -1,9 +1,9 @@
 """Finds traits of data that have no density, and would make a flow grow spikes."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.base._types import Floats, Indices
 from tsnn_lab.data._table import Table
 
 _FEW_VALUES = 8
@@ -44,7 +44,7 @@ def warn_if_dependent(sample: Table) -> None:
         )
 
 
-def rounding_steps(sample: Table, dequantize: bool) -> NDArray[np.float64]:
+def rounding_steps(sample: Table, dequantize: bool) -> Floats:
     """The step that each column was rounded to, or zero. Warns where spreading is not enough."""
     steps = np.zeros(sample.values.shape[1])
     for i, column in enumerate(sample.values.T):
@@ -69,7 +69,7 @@ def rounding_steps(sample: Table, dequantize: bool) -> NDArray[np.float64]:
     return steps * dequantize
 
 
-def _step(values: NDArray[np.float64], counts: NDArray[np.intp]) -> float:
+def _step(values: Floats, counts: Indices) -> float:
     """The lattice that most values lie on, if many of them repeat."""
     repeated = counts > 1
     if len(values) < 2 or counts[repeated].sum() < 0.2 * counts.sum():

@@ -1,10 +1,11 @@
 """A flow's figures on test rows, beside those of baselines and of the real data."""
 
 import contextlib
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Protocol, SupportsFloat
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tsnn_lab import metrics
 from tsnn_lab.base._checks import Seed, generator
@@ -15,6 +16,7 @@ from tsnn_lab.data._context import Encoded
 from tsnn_lab.data._samples import Samples
 from tsnn_lab.data._table import real_array
 from tsnn_lab.flows import Flow
+from tsnn_lab.metrics import Estimate
 from tsnn_lab.recipes.flow._baselines import Baseline
 
 _MIN_ROWS = 8
@@ -22,6 +24,7 @@ _MAX_ROWS = 10_000
 """The most rows that the baselines are fitted to and that the sample distances use."""
 _LIKELIHOOD = "log-likelihood"
 _REAL = "real data"
+Figures = dict[str, SupportsFloat]
 
 
 class Density(Protocol):
@@ -30,7 +33,7 @@ class Density(Protocol):
 
 
 class FlowDensity:
-    """The flow on contexts that are features already, as `Samples` holds them."""
+    """A flow as a `Density`. Its contexts are encoded already, as in `Samples`."""
 
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
@@ -47,7 +50,7 @@ def evaluate(
     density: Flow,
     test: Samples,
     seen: Samples | None,
-    true_log_prob: Callable[..., Any] | None,
+    true_log_prob: Callable[..., ArrayLike] | None,
     seed: Seed,
 ) -> Report:
     if len(test) < _MIN_ROWS:
@@ -63,21 +66,20 @@ def evaluate(
         models[name] = Baseline(basis.x.values, basis.context.values, kde)
 
     scored = first if seen is None else test if len(test) <= _MAX_ROWS else some
-    rows = {
-        _LIKELIHOOD: {
-            name: _likelihood(model, test if model is flow else scored)
-            for name, model in models.items()
-        }
+    likelihoods = {
+        name: _likelihood(model, test if model is flow else scored)
+        for name, model in models.items()
     }
-    if seen is not None:
-        rows[f"{_LIKELIHOOD}, training rows"] = {"flow": _likelihood(flow, basis)}
+    rows: dict[str, Figures] = {_LIKELIHOOD: dict(likelihoods)}
+    training = None if seen is None else _likelihood(flow, basis)
+    if training is not None:
+        rows[f"{_LIKELIHOOD}, training rows"] = {"flow": training}
     draws = {name: model.sample(second.context.values, rng) for name, model in models.items()}
     if true_log_prob is not None:
         for name, model in models.items():
-            for label, value in _divergences(
-                model, true_log_prob, first, second, draws[name]
-            ).items():
-                rows.setdefault(label, {})[name] = value
+            divergences = _divergences(model, true_log_prob, first, second, draws[name])
+            for label, divergence in divergences.items():
+                rows.setdefault(label, {})[name] = divergence
     labels = density.schema.names or [f"column {i}" for i in range(density.dim)]
     steps, distance_seed = density.marginals.jitter, int(rng.integers(2**32))
     real, other = (
@@ -89,22 +91,21 @@ def evaluate(
         for label, value in _distances(*pair, labels, distance_seed).items():
             rows.setdefault(label, {})[name] = value
 
-    warnings = _warnings(rows, density.dim)
+    warnings = _warnings(likelihoods, training, density.dim)
     if warnings:
         warn(" ".join(warnings), TrainingWarning)
-    return Report(
-        f"SplineFlow on {len(test):,} test rows", rows, _notes(len(first), seen, steps), warnings
-    )
+    notes = _notes(len(first), seen, steps)
+    return Report(f"SplineFlow on {len(test):,} test rows", rows, notes, warnings)
 
 
-def _likelihood(model: Density, samples: Samples) -> metrics.Estimate:
+def _likelihood(model: Density, samples: Samples) -> Estimate:
     log_probs = model.log_prob(samples.x.values, samples.context.values)
     return metrics.log_likelihood(log_probs, weights=samples.weights)
 
 
 def _divergences(
-    model: Density, truth: Callable[..., Any], real: Samples, at: Samples, draws: Floats
-) -> dict[str, metrics.Estimate]:
+    model: Density, truth: Callable[..., ArrayLike], real: Samples, at: Samples, draws: Floats
+) -> dict[str, Estimate]:
     def both(x: Floats, context: Floats) -> tuple[Floats, Floats]:
         true = real_array(truth(x, context) if context.size else truth(x), "true_log_prob's result")
         if true.size != len(x):
@@ -120,14 +121,13 @@ def _divergences(
     }
 
 
-def _distances(real: Floats, other: Floats, labels: Any, seed: int) -> dict[str, Any]:
-    """In units of the real rows' spread, so that every model is measured with the same ruler."""
+def _distances(real: Floats, other: Floats, labels: Sequence[str], seed: int) -> Figures:
+    """Distances between two samples, in units of the real rows' spread for every model alike."""
     lower, centre, upper = np.quantile(real, [0.16, 0.5, 0.84], axis=0)
-    spread = np.where(
-        upper > lower, (upper - lower) / 2, np.ptp(real, axis=0) + (np.ptp(real, axis=0) == 0)
-    )
+    extent = np.ptp(real, axis=0)
+    spread = np.where(upper > lower, (upper - lower) / 2, extent + (extent == 0))
     real, other = (real - centre) / spread, (other - centre) / spread
-    figures: dict[str, Any] = {}
+    figures: Figures = {}
     with contextlib.suppress(InputError):  # too few distinct rows to train a classifier on
         figures["classifier accuracy"] = metrics.c2st(real, other, quick=True, seed=seed)
     bandwidth = np.sqrt(real.shape[1]) / 2
@@ -137,19 +137,19 @@ def _distances(real: Floats, other: Floats, labels: Any, seed: int) -> dict[str,
     return figures | {f"KS, {label}": gap for label, gap in zip(labels, gaps, strict=False)}
 
 
-def _warnings(rows: dict[str, dict[str, Any]], dims: int) -> list[str]:
-    test = rows[_LIKELIHOOD]["flow"]
+def _warnings(likelihoods: dict[str, Estimate], training: Estimate | None, dims: int) -> list[str]:
+    test = likelihoods["flow"]
     if not np.isfinite(test.value):
         return ["Some test rows are outside the flow's bounds."]
     warnings = []
-    if training := rows.get(f"{_LIKELIHOOD}, training rows"):
-        gap = training["flow"].value - test.value
-        if gap > 0.15 * dims + 0.1 + 2 * np.hypot(test.error, training["flow"].error):
+    if training is not None:
+        gap = training.value - test.value
+        if gap > 0.15 * dims + 0.1 + 2 * np.hypot(test.error, training.error):
             warnings.append(
                 f"The flow is overfitting, or the test rows differ from the training rows: it "
                 f"scores {gap:.3g} nats higher on those. More rows or a smaller flow would help."
             )
-    for name, baseline in rows[_LIKELIHOOD].items():
+    for name, baseline in likelihoods.items():
         if baseline.value - test.value > 2 * np.hypot(test.error, baseline.error) + 0.02 * dims:
             warnings.append(f"The {name} baseline fits the test rows better than the flow does.")
     return warnings

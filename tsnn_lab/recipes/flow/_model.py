@@ -1,30 +1,41 @@
 """SplineFlow."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from tsnn_lab.base._checks import Seed, check_choice, check_flag
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._report import Report
-from tsnn_lab.data import _samples, _split
-from tsnn_lab.data._columns import open_table
-from tsnn_lab.flows import Flow, Normal, SplineLayers, Uniform
+from tsnn_lab.base._types import Data, Floats
+from tsnn_lab.data._samples import is_separate, read, read_for_fit, read_tuple
+from tsnn_lab.data._split import DEFAULT_SHARE, is_share
+from tsnn_lab.flows import Flow, Normal, Uniform
+from tsnn_lab.flows._distribution import DensityQueries
 from tsnn_lab.flows._marginals import Support
 from tsnn_lab.nn._encodings import Encoding
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.flow import _data, _defaults
+from tsnn_lab.runtime._array import Output
 from tsnn_lab.runtime._device import KernelSpec
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import Rows
 from tsnn_lab.train._callbacks import Validation
 from tsnn_lab.train._fit import Fit
-from tsnn_lab.train.flow_objectives import MaximumLikelihood, ScaledRows
+from tsnn_lab.train.flow_objectives import MaximumLikelihood
+from tsnn_lab.train.flow_program import ScaledRows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from tsnn_lab.plot.parts import AnyFigure
+    from tsnn_lab.widgets import View
 
 
-class SplineFlow(Recipe[Flow]):
+class SplineFlow(DensityQueries, Recipe[Flow]):
     """A density over 1 to 64 columns: a neural spline flow (Durkan et al., 2019).
 
     A setting left as None is chosen from the data; `config` shows what was used.
@@ -62,8 +73,8 @@ class SplineFlow(Recipe[Flow]):
     """
 
     _: KW_ONLY
-    bounds: Any = None
-    periodic: Any = None
+    bounds: Data = None
+    periodic: Data = None
     layers: int | None = None
     bins: int | None = None
     hidden: tuple[int, ...] | None = None
@@ -78,13 +89,13 @@ class SplineFlow(Recipe[Flow]):
 
     def fit(
         self,
-        x: Any,
-        y: Any = None,
+        x: Data,
+        y: Data = None,
         *,
-        columns: Any = None,
-        context: Any = None,
-        weights: Any = None,
-        validation: Any = _split.DEFAULT_SHARE,
+        columns: Data = None,
+        context: Data = None,
+        weights: Data = None,
+        validation: Data = DEFAULT_SHARE,
         missing: str = "raise",
         progress: bool = True,
         live: bool = False,
@@ -107,22 +118,20 @@ class SplineFlow(Recipe[Flow]):
             live: Whether to show the picture and the training curve as they change.
         """
         self.pause_panel()
-        choice = None if _samples.is_separate(validation) else validation
-        schema, samples = _samples.read_for_fit(x, columns, context, weights, choice, missing)
+        choice = None if is_separate(validation) else validation
+        schema, samples = read_for_fit(x, columns, context, weights, choice, missing)
         _data.check_fit(samples)
         support = Support.from_settings(self.bounds, self.periodic, samples.x)
         uniform = check_choice("prior", self.prior, ("normal", "uniform")) == "uniform"
         rows = _data.effective_rows(samples)
         sizes = rows, schema.dims, schema.context.features
-        chosen = _defaults.default_shape(*sizes, uniform)
-        chosen |= {name: value for name in chosen if (value := getattr(self, name)) is not None}
-        layers = SplineLayers(coupling=self.coupling, **chosen)
+        layers = _defaults.default_shape(*sizes, uniform).with_settings_of(self)
         plan = self.plan(*_defaults.default_training(*sizes, layers))
         rng = np.random.default_rng([plan.seed, 0])
         dequantize = check_flag("dequantize", self.dequantize)
         marginals = _data.fit_marginals(schema, samples, support, uniform, dequantize, rng)
         validation = validation if validation is not None else 0
-        share = float(validation) if _split.is_share(validation) else _split.DEFAULT_SHARE
+        share = float(validation) if is_share(validation) else DEFAULT_SHARE
         flow = Flow.assembled(layers, Uniform() if uniform else Normal(), schema, marginals, rng)
         flow.weights, flow.notes = flow.initial_weights(rng), {"validation_share": share}
         data = _data.prepare(flow, samples, validation, missing, plan.seed)
@@ -131,11 +140,11 @@ class SplineFlow(Recipe[Flow]):
     def train(
         self,
         steps: int | None = None,
-        data: Any = None,
+        data: Data = None,
         *,
-        context: Any = None,
-        weights: Any = None,
-        validation: Any = None,
+        context: Data = None,
+        weights: Data = None,
+        validation: Data = None,
         missing: str = "raise",
         progress: bool = True,
         live: bool = False,
@@ -149,8 +158,8 @@ class SplineFlow(Recipe[Flow]):
         flow = self.density
         if data is not None:
             validation = flow.notes["validation_share"] if validation is None else validation
-            choice = None if _samples.is_separate(validation) else validation
-            samples = _samples.read(flow.schema, data, "data", context, weights, choice, missing)
+            choice = None if is_separate(validation) else validation
+            samples = read(flow.schema, data, "data", context, weights, choice, missing)
             if not len(samples):
                 raise InputError("data has no rows.")
             data = _data.prepare(flow, samples, validation, missing, self.fitted.plan.seed)
@@ -163,61 +172,41 @@ class SplineFlow(Recipe[Flow]):
         """The `flows.Flow` beneath the recipe, in the units of the data. It is not a copy."""
         return self.fitted.model
 
-    def log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
-        """The log density of each row, of shape (n,), in the units of the data.
-
-        `context` is one context or one for each row. A DataFrame is matched by name, and may hold
-        the context columns too. Outside the bounds the result is -inf.
-        """
-        return self.density.log_prob(x, context, out=out)
-
-    def grad_log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+    def grad_log_prob(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
         """The gradient of `log_prob` with respect to `x`, of shape (n, d); 0 outside the bounds."""
         return self.density.grad_log_prob(x, context, out=out)
 
-    def sample(
-        self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
-    ) -> Any:
-        """Draws of shape (n, d), or (m, n, d) for m contexts. `n=None` draws one for each."""
-        return self.density.sample(n, context, seed=seed, out=out)
-
-    def sample_and_log_prob(
-        self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
-    ) -> tuple[Any, Any]:
-        """`sample`, and the draws' log densities from the same launch. `out` is a pair."""
-        return self.density.sample_and_log_prob(n, context, seed=seed, out=out)
-
-    def to_latent(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
-        """The rows in the prior's space: standard normal, or uniform from 0 to 1."""
+    def to_latent(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
+        """The rows in the prior's space, (n, d): standard normal, or uniform from 0 to 1."""
         return self.density.to_latent(x, context, out=out)
 
-    def from_latent(self, z: Any, context: Any = None, *, out: Any = None) -> Any:
-        """The inverse of `to_latent`."""
+    def from_latent(self, z: Data, context: Data = None, *, out: Output | None = None) -> Output:
+        """The inverse of `to_latent`: rows in the data's units, (n, d)."""
         return self.density.from_latent(z, context, out=out)
 
-    def trace(self, z: Any, context: Any = None) -> NDArray[np.float64]:
+    def trace(self, z: Data, context: Data = None) -> Floats:
         """Latent points, then after each layer, then in the data's units: (layers + 2, n, d)."""
         return self.density.trace(z, context)
 
-    def score_samples(self, x: Any, context: Any = None) -> Any:
-        """`log_prob`, by scikit-learn's name."""
-        return self.log_prob(x, context)
+    def score_samples(self, x: Data, context: Data = None) -> Floats:
+        """`log_prob`, of shape (n,), by scikit-learn's name."""
+        return np.asarray(self.log_prob(x, context))
 
-    def score(self, x: Any, y: Any = None, *, context: Any = None) -> float:
+    def score(self, x: Data, y: Data = None, *, context: Data = None) -> float:
         """The mean log density of the rows. Higher is better."""
-        log_probs = self.log_prob(x, context)
+        log_probs = self.score_samples(x, context)
         if not len(log_probs):
             raise InputError("A score needs at least one row.")
         return float(log_probs.mean())
 
     def evaluate(
         self,
-        test: Any,
+        test: Data,
         *,
-        context: Any = None,
-        weights: Any = None,
-        true_log_prob: Any = None,
-        train: Any = None,
+        context: Data = None,
+        weights: Data = None,
+        true_log_prob: Callable[..., ArrayLike] | None = None,
+        train: Data = None,
         missing: str = "raise",
         seed: Seed = 0,
     ) -> Report:
@@ -235,61 +224,56 @@ class SplineFlow(Recipe[Flow]):
 
         fitted = self.fitted
         schema = fitted.model.schema
-        samples = _samples.read(schema, test, "test", context, weights, None, missing)
+        samples = read(schema, test, "test", context, weights, None, missing)
         seen = None if fitted.data is None else fitted.data.shown
         if train is not None:
-            seen = _samples.read_tuple(schema, train, "train", missing)
+            seen = read_tuple(schema, train, "train", missing)
         return evaluate(fitted.model, samples, seen, true_log_prob, seed)
 
-    def plot(self, data: Any = None, *, context: Any = None, ax: Any = None, **options: Any) -> Any:
+    def plot(
+        self,
+        data: Data = None,
+        *,
+        context: Data = None,
+        ax: "Axes | None" = None,
+        **options: object,
+    ) -> "Axes | AnyFigure":
         """The density over the data: a curve in 1-D, a heat map in 2-D, and a corner plot beyond.
 
         `data` defaults to some training rows. A conditional flow is shown at `context`, or else
         averaged over the data's contexts. `options` go to the function of `tsnn_lab.plot`.
         Returns the Axes, or the Figure of a corner plot.
         """
-        from tsnn_lab.recipes.flow._evaluate import FlowDensity
         from tsnn_lab.recipes.flow._picture import draw
 
-        fitted = self.fitted
-        schema = fitted.model.schema
-        seen = None if fitted.data is None or context is not None else fitted.data.shown
-        averaged = bool(schema.context.features) and context is None
-        if averaged and (seen is None or (data is not None and schema.context.names)):
-            seen = _samples.read(schema, data, "data") if data is not None else None
-            if seen is None:
-                raise InputError("To plot a loaded conditional flow, pass context= or its data.")
-        points = None if seen is None else seen.x.values
-        if data is not None:
-            points = schema.points(open_table(data), "data").values
-        density = FlowDensity(self.density)
-        return draw(self, density, points, seen if averaged else None, context, ax, options)
+        return draw(self, data, context, ax, options)
 
     @property
     def columns(self) -> tuple[str, ...] | None:
         """The names of the modelled columns, if the data had any."""
-        return self.fitted.model.schema.names
+        return self.density.columns
 
     @property
     def context_columns(self) -> tuple[str, ...] | None:
-        return self.fitted.model.schema.context.names
+        """The names of the context's columns, if it had any."""
+        return self.density.schema.context.names
 
     @property
-    def support(self) -> NDArray[np.float64]:
+    def support(self) -> Floats:
         """The bounds as an array of shape (d, 2), with infinities for open sides."""
         return self.density.support
 
     @property
-    def latent_support(self) -> NDArray[np.float64]:
-        """The same for the latent space."""
+    def latent_support(self) -> Floats:
+        """The bounds of the latent space, in the form of `support`."""
         return self.density.latent_support
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> object:
         from sklearn.utils import Tags, TargetTags
 
         return Tags(estimator_type="density_estimator", target_tags=TargetTags(required=False))
 
-    def view(self) -> Any:
+    def view(self) -> "View[SplineFlow]":
         from tsnn_lab.recipes.flow._view import FlowView
 
         return FlowView(self)
@@ -300,9 +284,8 @@ class SplineFlow(Recipe[Flow]):
 
     def task(self, fit: Fit[Flow]) -> Task:
         training, held = fit.data.training, fit.data.validation
-        count = len(held.values)
-        weights = None if held.weights is None else held.weights[:count]
-        checks = [Validation(ScaledRows(held.values), weights=weights)] if count else []
-        return Task(
-            MaximumLikelihood(), Rows(ScaledRows(training.values), weights=training.weights), checks
-        )
+        batches = Rows(ScaledRows(training.values), weights=training.weights)
+        if not len(held.values):
+            return Task(MaximumLikelihood(), batches)
+        check = Validation(ScaledRows(held.values), weights=held.weights)
+        return Task(MaximumLikelihood(), batches, [check])

@@ -1,16 +1,21 @@
 """A flow's natural picture."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from matplotlib.axes import Axes
 from scipy.special import logsumexp
 
 from tsnn_lab import plot
 from tsnn_lab.base._checks import Seed, generator
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
-from tsnn_lab.data._samples import Samples
+from tsnn_lab.base._types import Data, Floats
+from tsnn_lab.data._columns import open_table
+from tsnn_lab.data._samples import read
+from tsnn_lab.flows import Flow
+from tsnn_lab.plot.parts import AnyFigure
 from tsnn_lab.recipes.flow._evaluate import FlowDensity
+from tsnn_lab.recipes.flow._model import SplineFlow
 
 _AVERAGED_CONTEXTS = 24
 
@@ -18,10 +23,9 @@ _AVERAGED_CONTEXTS = 24
 class _OverContexts:
     """A conditional flow averaged over some contexts: the density of its columns alone."""
 
-    def __init__(self, model: Any, density: FlowDensity, contexts: Floats) -> None:
-        self.columns, self.support = model.columns, model.support
-        self._density = density
-        self._contexts = contexts
+    def __init__(self, flow: Flow, contexts: Floats) -> None:
+        self.columns, self.support = flow.columns, flow.support
+        self._density, self._contexts = FlowDensity(flow), contexts
 
     def log_prob(self, x: Floats) -> Floats:
         # A curve has few points, so it can afford many contexts.
@@ -29,10 +33,8 @@ class _OverContexts:
         distinct, repeats = np.unique(self._contexts, axis=0, return_counts=True)
         if len(distinct) > count:
             ranks = (np.arange(count) + 0.5) / count * len(self._contexts)
-            distinct, repeats = (
-                distinct[np.searchsorted(repeats.cumsum(), ranks)],
-                np.ones(count, int),
-            )
+            distinct = distinct[np.searchsorted(repeats.cumsum(), ranks)]
+            repeats = np.ones(count, int)
         log_probs = [self._density.log_prob(x, context[None]) for context in distinct]
         return np.asarray(logsumexp(log_probs, axis=0, b=(repeats / repeats.sum())[:, None]))
 
@@ -42,26 +44,25 @@ class _OverContexts:
 
 
 def draw(
-    model: Any,
-    density: FlowDensity,
-    points: Floats | None,
-    averaged_over: Samples | None,
-    context: Any,
-    ax: Any,
-    options: dict[str, Any],
-) -> Any:
-    shown = (
-        model
-        if averaged_over is None
-        else _OverContexts(model, density, averaged_over.context.values)
-    )
-    dims = len(model.support)
-    if dims <= 2:
-        return (plot.curve if dims == 1 else plot.heatmap)(
-            shown, points, context=context, ax=ax, **options
-        )
-    if ax is not None:
+    model: SplineFlow, data: Data, context: Data, ax: Axes | None, options: dict[str, object]
+) -> Axes | AnyFigure:
+    flow, held = model.density, model.fitted.data
+    seen = None if held is None or context is not None else held.shown
+    shown: SplineFlow | _OverContexts = model
+    if flow.context and context is None:
+        if data is not None and (seen is None or flow.schema.context.names):
+            seen = read(flow.schema, data, "data")
+        if seen is None:
+            raise InputError("To plot a loaded conditional flow, pass context= or its data.")
+        shown = _OverContexts(flow, seen.context.values)
+    points = None if seen is None else seen.x.values
+    if data is not None:
+        points = flow.schema.points(open_table(data), "data").values
+    if flow.dim > 2 and ax is not None:
         raise InputError(
-            f"A flow of {dims} columns is drawn on several panels, so it takes fig=, not ax=."
+            f"A flow of {flow.dim} columns is drawn on several panels, so it takes fig=, not ax=."
         )
-    return plot.corner(shown, points, context=context, **options)
+    function: Callable[..., Axes | AnyFigure] = plot.corner
+    if flow.dim <= 2:
+        function, options = plot.curve if flow.dim == 1 else plot.heatmap, options | {"ax": ax}
+    return function(shown, points, context=context, **options)

@@ -11,7 +11,7 @@ from tsnn_lab.widgets.views import Slider, Values, View, chosen_columns, column_
 
 _LAYER, _DENSITY = "layer", "density"
 _NEAR_SHARE, _LEAST_NEAR = 0.05, 40
-"""The rows that are shown as being near a numeric context."""
+"""The share of the rows, and the least number, that are shown as near a numeric context."""
 _DOTS = 4000
 _GRID_LINES, _LINE_POINTS = 13, 120
 _NORMAL_REACH = 2.5
@@ -91,7 +91,7 @@ class FlowView(View[SplineFlow]):
             density = pictures.of_draws(draws(24_000 if fine else 6000)[:, at], limits, 64)
         else:
             cells = 400 if len(at) == 1 else 128 if fine else 64
-            logs = model.log_prob(centres(limits, cells)[:, np.argsort(at)], context)
+            logs = model.score_samples(centres(limits, cells)[:, np.argsort(at)], context)
             density = np.nan_to_num(np.exp(np.minimum(logs, 690))).reshape((cells,) * len(at))
         if len(at) == 2:
             return [*dots, Tile("density", pictures.heat(density, density), limits, names)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Floats, Floats32
 from tsnn_lab.recipes.importance._proposal import FIELDS, Design, Proposal
 from tsnn_lab.recipes.importance._targets import Target, logs_and_signs, not_finite
 from tsnn_lab.runtime._device import Buffer, Device, KernelSpec
@@ -13,49 +13,47 @@ from tsnn_lab.runtime._streams import rows_arguments
 from tsnn_lab.slang._function import Slang
 
 LOG_ZERO = -1e30
-"""As `kLogZero`."""
+"""Stands for the log of zero on the device. It equals the Slang `kLogZero`."""
 SUMMARIZE = KernelSpec("recipes/summarize.slang", "summarize")
 
 
 class Blocks(NamedTuple):
-    """A value for each block. The sums are of weights over the block's largest."""
+    """Sums over blocks of draws. Each weight is first divided by the largest in its block."""
 
     log_largest: Floats
     signed: Floats
     total: Floats
     squares: Floats
     squares_times_density: Floats
-    """The density lacks the proposal's constant."""
+    """That density leaves out the proposal's `log_constant`."""
 
     @classmethod
     def of_rows(cls, log_weights: Floats, signs: Floats, log_densities: Floats) -> "Blocks":
         """Blocks of one row."""
         ones = (log_weights > -np.inf).astype(np.float64)
-        return cls(
-            log_weights, signs * ones, ones, ones, ones * np.exp(np.minimum(log_densities, 70))
-        )
+        densities = ones * np.exp(np.minimum(log_densities, 70))
+        return cls(log_weights, signs * ones, ones, ones, densities)
 
     @classmethod
     def of_table(
         cls, device: Device, table: Buffer, columns: int, rows: range, block: int, power: float = 1
     ) -> "Blocks":
-        """Of the weights raised to `power`, but for `log_largest`, which is NaN for a bad value."""
+        """Sums, made on the device, of the weights raised to `power`. `log_largest` ignores the
+        power, and is NaN where the target was not finite."""
         count, fields = len(rows) // block, len(cls._fields)
         sums = device.allocate(4 * count * fields)
         [kernel] = device.kernels(SUMMARIZE)
+        arguments = {
+            "evaluations": {"values": table, "first": rows.start, "columns": columns},
+            "blocks": count,
+            "blockRows": block,
+            "power": power,
+            "sums": rows_arguments(sums, fields),
+        }
         with device.lock:
-            kernel.bind(
-                {
-                    "evaluations": {"values": table, "first": rows.start, "columns": columns},
-                    "blocks": count,
-                    "blockRows": block,
-                    "power": power,
-                    "sums": {"values": sums, "first": 0, "columns": fields},
-                }
-            ).run(count)
-            largest, *rest = (
-                sums.read(np.float32, count * fields).reshape(count, -1).T.astype(float)
-            )
+            kernel.bind(arguments).run(count)
+            found = sums.read(np.float32, count * fields)
+        largest, *rest = found.reshape(count, -1).T.astype(float)
         return cls(np.where(largest <= LOG_ZERO, -np.inf, largest), *rest)
 
 
@@ -67,19 +65,31 @@ class Draws(NamedTuple):
     log_weights: Floats
     signs: Floats
 
+    def weights(self) -> Floats:
+        """The importance weights, divided by the largest."""
+        return np.asarray(np.exp(self.log_weights - self.log_weights.max()))
+
+    def balanced_weights(self) -> Floats:
+        """Weights with a mean of 1 in each context, since each has an integral of its own."""
+        weights = self.weights()
+        if self.contexts.size:
+            group = np.unique(self.contexts, axis=0, return_inverse=True)[1].ravel()
+            weights *= (np.bincount(group) / np.maximum(np.bincount(group, weights), 1e-300))[group]
+        return weights
+
     def blocks(self) -> Blocks:
         return Blocks.of_rows(self.log_weights, self.signs, self.log_densities)
 
 
 class Encoding:
-    """The form of a table of evaluations. For a Python target, the host scales it in float64."""
+    """Converts draws to and from the device's table. A Python target's points are kept scaled."""
 
     def __init__(self, proposal: Proposal, fused: bool) -> None:
         self.proposal = proposal
         self.points_scaled = not fused and not proposal.sphere
         self.contexts_scaled = not fused
 
-    def encode(self, draws: Draws, log_offset: float) -> np.ndarray:
+    def encode(self, draws: Draws, log_offset: float) -> Floats32:
         proposal, (points, contexts, *_) = self.proposal, draws
         columns = [
             proposal.marginals.scale(points) if self.points_scaled else points,
@@ -90,16 +100,15 @@ class Encoding:
         ]
         return np.column_stack(columns).astype(np.float32)
 
-    def decode(self, table: np.ndarray, log_offset: Floats | float) -> Draws:
+    def decode(self, table: Floats32, log_offset: Floats | float) -> Draws:
         proposal = self.proposal
         rows = table.reshape(-1, proposal.row_length)
         points, contexts = rows[:, : proposal.point_size], rows[:, proposal.point_size : -FIELDS]
         densities, weights, signs = rows[:, -FIELDS:].T.astype(np.float64)
+        maps, context_maps = proposal.marginals, proposal.context_marginals
         return Draws(
-            proposal.marginals.unscale(points) if self.points_scaled else points.astype(float),
-            proposal.context_marginals.unscale(contexts)
-            if self.contexts_scaled
-            else contexts.astype(float),
+            maps.unscale(points) if self.points_scaled else points.astype(float),
+            context_maps.unscale(contexts) if self.contexts_scaled else contexts.astype(float),
             densities,
             np.where(weights <= LOG_ZERO, -np.inf, weights + log_offset),
             signs,
@@ -107,7 +116,7 @@ class Encoding:
 
 
 class Evaluator(ABC):
-    """In every method, each row of `contexts` serves an equal run of the `rows` draws."""
+    """Draws and evaluates. In every method, the rows of `contexts` share the draws equally."""
 
     def __init__(self, proposal: Proposal, target: Target) -> None:
         self.proposal, self._target = proposal, target
@@ -116,16 +125,15 @@ class Evaluator(ABC):
 
     @staticmethod
     def of(proposal: Proposal, target: Target) -> "Evaluator":
-        return (FusedEvaluator if isinstance(target.function, Slang) else HostEvaluator)(
-            proposal, target
-        )
+        kind = FusedEvaluator if isinstance(target.function, Slang) else HostEvaluator
+        return kind(proposal, target)
 
     @abstractmethod
     def draws(self, design: Design, rows: int, contexts: Floats) -> Draws: ...
 
     @abstractmethod
     def fill(self, design: Design, rows: range, contexts: Floats, table: Buffer) -> float:
-        """Write these rows of a table on the device. Returns what its log weights lack."""
+        """Write these rows of a table on the device. Returns what to add to its log weights."""
 
     def summarize(self, table: Buffer, rows: range, block: int, power: float = 1) -> Blocks:
         proposal = self.proposal
@@ -157,10 +165,9 @@ class HostEvaluator(Evaluator):
     def fill(self, design: Design, rows: range, contexts: Floats, table: Buffer) -> float:
         draws = self.draws(design, len(rows), contexts)
         offset = float(np.nan_to_num(draws.log_weights.max(), neginf=0))
+        values = self.encoding.encode(draws, offset)
         with self._device.lock:
-            table.write(
-                self.encoding.encode(draws, offset), 4 * rows.start * self.proposal.row_length
-            )
+            table.write(values, 4 * rows.start * self.proposal.row_length)
         return offset
 
 

@@ -1,22 +1,32 @@
 """What `integrate` returns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, SupportsFloat
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from tsnn_lab.base._report import Report
+from tsnn_lab.base._types import AnyArray, Floats
 
 if TYPE_CHECKING:
     from tsnn_lab.metrics import Estimate
+    from tsnn_lab.plot.parts import AnyFigure
+
+Functions = Mapping[str, Callable[[Floats], ArrayLike]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Integral:
-    """An estimate of a target's integral, with the figures that say whether to trust it."""
+    """An estimate of a target's integral, with the figures that say whether to trust it.
+
+    >>> import tsnn_lab as tl
+    >>> sampler = tl.ImportanceSampler(steps=0).fit(lambda x: x.sum(axis=1), [(0, 1), (0, 1)])
+    >>> round(sampler.integrate(10_000, seed=0).value, 2)
+    1.0
+    """
 
     value: float
     error: float
@@ -32,20 +42,21 @@ class Integral:
     n: int
     """The evaluations made."""
     uniform_error: float
-    """What as many independent uniform points would have given; NaN without a finite domain."""
+    """The error that n independent uniform points would give. NaN without a finite domain."""
     expectations: Mapping[str, "Estimate"] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
-    _curve: tuple[NDArray[Any], NDArray[np.float64]] = (np.empty(0), np.empty(0))
-    _weights: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    _curve: tuple[AnyArray, Floats] = (np.empty(0), np.empty(0))
+    _weights: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
     def reliable(self) -> bool:
+        """Whether none of the diagnostics gave a warning."""
         return not self.warnings
 
     def __float__(self) -> float:
         return self.value
 
-    def plot(self, *, fig: Any = None) -> Any:
+    def plot(self, *, fig: "AnyFigure | None" = None) -> "AnyFigure":
         """The histogram of the weights, and the error against n beside that of uniform sampling."""
         from tsnn_lab.recipes.importance._plots import weights_and_errors
 
@@ -56,7 +67,8 @@ class Integral:
             curves["uniform"] = relative * np.sqrt(self.n / counts)
         return weights_and_errors(self._weights, counts, curves, fig)
 
-    def _figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, SupportsFloat]:
+        """The rows of the table that it shows, by name."""
         from tsnn_lab.metrics import Estimate
 
         in_range = 0 < abs(self.value) < math.inf or not math.isfinite(self.log_value)
@@ -69,7 +81,7 @@ class Integral:
         }
 
     def _report(self) -> Report:
-        rows = {name: {"estimate": value} for name, value in self._figures().items()}
+        rows = {name: {"estimate": value} for name, value in self.figures().items()}
         return Report(f"Integral from {self.n:,} points", rows, warnings=self.warnings)
 
     def __repr__(self) -> str:

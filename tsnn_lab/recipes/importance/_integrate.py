@@ -1,17 +1,16 @@
-"""Integrals from independent replicates of a design, with their diagnostics."""
+"""What weighted draws are used for: integrals, with their diagnostics, and resampling."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
-from tsnn_lab.base._checks import draw_key
-from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._checks import check_choice, check_int, draw_key
+from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.base._types import Floats
 from tsnn_lab.metrics import Estimate
 from tsnn_lab.recipes.importance._evaluator import Blocks, Draws, Evaluator, FusedEvaluator
-from tsnn_lab.recipes.importance._integral import Integral
+from tsnn_lab.recipes.importance._integral import Functions, Integral
 from tsnn_lab.recipes.importance._pareto import pareto_shape, tail_length
 from tsnn_lab.recipes.importance._proposal import MAX_BITS, Design, Proposal
 from tsnn_lab.train.flow_objectives import one_value_a_row
@@ -22,12 +21,11 @@ _KEPT_WEIGHTS = 1 << 14
 _ROUNDING = 2e-6
 """The relative error that densities in float32 can leave in every replicate alike."""
 _FINEST_GAP = 1e-6
-"""From a bound, in the widths of the column's marginal map."""
+"""The least distance from a bound that draws resolve, in widths of the column's fixed map."""
 _FEWEST_EFFECTIVE = 50
 _EXPLORING_SHARE = 0.2
 """About this share of training's evaluations is spread over the whole domain."""
-
-Functions = Mapping[str, Callable[..., Any]]
+_MAX_DRAWS = 1 << 26
 
 
 class _Tally:
@@ -38,7 +36,7 @@ class _Tally:
         self.total = self.squares = self.squares_times_density = 0.0
         self.log_tail = np.empty(0)
         self.unresolved = 0.0
-        """What `_share_on_bounds` found."""
+        """The share of the weight that is too near a bound for the draws to resolve."""
         self._tail = tail
         self._parts: list[tuple[float, Floats]] = []
 
@@ -65,14 +63,20 @@ def integrate(
     evaluator: Evaluator,
     n: int,
     context: Floats,
-    sobol: bool,
-    functions: Functions,
+    method: str,
+    expect: Functions | None,
     rng: np.random.Generator,
 ) -> Integral:
+    functions = {} if expect is None else expect
+    if not (isinstance(functions, dict) and all(map(callable, functions.values()))):
+        raise InputError(f"expect must be a dict of functions by name, got {expect!r}.")
+    n = check_int("n", n, REPLICATES, 2**40)
+    sobol = check_choice("method", method, ("sobol", "random")) == "sobol"
     proposal = evaluator.proposal
     bits = min((n // REPLICATES).bit_length() - 1, MAX_BITS)
     size, count = 1 << bits, n >> bits
-    # A device sends sums over blocks. With this many, few of the tail's weights share one.
+    # A device returns only each block's sums and its largest weight. Blocks are kept small enough
+    # that two of the largest weights, which the tail is fitted to, seldom fall in the same one.
     block = min(1 << max(int(math.sqrt(n) / 24).bit_length() - 1, 0), size)
     levels = [size >> k for k in range(7, -1, -1) if size >> k >= block]
     tally, weights = _Tally(tail_length(size * count) + 1), np.empty(0)
@@ -92,7 +96,8 @@ def integrate(
             tally.unresolved = _share_on_bounds(proposal, draws)
 
         def sums(signed: Floats, rows: int = rows, values: Floats = values) -> Floats:
-            """For each replicate: the mean weight at each level, then that times each function."""
+            """For each replicate: the mean weight of its first m rows for each m in `levels`, and
+            then the mean of the weight times each function."""
             by_replicate = signed.reshape(rows // size, -1)
             per_row = by_replicate.shape[1] / size
             means = [by_replicate[:, : int(m * per_row)].sum(axis=1) / m for m in levels]
@@ -110,7 +115,7 @@ def _share_on_bounds(proposal: Proposal, draws: Draws) -> float:
     """
     if proposal.sphere or draws.log_weights.max() == -np.inf:
         return 0.0
-    maps, weights = proposal.marginals, np.exp(draws.log_weights - draws.log_weights.max())
+    maps, weights = proposal.marginals, draws.weights()
     gaps = (np.minimum(draws.points - maps.lower, maps.upper - draws.points) / maps.width).min(1)
     share, wider = (weights @ (gaps < k * _FINEST_GAP) / weights.sum() for k in (1, 100))
     # A target that is only steep has a hundred times as much within a hundred times the gap.
@@ -118,7 +123,7 @@ def _share_on_bounds(proposal: Proposal, draws: Draws) -> float:
 
 
 def _values(functions: Functions, draws: Draws) -> Floats:
-    """(functions, rows), with zeros where the target is zero."""
+    """The functions at the draws, (functions, rows), with zeros where the target is zero."""
     values = np.zeros((len(functions), len(draws.points)))
     for row, (name, function) in zip(values, functions.items(), strict=True):
         found = one_value_a_row(function(draws.points.copy()), len(row), f"The function {name!r}")
@@ -131,12 +136,7 @@ def _values(functions: Functions, draws: Draws) -> Floats:
 
 
 def _result(
-    tally: _Tally,
-    proposal: Proposal,
-    n: int,
-    levels: Floats,
-    names: list[str],
-    log_weights: Floats,
+    tally: _Tally, proposal: Proposal, n: int, levels: Floats, names: list[str], log_weights: Floats
 ) -> Integral:
     if tally.total == 0:
         message = (
@@ -209,3 +209,29 @@ def _warnings(
             "been missed. If there may be one, narrow the bounds, use more evals, or pass init=."
         )
     return tuple(warnings)
+
+
+def resample(
+    evaluator: Evaluator, n: int, draws: int | None, context: Floats, rng: np.random.Generator
+) -> Floats:
+    """Unweighted samples of the target, by systematic resampling of weighted draws."""
+    n = check_int("n", n, 0, _MAX_DRAWS // 10)
+    draws = check_int("draws", max(10 * n, 1000) if draws is None else draws, 1, _MAX_DRAWS)
+    defensive = evaluator.proposal.defensive
+    parts = [
+        evaluator.draws(Design(draw_key(rng), defensive), min(left, _CHUNK_ROWS), context)
+        for left in range(draws, 0, -_CHUNK_ROWS)
+    ]
+    log_weights = np.concatenate([part.log_weights for part in parts])
+    if log_weights.max() == -np.inf:
+        raise InputError(f"The target was zero at all {draws:,} draws, so it has no samples.")
+    weights = np.exp(log_weights - log_weights.max())
+    if (effective := weights.sum() ** 2 / (weights**2).sum()) < n:
+        warn(
+            f"The draws are worth only {effective:,.0f} samples, so many of the {n:,} repeat. "
+            "Raise draws=.",
+            TrainingWarning,
+        )
+    marks = (np.arange(n) + rng.random()) / max(n, 1) * weights.sum()
+    chosen = np.minimum(np.searchsorted(weights.cumsum(), marks, "right"), draws - 1)
+    return np.concatenate([part.points for part in parts]).take(rng.permutation(chosen), axis=0)

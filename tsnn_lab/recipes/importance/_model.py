@@ -1,28 +1,28 @@
 """ImportanceSampler."""
 
 import math
+from concurrent.futures import Executor
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self, SupportsFloat
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import Seed, check_choice, check_flag, check_int, generator
+from tsnn_lab.base._checks import Seed, check_flag, check_int, generator
 from tsnn_lab.base._errors import InputError, TrainingWarning, warn
 from tsnn_lab.base._report import Report
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Data, Floats
 from tsnn_lab.data._context import ContextColumns
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._samples import Schema
-from tsnn_lab.flows import Flow, Normal, SplineLayers, Uniform
+from tsnn_lab.flows import Flow, Normal, Uniform
+from tsnn_lab.flows._distribution import DensityQueries
 from tsnn_lab.flows._marginals import Marginals
 from tsnn_lab.nn._encodings import Encoding
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.importance import _setup
 from tsnn_lab.recipes.importance._evaluator import Evaluator
-from tsnn_lab.recipes.importance._integral import Integral
+from tsnn_lab.recipes.importance._integral import Functions, Integral
 from tsnn_lab.recipes.importance._proposal import BLOCK, LOSSES, Proposal
-from tsnn_lab.recipes.importance._resample import resample
 from tsnn_lab.recipes.importance._rounds import Problem, Rounds
 from tsnn_lab.recipes.importance._targets import Target, logs_and_signs
 from tsnn_lab.runtime._device import KernelSpec
@@ -30,11 +30,15 @@ from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._fit import Fit
 from tsnn_lab.train.flow_objectives import call_on_rows
 
+if TYPE_CHECKING:
+    from tsnn_lab.plot.parts import AnyFigure
+    from tsnn_lab.widgets import View
+
 _SEARCH_SHARE = 2
-"""The search for an unbounded target's mass may use one in this many of the evaluations."""
+"""The search for an unbounded target's mass may use `evals` divided by this."""
 
 
-class ImportanceSampler(Recipe[Proposal]):
+class ImportanceSampler(DensityQueries, Recipe[Proposal]):
     """Learns a proposal for an unnormalised target, to integrate it or to sample from it.
 
     The proposal is a spline flow (Mueller et al., 2019), mixed with a broad density. A setting left
@@ -79,15 +83,15 @@ class ImportanceSampler(Recipe[Proposal]):
 
     def fit(
         self,
-        target: Any,
-        bounds: Any = None,
+        target: object,
+        bounds: Data = None,
         *,
         dim: int | None = None,
         log: bool = False,
         sphere: bool | None = None,
-        context: Any = None,
-        init: Any = None,
-        executor: Any = None,
+        context: Data = None,
+        init: Data = None,
+        executor: Executor | None = None,
         progress: bool = True,
         live: bool = False,
     ) -> Self:
@@ -109,9 +113,8 @@ class ImportanceSampler(Recipe[Proposal]):
             live: Whether to show the picture and the training curve as they change.
         """
         self.pause_panel()
-        goal = Target.of(
-            target, sphere if sphere is None else check_flag("sphere", sphere), executor
-        )
+        sphere = None if sphere is None else check_flag("sphere", sphere)
+        goal = Target.of(target, sphere, executor)
         on_sphere = bool(sphere) or isinstance(goal.function, EnvironmentMap)
         if goal.is_image and (log or context is not None):
             raise InputError("An image as the target takes neither log= nor context=.")
@@ -129,15 +132,15 @@ class ImportanceSampler(Recipe[Proposal]):
         boxed = bool(np.isfinite(support.upper - support.lower).all())
 
         def proposal_for(start: Floats | None, boxed: bool, evals: int) -> Proposal:
-            chosen = _setup.default_shape(dims, columns.features, boxed)
-            chosen |= {k: value for k in chosen if (value := getattr(self, k, None)) is not None}
+            layers = _setup.default_shape(dims, columns.features, boxed).with_settings_of(self)
             marginals = _setup.marginals_for(support, start, boxed)
             of_context = Marginals.for_context(contexts, columns.indicators)
-            parts = SplineLayers(**chosen), Uniform() if boxed else Normal()
-            flow = Flow.assembled(*parts, schema, (marginals, of_context), rng)
+            prior = Uniform() if boxed else Normal()
+            flow = Flow.assembled(layers, prior, schema, (marginals, of_context), rng)
             loss = self.loss or _setup.default_loss(columns.features, boxed)
-            settings: dict[str, Any] = {"defensive": self.defensive, "loss": loss, "log": log}
-            return Proposal(flow, sphere=on_sphere, evals=evals, **settings)
+            return Proposal(
+                flow, sphere=on_sphere, log=log, defensive=self.defensive, loss=loss, evals=evals
+            )
 
         proposal = proposal_for(start, boxed and (on_sphere or not log or start is None), evals)
         if isinstance(goal.function, Slang):
@@ -179,10 +182,10 @@ class ImportanceSampler(Recipe[Proposal]):
     def train(
         self,
         steps: int | None = None,
-        data: Any = None,
+        data: Data = None,
         *,
-        context: Any = None,
-        executor: Any = None,
+        context: Data = None,
+        executor: Executor | None = None,
         progress: bool = True,
         live: bool = False,
     ) -> Self:
@@ -206,7 +209,7 @@ class ImportanceSampler(Recipe[Proposal]):
             if self.fitted.data is problem:
                 self.fitted.model.code = problem.target.code
 
-    def _target(self, given: Any, executor: Any) -> Target:
+    def _target(self, given: object, executor: Executor | None) -> Target:
         fitted = self.fitted
         if given is None and fitted.data is not None:
             given = fitted.data.target.function
@@ -228,31 +231,20 @@ class ImportanceSampler(Recipe[Proposal]):
 
     # Using the proposal
 
-    def log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
-        """The log of the density that `sample` draws from, (n,); per steradian on the sphere."""
-        return self.fitted.model.log_prob(x, context, out=out)
-
-    def sample(
-        self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
-    ) -> Any:
-        """Independent draws from the proposal, (n, d), or (m, n, d) for m contexts."""
-        return self.fitted.model.sample(n, context, seed=seed, out=out)
-
-    def sample_and_log_prob(
-        self, n: int | None = None, context: Any = None, *, seed: Seed = None, out: Any = None
-    ) -> tuple[Any, Any]:
-        """`sample`, and the draws' log densities from the same launch. `out` is a pair."""
-        return self.fitted.model.sample_and_log_prob(n, context, seed=seed, out=out)
+    @property
+    def density(self) -> Proposal:
+        """The proposal: the `flows.Distribution` that `sample` draws from. It is not a copy."""
+        return self.fitted.model
 
     def integrate(
         self,
         n: int = 100_000,
         *,
-        context: Any = None,
+        context: Data = None,
         method: str = "sobol",
-        expect: Any = None,
-        target: Any = None,
-        executor: Any = None,
+        expect: Functions | None = None,
+        target: object = None,
+        executor: Executor | None = None,
         seed: Seed = None,
     ) -> Integral:
         """Estimate the target's integral from at most `n` fresh evaluations.
@@ -266,57 +258,45 @@ class ImportanceSampler(Recipe[Proposal]):
             executor: By default, that of the fit.
             seed: Fixes the draws.
         """
-        integral = self._integrate(n, context, method, expect, target, executor, seed)
+        from tsnn_lab.recipes.importance._integrate import integrate
+
+        evaluator, given = self._evaluator(target, executor), self._one_context(context)
+        integral = integrate(evaluator, n, given, method, expect, generator(seed))
         if integral.warnings:
             warn(" ".join(integral.warnings), TrainingWarning)
         return integral
-
-    def _integrate(
-        self, n: int, context: Any, method: str, expect: Any, target: Any, executor: Any, seed: Seed
-    ) -> Integral:
-        from tsnn_lab.recipes.importance._integrate import REPLICATES, integrate
-
-        if expect is not None and not (
-            isinstance(expect, dict) and all(map(callable, expect.values()))
-        ):
-            raise InputError(f"expect must be a dict of functions by name, got {expect!r}.")
-        return integrate(
-            Evaluator.of(self.fitted.model, self._target(target, executor)),
-            check_int("n", n, REPLICATES, 2**40),
-            self._one_context(context),
-            check_choice("method", method, ("sobol", "random")) == "sobol",
-            expect or {},
-            generator(seed),
-        )
 
     def resample(
         self,
         n: int,
         *,
         draws: int | None = None,
-        context: Any = None,
-        target: Any = None,
-        executor: Any = None,
+        context: Data = None,
+        target: object = None,
+        executor: Executor | None = None,
         seed: Seed = None,
-    ) -> NDArray[np.float64]:
-        """Unweighted samples of the target's size, (n, d), chosen among weighted `draws`.
+    ) -> Floats:
+        """Unweighted samples, (n, d), in proportion to |target|, chosen among weighted `draws`.
 
         `draws` is 10 n by default, and costs as many evaluations. The rest is as for `integrate`.
         """
-        evaluator = Evaluator.of(self.fitted.model, self._target(target, executor))
-        return resample(evaluator, n, draws, self._one_context(context), generator(seed))
+        from tsnn_lab.recipes.importance._integrate import resample
+
+        evaluator, given = self._evaluator(target, executor), self._one_context(context)
+        return resample(evaluator, n, draws, given, generator(seed))
 
     def evaluate(
-        self, n: int = 100_000, *, context: Any = None, target: Any = None, seed: Seed = 0
+        self, n: int = 100_000, *, context: Data = None, target: object = None, seed: Seed = 0
     ) -> Report:
         """Integrals from `n` Sobol points and `n` independent ones, beside uniform sampling."""
-        rng, rows, warnings = generator(seed), dict[str, dict[str, Any]](), list[str]()
+        from tsnn_lab.recipes.importance._integrate import integrate
+
+        evaluator, given = self._evaluator(target, None), self._one_context(context)
+        rng, rows, warnings = generator(seed), dict[str, dict[str, SupportsFloat]](), list[str]()
         for method, label in (("sobol", "Sobol"), ("random", "independent")):
-            integral = self._integrate(n, context, method, None, target, None, rng)
-            for name, value in {
-                **integral._figures(),
-                "relative error": integral.log_error,
-            }.items():
+            integral = integrate(evaluator, n, given, method, None, rng)
+            figures = integral.figures() | {"relative error": integral.log_error}
+            for name, value in figures.items():
                 rows.setdefault(name, {})[label] = value
             warnings += integral.warnings * (not warnings)
         if math.isfinite(integral.uniform_error) and integral.value:
@@ -324,7 +304,7 @@ class ImportanceSampler(Recipe[Proposal]):
         note = "Errors are one standard error. That of uniform points is estimated from the others."
         return Report(f"ImportanceSampler on {integral.n:,} points", rows, [note], warnings)
 
-    def plot(self, *, columns: Any = None, fig: Any = None) -> Any:
+    def plot(self, *, columns: Data = None, fig: "AnyFigure | None" = None) -> "AnyFigure":
         """The target beside the proposal beside their ratio, from stored evaluations.
 
         `columns` are the one or two dimensions to show. The others, and any context, are averaged
@@ -334,13 +314,16 @@ class ImportanceSampler(Recipe[Proposal]):
 
         return draw(self.fitted.model, self.fitted.data, columns, fig)
 
-    def _one_context(self, context: Any) -> Floats:
+    def _evaluator(self, target: object, executor: Executor | None) -> Evaluator:
+        return Evaluator.of(self.density, self._target(target, executor))
+
+    def _one_context(self, context: Data) -> Floats:
         contexts = _setup.read_contexts(self.fitted.model.schema.context, context)
         if len(contexts) != 1:
             raise InputError(f"context must be one context here, but has {len(contexts):,} rows.")
         return contexts
 
-    def view(self) -> Any:
+    def view(self) -> "View[ImportanceSampler]":
         from tsnn_lab.recipes.importance._view import SamplerView
 
         return SamplerView(self)

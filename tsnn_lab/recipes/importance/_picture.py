@@ -1,14 +1,13 @@
 """A sampler's natural picture, from evaluations that training has made already."""
 
-from typing import Any
-
 import numpy as np
 from scipy.spatial import KDTree
 
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Data, Floats
 from tsnn_lab.data._columns import as_list, position
 from tsnn_lab.data._context import Encoded
+from tsnn_lab.plot.parts import AnyFigure
 from tsnn_lab.recipes.importance._evaluator import Draws
 from tsnn_lab.recipes.importance._plots import curves, maps
 from tsnn_lab.recipes.importance._proposal import SPHERE_LABELS, Proposal
@@ -19,7 +18,9 @@ _BINS = 48
 _DRAWS = 200_000
 
 
-def draw(proposal: Proposal, problem: Problem | None, columns: Any, fig: Any) -> Any:
+def draw(
+    proposal: Proposal, problem: Problem | None, columns: Data, fig: AnyFigure | None
+) -> AnyFigure:
     if problem is None or problem.replay is None or not problem.replay.rounds:
         raise InputError(
             "The picture needs the evaluations of fit or train, which this sampler does not hold. "
@@ -33,9 +34,7 @@ def draw(proposal: Proposal, problem: Problem | None, columns: Any, fig: Any) ->
     at = [position(key, names, dims, "columns") for key in shown]
     if not 1 <= len(at) <= 2:
         raise InputError(f"columns must name one or two dimensions, got {columns!r}.")
-    weights = np.exp(stored.log_weights - stored.log_weights.max())
-    places = proposal.places_of(stored.points)
-    limits = proposal.limits_of(places, weights)
+    limits = proposal.limits_of(proposal.places_of(stored.points), stored.weights())
     exact = len(at) == dims and not proposal.context
     panels = (_pointwise if exact else _binned)(proposal, stored, at, limits[at])
     known = SPHERE_LABELS if proposal.sphere else names
@@ -52,16 +51,14 @@ def _pointwise(
     """The target at each pixel's nearest evaluation, the proposal, and their ratio there."""
     centres = [np.linspace(low, high, 2 * _SIDE + 1)[1::2] for low, high in limits]
     grid = np.stack(np.meshgrid(*centres), axis=-1)
-    pixels = grid.reshape(-1, len(at))[:, np.argsort(at)]
-    pixels = proposal.points_at(pixels)
+    pixels = proposal.points_at(grid.reshape(-1, len(at))[:, np.argsort(at)])
     unit = 1 if proposal.sphere else np.ptp(limits, axis=1)[np.argsort(at)]
     nearest = KDTree(stored.points / unit).query(pixels / unit)[1]
-    largest = stored.log_weights.max()
-    log_weights = stored.log_weights - largest
+    log_weights = stored.log_weights - stored.log_weights.max()
     log_weights -= np.log(np.exp(log_weights).mean())
     log_target = (log_weights + stored.log_densities + proposal.log_constant)[nearest]
-    log_ratio = log_target - proposal.log_prob(stored.points[nearest])
-    logs = log_target, proposal.log_prob(pixels), log_ratio
+    log_ratio = log_target - np.asarray(proposal.log_prob(stored.points[nearest]))
+    logs = log_target, np.asarray(proposal.log_prob(pixels)), log_ratio
     target, density, ratio = (np.exp(values).reshape(grid.shape[:-1]) for values in logs)
     return target, density, ratio
 
@@ -71,19 +68,13 @@ def _binned(
 ) -> tuple[Floats, Floats, Floats]:
     """Histograms over the chosen dimensions, averaged over the others and over the contexts."""
     rng = np.random.default_rng(0)
-    weights = np.exp(stored.log_weights - stored.log_weights.max())
-    if stored.contexts.size:
-        group = np.unique(stored.contexts, axis=0, return_inverse=True)[1].ravel()
-        weights *= (np.bincount(group) / np.maximum(np.bincount(group, weights), 1e-300))[group]
-        given = Encoded(rng.choice(stored.contexts, _DRAWS))
-        draws = proposal.sample(None, given, seed=rng)
-    else:
-        draws = proposal.sample(_DRAWS, seed=rng)
+    given = Encoded(rng.choice(stored.contexts, _DRAWS)) if stored.contexts.size else None
+    draws = np.asarray(proposal.sample(_DRAWS if given is None else None, given, seed=rng))
 
     def histogram(points: Floats, weights: Floats | None) -> Floats:
         places = proposal.places_of(points)[:, at]
         return np.histogramdd(places, _BINS, limits.tolist(), True, weights)[0].T
 
-    target, density = histogram(stored.points, weights), histogram(draws, None)
+    target, density = histogram(stored.points, stored.balanced_weights()), histogram(draws, None)
     enough = density > 10 * density.sum() / _DRAWS
     return target, density, np.where(enough, target / np.where(enough, density, 1), np.nan)

@@ -2,20 +2,19 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsnn_lab.base._checks import check_choice, check_flag, check_float, check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays, Floats, Record
-from tsnn_lab.data._table import query_table, require_finite
+from tsnn_lab.base._types import AnyArray, Arrays, Data, Floats, Floats32, Record
 from tsnn_lab.files._export import Export
 from tsnn_lab.flows import Distribution, Flow, Normal, Uniform
-from tsnn_lab.runtime._array import DeviceArray
+from tsnn_lab.flows._distribution import plain_rows
+from tsnn_lab.runtime._array import Output
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
-from tsnn_lab.runtime._streams import NOTHING, Stream, device_rows, output_array
+from tsnn_lab.runtime._streams import NOTHING, Stream, output_array
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.slang._linking import function_type
 from tsnn_lab.train.flow_objectives import ChiSquared, WeightedKL, target_signature
@@ -24,9 +23,9 @@ LOSSES = {"kl": WeightedKL, "chi2": ChiSquared}
 FIELDS = 3
 """The columns of recipes/evaluations.slang that follow the point and the context."""
 BLOCK = 32
-"""As `kBlockRows`."""
+"""How many rows share a context and a normalisation. It equals the Slang `kBlockRows`."""
 MAX_BITS = 20
-"""As `kSobolBits`."""
+"""A Sobol net has up to 2^MAX_BITS points. It equals the Slang `kSobolBits`."""
 SPHERE_LABELS = ("azimuth, degrees", "elevation, degrees")
 
 
@@ -74,7 +73,7 @@ class Proposal(Distribution):
         self.defensive = check_float("defensive", defensive, zero_allowed=True, below=1)
         self.loss = check_choice("loss", loss, LOSSES)
         self.evals = check_int("evals", evals, 0)
-        """The evaluations of the first schedule."""
+        """How many evaluations the first training schedule makes."""
         self._evals_used = [0]
         if (sphere and flow.dim != 2) or flow.prior not in (Normal(), Uniform()):
             raise ValueError("its flow is not a sampler's.")
@@ -85,7 +84,7 @@ class Proposal(Distribution):
 
     @property
     def evals_used(self) -> int:
-        """Copies of the model share the count."""
+        """How often the target has been evaluated. Copies of the model share this count."""
         return self._evals_used[0]
 
     @evals_used.setter
@@ -94,12 +93,12 @@ class Proposal(Distribution):
 
     @property
     def point_size(self) -> int:
-        """The numbers in a point, outside the kernels."""
+        """How many numbers a point has outside the kernels: 3 for a direction, or else `dim`."""
         return self.dim + self.sphere
 
     @property
     def row_length(self) -> int:
-        """Of a table of evaluations."""
+        """The number of columns in a table of evaluations."""
         return self.point_size + self.context + FIELDS
 
     # Queries
@@ -125,13 +124,13 @@ class Proposal(Distribution):
             TARGET_IS_LOG=str(self.log).lower(),
         )
 
-    def log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+    def log_prob(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
         rows, points, contexts = self.read_points(x, context)
         log_probs, more = self.log_prob_stream(out, (rows,)), {"defensive": self.defensive}
         self.run("logProb", rows, points, more, source=points, context=contexts, logProbs=log_probs)
         return log_probs.array
 
-    def grad_log_prob(self, x: Any, context: Any = None, *, out: Any = None) -> Any:
+    def grad_log_prob(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
         raise InputError("A sampler's proposal has no grad_log_prob.")
 
     def draw(self, design: Design, rows: int, contexts: Floats) -> tuple[Floats, Floats]:
@@ -148,32 +147,30 @@ class Proposal(Distribution):
     def is_scaled(self, points: Stream) -> bool:
         return not self.sphere and super().is_scaled(points)
 
-    def draw_stream(self, out: Any, shape: tuple[int, ...]) -> Stream:
+    def draw_stream(self, out: object, shape: tuple[int, ...]) -> Stream:
         maps, array = self.marginals, output_array(out, (*shape, self.point_size), np.float64)
 
-        def inside(points: NDArray[np.float32]) -> Floats:
-            """A target may be singular on a bound, which a point reaches only by rounding."""
+        def inside(points: Floats32) -> Floats:
+            """Keeps rounding from putting a point on a bound, where a target may be singular."""
             margin = 1e-9 * maps.width
             return np.clip(maps.unscale(points), maps.lower + margin, maps.upper - margin)
 
         return Stream(array, self.point_size, _unit if self.sphere else inside)
 
-    def read_points(self, x: Any, context: Any, inside: bool = False) -> tuple[int, Stream, Stream]:
+    def read_points(
+        self, x: Data, context: Data, inside: bool = False
+    ) -> tuple[int, Stream, Stream]:
         if not self.sphere:
             return super().read_points(x, context)
-        if isinstance(x, DeviceArray):
-            rows = device_rows(x, "x", 3)
-        else:
-            table = query_table(x, "x", 3, None)
-            require_finite(table, "x")
-            x, rows = table.values, len(table.values)
-            if not x.any(axis=1).all():
-                raise InputError(f"Row {x.any(axis=1).argmin()} of x is zero, not a direction.")
+        rows, x = plain_rows(x, "x", 3)
+        if isinstance(x, np.ndarray) and not x.any(axis=1).all():
+            raise InputError(f"Row {x.any(axis=1).argmin()} of x is zero, not a direction.")
         return rows, Stream(x, 3, _unit), self.read_contexts(None, context, rows)
 
     # Pictures
 
     def places_of(self, points: Floats) -> Floats:
+        """Where a picture shows the points: directions become azimuth and elevation."""
         if not self.sphere:
             return points
         x, y, z = points.T
@@ -199,13 +196,13 @@ class Proposal(Distribution):
 
     # Model
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, object]:
         return {name: vars(self)[name] for name in ("sphere", "log", "defensive", "loss", "evals")}
 
-    def initial_weights(self, rng: np.random.Generator) -> NDArray[np.float32]:
+    def initial_weights(self, rng: np.random.Generator) -> Floats32:
         return self._flow.initial_weights(rng)
 
-    def config(self) -> dict[str, Any]:
+    def config(self) -> dict[str, object]:
         return self._flow.config() | self._settings()
 
     def summary(self) -> list[tuple[str, str]]:
@@ -229,6 +226,6 @@ class Proposal(Distribution):
         return proposal
 
 
-def _unit(directions: NDArray[Any]) -> Floats:
+def _unit(directions: AnyArray) -> Floats:
     exact = directions.astype(np.float64)
     return np.asarray(exact / np.linalg.norm(exact, axis=1, keepdims=True))

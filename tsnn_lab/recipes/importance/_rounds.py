@@ -19,19 +19,21 @@ from tsnn_lab.runtime._streams import rows_arguments
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.train._batches import Batches, Encoder
 from tsnn_lab.train._program import Setup
-from tsnn_lab.train.flow_objectives import PointFeed, tempering_power
+from tsnn_lab.train.flow_objectives import tempering_power
+from tsnn_lab.train.flow_program import PointFeed
 
 _MAX_ROUND_ROWS = 1 << 16
 _START_SHARE = 0.15
-"""Of a first schedule, for learning from `Problem.start`."""
+"""The share of a first schedule that trains on `Problem.start` alone."""
 _FIRST_DEFENSIVE, _LAST_DEFENSIVE = 0.5, 0.05
-"""Training explores more than the finished proposal does."""
+"""The broad density's share of training's draws falls from the first to the last."""
 _SLOTS = 32
-"""The rounds that are kept. One more slot holds rough samples of the target."""
+"""How many rounds are kept. One more slot holds rough samples of the target."""
 _EVEN_SHARE = 1 / 8
 """A round is tempered until its effective size is this share of its blocks."""
 _STALE = 0.3
-"""What is left of a tempered round's worth after each later one, since it pulls the flow back."""
+"""Each new round multiplies the chance of drawing from an older, tempered one by this. Tempered
+weights describe the proposal of their time as much as the target, so they soon mislead."""
 
 
 @dataclass
@@ -49,7 +51,7 @@ class Problem:
 class Rounds(Batches):
     problem: Problem
     steps: int
-    """Those that the proposal's `evals` are spread over."""
+    """How many steps the proposal's `evals` are spread over."""
 
     def open(self, setup: Setup, encode: Encoder) -> "RoundsFeed":
         assert isinstance(setup.model, Proposal)
@@ -70,7 +72,7 @@ class RoundsFeed(PointFeed):
             self.kernels[0] = proposal.target_kernel(setup.half, function)
         self._seed, self._explores = [setup.seed, 3, state.start], state.start == 0
         self.rounds = self.rounds_of_zeros = 0
-        """All of them, and those that passed before any value was not zero."""
+        """The rounds so far, and how many of the first found the target zero everywhere."""
 
         length = state.end - state.start
         evals = max(proposal.evals * length // max(batches.steps, 1), BLOCK)
@@ -149,10 +151,10 @@ class RoundsFeed(PointFeed):
         self.rounds += 1
 
     def _publish(self) -> None:
-        """Let training draw. Early proposals were poor, so only the last third count."""
+        """Give training the latest third of the rounds. Earlier ones came from poor proposals."""
         ages = (self.rounds - 1 - np.arange(_SLOTS + 1)) % _SLOTS
         sizes = self._sizes * (ages <= self.rounds / 3)[:, None]
-        # Until the flow has found its feet, the rough samples keep it from dropping a mode.
+        # In the first half of the rounds, the rough samples keep the flow from dropping a mode.
         start_share = self._started * max(1 - 2 * self.rounds / self._planned, 0)
         sizes[_SLOTS] = start_share * (sizes.sum() or 1) / sizes.shape[1]
         self.hold({"targets": self._normalisers.reshape(-1, 3)}, sizes.ravel())

@@ -21,7 +21,7 @@ _FIRST_SCALES = np.geomspace(0.01, 1000, 6)
 _MAX_ROUNDS = 150
 _CLIMBS = 12
 _PUSH = 1.2
-"""In standard deviations, at every round."""
+"""How far a restarted climb is shifted at each round, in standard deviations."""
 _PUSHED_POWER = 0.1
 _COVERED_POWER = 0.7
 _SLIGHT = 10
@@ -45,7 +45,7 @@ def _to_support(t: Floats, support: Support) -> tuple[Floats, Floats]:
 
 
 def _first_round(support: Support, rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Uniform between two bounds, and normal at many scales elsewhere."""
+    """Points and their log densities: uniform between two bounds, else normal at many scales."""
     boxed = np.isfinite(support.upper - support.lower)
     t = rng.normal(size=(rows, len(boxed))) * rng.choice(_FIRST_SCALES, (rows, 1))
     t[:, boxed] = rng.logistic(size=(rows, boxed.sum()))
@@ -117,7 +117,8 @@ def _climb(
 
 
 def _around_one(points: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
-    """The half of the weight nearest to a random point. A push would end in a box's corner."""
+    """Keeps the half of the weight that is nearest to a random point. This varies the restarts in
+    bounded columns, where a push would only end in a corner."""
     order = np.argsort(((points - rng.choice(points, p=weights)) ** 2).sum(axis=1))
     near = np.zeros_like(weights)
     near[order] = weights[order] * (weights[order].cumsum() - weights[order] < 0.5)
@@ -131,7 +132,7 @@ def _next_round(
     mean = weights @ t
     covariance = (t - mean).T * weights @ (t - mean)
     variances = np.diag(covariance)
-    if not variances.all():  # a lone hit: look among its nearest neighbours
+    if not variances.all():  # one point has all the weight, so its neighbours set the scale
         variances = np.full(dims, np.sort(((t - mean) ** 2).mean(axis=1))[min(dims + 1, rows - 1)])
     # Few effective rows cannot show correlations.
     doubt = min(dims * (weights**2).sum() / 4, 1) ** 2 + 1e-12

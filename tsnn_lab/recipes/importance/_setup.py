@@ -1,13 +1,12 @@
 """From the arguments of `fit` to a proposal's domain, units and default settings."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from tsnn_lab.base._checks import check_int
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import Data, Floats
 from tsnn_lab.data._bounds import count_pairs
 from tsnn_lab.data._columns import open_table
 from tsnn_lab.data._context import ContextColumns
@@ -21,21 +20,20 @@ from tsnn_lab.recipes.importance._evaluator import SUMMARIZE
 from tsnn_lab.recipes.importance._proposal import LOSSES, Proposal
 from tsnn_lab.recipes.importance._rounds import RoundsFeed
 from tsnn_lab.runtime._device import KernelSpec
-from tsnn_lab.train.flow_objectives import training_kernel
+from tsnn_lab.train.flow_program import context_rows, training_kernel
 
 EVALS = 1_000_000
 DEFENSIVE = 1 / 64
 """A power of two, so that the defensive draws of a Sobol net are a net themselves."""
 BATCH_SIZE = 256
-NO_CONTEXT = np.empty((1, 0))
 _START_ROWS = 20_000
 
 
-def read_start(init: Any, rng: np.random.Generator) -> Table | None:
-    """`init=` as samples."""
+def read_start(init: Data, rng: np.random.Generator) -> Table | None:
+    """Up to 20,000 samples from `init=`, which is a table or a model to draw from."""
     if init is None:
         return None
-    if hasattr(init, "sample_and_log_prob"):
+    if hasattr(init, "sample_and_log_prob") and hasattr(init, "sample"):
         return Table(init.sample(_START_ROWS, seed=rng), getattr(init, "columns", None))
     table = as_table(open_table(init), "init")
     require_finite(table, "init")
@@ -44,7 +42,9 @@ def read_start(init: Any, rng: np.random.Generator) -> Table | None:
     return Table(rng.permutation(table.values)[:_START_ROWS].astype(np.float64), table.names)
 
 
-def read_support(bounds: Any, dim: Any, start: Table | None, sphere: bool, image: bool) -> Support:
+def read_support(
+    bounds: Data, dim: int | None, start: Table | None, sphere: bool, image: bool
+) -> Support:
     if sphere or image:
         if bounds is not None or dim is not None:
             raise InputError("An image and the sphere have their own domain: omit bounds and dim.")
@@ -66,16 +66,10 @@ def read_support(bounds: Any, dim: Any, start: Table | None, sphere: bool, image
     return support
 
 
-def read_contexts(columns: ContextColumns, context: Any) -> Floats:
-    if context is None and not columns.features:
-        return NO_CONTEXT
+def read_contexts(columns: ContextColumns, context: Data) -> Floats:
     if any(columns.indicators):
         raise InputError("A sampler's context must be numbers.")
-    table, _ = columns.encode(context)
-    require_finite(table, "context")
-    if not len(table.values):
-        raise InputError("context has no rows.")
-    return table.values
+    return context_rows(columns, context)
 
 
 def marginals_for(support: Support, start: Floats | None, boxed: bool) -> Marginals:
@@ -86,15 +80,15 @@ def marginals_for(support: Support, start: Floats | None, boxed: bool) -> Margin
     return Marginals.for_coordinates(start, support, np.zeros(dims), uniform=boxed)
 
 
-def default_shape(dims: int, context: int, boxed: bool) -> dict[str, Any]:
+def default_shape(dims: int, context: int, boxed: bool) -> SplineLayers:
     few = dims <= 2 and not context
-    return {
-        "layers": 4 if dims <= 16 else 6,
-        "bins": 16 if few else 10,
-        "hidden": (64, 64) if context or dims > 12 else (32, 32),
-        "mixing": "permutation" if boxed or dims < 2 else "linear",
-        "encoding": Frequency(5) if few and boxed and dims == 2 else Identity(),
-    }
+    return SplineLayers(
+        layers=4 if dims <= 16 else 6,
+        bins=16 if few else 10,
+        hidden=(64, 64) if context or dims > 12 else (32, 32),
+        mixing="permutation" if boxed or dims < 2 else "linear",
+        encoding=Frequency(5) if few and boxed and dims == 2 else Identity(),
+    )
 
 
 def default_loss(context: int, boxed: bool) -> str:
@@ -110,10 +104,10 @@ def default_training(evals: int, context: int) -> tuple[int, int, Optimizer]:
 
 
 def default_kernels() -> list[KernelSpec]:
-    """Those for boxes of 2 to 9 dimensions."""
+    """The kernels for boxes of 2 to 9 dimensions."""
     specs, name = [SUMMARIZE], default_loss(0, boxed=True)
     for dims in (2, 8):
-        flow = Flow(SplineLayers(**default_shape(dims, 0, boxed=True)), Uniform(), dim=dims)
+        flow = Flow(default_shape(dims, 0, boxed=True), Uniform(), dim=dims)
         model = Proposal(flow, sphere=False, log=False, defensive=0, loss=name, evals=0)
         parts = LOSSES[name].slang_type, RoundsFeed.source, RoundsFeed.path
         specs.append(training_kernel(model, True, BATCH_SIZE, *parts))

@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._interrupts import immediate
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base._types import AnyArray, Data, Floats
 from tsnn_lab.data._environment import EnvironmentMap
 from tsnn_lab.data._image import as_image, luminance
 from tsnn_lab.slang._function import Slang
@@ -24,7 +24,7 @@ _TASKS = 64
 class ImageFunction:
     """An image's luminance at (u, v), from its top left."""
 
-    def __init__(self, image: Any) -> None:
+    def __init__(self, image: Data) -> None:
         self._values = luminance(as_image(image, "The target, unless it is a function,"))
 
     def __call__(self, uv: Floats) -> Floats:
@@ -35,8 +35,8 @@ class ImageFunction:
 
 @dataclass(frozen=True)
 class Target:
-    function: Callable[..., Any] | Slang
-    executor: Any = None
+    function: Callable[..., ArrayLike] | Slang
+    executor: Executor | None = None
 
     def __post_init__(self) -> None:
         if self.executor is not None and not hasattr(self.executor, "submit"):
@@ -47,13 +47,13 @@ class Target:
             raise InputError("A Slang target runs on the device, so it takes no executor.")
 
     @classmethod
-    def of(cls, target: Any, sphere: bool | None, executor: Any) -> "Target":
+    def of(cls, target: object, sphere: bool | None, executor: Executor | None) -> "Target":
         """An image is an environment map if `sphere` says so, or else if it is an HDR file."""
-        if not callable(target) and not isinstance(target, Slang):
-            if sphere is None and isinstance(target, str | os.PathLike):
-                sphere = Path(target).suffix.lower() in (".hdr", ".exr")
-            target = EnvironmentMap(target) if sphere else ImageFunction(target)
-        return cls(target, executor)
+        if isinstance(target, Slang) or callable(target):
+            return cls(target, executor)
+        if sphere is None and isinstance(target, str | os.PathLike):
+            sphere = Path(target).suffix.lower() in (".hdr", ".exr")
+        return cls(EnvironmentMap(target) if sphere else ImageFunction(target), executor)
 
     @property
     def code(self) -> dict[str, str]:
@@ -76,12 +76,9 @@ class Target:
             pieces = [np.array_split(array, min(_TASKS, len(x))) for array in arguments]
             futures = [self.executor.submit(self.function, *a) for a in zip(*pieces, strict=True)]
             try:
-                return np.concatenate(
-                    [
-                        one_value_a_row(future.result(), len(piece), "The target")
-                        for future, piece in zip(futures, pieces[0], strict=True)
-                    ]
-                )
+                results = zip(futures, map(len, pieces[0]), strict=True)
+                parts = [one_value_a_row(task.result(), n, "The target") for task, n in results]
+                return np.concatenate(parts)
             finally:
                 for future in futures:
                     if not future.done():
@@ -89,7 +86,7 @@ class Target:
 
 
 def logs_and_signs(values: Floats, log: bool, x: Floats, contexts: Floats) -> tuple[Floats, Floats]:
-    """The log of the target's size, and its sign."""
+    """The log of the target's absolute value, and its sign."""
     if (bad := np.isnan(values) | (values == np.inf if log else np.isinf(values))).any():
         row = int(bad.argmax())
         raise not_finite(str(values[row]), x[row], contexts[row] if contexts.size else None)
@@ -99,7 +96,7 @@ def logs_and_signs(values: Floats, log: bool, x: Floats, contexts: Floats) -> tu
         return np.log(np.abs(values)), np.where(values < 0, -1.0, 1.0)
 
 
-def not_finite(value: str, point: NDArray[Any], context: NDArray[Any] | None) -> InputError:
+def not_finite(value: str, point: AnyArray, context: AnyArray | None) -> InputError:
     given = "" if context is None else f" with the context {context.tolist()}"
     return InputError(
         f"The target is {value} at the point {point.tolist()}{given}. Return 0 there (-inf with "

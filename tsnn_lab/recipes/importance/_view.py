@@ -52,7 +52,7 @@ class SamplerView(View[ImportanceSampler]):
         target = self._target(at, limits, cells, pointwise)
         if pointwise:
             grid = centres(limits, cells)
-            logs = model.log_prob(self.proposal.points_at(grid))
+            logs = np.asarray(model.log_prob(self.proposal.points_at(grid)))
             proposal = np.exp(np.minimum(logs, 690)).reshape((cells,) * dims)
         else:
             draws = self._draws(model, 24_000 if fine else 6000)[:, at]
@@ -78,20 +78,17 @@ class SamplerView(View[ImportanceSampler]):
         if len(at) == 1:
             return [_curves_tile(target, proposal, limits, names[0]), second]
         if target is None:
-            return [
-                Tile("target", note=_NO_TARGET if self.data else "It needs the target."),
-                second,
-            ]
+            note = _NO_TARGET if self.data else "It needs the target."
+            return [Tile("target", note=note), second]
         return [Tile("target", pictures.heat(target, target), limits, names), second]
 
     def _draws(self, model: ImportanceSampler, count: int) -> Floats:
-        """Averaged over the contexts of training; without those, at a typical one."""
-        if not self.proposal.context:
-            return self.proposal.places_of(model.sample(count, seed=0))
+        """Draws at the contexts of training, or at a typical one if the model has none stored."""
         typical = self.proposal.context_marginals.centre[None]
         contexts = typical if self.data is None else self.data.contexts
-        given = Encoded(np.random.default_rng(0).choice(contexts, count))
-        return self.proposal.places_of(model.sample(None, given, seed=0))
+        given = Encoded(np.random.default_rng(0).choice(contexts, count)) if contexts.size else None
+        draws = model.sample(count if given is None else None, given, seed=0)
+        return self.proposal.places_of(np.asarray(draws))
 
     def _take_evaluations(self, fine: bool) -> None:
         replay = None if self.data is None else self.data.replay
@@ -108,8 +105,7 @@ class SamplerView(View[ImportanceSampler]):
         self._evaluations = kept = Draws(*(array[::stride] for array in stored))
         self._rounds, self._targets = replay.rounds, {}
         places = self.proposal.places_of(kept.points)
-        weights = np.exp(kept.log_weights - kept.log_weights.max())
-        self._limits = self.proposal.limits_of(places, weights)
+        self._limits = self.proposal.limits_of(places, kept.weights())
 
     def _target(self, at: list[int], limits: Floats, cells: int, pointwise: bool) -> Floats | None:
         """The normalised target's mean over each cell."""
@@ -120,18 +116,13 @@ class SamplerView(View[ImportanceSampler]):
         if pointwise:
             target = _cell_means(places, self._target_values(kept), limits, cells)
         else:
-            weights = np.exp(kept.log_weights - kept.log_weights.max())
-            if kept.contexts.size:  # each context has an integral of its own
-                group = np.unique(kept.contexts, axis=0, return_inverse=True)[1].ravel()
-                sums = np.maximum(np.bincount(group, weights), 1e-300)
-                weights *= (np.bincount(group) / sums)[group]
-            target = pictures.of_draws(places, limits, cells, weights)
+            target = pictures.of_draws(places, limits, cells, kept.balanced_weights())
         self._targets[key] = target
         return target
 
     def _target_values(self, kept: Draws) -> Floats:
-        """Scaled so that the target integrates to 1."""
-        weights = np.exp(kept.log_weights - kept.log_weights.max())
+        """The target at the stored points, scaled so that it integrates to 1."""
+        weights = kept.weights()
         densities = np.exp(np.minimum(kept.log_densities + self.proposal.log_constant, 600))
         return np.asarray(weights / weights.mean() * densities)
 
@@ -139,7 +130,7 @@ class SamplerView(View[ImportanceSampler]):
         self, model: ImportanceSampler, kept: Draws, limits: Floats, cells: int
     ) -> Floats:
         """Target over proposal at the same points, so that the cells' size cannot distort it."""
-        proposal = np.exp(np.clip(model.log_prob(kept.points), -600, 600))
+        proposal = np.exp(np.clip(np.asarray(model.log_prob(kept.points)), -600, 600))
         places = self.proposal.places_of(kept.points)
         return _cell_means(places, self._target_values(kept) / proposal, limits, cells)
 
@@ -173,7 +164,7 @@ def _curves_tile(target: Floats | None, proposal: Floats, limits: Floats, name: 
 
 
 def _quotient(target: Floats, proposal: Floats) -> Floats:
-    """Of two histograms. It is NaN where the proposal's is too faint to divide by."""
+    """One histogram over another. It is NaN where the proposal's is too faint to divide by."""
     enough = proposal > 1e-2 * np.quantile(proposal, 0.99)
     return np.where(enough, target / np.where(enough, proposal, 1), np.nan)
 
