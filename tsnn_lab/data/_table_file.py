@@ -77,12 +77,12 @@ def _read(path: Path, sheet: str | None, layout: Layout) -> pd.DataFrame:
             return pd.read_feather(file)
         if start.startswith((b"\xd0\xcf\x11\xe0", *_ZIP)):
             layout = layout | {"delimiter": ","}
-            return read_text_table(_sheet_as_csv(file, sheet, path), path, **layout)
+            return read_text_table(_sheet_as_csv(file, sheet, path), path, layout)
     content = path.read_bytes()
     for mark, module in _COMPRESSIONS.items():
         if start.startswith(mark):
             content = module.decompress(content)
-    return read_text_table(as_utf8(content, path), path, **layout)
+    return read_text_table(as_utf8(content, path), path, layout)
 
 
 def _sheet_as_csv(file: IO[bytes], sheet: str | None, path: Path) -> bytes:

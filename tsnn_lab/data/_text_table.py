@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.data._table import Layout
 from tsnn_lab.data._text_header import (
     Row,
     column_names,
@@ -55,24 +56,17 @@ _SUMMARY = re.compile(
 """The short labels are also states and people, so they count only in the last three rows."""
 
 
-def read_text_table(
-    content: bytes,
-    path: Path,
-    delimiter: str | None = None,
-    header: int | None = None,
-    footer: int | None = None,
-    decimal: str | None = None,
-) -> pd.DataFrame:
+def read_text_table(content: bytes, path: Path, layout: Layout) -> pd.DataFrame:
     """`content` is UTF-8. A faulty column stays text, with a message in attrs["problems"]."""
-    text = _Text(content, path, delimiter, footer or 0, decimal)
-    names, sample, numeric = text.read_header(header)
+    text = _Text(content, path, layout)
+    names, sample, numeric = text.read_header(layout.get("header"))
     text.check_comments(names, numeric)
-    if footer is None and numeric:
+    if layout.get("footer") is None and numeric:
         text.check_last_rows(numeric)
     # Semicolons separate the cells where the comma is the decimal mark, so 1.234 is unclear there.
     cells = [cell for row in sample for cell in row.at(numeric)]
     unclear = text.delimiter == ";" or any("," in cell for cell in cells)
-    mark = decimal or (decimal_mark(cells) if unclear else ".")
+    mark = layout.get("decimal") or (decimal_mark(cells) if unclear else ".")
     table = text.columns(len(names), numeric, mark)
     empty = [not name and not any(row.cells[i] for row in sample) for i, name in enumerate(names)]
     kept = [i for i, x in enumerate(table) if not (empty[i] and as_text(x).null_count == len(x))]
@@ -102,9 +96,7 @@ def read_text_table(
 class _Text:
     """A file whose lines are rows or blank. Python reads its two ends, or on to a fault."""
 
-    def __init__(
-        self, content: bytes, path: Path, delimiter: str | None, footer: int, decimal: str | None
-    ) -> None:
+    def __init__(self, content: bytes, path: Path, layout: Layout) -> None:
         self.path, self.start = path, 0
         """`start` counts the lines above the data."""
         self.comments: dict[int, str] = {}
@@ -119,13 +111,13 @@ class _Text:
 
         # Each line is kept between two line feeds, so the first is line 0, and empty.
         self.content = _NO_ROW.sub(blank, b"".join([b"\n", content, b"\n"]))
-        for _ in range(footer):
+        for _ in range(layout.get("footer") or 0):
             self.content = self.content[: self.content.rstrip(b"\n").rfind(b"\n") + 1]
         lines = filter(bytes.strip, io.BytesIO(self.content))
         self.head = [line.decode() for line in islice(lines, _SAMPLE_LINES)]
         if not self.head:
             raise InputError(f"{path} has no rows of data, only comments or blank lines.")
-        self.delimiter = delimiter or self._find_delimiter(decimal)
+        self.delimiter = layout.get("delimiter") or self._find_delimiter(layout.get("decimal"))
         if self.delimiter == " ":
             self.content = _single_spaced(self.content)
         elif f'{self.delimiter} "' in "".join(self.head):  # Arrow would keep these quotes.

@@ -72,7 +72,7 @@ PATTERNS: dict[str, tuple[Callable[[Values, Values], Values], str]] = {
 }
 
 RANDOM_PATTERNS: dict[str, tuple[Callable[[Values, Values, Generator], Values], str]] = {
-    "perlin_noise": (perlin_noise, "Four octaves of gradient noise, from 4 to 32 cells a side."),
+    "perlin_noise": (perlin_noise, "Four octaves of gradient noise, from 4 to 32 cells a side.")
 }
 
 

@@ -7,9 +7,9 @@ panel takes `ax=` and returns the Axes; one of several takes `fig=` and returns 
 from tsnn_lab.plot._corner import corner
 from tsnn_lab.plot._densities import contours, curve, heatmap, slices
 from tsnn_lab.plot._history import history
-from tsnn_lab.plot._image import image
 from tsnn_lab.plot._rate_distortion import rate_distortion
 from tsnn_lab.plot._warp import warp
+from tsnn_lab.plot.parts import image
 
 __all__ = [
     "contours",

@@ -136,11 +136,7 @@ def _model_points(model: Density, name: str, match: tuple[str, ...] | None) -> P
 
 
 def _limits(
-    limits: object,
-    sets: list[Points],
-    support: Floats | None,
-    keys: Sequence[str],
-    shown: list[int],
+    limits: Data, sets: list[Points], support: Floats | None, keys: Sequence[str], shown: list[int]
 ) -> Floats:
     if limits is not None and not isinstance(limits, Mapping):
         return as_limits(limits, len(shown))

@@ -1,7 +1,5 @@
 """The curves of a training run."""
 
-from typing import Protocol, runtime_checkable
-
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -11,14 +9,7 @@ from scipy.ndimage import median_filter
 from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._types import Floats
 from tsnn_lab.plot import parts
-
-
-@runtime_checkable
-class _History(Protocol):
-    loss: Floats
-    validation_steps: Floats
-    validation_loss: Floats
-    best_step: int
+from tsnn_lab.train import History
 
 
 def history(history_or_model: object, *, ax: Axes | None = None) -> Axes:
@@ -28,7 +19,7 @@ def history(history_or_model: object, *, ax: Axes | None = None) -> Axes:
     a logarithmic axis.
     """
     record = getattr(history_or_model, "history", history_or_model)
-    if not isinstance(record, _History):
+    if not isinstance(record, History):
         kind = type(history_or_model).__name__
         raise InputError(f"Expected a History or a fitted model, got a {kind}.")
     steps, loss = _finite(np.arange(1, len(record.loss) + 1), record.loss)

@@ -20,11 +20,11 @@ DRAWS = 20_000
 """A model is sampled this often for its limits and levels: a 50% contour is then off by 0.4%."""
 
 
-class Model(Protocol):
+class _Model(Protocol):
     def log_prob(self, x: Floats, /) -> ArrayLike: ...
 
 
-DensityLike = Model | Callable[..., ArrayLike]
+DensityLike = _Model | Callable[..., ArrayLike]
 
 
 class Density:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
@@ -16,6 +17,8 @@ from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from tsnn_lab.base._errors import InputError
+from tsnn_lab.base._types import Data
+from tsnn_lab.data._image import as_image
 
 AnyFigure = Figure | SubFigure
 
@@ -124,3 +127,17 @@ def legend(
         _set_text(text, label, width, 4 if len(entries) <= 6 else 1)
     made.get_title().set(**PLAIN)
     return made
+
+
+def image(pixels: Data, *, title: str | None = None, ax: Axes | None = None) -> Axes:
+    """A grey, RGB or RGBA image, with values clipped to 0-1."""
+    values = np.clip(as_image(pixels, "The image"), 0, 1)
+    height, width, channels = values.shape
+    if channels not in (1, 3, 4):
+        raise InputError(f"An image to show must have 1, 3 or 4 channels, got {channels}.")
+    axes = panel(ax, (5.0, float(np.clip(5 * height / width, 2, 8))))
+    axes.imshow(values[..., 0] if channels == 1 else values, cmap="gray", vmin=0, vmax=1)
+    axes.set_axis_off()
+    if title is not None:
+        set_title(axes, title)
+    return axes

@@ -7,19 +7,10 @@ from matplotlib import colormaps
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import NullFormatter
 
-from tsnn_lab.base._errors import InputError
 from tsnn_lab.base._types import Floats
-from tsnn_lab.plot.parts import (
-    BLUE,
-    GREY,
-    ORANGE,
-    PALETTE,
-    AnyFigure,
-    add_panel,
-    figure,
-    label_axes,
-    legend,
-)
+from tsnn_lab.base._errors import InputError
+from tsnn_lab.plot import parts
+from tsnn_lab.plot.parts import BLUE, AnyFigure, add_panel, figure, label_axes, legend
 
 _RATIO = "target / proposal"
 
@@ -36,10 +27,11 @@ def curves(
     fig = figure(fig, (9.0, 3.4))
     x = np.linspace(limits[0], limits[1], 2 * len(target) + 1)[1::2]
     left, right = add_panel(fig, 1, 2, 1), add_panel(fig, 1, 2, 2)
-    [first], [second] = left.plot(x, target, color=ORANGE), left.plot(x, proposal, "--", color=BLUE)
+    [first] = left.plot(x, target, color=parts.ORANGE)
+    [second] = left.plot(x, proposal, "--", color=BLUE)
     legend(left, [(first, "target"), (second, "proposal")])
     label_axes(left, label, "density")
-    right.axhline(1, color=GREY, linewidth=1)
+    right.axhline(1, color=parts.GREY, linewidth=1)
     right.plot(x, ratio, color=BLUE)
     right.set_ylim(bottom=0)
     label_axes(right, label, _RATIO)
@@ -96,7 +88,7 @@ def weights_and_errors(
     label_axes(left, "weight / mean weight", f"points, of {len(weights):,}")
     lines = [
         right.loglog(counts, curve, "o-", color=colour, markersize=4)[0]
-        for curve, colour in zip(errors.values(), PALETTE, strict=False)
+        for curve, colour in zip(errors.values(), parts.PALETTE, strict=False)
     ]
     legend(right, list(zip(lines, errors, strict=True)))
     label_axes(right, "evaluations", "relative error")

@@ -7,13 +7,7 @@ from matplotlib.patches import Rectangle
 from scipy.ndimage import uniform_filter
 
 from tsnn_lab.base._types import AnyArray
-from tsnn_lab.plot import image
-from tsnn_lab.plot.parts import (
-    ORANGE,
-    AnyFigure,
-    figure,
-    set_title,
-)
+from tsnn_lab.plot.parts import ORANGE, AnyFigure, figure, image, set_title
 
 _CROP = 48
 _LARGEST_SHOWN = 1024
