@@ -17,7 +17,7 @@ from tsnn_lab.flows._marginals import Domain
 from tsnn_lab.nn._encodings import Encoding, Identity
 from tsnn_lab.nn._layout import Dense
 from tsnn_lab.nn._mlp import MLP, check_widths
-from tsnn_lab.slang._function import Slang, probing_device, signature_as
+from tsnn_lab.slang._function import Slang, call_on_rows, probing_device, signature_as
 from tsnn_lab.slang._linking import function_type
 from tsnn_lab.slang._signature import Signature
 
@@ -250,10 +250,10 @@ def _check_inverse(forward: Slang, inverse: Slang) -> None:
     dims, step = x.shape[1], 4e-3
 
     def call(function: Slang, points: Floats) -> Floats:
-        lead, kinds = points.shape[:-1], function.signature.values
+        lead = points.shape[:-1]
         given = [points, *(np.broadcast_to(0.5 * p, (*lead, p.shape[1])) for p in parameters)]
-        shaped = [a.reshape(*lead, *kind.shape) for a, kind in zip(given, kinds, strict=True)]
-        return np.reshape(function(*shaped, device=device), (*lead, -1)).astype(np.float64)
+        table = np.concatenate(given, axis=-1).reshape(np.prod(lead), -1)
+        return call_on_rows(function, table, device).reshape(*lead, -1)
 
     y, log_det = np.split(call(forward, x), [dims], axis=1)
     ahead, behind = call(forward, x + step * np.multiply.outer([1, -1], np.eye(dims))[:, :, None])

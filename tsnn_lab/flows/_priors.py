@@ -9,9 +9,8 @@ import numpy as np
 
 from tsnn_lab.base._checks import check_float
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
 from tsnn_lab.nn._part import Part
-from tsnn_lab.slang._function import Slang, probing_device, signature_as
+from tsnn_lab.slang._function import Slang, call_on_rows, probing_device, signature_as
 from tsnn_lab.slang._linking import function_type
 
 _TERMS, _REACH = 20, 5.4
@@ -135,20 +134,18 @@ def _check_prior(log_density: Slang, quantile: Slang) -> None:
     """A mismatch would silently give draws of one density and the values of another."""
     device, u = probing_device().kind, np.linspace(0.01, 0.99, 981)
 
-    def at(function: Slang, values: Floats) -> Floats:
-        shaped = values.reshape(-1, *function.signature.values[0].shape)
-        return np.ravel(function(shaped, device=device)).astype(np.float64)
-
-    z = at(quantile, u)
+    z = call_on_rows(quantile, u[:, None], device)
+    middles = (z[1:] + z[:-1])[:, None] / 2
     with np.errstate(all="ignore"):
-        masses = np.exp(at(log_density, (z[1:] + z[:-1]) / 2)) * np.diff(z)
+        masses = np.exp(call_on_rows(log_density, middles, device)) * np.diff(z)
         error = np.abs(np.cumsum(masses) - (u[1:] - u[0])).max()
     if not error < 2e-3:
         raise InputError(
             f"{log_density.name} and {quantile.name} are not the same normalised density: between "
             f"the quantiles at 0.01 and 0.99 it has a mass of {masses.sum():.4g}."
         )
-    if not np.isfinite(at(log_density, np.linspace(-12, 12, 97) * np.abs(z).max() / 4)).all():
+    far = np.linspace(-12, 12, 97)[:, None] * np.abs(z).max() / 4
+    if not np.isfinite(call_on_rows(log_density, far, device)).all():
         raise InputError(
             f"{log_density.name} must be finite on the whole line. For a bounded column, give the "
             "flow bounds= instead."

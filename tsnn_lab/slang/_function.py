@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from tsnn_lab.base._checks import suggestion
 from tsnn_lab.base._errors import DeviceError, InputError
 from tsnn_lab.base._files import PathLike, read_text
-from tsnn_lab.base._types import AnyArray
+from tsnn_lab.base._types import AnyArray, Floats
 from tsnn_lab.runtime._device import Device
 from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.slang import _call
@@ -124,3 +125,11 @@ def probing_device() -> Device:
         return get_device("cpu")
     except DeviceError:
         return get_device(None)
+
+
+def call_on_rows(function: Slang, rows: AnyArray, device: str | None) -> Floats:
+    """Call it with its arguments side by side in each row. Returns all results, flattened."""
+    kinds = function.signature.values
+    parts = np.split(rows, np.cumsum([kind.count for kind in kinds])[:-1], axis=1)
+    shaped = [part.reshape(len(rows), *kind.shape) for part, kind in zip(parts, kinds, strict=True)]
+    return np.ravel(function(*shaped, device=device)).astype(np.float64)

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from tsnn_lab.base._checks import fill_masked
 from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Floats
+from tsnn_lab.base._types import Floats
 from tsnn_lab.data._context import Encoded as Features
 from tsnn_lab.data._table import Table, as_table, check_aligned, require_finite
 from tsnn_lab.flows._distribution import Distribution
-from tsnn_lab.slang._function import Slang, signature_as
+from tsnn_lab.slang._function import Slang, call_on_rows, signature_as
 from tsnn_lab.slang._linking import function_type
 from tsnn_lab.slang._signature import Signature
 from tsnn_lab.train._batches import Draws, Encoded, Feed, Rows
@@ -344,14 +344,6 @@ def target_signature(target: Slang, dims: int, context: int, differentiable: boo
         lambda given, out: out == 1 and given == [dims, context][: 1 + bool(context)],
         differentiable=differentiable,
     )
-
-
-def call_on_rows(function: Slang, rows: AnyArray, device: str | None) -> Floats:
-    """The one result of a function whose arguments lie side by side in each row."""
-    kinds = function.signature.values
-    parts = np.split(rows, np.cumsum([kind.count for kind in kinds])[:-1], axis=1)
-    shaped = [part.reshape(len(rows), *kind.shape) for part, kind in zip(parts, kinds, strict=True)]
-    return np.ravel(function(*shaped, device=device)).astype(np.float64)
 
 
 def one_value_a_row(result: object, rows: int, name: str) -> Floats:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Protocol, SupportsFloat
+from typing import SupportsFloat
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,13 +27,8 @@ _REAL = "real data"
 Figures = dict[str, SupportsFloat]
 
 
-class Density(Protocol):
-    def log_prob(self, x: Floats, context: Floats) -> Floats: ...
-    def sample(self, context: Floats, rng: np.random.Generator) -> Floats: ...
-
-
 class FlowDensity:
-    """A flow as a `Density`. Its contexts are encoded already, as in `Samples`."""
+    """A flow with a `Baseline`'s methods. Its contexts are encoded already, as in `Samples`."""
 
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
@@ -44,6 +39,9 @@ class FlowDensity:
     def sample(self, context: Floats, rng: np.random.Generator) -> Floats:
         n, given = (None, Encoded(context)) if context.size else (len(context), None)
         return np.asarray(self._flow.sample(n, given, seed=rng))
+
+
+Density = FlowDensity | Baseline
 
 
 def evaluate(

@@ -1,6 +1,5 @@
 """Draws from a proposal and evaluates the target there: on the host, or fused on the device."""
 
-from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
@@ -115,8 +114,8 @@ class Encoding:
         )
 
 
-class Evaluator(ABC):
-    """Draws and evaluates. In every method, the rows of `contexts` share the draws equally."""
+class Evaluator:
+    """Evaluates a Python target on the host. The rows of `contexts` share the draws equally."""
 
     def __init__(self, proposal: Proposal, target: Target) -> None:
         self.proposal, self._target = proposal, target
@@ -125,15 +124,26 @@ class Evaluator(ABC):
 
     @staticmethod
     def of(proposal: Proposal, target: Target) -> "Evaluator":
-        kind = FusedEvaluator if isinstance(target.function, Slang) else HostEvaluator
+        kind = FusedEvaluator if isinstance(target.function, Slang) else Evaluator
         return kind(proposal, target)
 
-    @abstractmethod
-    def draws(self, design: Design, rows: int, contexts: Floats) -> Draws: ...
+    def draws(self, design: Design, rows: int, contexts: Floats) -> Draws:
+        proposal = self.proposal
+        points, log_probs = proposal.draw(design, rows, contexts)
+        contexts = contexts.repeat(rows // len(contexts), axis=0)
+        proposal.evals_used += rows
+        values = self._target.values(points, contexts)
+        logs, signs = logs_and_signs(values, proposal.log, points, contexts)
+        return Draws(points, contexts, log_probs - proposal.log_constant, logs - log_probs, signs)
 
-    @abstractmethod
     def fill(self, design: Design, rows: range, contexts: Floats, table: Buffer) -> float:
         """Write these rows of a table on the device. Returns what to add to its log weights."""
+        draws = self.draws(design, len(rows), contexts)
+        offset = float(np.nan_to_num(draws.log_weights.max(), neginf=0))
+        values = self.encoding.encode(draws, offset)
+        with self._device.lock:
+            table.write(values, 4 * rows.start * self.proposal.row_length)
+        return offset
 
     def summarize(self, table: Buffer, rows: range, block: int, power: float = 1) -> Blocks:
         proposal = self.proposal
@@ -152,26 +162,9 @@ class Evaluator(ABC):
             raise not_finite("NaN or infinite", draws.points[row], context)
 
 
-class HostEvaluator(Evaluator):
-    def draws(self, design: Design, rows: int, contexts: Floats) -> Draws:
-        proposal = self.proposal
-        points, log_probs = proposal.draw(design, rows, contexts)
-        contexts = contexts.repeat(rows // len(contexts), axis=0)
-        proposal.evals_used += rows
-        values = self._target.values(points, contexts)
-        logs, signs = logs_and_signs(values, proposal.log, points, contexts)
-        return Draws(points, contexts, log_probs - proposal.log_constant, logs - log_probs, signs)
-
-    def fill(self, design: Design, rows: range, contexts: Floats, table: Buffer) -> float:
-        draws = self.draws(design, len(rows), contexts)
-        offset = float(np.nan_to_num(draws.log_weights.max(), neginf=0))
-        values = self.encoding.encode(draws, offset)
-        with self._device.lock:
-            table.write(values, 4 * rows.start * self.proposal.row_length)
-        return offset
-
-
 class FusedEvaluator(Evaluator):
+    """Evaluates a Slang target in the kernel that draws."""
+
     def draws(self, design: Design, rows: int, contexts: Floats) -> Draws:
         table = self._device.allocate(4 * rows * self.proposal.row_length)
         draws = self._read(table, rows, self.fill(design, range(rows), contexts, table))

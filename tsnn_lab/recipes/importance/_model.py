@@ -26,9 +26,8 @@ from tsnn_lab.recipes.importance._proposal import BLOCK, LOSSES, Proposal
 from tsnn_lab.recipes.importance._rounds import Problem, Rounds
 from tsnn_lab.recipes.importance._targets import Target, logs_and_signs
 from tsnn_lab.runtime._device import KernelSpec
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang._function import Slang, call_on_rows
 from tsnn_lab.train._fit import Fit
-from tsnn_lab.train.flow_objectives import call_on_rows
 
 if TYPE_CHECKING:
     from tsnn_lab.plot.parts import AnyFigure
