@@ -1,7 +1,7 @@
 // Included to make a coupling of the user's increasing function, `float USER_FUNCTION(float, Parameters)`.
 // `Parameters` holds USER_COUNT floats.
 
-/// The two after the user's are those of `Transform`.
+/// The network gives the user's parameters, and then two more that `Transform` uses.
 static const int kHeadSize = USER_COUNT + 2;
 
 Parameters parametersFor(float x, float parameters[kHeadSize])
@@ -56,7 +56,8 @@ struct Function : ISpline<kHeadSize>
     [Differentiable]
     static Mapped forward(float x, float parameters[kHeadSize], Edges edges) { return map(x, parameters); }
 
-    /// Floats of one sign are ordered as their bits are, so bisecting those finds the root exactly.
+    /// Floats of one sign are ordered as their bit patterns are, so bisecting the bits finds the root
+    /// exactly.
     static Mapped inverse(float y, float parameters[kHeadSize], Edges edges)
     {
         let side = select(USER_FUNCTION(0.0, parametersFor(0.0, parameters)) <= y, 1.0, -1.0);

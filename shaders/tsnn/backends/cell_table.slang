@@ -8,15 +8,17 @@ struct CellTable
 {
     uint first;
     uint count;
-    /// The table's part of the list has `touches` entries for each sample, after `firstTouch` others.
+    /// Each sample touches this table `touches` times, and the tables before it `firstTouch` times in
+    /// all. That fixes the table's part of the list of touched cells.
     uint firstTouch;
     uint touches;
 }
 
-/// The optimiser's state for a cell fills one sector of a GPU's cache. It begins with room for the gradient.
+/// The size of the optimiser's state for one cell. It is one sector, the unit in which a GPU's cache
+/// reads memory. The state begins with room for the gradient.
 static const uint kCellBytes = 32;
 
-/// The list keeps one touch of this many consecutive samples together.
+/// In the list, the same touch of this many consecutive samples is stored side by side.
 static const uint kListRun = 32;
 
 /// Where a touch goes in the list of a launch over `stride` samples.
@@ -26,15 +28,16 @@ uint placeInList(CellTable table, uint touch, uint sample, uint stride)
     return table.firstTouch * stride + (sample / kListRun * table.touches + touch) * kListRun + sample % kListRun;
 }
 
-/// Whether `CellValues.expect` does anything. A GPU hides its waits behind other threads.
+/// Whether `CellValues.expect` prefetches. A GPU has no need to, since other threads run while one
+/// waits.
 #if defined(TSNN_BACKEND_CPU)
 static const bool kLooksAhead = true;
 #else
 static const bool kLooksAhead = false;
 #endif
 
-/// The first cells, those of coarse levels or of a small grid, stay in a CPU's cache. Expecting
-/// them would cost more than it saves.
+/// The first cells, those of coarse levels or of a small grid, stay in a CPU's cache. Prefetching them
+/// would cost more than it saves.
 static const uint kCachedCells = 1 << 19;
 
 #if !defined(TSNN_BACKEND_MMA)
@@ -49,15 +52,16 @@ float2 toFloats(CellPair pair) { return pair; }
 
 interface ICellVisitor
 {
-    /// A cell for each lane, or a gradient of zero for none. It must clear their gradients in
-    /// `states`. `coming` are the cells of the next call, to prefetch.
+    /// Updates one cell in each lane. A lane with a gradient of zero has no cell. It must clear the
+    /// cells' gradients in `states`. `coming` are the cells of the next call, which it may prefetch.
     void visit(uint cells[kLanes], float2 gradients[kLanes], uint coming[kLanes]);
 }
 
 /// Tests the bits, so that NaN is not zero under fast maths.
 bool isZero(float2 pair) { return ((asuint(pair.x) | asuint(pair.y)) << 1) == 0; }
 
-/// Part of a cell's state. On CUDA it passes through the cache without pushing the values out.
+/// Loads part of a cell's state. On CUDA the load is marked as streaming, so that it does not push the
+/// cells' values out of the cache.
 T loadState<T>(RWByteAddressBuffer states, uint address)
 {
 #if defined(TSNN_BACKEND_MMA)

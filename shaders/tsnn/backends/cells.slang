@@ -1,7 +1,8 @@
 // Weights that a step touches sparsely: pairs of values, called cells, in tables such as a grid's levels.
 //
-// The optimiser visits only the cells that the training kernel touched. Each kind of back end has
-// its own way to find them, behind these names:
+// A touch is one sample's addition to the gradient of one cell. The optimiser visits only the cells
+// that the training kernel touched. Each kind of back end has its own way to find them, behind these
+// names:
 //
 //   CellValues          `load` reads a cell, and `expect` hints at the next samples' cells
 //   CellPair            a cell as `loadPair` gives it, in the precision that `blend` works in
@@ -21,8 +22,8 @@ __exported import tsnn.backends.mma_cells;
 __exported import tsnn.backends.portable_cells;
 #endif
 
-/// Adds two touches at once, for a thread with one sample, if the back end has a quicker way for
-/// them. Returns whether it did. The second's cell is `gap` after the first's, for every sample.
+/// Adds to two cells at once, if the back end has a quicker way to do that, and returns whether it did.
+/// It is for a thread with one sample. For every sample, the second cell must be `gap` after the first.
 [ForceInline]
 bool addedJoined(CellGradients gradients, CellTable table, uint sample, uint cell, uint gap, float2 first, float2 second)
 {

@@ -7,7 +7,7 @@ void beginCall()
 #endif
 }
 
-/// `Value` is made of the type of `scalar`.
+/// Records one argument. `scalar` serves only to give the type of the numbers in `Value`.
 void noteArgument<Scalar, Value>(Scalar scalar, __constref Value value)
 {
 #if defined(TSNN_CHECKED)

@@ -3,9 +3,9 @@
 import tsnn.backends.contract;
 __exported import tsnn.backends.coopmat_tile;
 
-/// The outputs' gradients, beside the inputs in `gStage`.
+/// Shared memory for the gradients of a layer's outputs. Its inputs are in `gStage`.
 groupshared uint4 gOutputStage[kGroupThreads * kStageRow];
-/// One matrix of float sums for each subgroup, on its way to the atomics.
+/// One matrix of float32 sums for each subgroup, which waits here to be added to the gradient.
 groupshared float gSums[4 * kSide * kSide];
 
 struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Tile<Out>>

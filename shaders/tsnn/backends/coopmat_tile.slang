@@ -1,8 +1,9 @@
 // The tile of the cooperative-matrix back end: a subgroup's samples as square half-precision matrices.
 //
-// TSNN_MATRIX_SIDE is the side that the device multiplies, and TSNN_SUBGROUP_SIZE its fixed subgroup
-// size. A matrix's layout is the driver's secret, so a change of role goes through shared memory,
-// unless TSNN_MATRIX_CONVERSIONS says that the device has VK_NV_cooperative_matrix2.
+// TSNN_MATRIX_SIDE is the side of the matrices that the device multiplies, and TSNN_SUBGROUP_SIZE its
+// fixed subgroup size. Only the driver knows a matrix's layout, so a result must pass through shared
+// memory to become an operand, unless TSNN_MATRIX_CONVERSIONS says that the device has
+// VK_NV_cooperative_matrix2.
 
 import tsnn.backends.contract;
 
@@ -17,7 +18,8 @@ typealias Right = linalg.CoopMat<half, MemoryScope.Subgroup, kSide, kSide, linal
 static const linalg.CoopMatMatrixLayout kByRow = linalg.CoopMatMatrixLayout.RowMajor;
 static const linalg.CoopMatMatrixLayout kByColumn = linalg.CoopMatMatrixLayout.ColumnMajor;
 
-/// A stage has a row of this many features for each sample of the group, in words of eight.
+/// The stage is that shared memory. It has a row of this many features for each sample of the group,
+/// packed eight to a 16-byte word.
 static const int kStagedFeatures = 64;
 static const int kStagedBlocks = kStagedFeatures / kSide;
 /// An odd number of words a row avoids bank conflicts.

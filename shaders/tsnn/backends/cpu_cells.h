@@ -32,7 +32,8 @@ __attribute__((noinline)) static T* zeroedScratch(size_t count) {
     return (T*)__builtin_memset(memory.data(), 0, count * sizeof(T));
 }
 
-// A bit for each cell of the table gives a cell's place among the touched ones.
+// Merges with a bit for each cell of the table. Counting the set bits before a cell's own gives its
+// place among the touched cells.
 static uint32_t mergeByMarks(uint32_t* __restrict cells, const Pair* __restrict additions,
                              Pair* __restrict sums, uint32_t length, uint32_t first,
                              uint32_t count) {

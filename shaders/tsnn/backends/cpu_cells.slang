@@ -1,5 +1,5 @@
-// The CPU's cells. The training kernel lists each addition, and one worker later makes all those of
-// a table, which needs neither atomics nor a copy of the table for each worker.
+// The CPU's cells. The training kernel only lists what it would add to each cell. Later, one worker
+// sums the list of each table, which needs neither atomics nor a copy of the table for each worker.
 
 import tsnn.backends.cell_table;
 import tsnn.backends.launch;
@@ -8,13 +8,14 @@ struct CellValues
 {
     StructuredBuffer<float2> values;
     StructuredBuffer<uint> halves;
-    /// Pairs before the first cell.
+    /// Where the cells start among the weights, counted in pairs of values.
     uint offset;
 
     float2 load(uint cell) { return loadWhole(values, offset + cell); }
     CellPair loadPair(uint cell) { return load(cell); }
 
-    /// It fetches them during the next weight gradients.
+    /// Queues the cells, to be prefetched while the next weight gradients are computed
+    /// (cpu_lookahead.h).
     void expect(uint cells[kLanes]) { addToLookahead(values, offset, cells); }
 }
 
@@ -24,7 +25,7 @@ struct CellGradients
     RWStructuredBuffer<uint> touched;
     /// What each touch adds.
     RWStructuredBuffer<float2> additions;
-    /// Samples in the launch, masked ones included.
+    /// The number of samples in the launch, rounded up to whole groups.
     uint stride;
 
     void add(CellTable table, uint touch, uint firstSample, uint cells[kLanes], float2 sums[kLanes])
@@ -62,7 +63,7 @@ void storeCell(RWStructuredBuffer<float> values, RWByteAddressBuffer halves, uin
     values[2 * index + 1] = pair.y;
 }
 
-/// One load of eight bytes, which lets more of them be in flight than two of four.
+/// Reads both floats in one load. A processor can wait for only so many loads at a time.
 float2 loadWhole(StructuredBuffer<float2> buffer, uint index)
 {
     __intrinsic_asm "__builtin_bit_cast($TR, uint64_t(((const volatile uint64_t*)$0.data)[$1]))";
@@ -73,7 +74,8 @@ void addToLookahead(StructuredBuffer<float2> buffer, uint first, uint indices[kL
     __intrinsic_asm "tsnn::lookahead.add($0.data + $1, $2)";
 }
 
-/// Stores a value for each lane, and prepares to store as many again, `ahead` elements on.
+/// Stores a value for each lane, and prefetches the place `ahead` elements on, where the next store
+/// goes.
 void storeAndPrefetch<T>(RWStructuredBuffer<T> buffer, uint first, T values[kLanes], uint ahead)
 {
     __requirePrelude("#include \"tsnn/backends/cpu_cells.h\"\n");

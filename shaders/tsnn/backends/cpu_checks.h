@@ -19,7 +19,7 @@ struct Place {
 static Place place;
 static std::vector<double> arguments;
 static bool argumentIsNaN;
-// Words for runtime/_guards.py. Only the first of each is kept.
+// The reports that runtime/_guards.py reads. Only the first fault and the first infinity are kept.
 static std::string fault, infinity;
 
 __attribute__((noinline)) static void keepFirst(std::string& report, const char* kind,

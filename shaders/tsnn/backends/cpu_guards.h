@@ -29,7 +29,8 @@ TSNN_INLINE float reduced(float x) {
 
 }  // namespace tsnn
 
-// The functions of cpu_math.h over the whole range of floats, which the library does not need.
+// The functions of cpu_math.h, extended to all floats for the user's code. The library's own arguments
+// stay in the narrower range.
 #define TSNN_ANY_sin(x) F32_sin(tsnn::reduced(x))
 #define TSNN_ANY_cos(x) F32_cos(tsnn::reduced(x))
 #define TSNN_ANY_exp(x) [](float power) { \

@@ -1,13 +1,13 @@
-// Memory that a thread will soon read. The weight gradient's products prefetch a little of it
-// between their blocks of arithmetic, which hides the wait that asking for it all at once causes.
+// Addresses that a thread will soon read. Prefetching them all at once would stall the thread, so the
+// weight gradient's products prefetch a few between their blocks of arithmetic.
 #pragma once
 
 #include <algorithm>
 
 namespace tsnn {
 
-// A stack that forgets its oldest entries, so that a small network, which fetches less than is
-// added, still fetches only for the coming samples.
+// A stack that drops its oldest entries. A small network prefetches fewer addresses than are added, and
+// it should spend those on the coming samples.
 class Lookahead {
     static constexpr uint32_t kPortion = 16, kCapacity = 256;
     const void* portions[kCapacity][kPortion];

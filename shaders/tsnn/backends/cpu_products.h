@@ -13,7 +13,8 @@ namespace tsnn {
 constexpr int kLanes = 32;  // as in launch.slang
 constexpr int kBlock = 16;  // as in storage.slang
 
-// The sums, one row of vectors and one scalar must fit in the vector registers.
+// The size of a block of the loop. Its sums, one row of vectors and one scalar must all fit in the
+// vector registers.
 #if defined(__AVX512F__)
 constexpr int kWidth = 16, kVectors = 2, kRows = 8;
 #elif defined(__AVX__)
@@ -52,8 +53,9 @@ using ByFeature = Strides<kLanes, kLanes * kBlock, 1, kBlock>;
 template <int Count>
 using Constant = std::integral_constant<int, Count>;
 
-// Calls `work(first, Constant<rows>)` on groups of nearly equal size, since a small group would
-// wait for each sum. `Count` rows from `start` must lie in one block.
+// Splits `Count` rows from `start`, which must lie in one block, into groups of nearly equal size, and
+// calls `work(first, Constant<rows>)` on each. A small group would have too few independent sums to
+// keep the processor busy.
 template <int Count, class Work>
 TSNN_INLINE void inGroups(int start, Work work) {
     constexpr int kGroups = (Count + kRows - 1) / kRows, kSmall = Count / kGroups;

@@ -1,5 +1,6 @@
-// CUDA's part of guards.h. A trap would ruin the context, and the group's other threads may be
-// waiting at a barrier. So a thread notes its fault and runs on, while every long loop ends.
+// CUDA's part of guards.h. A thread cannot just stop at a fault: a trap would leave the CUDA context
+// unusable, and the group's other threads may be waiting for it at a barrier. So it records the fault
+// and runs on, and from then on every long loop ends early.
 #pragma once
 
 // The first fault, its site, index and count, and the seconds that a function may loop for.

@@ -3,8 +3,8 @@
 
 namespace tsnn {
 
-// The prefetch instruction does not help. Copying a word of each sector to shared memory does, and no
-// register has to wait for it.
+// Brings elements into the cache by copying one word of each 32-byte sector to shared memory, which no
+// register has to wait for. The prefetch instruction gives no gain here.
 template <class T>
 static __device__ __forceinline__ void warmCache(const T* first, unsigned count) {
 #if __CUDA_ARCH__ >= 800

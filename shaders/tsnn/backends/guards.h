@@ -27,7 +27,8 @@ struct Turns {
     unsigned long long began = 0;
 
     TSNN_INLINE bool next(unsigned site) {
-        // In this form a short loop still unrolls, and so the loop over lanes becomes SIMD.
+        // With the test in this form, the compiler still unrolls a short loop, and so can still turn
+        // the loop over lanes into SIMD instructions.
         if (__builtin_expect(++count < 512 || count % 512 != 0, 1)) return true;
         return goesOn(site, began);
     }
@@ -38,7 +39,7 @@ struct Index {
     long long value;
 
     TSNN_INLINE Index(unsigned site, long long value) : site(site), value(value) {}
-    // For a buffer, which only the library can index.
+    // An index into a buffer goes unchecked, since only the library's code can index one.
     TSNN_INLINE operator unsigned long long() const { return value; }
 
     TSNN_INLINE int within(unsigned count) const {
@@ -52,7 +53,7 @@ struct Index {
     }
 };
 
-// Goes into the prelude's arrays, vectors and matrices.
+// Checked subscripts, which are inserted into the array, vector and matrix types of Slang's prelude.
 #define TSNN_INDEXED(count) \
     TSNN_INLINE auto& operator[](tsnn::Index i) { return (*this)[size_t(i.within(count))]; } \
     TSNN_INLINE auto& operator[](tsnn::Index i) const { return (*this)[size_t(i.within(count))]; }
@@ -73,7 +74,7 @@ template <class T> TSNN_INLINE auto first(T& m, int) -> decltype(&m.rows[0].x) {
 template <class T> TSNN_INLINE auto first(T& v, int) -> decltype(&v.x) { return &v.x; }
 template <class T> TSNN_INLINE T* first(T& scalar, long) { return &scalar; }
 
-// Only whole numbers have `~`. Floats divide by anything.
+// Only whole numbers have `~`, so only they match this overload. A division of floats needs no check.
 template <class A, class B>
 TSNN_INLINE auto checkDivision(const A* a, B* b, int count, unsigned site, int) -> decltype(void(~*b)) {
     for (int i = 0; i < count; i++) {

@@ -23,7 +23,7 @@ void fail(Fault fault, uint site, int index = 0, int count = 0)
     tsnnGuard[3].store(uint(count));
 }
 
-/// Called at each turn of a loop. These targets have no clock in common, so it counts.
+/// Whether a loop may take another turn. These targets have no clock in common, so it counts the turns.
 bool goesOn(uint site)
 {
     if (++gTurns % 512 == 0)
@@ -48,7 +48,7 @@ int within<let N : int>(int index, uint site)
 [ForceInline] int index<T, let N : int>(uint site, T base[N], int i) { return within<N>(i, site); }
 [ForceInline] int index<T, let N : int>(uint site, vector<T, N> base, int i) { return within<N>(i, site); }
 [ForceInline] int index<T, let R : int, let C : int>(uint site, matrix<T, R, C> base, int i) { return within<R>(i, site); }
-/// For any other type. Converting `site` makes this the worse match.
+/// Any other type goes unchecked. `site` is an int here, so that the overloads above are preferred.
 [ForceInline] int index<T>(int site, T base, int i) { return i; }
 
 /// The overloads for whole numbers check a division, which the caller then makes.

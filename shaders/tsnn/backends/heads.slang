@@ -1,4 +1,5 @@
-// Linear layers on one input, which the members of a team share out between them.
+// Several linear layers, called heads, that read the same input. Each thread of a team (team.slang)
+// takes the outputs of one.
 
 import tsnn.backends.contract;
 #if defined(TSNN_BACKEND_CPU)
@@ -13,8 +14,9 @@ import tsnn.backends.coopmat;
 import tsnn.backends.portable;
 #endif
 
-/// `count` layers with biases, at most kTeam, one after another from `offset`. Member m has layer m.
-/// The other members repeat the last, and must give slopes of zero.
+/// `count` layers with biases, at most kTeam, stored one after another from `offset`. Member m of the
+/// team gets the outputs of layer m. Any further members get those of the last layer again, and must
+/// pass zeros as their `slopes`.
 struct Heads<let In : int, let Out : int>
 {
     typealias Product = Dense<In, Out, true>;

@@ -3,7 +3,8 @@
 import tsnn.backends.storage;
 import tsnn.batch;
 
-/// A kernel that has few groups waits for every first read. TSNN_PREFETCH is for those.
+/// In a launch with few groups, no other work hides the wait for a value's first read. Such kernels
+/// define TSNN_PREFETCH.
 #if defined(TSNN_PREFETCH)
 void warmCache<T>(StructuredBuffer<T> buffer, uint first, uint count)
 {
@@ -12,8 +13,8 @@ void warmCache<T>(StructuredBuffer<T> buffer, uint first, uint count)
 }
 #endif
 
-/// The group will soon read `count` elements from `first`. Loads return in order, so the time to say
-/// so is before a long stretch without any.
+/// Says that the group will soon read `count` elements from `first`. Loads finish in order, so a
+/// prefetch delays those after it. Call this before a long stretch of code without loads.
 [ForceInline]
 void expectElements<T>(StructuredBuffer<T> buffer, uint first, uint count)
 {
@@ -36,8 +37,8 @@ void expectWeights(Weights weights, uint offset, uint count)
 uint hiddenZero() { __intrinsic_asm "tsnn::hiddenZero()"; }
 #endif
 
-/// `batch`, hidden from the compiler. It then computes again what follows from it, where it would
-/// keep the forward pass's results in registers for the backward pass.
+/// Returns `batch` in a way that the compiler cannot see through. The backward pass then computes again
+/// whatever depends on it. Otherwise the compiler would keep the forward pass's results in registers.
 [ForceInline]
 Batch<N> afresh<let N : int>(Batch<N> batch)
 {
@@ -49,8 +50,8 @@ Batch<N> afresh<let N : int>(Batch<N> batch)
     return batch;
 }
 
-/// `index`, which the compiler must take as it is. It would otherwise fold its terms into each of its
-/// uses, and work them out again every time.
+/// Returns `index`, and makes the compiler compute it only once. It would otherwise fold the index's
+/// terms into each use, and work them out again every time.
 [__readNone]
 uint settled(uint index)
 {

@@ -1,4 +1,4 @@
-// Lets a back end keep a network's weights close at hand for all the rounds of a launch.
+// Lets a back end copy a network's weights to shared memory once, for all the rounds of a launch.
 
 #if defined(TSNN_HELD_WEIGHTS)
 import tsnn.backends.wgmma;

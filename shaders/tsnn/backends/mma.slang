@@ -13,7 +13,8 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
 {
     typealias Layout = DenseLayout<In, Out, Bias>;
 
-    /// This thread's share of a block of weights: the B operands of outputs 0-7 (xy) and 8-15 (zw).
+    /// This thread's part of a 16x16 block of weights, as the B operands of `mma` for outputs 0-7 (xy)
+    /// and 8-15 (zw).
     static uint4 fragment(Weights weights, uint offset, int outBlock, int inBlock)
     {
         return loadReadOnly(weights.halves, offset / 8 + laneInWarp(), (outBlock * Layout.kInBlocks + inBlock) * 32);

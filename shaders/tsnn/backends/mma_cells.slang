@@ -1,9 +1,10 @@
-// The cells of the mma back end. Gradients are added atomically, away from the optimiser's state, so
-// that they and the values stay in the L2 cache. How depends on a table's size beside its touches:
+// The cells of the mma back end. Gradients are added atomically, in buffers apart from the optimiser's
+// state, so that they and the values fit in the L2 cache. How they are added depends on how many cells
+// a table has, compared with the number of times that a step touches it:
 //
 //   small    In float32, to one of several replicas, so that threads do not queue for a few addresses.
 //   middling In half precision, to `additions`, which the optimiser scans.
-//   large    The same, but the optimiser follows a list.
+//   large    The same, but the optimiser follows a list of the touched cells.
 
 import tsnn.backends.cell_table;
 import tsnn.backends.launch;
@@ -12,13 +13,14 @@ import tsnn.backends.storage;
 
 /// The optimiser scans this many cells in the time that it follows one entry of a list.
 static const uint kScanAdvantage = 16;
-/// Cells that each thread of a warp looks at before the warp shares out those with a gradient.
+/// How many cells each thread of a warp scans, before the warp divides those that have a gradient among
+/// its threads.
 static const uint kScanDepth = 6;
 static const int kMostReplicaBits = 5;
-/// Replicas take no more room than a batch of this size has, which keeps them in the cache.
+/// A batch larger than this gets no more room for replicas, so that they stay in the cache.
 static const uint kMostReplicaStride = 16384;
 
-/// Two halves.
+/// A cell's two values in half precision, packed into one word.
 typealias CellPair = uint;
 
 CellPair blend(CellPair from, CellPair to, float share) { return lerpHalves(from, to, share); }
@@ -28,7 +30,7 @@ struct CellValues
 {
     StructuredBuffer<float2> values;
     StructuredBuffer<uint> halves;
-    /// Pairs before the first cell.
+    /// Where the cells start among the weights, counted in pairs of values.
     uint offset;
 
     CellPair loadPair(uint cell) { return loadReadOnly(halves, offset + cell, 0); }
@@ -40,23 +42,26 @@ struct CellValues
 struct CellGradients
 {
     RWByteAddressBuffer states;
-    /// A small table keeps its replicas in its part of the list. Clear this when `stride` changes.
+    /// The list of touched cells. A small table needs no list, and keeps its replicas in its part
+    /// instead. The host must clear this buffer when `stride` changes.
     RWByteAddressBuffer touched;
-    /// Two halves for each cell.
+    /// Each cell's gradient, as two half-precision sums.
     RWByteAddressBuffer additions;
-    /// Samples in the launch, masked ones included.
+    /// The number of samples in the launch, rounded up to whole groups.
     uint stride;
 
     bool isListed(CellTable table) { return table.count / kScanAdvantage > table.touches * stride; }
 
-    /// The entries that a table's replicas may take. The last holds the gap of `addJoined`.
+    /// How many entries there is room for in a table's replicas. The last one stores the `gap` of
+    /// `addJoined`.
     ///
-    /// An entry has two gradients: that of its cell, and more for the cell that is the gap further on.
+    /// An entry holds two gradients: one for its own cell, and one for the cell that is `gap` further
+    /// on.
     uint room(CellTable table) { return table.touches * (min(stride, kMostReplicaStride) / 4); }
 
     bool isSmall(CellTable table) { return table.count < room(table); }
 
-    /// For a small table. A power of two.
+    /// How many replicas a small table has, which is a power of two.
     uint replicas(CellTable table)
     {
         return 1u << clamp(leadingZeros(table.count) - leadingZeros(room(table)) - 1, 0, kMostReplicaBits);
@@ -70,7 +75,7 @@ struct CellGradients
         return wordOf(table, (sample / kListRun & replicas(table) - 1) * table.count + cell - table.first);
     }
 
-    /// For a small table: adds to `cell`, and to that which is `gap` further on, in one request.
+    /// For a small table: adds to `cell` and to the cell `gap` further on, with one atomic operation.
     void addJoined(CellTable table, uint sample, uint cell, uint gap, float4 sums)
     {
         atomicAdd4(touched, ownWord(table, sample, cell), 0, sums);
@@ -91,7 +96,8 @@ struct CellGradients
     }
 }
 
-/// A sum that overflowed still has its sign.
+/// Visits a cell whose gradient is in half precision. A sum that overflowed is clamped, and keeps its
+/// sign.
 void visitHalves<V : ICellVisitor>(V visitor, uint cell, uint pair)
 {
     let sums = clamp(unpackHalves(pair), -kLargestHalf, kLargestHalf);
@@ -106,7 +112,8 @@ void visitReplicas<V : ICellVisitor>(CellGradients gradients, CellTable table, u
     for (uint i = item; i < table.count; i += items)
     {
         let own = 4 * gradients.wordOf(table, i);
-        // Without a cell that far back, the last entries' second gradients, which are zero, stand in.
+        // Cell i also gets the second gradient of entry i - gap. If there is no such entry, it reads
+        // one of the last entries, whose second gradients are zero.
         let joined = 4 * gradients.wordOf(table, i >= gap ? i - gap : i + table.count - gap) + 8;
         var sums = float2(0);
         for (uint replica = 0; replica < count; replica++)
@@ -132,7 +139,8 @@ void visitListed<V : ICellVisitor>(CellGradients gradients, CellTable table, uin
     }
 }
 
-/// Few cells have a gradient, so a warp queues them up before it visits any.
+/// Scans the whole table. Few cells have a gradient, so a warp first gathers those in a queue, which
+/// then gives all its threads work.
 void visitScanned<V : ICellVisitor>(CellGradients gradients, CellTable table, uint items, uint item, V visitor)
 {
     static const int kRun = 32 * kScanDepth;
@@ -170,7 +178,8 @@ void visitScanned<V : ICellVisitor>(CellGradients gradients, CellTable table, ui
     }
 }
 
-/// `itemsPerTable` must be whole warps, and `item` must count them from the start of one.
+/// `itemsPerTable` must be a multiple of 32, and `item` must be a multiple of 32 in each warp's first
+/// thread.
 void visitTouchedCells<V : ICellVisitor>(CellGradients gradients, StructuredBuffer<CellTable> tables,
                                          uint tableCount, uint itemsPerTable, uint item, V visitor)
 {

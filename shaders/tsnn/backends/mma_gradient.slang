@@ -1,5 +1,6 @@
-// The weight gradient of the mma back end. The warps pool their samples in shared memory, the stage,
-// and share out the blocks of the matrix, so a group makes one atomic addition for each weight.
+// The weight gradient of the mma back end. A group's warps put their samples' inputs and output
+// gradients in an area of shared memory, called the stage. Each warp then sums some blocks of the
+// matrix over all those samples, so the group makes only one atomic addition for each weight.
 
 import tsnn.backends.contract;
 import tsnn.backends.hints;
@@ -10,16 +11,18 @@ import tsnn.backends.rounds;
 /// Blocks of inputs, and of outputs, that the stage holds at once, each in a slot.
 static const int kStageBlocks = 4;
 static const int kGroupSamples = kWarps * kWarpSamples;
-/// Two halves of 1.
+/// The number 1 twice, in half precision. A product with it sums the biases' gradient.
 static const uint kPairOfOnes = 0x3c003c00u;
 
 #if defined(TSNN_KEPT_WEIGHTS)
-/// For a network of that many weights, with layers of up to 64, a thread keeps its sums until the
-/// last round. A layer's start at its offset over kLayerAlignment, and only those take registers.
+/// A small network's gradient stays in registers until the last round of the launch. Its layers are at
+/// most 64 wide. A layer's sums start at its offset divided by kLayerAlignment, and the elements that
+/// no layer uses take no registers.
 static float4 gKeptSums[TSNN_KEPT_WEIGHTS / kLayerAlignment] = {};
 #endif
 
-/// Each side of a block has a row for each of the group's samples.
+/// The room for one block of 16 features. Each side of 8 features has a row for each of the group's
+/// samples.
 SharedRows stageSlot(uint slot)
 {
     return sharedRows<1, 4 * kStageBlocks * kGroupSamples>().from(2 * kGroupSamples * slot);
@@ -33,7 +36,8 @@ void stage<let N : int>(__constref Tile<N> tile, int block, int slot)
             .storeOperand(kGroupSamples, kFullSlices, tile.operands[slice][block]);
 }
 
-/// For up to `Count` layers, one after another in the weights, that have the same input.
+/// The weight gradients of up to `Count` layers that have the same input, and are stored one after
+/// another.
 struct WeightGradients<let In : int, let Out : int, let Bias : bool, let Count : int>
 {
     typealias Layout = DenseLayout<In, Out, Bias>;
@@ -41,7 +45,7 @@ struct WeightGradients<let In : int, let Out : int, let Bias : bool, let Count :
     /// The layers' blocks of outputs are numbered in one run.
     static const int kOutBlocks = Count * Layout.kOutBlocks;
     static const int kStagedIn = Layout.kInBlocks < kStageBlocks ? Layout.kInBlocks : kStageBlocks;
-    /// Warps that share a block of outputs, each taking every so many blocks of inputs.
+    /// How many warps work on the same block of outputs. They take its blocks of inputs in turn.
     static const int kSharers = kWarps / (kOutBlocks > 2 ? kStageBlocks : kOutBlocks);
     static const int kTurns = (kStagedIn + kSharers - 1) / kSharers;
 

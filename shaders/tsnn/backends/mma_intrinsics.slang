@@ -8,7 +8,7 @@ static const float kLargestHalf = 65504;
 uint laneInWarp() { return gThreadInGroup % 32; }
 uint warpInGroup() { return gWarpInGroup; }
 void syncWarp() { __intrinsic_asm "__syncwarp()"; }
-/// A bit for each thread of the warp.
+/// The votes of all the warp's threads, one bit each.
 uint ballot(bool vote) { __intrinsic_asm "__ballot_sync(~0u, $0)"; }
 int leadingZeros(uint word) { __intrinsic_asm "__clz($0)"; }
 
@@ -33,7 +33,7 @@ void storeLowHalf(RWByteAddressBuffer halves, uint index, uint pair)
     __intrinsic_asm "((unsigned short*)$0.data)[$1] = $2";
 }
 
-// Atomic additions at an index of words.
+// Atomic additions. `index` counts 4-byte words.
 void atomicAdd2(RWByteAddressBuffer sums, uint index, float2 value) { __intrinsic_asm "tsnn::atomicAdd2((float*)$0.data + $1, $2)"; }
 void atomicAdd4(RWByteAddressBuffer sums, uint first, uint index, float4 value) { __intrinsic_asm "tsnn::atomicAdd4((float*)$0.data + $1 + $2, $3)"; }
 void atomicAddHalves(RWByteAddressBuffer sums, uint index, uint pair) { __intrinsic_asm "tsnn::atomicAddHalves((unsigned*)$0.data + $1, $2)"; }
@@ -51,7 +51,7 @@ struct SharedRows
     uint4 load(uint row) { return loadShared(from(row).address); }
     void store(uint row, uint4 words) { storeShared(from(row).address, words); }
 
-    /// A row holds two pairs of words.
+    /// Loads two words. `index` counts such pairs, of which a row has two.
     uint2 loadPair(uint index) { return loadSharedPair(address + 8 * index); }
     void storePair(uint index, uint2 words) { storeShared(address + 8 * index, words); }
 
@@ -70,7 +70,9 @@ struct SharedRows
     uint4 loadTransposed(uint row) { return loadMatricesTransposed(from(row).address); }
 }
 
-/// `Use` tells the arrays apart: the exchange, the stage, the optimiser's queue and held weights.
+/// An array in shared memory. `Use` says which: 0 is the exchange (mma_tile.slang), 1 the stage
+/// (mma_gradient.slang), 2 the optimiser's queue (mma_cells.slang) and 3 the held weights
+/// (wgmma.slang).
 SharedRows sharedRows<let Use : int, let Rows : int>() { return { sharedAddress(Use, Rows) }; }
 
 uint sharedAddress(constexpr int use, constexpr int rows) { __intrinsic_asm "(tsnn::sharedAddress<$0, $1>())"; }

@@ -68,7 +68,7 @@ TSNN_DEVICE unsigned keepWherePositive(unsigned pair, unsigned test) {
 
 TSNN_DEVICE unsigned rectify(unsigned pair) {
 #if __CUDA_ARCH__ >= 800
-    // In place, it would make the assembler run `wgmma` products one at a time.
+    // If the result overwrote its operand, the assembler would run `wgmma` products one at a time.
     unsigned result;
     asm("max.f16x2 %0, %1, %2;" : "=r"(result) : "r"(pair), "r"(0));
     return result;
@@ -127,7 +127,8 @@ TSNN_DEVICE T* settled(T* address) {
     return address;
 }
 
-// A zero that not even the assembler knows for one. No launch has dynamic shared memory.
+// A zero that not even the assembler can tell is zero. It is the size of dynamic shared memory, so no
+// launch may have any.
 TSNN_DEVICE unsigned hiddenZero() {
     unsigned zero;
     asm volatile("mov.u32 %0, %%dynamic_smem_size;" : "=r"(zero));

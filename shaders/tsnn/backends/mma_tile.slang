@@ -5,16 +5,18 @@ import tsnn.backends.hints;
 import tsnn.backends.mma_intrinsics;
 
 static const int kWarpSamples = 32 / kTeam;
-/// The matrix unit takes a slice of 16 samples. With only 8, the other rows hold nothing of use.
+/// The matrix unit multiplies 16 samples at a time, which is called a slice. If a warp has only 8
+/// samples, the slice's other rows are unused.
 static const bool kFullSlices = kWarpSamples >= 16;
 static const int kSlices = kFullSlices ? kWarpSamples / 16 : 1;
 
 /// Thread 4 g + t of the warp holds, in `operands[s][b]`, features 16 b + 4 t to 16 b + 4 t + 3 of
 /// samples 16 s + g (words x and z) and 16 s + 8 + g (y and w). That is an A operand of `mma`.
 ///
-/// To the matrix unit the first two of those features are among its columns 0-7, one side of the
-/// block, and the other two among 8-15. That reorders features within a block, which a product
-/// cannot tell as long as the weights are reordered alike, and it makes every access to them wide.
+/// The matrix unit sees the first two of those features among its columns 0-7, which are one side of
+/// the block, and the other two among its columns 8-15. This reorders the features within a block. The
+/// product is the same as long as the weights are reordered alike, and it lets a thread load and store
+/// its four features at once.
 struct Tile<let N : int> : ITile<N>
 {
     static const int kBlocks = (N + kBlock - 1) / kBlock;
@@ -80,15 +82,17 @@ struct Tile<let N : int> : ITile<N>
     }
 }
 
-/// Words without samples get the cheapest new value instead of an activation. The assembler copies
-/// an operand at every use unless all four of its words are new, or none.
+/// Whether a word of an operand holds samples. An unused word skips the activation, but must still get
+/// a new value, so it gets ReLU, the cheapest. The assembler copies an operand at every use unless all
+/// four of its words are new, or none.
 bool isInUse<A : IActivation>(int word)
 {
     return kFullSlices || word % 2 == 0 || A.shortcut() == ActivationShortcut.Identity;
 }
 
-// A warp changes between tiles and batches in the exchange, one block at a time. Each side of the
-// block has a row of 16 bytes for each thread, member by member. Gaps avoid bank conflicts.
+// A warp converts between tiles and batches in an area of shared memory called the exchange, one block
+// at a time. Each side of the block has a row of 16 bytes for each thread, ordered by the thread's
+// place in its team. Gaps between those runs of rows avoid bank conflicts.
 static const int kMemberRows = kTeam == 1 ? 32 : 40 / kTeam;
 static const int kExchangeRows = kTeam * kMemberRows;
 
@@ -96,7 +100,7 @@ SharedRows exchange() { return sharedRows<0, 2 * kExchangeRows * kWarps>().from(
 
 SharedRows exchangeOf(int member, int slice) { return exchange().from(member * kMemberRows + 16 * slice); }
 
-/// A tile of the batches of each of the first `Count` members.
+/// One tile for each of the first `Count` members of a team, made from that member's batches.
 Tile<N>[Count] tilesOfMembers<let N : int, let Count : int>(Batch<N> batch)
 {
     let own = teamMember() * kMemberRows + laneInWarp() / kTeam;
@@ -124,7 +128,8 @@ Tile<N>[Count] tilesOfMembers<let N : int, let Count : int>(Batch<N> batch)
     return tiles;
 }
 
-/// The thread's sample of its member's tile. `Count` is kTeam, or 1 to give all of them one tile.
+/// The thread's own sample, from the tile of its place in the team. `Count` is kTeam, or 1 if all the
+/// members read the same tile.
 Batch<N> batchOfMember<let N : int, let Count : int>(Tile<N> tiles[Count])
 {
     let own = teamMember() % Count * kMemberRows + laneInWarp() / kTeam;
@@ -163,7 +168,7 @@ uint pairGradient<A : IActivation>(uint inputs, uint outputGradients)
 {
     if (A.shortcut() == ActivationShortcut.Identity)
         return outputGradients;
-    // Testing the rectified value frees the registers of the unrectified one.
+    // The forward pass keeps the rectified value anyway, so testing that frees the input's registers.
     if (A.shortcut() == ActivationShortcut.ReLU)
         return keepWherePositive(outputGradients, rectify(inputs));
 #if defined(TSNN_KEPT_WEIGHTS)

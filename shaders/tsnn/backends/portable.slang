@@ -3,12 +3,13 @@
 import tsnn.backends.contract;
 __exported import tsnn.backends.float_tile;
 
-/// Inputs, and outputs, that the group stages at once: 16 KB, which every Vulkan device has.
+/// How many quads, or runs of four, of inputs and of outputs a group keeps in shared memory at once.
+/// They take 16 KB, which every Vulkan device has.
 static const int kStagedQuads = 8;
 groupshared float4 gStage[2 * kStagedQuads][kGroupThreads];
 
-/// Features 4 quad to 4 quad + 3, with zeros past the end. By value, each call would get its own copy
-/// of the tile in SPIR-V, and NVIDIA's driver refuses a thread more than 16 KB.
+/// The four features from 4 * quad, with zeros past the end. The tile is passed by reference. Otherwise
+/// each call would get its own copy in SPIR-V, and NVIDIA's driver allows a thread only 16 KB.
 [ForceInline]
 float4 quadOf<let N : int>(__constref Tile<N> tile, int quad)
 {
@@ -107,7 +108,7 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
         var biasSums = float4(0);
         for (uint i = 0; i < kGroupThreads; i++)
         {
-            // Starting at different samples keeps the threads in different banks.
+            // Threads start at different samples, so that they read different banks of shared memory.
             let sample = (i + inSlot) % kGroupThreads;
             let dy = gStage[kStagedQuads + outSlot][sample];
             [ForceUnroll]

@@ -12,7 +12,7 @@ struct CellValues
 {
     StructuredBuffer<float2> values;
     StructuredBuffer<uint> halves;
-    /// Pairs before the first cell.
+    /// Where the cells start among the weights, counted in pairs of values.
     uint offset;
 
     float2 load(uint cell)
@@ -34,12 +34,13 @@ struct CellGradients
 {
     RWByteAddressBuffer states;
     RWStructuredBuffer<uint> touched;
-    /// Unused.
+    /// Only the other back ends use this.
     RWStructuredBuffer<float2> additions;
-    /// Samples in the launch, masked ones included.
+    /// The number of samples in the launch, rounded up to whole groups.
     uint stride;
 
-    /// Whether to list a table's touches. A GPU would rather scan a table that is not much longer.
+    /// Whether to list a table's touches. Unless the table is much longer than the list, scanning it is
+    /// faster.
     bool isListed(CellTable table) { return table.count / kScanAdvantage > table.touches * stride; }
 
     void add(CellTable table, uint touch, uint firstSample, uint cells[kLanes], float2 sums[kLanes])

@@ -39,7 +39,7 @@ struct Round
 #endif
     }
 
-    /// Whether there is one.
+    /// Starts the round, and returns false if no samples are left for it.
     [ForceInline]
     bool begin()
     {

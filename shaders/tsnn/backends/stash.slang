@@ -9,7 +9,7 @@ static const bool kHasStash = true;
 static const bool kHasStash = false;
 #endif
 
-/// Each type has its own slots.
+/// Keeps a value in a numbered slot. Each type has its own slots.
 void stash<T>(uint slot, __constref T value)
 {
 #if defined(TSNN_BACKEND_CPU)

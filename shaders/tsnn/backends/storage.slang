@@ -36,7 +36,8 @@ struct Weights
 #endif
 }
 
-/// `buffer.Load<T>` for an aligned address. On CUDA, Slang's own loads and wide stores go byte by byte.
+/// `buffer.Load<T>` for an aligned address. On CUDA, Slang's own version would load one byte at a time,
+/// and its wide stores do the same.
 T loadAs<T>(RWByteAddressBuffer buffer, uint address)
 {
     __target_switch
@@ -106,7 +107,7 @@ struct Accumulator
         atomicAdd(sums, 4 * (replicaStart() + index), value);
     }
 
-    /// The total over the replicas. Only for a later launch than the one that adds.
+    /// The total over the replicas. It is complete only in a later launch than the one that adds.
     float total(uint index)
     {
         float sum = 0;

@@ -1,5 +1,6 @@
-// A team is the kTeam threads that carry one sample. All of them run the per-sample code, except
-// where it shares its work out by `teamMember`. That shortens a step whose batch cannot fill a GPU.
+// A team is the kTeam threads that carry one sample, and each is a member of it. All of them run the
+// per-sample code, except where that divides its work by `teamMember`. This shortens a step whose batch
+// is too small to fill a GPU.
 
 __exported import tsnn.backends.launch;
 
@@ -10,7 +11,7 @@ uint teamMember() { return kTeam == 1 ? 0 : gThreadInGroup % kTeam; }
 [ForceInline]
 uint busyMembers(uint tasks) { return kTeam == 1 ? 1 : min(tasks, kTeam); }
 
-/// A member's `value`. Every thread must call it.
+/// The `value` that another member of the team has. Every thread must call it.
 [ForceInline]
 T fromMember<T>(T value, uint member)
 {

@@ -1,5 +1,6 @@
-// Forward products on the H100's `wgmma`, for a network whose TSNN_HELD_WEIGHTS values fit in shared
-// memory. Four warps make one product together, and read each weight once. Tiles are those of `mma`.
+// Forward products with the H100's `wgmma` instruction, for a network whose TSNN_HELD_WEIGHTS values
+// fit in shared memory. One instruction multiplies the samples of four warps, so a weight is read once
+// for all four, where `mma.sync` reads it once for each. The tiles are those of mma_tile.slang.
 
 import tsnn.backends.contract;
 import tsnn.backends.mma_intrinsics;
@@ -15,7 +16,8 @@ struct HeldDense<let In : int, let Out : int, let Bias : bool>
     /// Rows of shared memory for a block of weights: four 8x8 matrices.
     static const int kBlockRows = 32;
 
-    /// The blocks of one block of inputs follow one another, as a wide product needs.
+    /// Where a block of weights starts. All the blocks that read the same inputs are stored together,
+    /// so that one product can give all the outputs.
     static uint rowOf(uint offset, uint outBlock, uint inBlock)
     {
         return offset / 8 + (inBlock * Layout.kOutBlocks + outBlock) * kBlockRows;
@@ -33,7 +35,7 @@ struct HeldDense<let In : int, let Out : int, let Bias : bool>
         }
     }
 
-    /// `y` holds the biases, if there are any.
+    /// `y` must start as the biases, if the layer has any.
     static void forward(uint offset, Tile<In> x, inout Tile<Out> y)
     {
         pin(x);
@@ -55,7 +57,8 @@ struct HeldDense<let In : int, let Out : int, let Bias : bool>
 
 SharedRows heldRows() { return sharedRows<3, TSNN_HELD_WEIGHTS / 8>(); }
 
-/// Products are asynchronous. This keeps other work on a tile to its side of their start or end.
+/// Products run asynchronously. This stops the compiler from moving other work on the tile across their
+/// start or their end.
 void pin<let N : int>(inout Tile<N> tile)
 {
     [unroll]
@@ -69,7 +72,7 @@ void beginProducts()
     __intrinsic_asm "tsnn::beginProducts()";
 }
 
-/// Unless it `adds`, it overwrites `sums`.
+/// Adds the product to `sums` if `adds` is set, and otherwise overwrites them.
 void addProduct<let Blocks : int>(inout uint4 sums[Blocks], uint4 a, uint address, uint row, bool adds)
 {
     __intrinsic_asm "tsnn::addProduct($0->m_data, $1, $2, $3, $4)";

@@ -28,7 +28,7 @@ struct Averaging
 struct StepSettings
 {
     RuleSettings rule;
-    /// One over the batch size.
+    /// Turns a summed gradient into a mean: one over the batch size and the loss scale.
     float gradientScale;
     /// Each entry of the mean gradient is clipped to this.
     float gradientLimit;
@@ -58,7 +58,7 @@ struct DenseState
     RWStructuredBuffer<float> firstMoments;
     RWStructuredBuffer<float> secondMoments;
     Accumulator gradients;
-    /// A multiple of kLayerAlignment.
+    /// The number of these weights, which is a multiple of kLayerAlignment.
     uint count;
 
     /// Steps the weights from `first`, one a lane. `step` counts from 1.

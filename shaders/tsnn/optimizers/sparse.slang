@@ -4,11 +4,12 @@
 import tsnn.backend;
 import tsnn.optimizers.optimizer;
 
-/// Updates are counted up to this, by when Adam has long forgotten its start.
+/// A cell's count of updates stops here. By then Adam's correction for its first steps has faded.
 static const uint kMostUpdates = 0xffff;
 
-/// A cell's 32 bytes, so that an update reads and writes one sector. Two first moments give up their
-/// lowest byte to count the updates. Until its first update, a cell's value is not here.
+/// All of a cell's state, in 32 bytes so that an update reads and writes one sector of the cache. The
+/// count of updates takes the lowest byte of each of the two first moments. Until a cell's first
+/// update, its value is only in the buffer of weights.
 struct CellState
 {
     /// The gradient, then the value.
@@ -23,7 +24,7 @@ struct CellState
 
     property uint updates { get { return (tail.x & 0xff) << 8 | tail.y & 0xff; } }
 
-    /// The float32 value. A back end that reads halves leaves `values` as it was at the start.
+    /// The cell's value in float32. A back end that reads half precision never updates `values`.
     float2 value(RWStructuredBuffer<float> values, uint index)
     {
         return updates != 0 ? head.zw : float2(values[2 * index], values[2 * index + 1]);
@@ -47,12 +48,12 @@ struct CellBatch
     float sums[2][kLanes];
     uint firstMoments[2][kLanes];
     float secondMoments[2][kLanes];
-    /// With this one. Zero in a lane that has nothing to do.
+    /// Each cell's count of updates, this one included. It is zero in a lane that has no cell.
     int updates[kLanes];
 }
 
-/// Cells follow the dense weights in `dense`'s buffers. The average of a cell is as of its last
-/// update, and catches up at the next.
+/// Updates cells, which follow the dense weights in the buffers of `dense`. A cell's moving average
+/// changes only when the cell does, and then catches up on the steps in between.
 struct CellStep<Rule : IUpdateRule> : ICellVisitor
 {
     DenseState dense;

@@ -42,7 +42,7 @@ enum RowOrder : uint
     Uniform,
     /// Drawn with replacement, by `thresholds`.
     Weighted,
-    /// The table is the batch.
+    /// Each row is taken once, in order.
     Given,
 }
 

@@ -7,16 +7,18 @@ struct Hit
 {
     uint triangle;
     float distance;
-    /// The weights of the second and third corner.
+    /// The barycentric weights of the triangle's second and third corners.
     float2 place;
 }
 
 struct Bvh
 {
-    /// Four for each node: the lowest and the highest corner of each child. The `w` of the first is
-    /// the child's node or first triangle, and that of the second its triangles, or zero for a node.
+    /// Four elements for each node: the lowest and the highest corner of each child's box. For a leaf,
+    /// their `w` are its first triangle and its number of triangles. For any other child, they are its
+    /// node and zero.
     StructuredBuffer<float4> nodes;
-    /// Three for each: a corner, whose `w` is the material, and the two edges from it.
+    /// Three elements for each triangle: a corner, whose `w` is the material, and the two edges from
+    /// it.
     StructuredBuffer<float4> triangles;
 
     float3 corner(uint triangle) { return triangles[3 * triangle].xyz; }

@@ -24,7 +24,7 @@ float3 onCircle(float z, float turns)
 struct Material
 {
     float3 diffuse, specular;
-    /// From the front face.
+    /// The radiance that the front face emits.
     float3 emission;
     /// GGX's alpha is its square.
     float roughness;
@@ -53,7 +53,8 @@ struct Material
         return result;
     }
 
-    /// Visible normals come from a spherical cap (Dupuy and Benyoub, 2023).
+    /// Draws an incoming direction. GGX's visible normals come from a spherical cap (Dupuy and Benyoub,
+    /// 2023).
     float3 draw(float3 normal, float3 outgoing, float3 random)
     {
         let frame = frameAround(normal);

@@ -43,12 +43,13 @@ struct Bounce
 struct Path
 {
     Surface surface;
-    /// The root of the area that the path has spread over since it began, or since this was reset.
+    /// The square root of the area that the path has spread over since it began, or since this was
+    /// reset.
     float spread;
     /// The area that the camera's ray stands for (Mueller et al., 2021, section 3.4).
     float firstArea;
 
-    /// What the camera sees directly.
+    /// Traces the camera's ray, and returns the light that the camera sees directly.
     [mutating]
     Bounce begin(Scene scene, float3 eye, float3 direction)
     {
@@ -94,7 +95,7 @@ struct Path
         return { result.gathered, factor, true };
     }
 
-    /// Bounces on until the spread's area reaches `limit` times the first, or the path ends.
+    /// Follows the path until the area of its spread is `limit` times `firstArea`, or the path ends.
     [mutating]
     Bounce follow(Scene scene, float limit, inout RandomStream random)
     {
@@ -114,7 +115,7 @@ struct Path
     }
 }
 
-/// One sample of each pixel.
+/// What is needed to trace one sample of each pixel.
 struct Frame
 {
     Scene scene;

@@ -25,7 +25,7 @@ struct Camera
 struct Surface
 {
     float3 position;
-    /// Towards the point before.
+    /// The direction towards the path's previous point.
     float3 outgoing;
     /// Both normals are on the side of `outgoing`.
     float3 normal, faceNormal;
@@ -44,7 +44,8 @@ struct LightSample
 
 struct Environment
 {
-    /// The colour, and as `w` the density with which `draw` picks it, times the map's share.
+    /// Each pixel's colour. Its `w` is the density with which `draw` picks the pixel, times
+    /// `environmentShare`.
     StructuredBuffer<float4> pixels;
     StructuredBuffer<uint> thresholds;
     uint2 size;
@@ -71,14 +72,15 @@ struct Scene
 {
     Bvh bvh;
     uint triangleCount;
-    /// Three for each triangle; zero if it is flat.
+    /// The normals at each triangle's three corners, or zeros if it is shaded flat.
     StructuredBuffer<float4> normals;
-    /// Three for each: diffuse and roughness, specular, emission.
+    /// Three elements for each material: the diffuse colour with the roughness as `w`, the specular
+    /// colour, and the emission.
     StructuredBuffer<float4> materials;
-    /// The emitting triangles, picked by power.
+    /// The emitting triangles, and the thresholds that pick one in proportion to its power.
     StructuredBuffer<uint> lamps, lampThresholds;
     uint lampCount;
-    /// The density per area of a point on a lamp, over its luminance.
+    /// The density per area with which a point on a lamp is picked, divided by the lamp's luminance.
     float lampDensity;
     Environment environment;
     /// How often light is sought in the environment rather than at a lamp.
@@ -110,7 +112,7 @@ struct Scene
         return { pointOn(hit.triangle, hit.place), outgoing, normal, face, isFront, bvh.material(hit.triangle) };
     }
 
-    /// Per steradian, for a point of a lamp that is seen at this distance and cosine.
+    /// The density per steradian of picking a point on a lamp that is seen at this distance and cosine.
     float densityOfLamp(float3 emission, float distance, float cosine)
     {
         return luminance(emission) * lampDensity * distance * distance / max(cosine, 1e-9);

@@ -7,14 +7,17 @@ __exported import tsnn.textures.pyramid;
 
 static const uint kTileSide = 16;
 
-/// The first kinds of tile. Each further one adds a multiple of a step, which halves every 32 kinds.
+/// A tile's kind says what its codes mean. An outright code is the value itself, and an exact one
+/// restores the integer of an 8-bit or 16-bit source. From kFirstStep on, a code adds a multiple of a
+/// step to the network's value, and the step halves every 32 kinds.
 static const uint kOutright = 0, kExact8Bits = 1, kExact16Bits = 2, kFirstStep = 3;
 /// The step of an exact tile, in levels of the source.
 static const float kExactStep = 0.875;
 
-/// They follow the features, from the next whole word. First comes a word for each channel of each
-/// mip, with the place of its tiles or zero. A tile is two words: the word where its codes start,
-/// and then their width (5 bits), its kind (11 bits) and the bit where they start.
+/// The corrections follow the features, from the next whole word. First comes a word for each channel
+/// of each mip, which says where its tiles are, or is zero if it has none. A tile is two words. The
+/// first is the word where its codes start. The second has their width (5 bits), the tile's kind (11
+/// bits) and the bit where the codes start.
 struct Corrections
 {
     PackedFeatures packed;

@@ -3,7 +3,7 @@
 __exported import tsnn.nn.network;
 __exported import tsnn.textures.corrections;
 
-/// The inputs that say which mip a block is in, and where it is in its parent.
+/// How many of the network's inputs give a block's mip, and its place in the next coarser block.
 static const int kPlaceInputs = 4;
 
 /// A block for each lane.
@@ -23,7 +23,7 @@ struct Blocks
     }
 }
 
-/// From the network's output to a channel's value.
+/// Converts an output of the network to the value of one channel.
 struct ChannelMap
 {
     float mean, spread;

@@ -6,7 +6,7 @@
 
 struct FeatureGrid
 {
-    /// In vertices.
+    /// The number of vertices across and down.
     uint width, height;
     /// Vertices are numbered from the coarsest grid on.
     uint firstVertex;
@@ -26,7 +26,7 @@ struct Footprint
     uint vertices[4];
     float weights[4];
 
-    /// In the grid that is `coarser` levels above the block's own.
+    /// The footprint in the grid that is `coarser` levels above the block's own.
     [ForceInline]
     static Footprint of(FeatureGrid grid, uint coarser, uint column, uint row)
     {
@@ -49,13 +49,13 @@ struct Footprint
 
 struct PackedFeatures
 {
-    /// Lowest bits first, with a spare word at the end.
+    /// The features' codes, packed from the lowest bit up, with a spare word at the end.
     StructuredBuffer<uint> words;
 
     /// The 32 bits that start `bit` bits after the start of a word.
     uint window(uint word, uint bit) { return words[word + bit / 32] >> bit % 32 | words[word + bit / 32 + 1] << 1 << 31 - bit % 32; }
 
-    /// Zero for a feature that the grid lacks.
+    /// One feature of a vertex, or zero if the grid has fewer features.
     float load(FeatureGrid grid, uint vertex, uint feature)
     {
         if (feature >= grid.features)
