@@ -37,9 +37,9 @@ struct ColumnMaps
 struct Points
 {
     InputRows rows;
-    /// Zero for an array.
+    /// The image's width in pixels, or zero if the inputs are the rows of an array.
     uint imageWidth;
-    /// To the encoding's [0, 1].
+    /// Takes the inputs to the range of 0 to 1 that the encoding covers.
     ColumnMaps toUnit;
 
     Inputs load(uint indices[kLanes], uint firstPixel)
@@ -116,7 +116,7 @@ struct Query
     ColumnMaps givenToUnit;
     OutputRows result;
     ColumnMaps resultFromUnit;
-    /// Never added to.
+    /// The backward pass takes this as an argument, but these kernels never add to it.
     Accumulator gradients;
 
     Inputs loadPoints(uint first) { return points.load(range.rowsFrom(first), range.first); }
@@ -137,7 +137,7 @@ void predict(uint3 thread: SV_DispatchThreadID, uniform Query args)
     }
 }
 
-/// Each row's loss.
+/// Writes the loss of each row.
 [shader("compute")]
 [numthreads(kGroupThreads, 1, 1)]
 void measure(uint3 thread: SV_DispatchThreadID, uniform Query args)
@@ -151,7 +151,7 @@ void measure(uint3 thread: SV_DispatchThreadID, uniform Query args)
     args.result.store(args.range, first, losses);
 }
 
-/// The gradient at the inputs.
+/// Writes the gradient at each row's inputs.
 [shader("compute")]
 [numthreads(kGroupThreads, 1, 1)]
 void gradient(uint3 thread: SV_DispatchThreadID, uniform Query args)

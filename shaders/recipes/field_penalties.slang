@@ -26,7 +26,8 @@ static const int kInputsAt = FIELD_OUTPUTS * (1 + FIELD_INPUTS);
 static const int kTargetsAt = kInputsAt + FIELD_INPUTS;
 typealias Row = Batch<kTargetsAt + FIELD_TARGETS>;
 
-/// Runs the model. Returns each sample's loss, and in `dRow` its gradient at the row of penalties.slang.
+/// Runs the model and returns each sample's loss. `dRow` gets the gradient of that loss at the row of values
+/// which losses/penalties.slang describes.
 [ForceInline]
 float[kLanes] lossesAt(inout PenalizedModel model, FieldWeights weights, Accumulator gradients, PenaltyConstants penalties,
                        __constref Inputs x, InputRows targets, ColumnMaps targetsToUnit, uint rows[kLanes], out Row dRow)
@@ -136,11 +137,11 @@ struct PenalizedQuery
     ColumnMaps givenToUnit;
     PenaltyConstants penalties;
     OutputRows result;
-    /// Never added to.
+    /// The backward pass takes this as an argument, but this kernel never adds to it.
     Accumulator gradients;
 }
 
-/// Each row's loss.
+/// Writes the loss of each row.
 [shader("compute")]
 [numthreads(kGroupThreads, 1, 1)]
 void measurePenalized(uint3 thread: SV_DispatchThreadID, uniform PenalizedQuery args)

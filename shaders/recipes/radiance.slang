@@ -36,7 +36,8 @@ struct CloseArguments
     Film film;
 }
 
-/// Ends open paths in the cache: pixels, or the targets of training.
+/// Finishes each open path with the cache's radiance at its end. The results are the pixels of an image, or
+/// the targets for training.
 [shader("compute")]
 [numthreads(kGroupThreads, 1, 1)]
 void closePaths(uint3 thread: SV_DispatchThreadID, uniform CloseArguments args)

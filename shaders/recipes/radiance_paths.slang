@@ -25,7 +25,7 @@ void tracePixels(uint3 thread: SV_DispatchThreadID, uniform PixelArguments args)
     }
 }
 
-/// The points of a training path that become records.
+/// Up to this many points of a training path become records.
 static const int kRecorded = 4;
 
 struct TrainingArguments
@@ -40,7 +40,7 @@ struct TrainingArguments
     OutputRows inputs;
     OpenPaths paths;
 
-    /// At what the camera sees, or if that is nothing, on any triangle.
+    /// Starts a path where a camera ray hits the scene, or on a random triangle if the ray misses.
     Path begin(inout RandomStream random)
     {
         Path path = {};
@@ -53,7 +53,7 @@ struct TrainingArguments
         return path;
     }
 
-    /// Fills records from `first` with one path, up to `room` of them. Returns how many.
+    /// Traces one path and writes up to `room` records, beginning at `first`. Returns how many it wrote.
     uint record(uint first, uint room, inout RandomStream random)
     {
         var path = begin(random);
@@ -104,7 +104,7 @@ struct GivenArguments
     CacheBox box;
 }
 
-/// A user's records as the field's inputs and targets.
+/// Turns a user's records into the field's inputs and targets.
 [shader("compute")]
 [numthreads(kGroupThreads, 1, 1)]
 void encodeRecords(uint3 thread: SV_DispatchThreadID, uniform GivenArguments args)

@@ -6,13 +6,13 @@ __exported import tsnn.rows;
 static const int kCacheInputs = 16;
 static const float kLeastReflectance = 0.01;
 
-/// The cache learns scattered radiance over this, which takes the surface's colour out of its task.
+/// The cache learns scattered radiance divided by this, so that it need not learn the surface's colour.
 float3 reflectanceOf(Material material) { return max(material.diffuse + material.specular, kLeastReflectance); }
 
 /// Maps positions to the unit cube.
 struct CacheBox
 {
-    /// The lowest corner, and as `w` one over the side.
+    /// The cube's lowest corner, with the reciprocal of its side in `w`.
     float4 cube;
 
     /// Position, mirror direction, normal, roughness, diffuse and specular colour, each from 0 to 1.
@@ -55,14 +55,15 @@ struct OpenPaths
     float3 factor(uint row) { return float3(planes[stride + row].w, planes[2 * stride + row].w, planes[3 * stride + row].w); }
 }
 
-/// A user's records. An array of one row serves all.
+/// A user's records. An array with only one row gives its value to every record.
 struct GivenRecords
 {
     RowRange range;
     InputRows position, direction, normal, diffuse, specular, roughness, radiance;
-    /// A bit for each of those, from the lowest, that has a row for each record.
+    /// Bit i is set if the i-th of the arrays above has a row for each record.
     uint varying;
-    /// What a kernel makes of them: radiance, or the field's targets and inputs.
+    /// A query writes radiance to `result`. Encoding writes the field's targets there, and its inputs to
+    /// `encoded`.
     OutputRows result, encoded;
 
     float3 triple(InputRows rows, uint bit, uint row)

@@ -8,16 +8,16 @@
 import tsnn.custom.parts;
 import tsnn.nn.network;
 
-/// The networks from one on. A value of the type is the record of a forward pass.
+/// One network and all those after it. An instance remembers what `forward` computed.
 interface IStages<let Given : int, let Results : int>
 {
     static uint size();
 
-    /// Fills in their outputs.
+    /// Runs the networks in turn, and writes their outputs into `given`.
     [mutating]
     void forward(Weights weights, uint offset, inout Batch<Given> given);
 
-    /// Fills in the gradients at their inputs.
+    /// Writes the gradients at the networks' inputs into `dResults`.
     [constref]
     void backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset,
                                     __constref Batch<Given> given, inout Batch<Results> dResults);
@@ -35,7 +35,8 @@ struct NoStages<let Given : int, let Results : int> : IStages<Given, Results>
                                     __constref Batch<Given> given, inout Batch<Results> dResults) {}
 }
 
-/// A network whose input is at `InputAt` of the results, and its output at `OutputAt` of the given.
+/// One network. Its input begins at index `InputAt` of the results of `F`, and its output goes to index
+/// `OutputAt` of the values that `F` is given.
 struct Stage<let Given : int, let Results : int, F : IDifferentiableRowFunction<Given, Results>,
              let In : int, let Out : int, let InputAt : int, let OutputAt : int,
              Layers : ILayers<In, Out>, A : IActivation, Rest : IStages<Given, Results>>
@@ -99,7 +100,7 @@ struct Architecture<let In : int, let Out : int, let Given : int, let Results : 
     }
 }
 
-/// `Count` of the results, from `first`.
+/// Runs `F` on each sample, and returns `Count` of its results, beginning at index `first`.
 Batch<Count> resultsOf<let Count : int, let Given : int, let Results : int, F : IRowFunction<Given, Results>>(
     __constref Batch<Given> given, int first)
 {
@@ -109,7 +110,7 @@ Batch<Count> resultsOf<let Count : int, let Given : int, let Results : int, F : 
     return part;
 }
 
-/// The gradient at `Count` of the given values, from `first`.
+/// Returns the gradient at `Count` of the values that `F` is given, beginning at index `first`.
 Batch<Count> slopesOf<let Count : int, let Given : int, let Results : int, F : IDifferentiableRowFunction<Given, Results>>(
     __constref Batch<Given> given, __constref Batch<Results> dResults, int first)
 {

@@ -38,7 +38,7 @@ struct CustomActivation<F : IUnaryFunction<1, 1>> : IActivation
     override static float curvature(float x) { return F.runForwardTwice({ x }, { 1.0 })[0]; }
 }
 
-/// `F` takes one prediction and its target.
+/// A user's loss, whose function `F` takes one prediction and its target.
 struct CustomLoss<F : IDifferentiableRowFunction<2, 1>> : ILoss
 {
     [Differentiable]
@@ -48,7 +48,7 @@ struct CustomLoss<F : IDifferentiableRowFunction<2, 1>> : ILoss
     }
 }
 
-/// `F` takes N predictions and then their targets. In is 2 N.
+/// A user's loss, whose function `F` takes N predictions and then their targets. `In` is 2 N.
 struct CustomRowLoss<let N : int, let In : int, F : IDifferentiableRowFunction<In, 1>> : IRowLoss<N>
 {
     static float ofRow(float predictions[N], float targets[N], out float slopes[N])
@@ -128,7 +128,7 @@ struct CustomRule<F : IRowFunction<5, 3>> : IUpdateRule
     }
 }
 
-/// `Count` of one sample's values, from `first`.
+/// Returns `Count` of one sample's values, beginning at index `first`.
 float[Count] rowOf<let Count : int, let N : int>(__constref Batch<N> batch, int first, int lane)
 {
     float row[Count];

@@ -9,7 +9,7 @@ interface IRowFunction<let In : int, let Out : int>
 
 interface IDifferentiableRowFunction<let In : int, let Out : int> : IRowFunction<In, Out>
 {
-    /// The gradient at `given`, from that at the results.
+    /// Returns the gradient at `given`, from the gradient at the results.
     static float[In] runBackward(float given[In], float dResults[Out]);
 }
 

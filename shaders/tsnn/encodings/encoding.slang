@@ -18,7 +18,7 @@ struct GridLevel
 struct Grids
 {
     CellValues cells;
-    /// Two words for each level. A lookup needs only the first.
+    /// Each level takes two entries. Looking up a point needs only the first of them.
     StructuredBuffer<uint4> levels;
 #if defined(TSNN_HELD_WORDS)
     /// A copy of `levels` among a kernel's arguments, which it reads without waiting for memory.
@@ -42,7 +42,7 @@ struct TangentGradient<let In : int, let Out : int>
 {
     /// The tangent of the inputs.
     Batch<In> direction;
-    /// The gradient at that of the features.
+    /// The gradient at the tangent of the features.
     Batch<Out> dFeatures;
 }
 
@@ -73,7 +73,7 @@ interface IEncoding
         __constref TangentGradient<In, Out> tangents[Count]) {}
 }
 
-/// `Each` features of `E` for each of `Columns` columns.
+/// Applies the scalar encoding `E` to `Columns` columns, each of which gives `Each` features.
 struct PerColumn<let Column : int, let Columns : int, let Feature : int, let Each : int, E : IScalarEncoding> : IEncoding
 {
     static void encode<let In : int, let Out : int>(Grids grids, __constref Batch<In> x, inout Batch<Out> features)

@@ -9,7 +9,7 @@ interface IInterpolation
     static float blend(float t);
 }
 
-/// Used with one corner.
+/// No blending: the grid reads only one corner of a cell.
 struct Nearest : IInterpolation
 {
     [Differentiable]
@@ -41,7 +41,8 @@ struct GridPlace<let Dims : int, I : IInterpolation>
         [ForceUnroll]
         for (int axis = 0; axis < Dims; axis++)
         {
-            // The half staggers the levels. Written this way round, the clamp turns NaN into 0.
+            // Adding a half keeps the vertices of different levels from lining up. The clamp is written this
+            // way round so that it turns NaN into 0.
             let value = x.at[column + axis][lane];
             let position = select(value > 0, min(value, 1), 0.0) * level.scale + 0.5;
             place.lower[axis] = uint(int(position));
@@ -70,18 +71,20 @@ struct GridPlace<let Dims : int, I : IInterpolation>
     }
 }
 
-/// `Levels` levels from `FirstLevel` of `Grids.levels`, with `Each` features a vertex.
+/// A grid of `Levels` levels, which begin at index `FirstLevel` of `Grids.levels`. Each vertex has `Each`
+/// features.
 struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel : int, let Levels : int,
             let Each : int, let Corners : int, I : IInterpolation> : IEncoding
 {
     typealias Place = GridPlace<Dims, I>;
-    /// Cells a vertex. With an odd number of features, half of the last is unused.
+    /// A vertex's features are stored in this many cells of two values. With an odd number of features, half
+    /// of the last cell is unused.
     static const int kPairs = (Each + 1) / 2;
     /// Two members of a team share out the corners. Those that differ in the first axis are close in
     /// memory, and reach it in one request when they belong to neighbouring threads.
     static const int kSharers = Corners > 1 && kTeam > 1 ? 2 : 1;
     static const int kOwnCorners = Corners / kSharers;
-    /// A member of a pair then has its corners in twos, one row apart.
+    /// In a team of two threads, each thread's corners come in twos that lie one row of the grid apart.
     static const int kJoined = kTeam == 2 && kOwnCorners > 1 ? 2 : 1;
 
     static int ownCorner(int index) { return index * kSharers + teamMember() % kSharers; }
@@ -123,7 +126,7 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
         }
     }
 
-    /// From the last axis to the first, so that the result does not depend on the size of the team.
+    /// It blends from the last axis to the first, so that the result does not depend on the team's size.
     [ForceInline]
     static float2 interpolate(__constref CellPair values[kOwnCorners][kLanes], __constref float shares[Dims][kLanes], int lane)
     {

@@ -43,7 +43,7 @@ struct TriangleWave : IScalarEncoding
 /// Sampling", 2019). The bump is one bin in radius, and wraps around the ends.
 struct OneBlob<let Bins : int> : IScalarEncoding
 {
-    /// The bump's mass left of `offset`, in bins from its centre, less a half.
+    /// The bump's mass to the left of `offset`, minus a half. `offset` is in bins from the bump's centre.
     [Differentiable]
     static float mass(float offset)
     {

@@ -3,7 +3,7 @@
 import tsnn.batch;
 __exported import tsnn.losses.losses;
 
-/// Each sample's loss. `slopes` gets its gradient at the predictions.
+/// Returns each sample's loss, and writes its gradient at the predictions to `slopes`.
 float[kLanes] batchLoss<L : ILoss, let N : int>(__constref Batch<N> predictions, __constref Batch<N> targets,
                                                 out Batch<N> slopes)
 {

@@ -17,7 +17,7 @@ interface IRowLoss<let N : int>
 
 /// Keeps a relative loss finite at zero.
 static const float kRelativeFloor = 0.01;
-/// The least that a predicted density counts as.
+/// A predicted density below this is raised to it.
 static const float kDensityFloor = 1e-6;
 
 struct L1 : ILoss

@@ -10,13 +10,13 @@ struct PenaltyConstants
 {
     /// A scale and a shift for each value of the row, which give it the data's units.
     StructuredBuffer<float2> toData;
-    /// One for each term.
+    /// What each term of the loss is multiplied by.
     StructuredBuffer<float> weights;
 }
 
 interface IPenalty
 {
-    /// Adds the term that has this index among the weights to `losses`, and its gradient to `dRow`.
+    /// Adds the term to `losses` and its gradient to `dRow`. The index says which of the weights is its own.
     static void add<let N : int>(PenaltyConstants constants, int index, __constref Batch<N> row,
                                  inout float losses[kLanes], inout Batch<N> dRow);
 }
@@ -82,7 +82,7 @@ struct Smoothness<let In : int, let Out : int> : IPenalty
     }
 }
 
-/// `F` takes the first `Given` values of the row, in the data's units.
+/// A user's term. Its function `F` takes the first `Given` values of the row, in the data's units.
 struct CustomPenalty<let Given : int, F : IDifferentiableRowFunction<Given, 1>> : IPenalty
 {
     static void add<let N : int>(PenaltyConstants constants, int index, __constref Batch<N> row,

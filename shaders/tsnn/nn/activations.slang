@@ -10,7 +10,7 @@ interface IActivation
     /// The second derivative, which only a loss of a field's gradient needs.
     static float curvature(float x) { return fwd_diff(slopeOf<This>)(diffPair(x, 1.0)).d; }
 
-    /// Lets a back end use quicker instructions of its own instead of `apply`.
+    /// Says which activation this is, so that a back end can use its own quicker instructions.
     static ActivationShortcut shortcut() { return ActivationShortcut.None; }
 }
 
@@ -34,7 +34,7 @@ float activationGradient<A : IActivation>(float x, float outputGradient)
 [Differentiable]
 float valueOf<A : IActivation>(float x) { return A.apply(x); }
 
-/// A nested `fwd_diff` of `A.apply` itself crashes the compiler.
+/// This helper exists because a nested `fwd_diff` of `A.apply` itself crashes the compiler.
 [Differentiable]
 float slopeOf<A : IActivation>(float x) { return fwd_diff(valueOf<A>)(diffPair(x, 1.0)).d; }
 

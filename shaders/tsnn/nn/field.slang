@@ -9,14 +9,14 @@ struct FieldWeights
     Grids grids;
 }
 
-/// A value of the type is the record of a forward pass.
+/// An instance remembers what `forward` computed, so that `backward` can use it.
 struct Field<let In : int, let Features : int, let Out : int, E : IEncoding,
              Layers : ILayers<Features, Out>, A : IActivation>
 {
     Layers layers;
     Batch<Out> beforeActivation;
 
-    /// For a kernel that only runs `forward`, in rounds.
+    /// Keeps the weights at hand, where the back end can, for a kernel that runs `forward` many times.
     static void hold(FieldWeights weights)
     {
         if (!kHoldsWeights)
@@ -36,7 +36,8 @@ struct Field<let In : int, let Features : int, let Out : int, E : IEncoding,
         return activate<A, Out>(beforeActivation);
     }
 
-    /// The gradient at the features. Entries of that at the last layer are clipped to `limit`.
+    /// Returns the gradient at the encoded features. The gradient that enters the last layer is first clipped
+    /// to `limit`.
     [constref]
     Batch<Features> backward<let Learn : bool>(FieldWeights weights, Accumulator gradients, Batch<Out> dy, float limit)
     {

@@ -1,4 +1,4 @@
-// What a user's architecture is written with.
+// The types and helpers with which a user writes an architecture.
 
 /// A network, inside a function of one sample. Call it once.
 ///
@@ -20,7 +20,7 @@ struct Net<let In : int, let Out : int> : IDifferentiable
     }
 }
 
-/// `first`, then `second`.
+/// Joins two arrays: the values of `first`, then those of `second`.
 [BackwardDerivative(concatBackward)]
 float[A + B] concat<let A : int, let B : int>(float first[A], float second[B])
 {
@@ -41,7 +41,7 @@ void concatBackward<let A : int, let B : int>(inout DifferentialPair<float[A]> f
     second = diffPair(second.p, slice<A, B>(dBoth));
 }
 
-/// `Count` values from `Start`.
+/// Returns `Count` values of an array, beginning at index `Start`.
 [BackwardDerivative(sliceBackward)]
 float[Count] slice<let Start : int, let Count : int, let N : int>(float values[N])
 {

@@ -2,7 +2,7 @@
 
 __exported import tsnn.backend;
 
-/// One or more layers. A value of the type is the record of a forward pass that `backward` needs.
+/// One or more layers. An instance remembers what `forward` computed, for `backward` to use.
 interface ILayers<let In : int, let Out : int>
 {
     /// How many values the layers take in `Weights`.
@@ -11,7 +11,7 @@ interface ILayers<let In : int, let Out : int>
     [mutating]
     Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x);
 
-    /// Returns the gradient at the input of `forward`. If `Learn`, it adds to that of the weights.
+    /// Returns the gradient at the input of `forward`. If `Learn`, it also adds to the weights' gradient.
     [constref]
     Tile<In> backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy);
 }
@@ -45,7 +45,7 @@ struct Layer<let In : int, let Out : int, A : IActivation, let Bias : bool> : IL
     }
 }
 
-/// `First`, then `Rest`, with their weights in that order.
+/// Runs the layer `First` and then the layers `Rest`. Their weights are stored in that order.
 struct Chain<let In : int, let Mid : int, let Out : int, First : ILayers<In, Mid>, Rest : ILayers<Mid, Out>>
     : ILayers<In, Out>
 {

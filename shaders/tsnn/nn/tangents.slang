@@ -8,7 +8,8 @@
 
 __exported import tsnn.nn.field;
 
-/// A value of the type records a pass of tangents just as it records one of activations.
+/// Layers that can also carry tangents. An instance remembers a pass of tangents in the same way as a pass of
+/// activations.
 interface ITangentLayers<let In : int, let Out : int>
 {
     /// `point` is the record of the forward pass.
@@ -38,7 +39,7 @@ extension<let In : int, let Out : int, A : IActivation, let Bias : bool> Layer<I
     void backwardBoth(Weights weights, Accumulator gradients, uint offset, __constref This tangents,
                       __constref Tile<Out> dy, __constref Tile<Out> dyTangent, out Tile<In> dx, out Tile<In> dxTangent)
     {
-        // `dx` holds the activations first: each further tile would take local memory, which Vulkan limits.
+        // `dx` serves as scratch space at first. Another tile would take local memory, which Vulkan limits.
         dx = input.activated<A>();
         Dense<In, Out, Bias>.addWeightGradient(gradients, offset, dx, dy);
         dx = tangents.input;
@@ -161,7 +162,8 @@ struct FieldWithJacobian<let In : int, let Features : int, let Out : int, let Te
         return checks;
     }
 
-    /// One term's u and v. The largest entry of u is 1, so that its backward pass suits half precision.
+    /// Finds the vectors u and v of one term (see the top of this file). They are scaled so that the largest
+    /// entry of u is 1, which suits a backward pass in half precision.
     static void factorsOf(__constref Batch<In> dJacobian[Out], int term, out Batch<Out> u, out Batch<In> v)
     {
         if (Out <= In)
