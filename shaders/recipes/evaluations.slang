@@ -5,14 +5,14 @@ __exported import tsnn.rows;
 /// The log of a weight of zero.
 static const float kLogZero = -1e30;
 
-/// Counted from the end of a row.
+/// The last columns of a row. Each value is the column's distance from the end.
 enum Field : uint
 {
-    /// Of the target.
+    /// The sign of the target.
     Sign = 1,
-    /// Of the target's size over the proposal's density.
+    /// The log of the target's absolute value over the proposal's density.
     LogWeight = 2,
-    /// Of the proposal that drew the point, less its constant.
+    /// The log density of the proposal that drew the point, less its constant.
     LogDensity = 3,
 }
 

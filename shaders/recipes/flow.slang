@@ -8,7 +8,7 @@ struct LogProbArguments
     Query query;
 }
 
-/// Log densities, and a flow's latent points as the result.
+/// Writes log densities. For a single flow, it also writes the latent points to `result`.
 [shader("compute")]
 [numthreads(kGroupThreads, 1, 1)]
 void logProb(uint3 thread: SV_DispatchThreadID, uniform LogProbArguments args)
@@ -60,11 +60,11 @@ struct GradientArguments
 {
     Query query;
     FlowTape tape;
-    /// Never added to.
+    /// The backward pass requires an accumulator, but this kernel never adds to it.
     Accumulator gradients;
 }
 
-/// The gradient of the log density as the result. It is zero outside the bounds.
+/// Writes the gradient of the log density to `result`. It is zero outside the bounds.
 [shader("compute")]
 [numthreads(kGroupThreads, 1, 1)]
 void gradient(uint3 thread: SV_DispatchThreadID, uniform GradientArguments args)

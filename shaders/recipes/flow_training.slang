@@ -42,7 +42,8 @@ void trainOnPoints(uint3 thread: SV_DispatchThreadID, uniform TrainArguments arg
     args.step.addLosses(losses);
 }
 #else
-/// The same at the model's own draws, through which the gradient passes. The table has contexts.
+/// Adds up the loss at the model's own draws, and its gradient, which passes through the sampling. The
+/// table holds only contexts.
 [shader("compute")]
 [numthreads(kGroupThreads, 1, 1)]
 void trainOnDraws(uint3 thread: SV_DispatchThreadID, uniform TrainArguments args)

@@ -5,7 +5,7 @@ import tsnn.flows.objectives;
 import tsnn.random;
 import tsnn.sampling.proposal;
 
-/// Rows that share a context and a normalisation.
+/// The number of rows in a block. They share a context and a normalisation.
 static const uint kBlockRows = 32;
 
 /// What turns a block's log weights into weights with a mean near 1.
@@ -14,7 +14,8 @@ struct Normaliser
     /// Below 1, it tempers weights that are too uneven to learn from. Zero marks plain samples of the target.
     float power;
     float logScale;
-    /// Zero for a block with nothing to teach.
+    /// A factor on the block's loss. It is 0 if the target was zero at every point that the block is
+    /// normalised by, since its weights are then undefined, and otherwise 1.
     float worth;
 
     static This of(InputRows normalisers, uint block)
@@ -58,7 +59,7 @@ struct BlockPoints : IPointSource
         return examples;
     }
 
-    /// A row of the block, in proportion to 1 + weight.
+    /// Picks one row of the block, with a chance in proportion to 1 + weight.
     static uint drawRow(InputRows evaluations, uint block, Normaliser normaliser, float u)
     {
         float sizes[kBlockRows];

@@ -8,9 +8,9 @@ struct SummarizeArguments
     InputRows evaluations;
     uint blocks;
     uint blockRows;
-    /// The weights are raised to this.
+    /// The power that the weights are raised to before they are summed.
     float power;
-    /// The fields of `Blocks` in _blocks.py.
+    /// For each block, the fields of `Blocks` in tsnn_lab/recipes/importance/_evaluator.py.
     OutputRows sums;
 }
 

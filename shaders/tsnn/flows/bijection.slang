@@ -8,7 +8,7 @@ interface IBijection
 {
     static void apply<let Size : int, let Inverse : bool>(Site site, inout FlowState<Size> state);
 
-    /// Forward, keeping what `backward` needs.
+    /// Runs the forward map, and keeps on the tape what `backward` needs.
     static void record<let Size : int>(Site site, inout FlowState<Size> state, FlowTape tape);
 
     /// The derivative of `record`: it takes the point and the gradient to the data's side. If

@@ -28,10 +28,10 @@ float[Bins] softmax<let Bins : int, let First : int, let P : int>(float paramete
     return shares;
 }
 
-/// What the bins share out above their smallest size.
+/// The length that is left to share out once every bin has its smallest size.
 float spareLength(int bins) { return 2 * kSplineBound - bins * kSmallestBin; }
 
-/// Sizes that fill the splines' range: a softmax of `parameters[First]` on, above a floor.
+/// Sizes that fill the splines' range: a softmax of the parameters from `First`, plus a least size.
 [BackwardDerivative(binSizesBackward)]
 float[Bins] binSizes<let Bins : int, let First : int, let P : int>(float parameters[P])
 {

@@ -7,8 +7,9 @@ interface IColumnMap<let P : int>
     /// Maps `values`, and returns the forward map's log slopes.
     static float[kLanes] apply<let Inverse : bool>(Wire wire, __constref Batch<P> parameters, inout float values[kLanes]);
 
-    /// Given `values` on the data's side, takes `slopes` to that side. `OfInverse`, it takes both to
-    /// the latent side instead. Returns the gradient at the parameters, clipped to `limit` if `Clip`.
+    /// `values` are on the data's side. This carries the loss's `slopes` from the latent side to the
+    /// data's. If `OfInverse`, it carries both values and slopes to the latent side instead. It returns
+    /// the gradient at the parameters, clipped to `limit` if `Clip`.
     static Batch<P> backward<let OfInverse : bool, let Clip : bool>(
         Wire wire, __constref Batch<P> parameters, inout float values[kLanes], inout float slopes[kLanes],
         float logDetSlopes[kLanes], float limit);

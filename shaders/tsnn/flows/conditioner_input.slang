@@ -4,14 +4,15 @@ import tsnn.encodings.scalar;
 import tsnn.flows.state;
 import tsnn.numerics;
 
-/// A conditioner sees its inputs softly clipped to this, so far tails cannot overflow it.
+/// A conditioner, which is a coupling's network, sees its inputs softly clipped to this size, so that
+/// far tails cannot overflow it.
 static const float kConditionerLimit = 8;
 
 interface IConditionerInput<let N : int>
 {
     static Batch<N> gather<let Size : int>(Site site, __constref FlowState<Size> state);
 
-    /// Adds to the gradient at the slots.
+    /// Carries `dInputs` back to the values that the network read, and adds it to `gradient`.
     static void backward<let Size : int>(Site site, __constref Batch<N> dInputs, __constref FlowState<Size> state,
                                          inout FlowState<Size> gradient);
 }
@@ -57,7 +58,7 @@ struct ConditionerInput<let Slots : int, let Features : int, let N : int, E : IS
     static void backward<let Size : int>(Site site, __constref Batch<N> dInputs,
                                          __constref FlowState<Size> state, inout FlowState<Size> gradient)
     {
-        // The slots of a run do not wait for one another.
+        // Slots are handled a few at a time, so that the work on one need not wait for the one before.
         static const int kRun = Slots < 4 ? Slots : 4;
         for (int first = 0; first < Slots && first < site.slots; first += kRun)
         {

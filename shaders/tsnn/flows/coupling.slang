@@ -1,17 +1,18 @@
 // A coupling layer (Dinh et al., "Density estimation using Real NVP", 2017).
 //
-// Its heads and slots are run-time values, so the code does not grow with the columns. With other
-// wires, it is also one step of an autoregressive layer, or a map of every column.
+// The coordinates that it changes (its heads) and the values that it reads (its slots) are chosen at
+// run time, so the code does not grow with the columns. With other choices, it is also one step of an
+// autoregressive layer, or a map of every column.
 
 import tsnn.flows.bijection;
 import tsnn.flows.column_map;
 import tsnn.flows.conditioner_input;
 __exported import tsnn.nn.network;
 
-/// The trunk of a layer whose heads read its inputs directly.
+/// Stands in for the hidden layers (the trunk) of a network that has none.
 struct NoLayers<let N : int> : ILayers<N, N>
 {
-    /// An empty struct could not be stashed.
+    /// A trunk is copied to memory for the backward pass, and an empty struct cannot be.
     uint unused;
 
     static uint size() { return 0; }
@@ -70,7 +71,8 @@ struct Coupling<let Inputs : int, let Width : int, let P : int, Input : IConditi
         }
     }
 
-    /// Sets the coordinates of the heads from `first`, each to the values of its member of the team.
+    /// Each member of a team of threads has mapped one head, counted from `first`. This gives every
+    /// member's state the results of all of them.
     [ForceInline]
     static void share<let Size : int>(Site site, uint first, float values[kLanes], inout FlowState<Size> state)
     {
@@ -96,7 +98,7 @@ struct Coupling<let Inputs : int, let Width : int, let P : int, Input : IConditi
         couple<Size, false, kHasStash>(site, state);
     }
 
-    /// Without a stash, the network is run again.
+    /// If the forward pass kept no activations, this runs the network again to get them.
     static void backward<let Size : int, let Learn : bool>(
         Site site, inout FlowState<Size> state, inout FlowState<Size> gradient, FlowTape tape, Accumulator gradients)
     {
@@ -148,7 +150,7 @@ struct Coupling<let Inputs : int, let Width : int, let P : int, Input : IConditi
         backThroughTrunk<Size, true>(site, trunk, hidden, dHidden, state, gradient, gradients);
     }
 
-    /// Through the maps and the linear layers of one team's heads, from `head`.
+    /// The backward pass through the maps and output layers of one team's heads, counted from `head`.
     [ForceInline]
     static void backThroughHeads<let Size : int, let Learn : bool, let OfInverse : bool>(
         Site site, uint head, Wire wire, __constref Tile<Width> features, __constref Batch<P> parameters,

@@ -21,24 +21,26 @@ struct DrawKey
     uint first;
 }
 
-/// A state comes in with raw values, and with a log determinant of zero.
+/// A density over rows. The states passed to its methods hold raw values, which no marginal map has
+/// seen, and a log determinant of zero.
 interface IDistribution<let Size : int>
 {
     uint dimCount();
     uint contextCount();
     /// How a column is rounded and bounded.
     Marginal marginalOf(uint column);
-    /// Hints that a pass is about to begin. The tables are needed before the weights.
+    /// These two ask for memory to be prefetched. A pass needs the tables first, then the weights.
     void expectTables();
     void expectFirstWeights();
 
-    /// Leaves the log density, less the model's constant, in `logDet`. The point is lost.
+    /// Leaves the log density, less the model's constant, in `logDet`. It may overwrite the point.
     void score(inout FlowState<Size> state);
 
-    /// Draws for the state's context, which is lost, and leaves their log densities in `logDet`.
+    /// Draws points for the state's context, and leaves their log densities in `logDet`. It may
+    /// overwrite the context.
     void draw(inout FlowState<Size> state, DrawKey key);
 
-    /// `score`, keeping what the next two need.
+    /// As `score`, but it also keeps what `learn` and `pointGradient` need.
     void record(inout FlowState<Size> state, FlowTape tape);
 
     /// Adds to the weights' gradients that of the sum of `factors` times the log density. Returns

@@ -6,7 +6,7 @@ __exported import tsnn.flows.bijection;
 __exported import tsnn.flows.distribution;
 __exported import tsnn.flows.prior;
 
-/// It loops over the rows of its table at run time, so the code does not grow with the layers.
+/// A flow loops over the rows of its table at run time, so the code does not grow with the layers.
 struct Flow<let Size : int, Layer : IBijection, Prior : IPrior> : IDistribution<Size>
 {
     typealias State = FlowState<Size>;
@@ -21,7 +21,7 @@ struct Flow<let Size : int, Layer : IBijection, Prior : IPrior> : IDistribution<
     uint rowWords;
     uint firstLayer, endLayer;
     uint firstMarginal;
-    /// How many weights, from the first, are needed first.
+    /// How many weights to prefetch before a pass: those up to the end of the first network.
     uint firstCount;
 
     uint dimCount() { return dims; }
@@ -136,7 +136,8 @@ struct Flow<let Size : int, Layer : IBijection, Prior : IPrior> : IDistribution<
                     state.point.at[i][lane] = state.point.at[i][lane] * scale + (ToUnit ? 0.5 : -kSplineBound);
     }
 
-    /// From the latent side to the layers' first input, with the log density so far.
+    /// Draws latent points and undoes every layer, but not the marginal maps. `logDet` holds the log
+    /// density up to there.
     void drawThroughLayers(inout State state, DrawKey key)
     {
         mapContext(state);
@@ -190,7 +191,7 @@ struct Flow<let Size : int, Layer : IBijection, Prior : IPrior> : IDistribution<
 
     // IDistribution
 
-    /// It leaves the latent point.
+    /// Besides the log density, this leaves the latent point in `state`.
     void score(inout State state)
     {
         mapContext(state);
@@ -246,7 +247,8 @@ struct Flow<let Size : int, Layer : IBijection, Prior : IPrior> : IDistribution<
         return gradient.point;
     }
 
-    /// The raw draws that `drawThroughLayers` has begun in `state`, beside their raw context.
+    /// Undoes the marginal maps of the draws that `drawThroughLayers` left in `state`, and puts their
+    /// raw context beside them.
     State finishDraws(__constref State state, __constref State context)
     {
         var draws = state;

@@ -4,7 +4,8 @@ import tsnn.batch;
 import tsnn.flows.transform;
 import tsnn.numerics;
 
-/// In widths. Farther points count as this far, so that their density stays finite.
+/// The greatest distance from the centre, in widths. Farther points count as this far, so that their
+/// density stays finite.
 static const float kFarthest = 1e18;
 /// A point on a bound counts as this far inside it, in log odds.
 static const float kSmallestGap = 1e-6;

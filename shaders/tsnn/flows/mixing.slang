@@ -2,7 +2,8 @@
 
 import tsnn.flows.bijection;
 
-/// The coordinates on the line among a layer's slots, or among its heads. At most N.
+/// One half of the coordinates that are mixed: up to N of a layer's slots, or of its heads. Only
+/// coordinates on the whole line take part.
 struct MixedHalf<let N : int>
 {
     uint indices[N];
@@ -21,7 +22,7 @@ struct MixedHalf<let N : int>
         return part;
     }
 
-    /// With zeros for the rest.
+    /// The values of these coordinates, padded to N rows with zeros.
     Batch<N> read<let Size : int>(__constref FlowState<Size> state)
     {
         Batch<N> values;
@@ -61,7 +62,7 @@ struct LinearMixing<let N : int> : IBijection
         return { MixedHalf<N>.of(site, site.slotWires, site.slots), MixedHalf<N>.of(site, site.headWires, site.heads) };
     }
 
-    /// Of the matrix that moves this half.
+    /// Where the matrix that moves half `part` begins among the weights.
     static uint offsetOf(Site site, int part) { return site.trunkOffset + part * DenseLayout<N, N, false>.kSize; }
 
     static void apply<let Size : int, let Inverse : bool>(Site site, inout FlowState<Size> state)

@@ -53,10 +53,10 @@ struct Mixture<let Size : int, Layer : IBijection, Prior : IPrior> : IDistributi
 
     static float logSum(float a, float b) { return max(a, b) + log(1 + exp(-min(abs(a - b), 80))); }
 
-    /// `logDet` with a floor. A NaN stays.
+    /// Replaces minus infinity by `kLogNothing`, and leaves a NaN as it is.
     static float floored(float logDet) { return select(asuint(logDet) == 0xff800000u, kLogNothing, logDet); }
 
-    /// The point stays.
+    /// Unlike a flow's `score`, this leaves the point as it was.
     void score(inout State state)
     {
         float totals[kLanes];
@@ -77,7 +77,8 @@ struct Mixture<let Size : int, Layer : IBijection, Prior : IPrior> : IDistributi
             state.logDet[lane] = select(totals[lane] < 0.5 * kLogNothing, asfloat(0xff800000u), totals[lane]);
     }
 
-    /// The member that a random number from 0 to 1 picks. It leaves `u` such a number again.
+    /// The member that `u`, a random number from 0 to 1, picks. It rescales `u` to be uniform from 0 to
+    /// 1 again, so that it can be reused.
     uint pickMember(inout float u)
     {
         uint k = 0;

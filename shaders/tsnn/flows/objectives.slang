@@ -1,4 +1,4 @@
-// The two other parts of a flow's training kernel: where its points come from, and its loss.
+// What a flow's training kernel needs besides the model: a source of points, and a loss.
 
 import tsnn.custom.row_function;
 import tsnn.numerics;
@@ -6,7 +6,7 @@ import tsnn.random;
 __exported import tsnn.flows.distribution;
 __exported import tsnn.optimizers.step;
 
-/// What a feed has put on the device.
+/// The training data that the host has put on the device.
 struct Tables
 {
     TrainingRows table;
@@ -24,7 +24,8 @@ struct Examples
     float weights[kLanes];
     /// The log of that density, less the model's constant.
     float logDensities[kLanes];
-    /// 1 for points that were picked in proportion to 1 + weight, and 0 for any that must not count.
+    /// A factor on the point's loss. It is 1 if points were picked in proportion to 1 + weight, (1 +
+    /// weight) / 2 if they were picked evenly, and 0 for a point that must not count.
     float shares[kLanes];
     /// 1 for a plain sample of the target, which has neither a weight nor a density.
     float plain[kLanes];
@@ -70,14 +71,15 @@ struct TablePoints<let Weighted : bool> : IPointSource
     }
 }
 
-/// A loss knows the rows that it is about. It gives no slopes at the point unless it can train on draws.
+/// A loss that is made for one thread's examples. Only a loss that can train on the flow's own draws
+/// needs to give slopes at the point.
 interface IFlowLoss : IPointLoss
 {
-    /// `logConstant` is what log densities leave out.
+    /// `logConstant` is the constant term that the kernel's log densities leave out.
     static This about(Examples examples, InputRows targets, float logConstant);
 }
 
-/// Without the constant, which the host adds.
+/// Minus the log density. The host adds the model's constant.
 struct NegativeLogLikelihood : IFlowLoss
 {
     static This about(Examples examples, InputRows targets, float logConstant) { return {}; }
@@ -100,7 +102,7 @@ struct NegativeLogLikelihood : IFlowLoss
 /// chi-squared divergence has p^2 / q in place of p. Both report the KL divergence.
 struct WeightedDivergence<let ChiSquared : bool> : IFlowLoss
 {
-    /// Limits on one sample's pull, and on the ratio of the target to the flow.
+    /// Limits on how much one sample's gradient may count, and on the ratio of the target to the flow.
     static const float kLargestPull = 8;
     static const float kLargestRatio = 8;
 

@@ -16,7 +16,7 @@ struct FlowState<let Size : int>
     /// The log determinant of the forward map's Jacobian, over the layers passed so far.
     float logDet[kLanes];
 
-    /// With a log determinant of zero, and no point yet.
+    /// A state with a log determinant of zero. The caller must set its point.
     static This begin()
     {
         This state;
@@ -64,7 +64,7 @@ enum View : uint
     /// A coordinate on a circle takes two slots.
     Cosine,
     Sine,
-    /// As zero.
+    /// The network reads zero in place of the value.
     Hidden,
 }
 
@@ -94,12 +94,12 @@ struct Site
     /// Where its wires begin in `table`.
     uint headWires, slotWires;
 
-    /// Which of the kernel's bijections it is.
+    /// Which of the kernel's kinds of bijection this layer is.
     uint kind;
     uint heads, slots;
     /// Where the weights of its network begin, and those of its heads.
     uint trunkOffset, headOffset;
-    /// The weights that are needed next.
+    /// The weights to prefetch for the next layer.
     uint nextOffset, nextCount;
     uint firstOnTape;
 

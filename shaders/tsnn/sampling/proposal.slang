@@ -17,7 +17,8 @@ struct Proposal<let Size : int, Layer : IBijection>
     /// The broad density's share, below 1.
     float defensive;
 
-    /// Draws the rows from `first`, as the flow's layers see them.
+    /// Draws the rows from `first`. Their coordinates are those between the marginal maps and the
+    /// layers.
     void draw(inout State state, UnitPoints points, uint first)
     {
         for (uint i = 0; i < flow.dims; i++)
@@ -58,7 +59,7 @@ struct Proposal<let Size : int, Layer : IBijection>
         state.logDet = logDet;
         for (uint i = 0; i < flow.dims; i++)
         {
-            // A target may be singular on its bounds.
+            // Keep the point off the bounds, where a target may be singular.
             let limit = flow.isOnLine(i) ? kCoordinateLimit : kSplineBound * (1 - 2 * kUnitMargin);
             for (int lane = 0; lane < kLanes; lane++)
             {

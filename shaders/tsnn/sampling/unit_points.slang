@@ -34,9 +34,10 @@ uint scrambled(uint fraction, uint4 seeds)
 struct UnitPoints
 {
     uint2 key;
-    /// Each run of 2^bits rows is a Sobol net with a scrambling of its own. At 0, rows are independent.
+    /// Each run of 2^bits rows is a Sobol net with a scrambling of its own. If `bits` is 0, the rows
+    /// are independent.
     uint bits;
-    /// `kSobolBits` for each coordinate.
+    /// Sobol's direction numbers: `kSobolBits` of them for each coordinate.
     StructuredBuffer<uint> directions;
 
     /// One coordinate of the rows from `first`.
