@@ -1,7 +1,12 @@
-"""Importing the package stays quick, because it leaves other packages until they are needed."""
+"""Importing the package stays quick, and its packages keep out of each other's private modules."""
+
+import ast
+from pathlib import Path
 
 import pytest
 from support import run_python
+
+import tsnn_lab
 
 
 @pytest.mark.parametrize("module", ["tsnn_lab", "tsnn_lab.cli._main"])
@@ -29,3 +34,17 @@ def test_masked_values_are_missing_although_their_module_comes_late():
         print(real_array(np.ma.masked_equal([1, 2], 2), "x").tolist())
     """)
     assert found == "[1.0, nan]"
+
+
+def test_no_package_imports_a_private_module_of_another():
+    root = Path(tsnn_lab.__file__).parent
+    trespasses = [
+        (path.name, node.module)
+        for path in root.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.ImportFrom)
+        and node.module.startswith("tsnn_lab.")
+        and "._" in node.module
+        and node.module.split(".")[1] != path.relative_to(root).parts[0]
+    ]
+    assert trespasses == []

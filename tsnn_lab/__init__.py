@@ -8,40 +8,30 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from tsnn_lab import flows, nn, train
-from tsnn_lab.base import VERSION
-from tsnn_lab.base._errors import (
+from tsnn_lab.base import (
+    VERSION,
     DataWarning,
     DeviceError,
     DeviceWarning,
     InputError,
+    Report,
     ShaderError,
     TrainingWarning,
+    running_shell,
+    shader_path,
 )
-from tsnn_lab.base._files import shader_path
-from tsnn_lab.base._report import Report
-from tsnn_lab.base._status import running_shell
-from tsnn_lab.data._columns import read_table
-from tsnn_lab.data._environment import EnvironmentMap
-from tsnn_lab.data._image import read_image, tone_map, write_image
-from tsnn_lab.recipes._catalogue import last_model, load, precompile
-from tsnn_lab.recipes._recipe import Recipe, Task
-from tsnn_lab.recipes.field._model import NeuralField
-from tsnn_lab.recipes.flow._model import SplineFlow
-from tsnn_lab.recipes.importance._integral import Integral
-from tsnn_lab.recipes.importance._model import ImportanceSampler
-from tsnn_lab.recipes.radiance._model import RadianceCache
-from tsnn_lab.recipes.texture._batch import compress_textures
-from tsnn_lab.recipes.texture._model import NeuralTexture
-from tsnn_lab.render._parts import Camera, Material, Mesh
-from tsnn_lab.render._scene import Scene
-from tsnn_lab.runtime._array import DeviceArray, to_device
-from tsnn_lab.runtime._device import KernelStats, kernel_stats
-from tsnn_lab.runtime._selection import DeviceInfo, devices
-from tsnn_lab.slang._debug import debug
-from tsnn_lab.slang._function import Slang
-from tsnn_lab.slang._magic import load_ipython_extension
-from tsnn_lab.train._fit import Fit, Plan
-from tsnn_lab.train._state import History
+from tsnn_lab.data import EnvironmentMap, read_image, read_table, tone_map, write_image
+from tsnn_lab.recipes import Recipe, Task, last_model, load, precompile
+from tsnn_lab.recipes.field import NeuralField
+from tsnn_lab.recipes.flow import SplineFlow
+from tsnn_lab.recipes.importance import ImportanceSampler, Integral
+from tsnn_lab.recipes.radiance import RadianceCache
+from tsnn_lab.recipes.texture import NeuralTexture, compress_textures
+from tsnn_lab.render import Camera, Material, Mesh, Scene
+from tsnn_lab.runtime import DeviceArray, DeviceInfo, KernelStats, devices, kernel_stats, to_device
+from tsnn_lab.slang import Slang, debug, load_ipython_extension
+from tsnn_lab.train import History
+from tsnn_lab.train.internals import Fit, Plan
 
 if TYPE_CHECKING:
     from tsnn_lab import datasets, metrics, plot, widgets

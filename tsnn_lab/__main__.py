@@ -2,7 +2,7 @@
 
 import sys
 
-from tsnn_lab.cli._main import main
+from tsnn_lab.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -8,16 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tsnn_lab.base._errors import InputError, TrainingWarning
-from tsnn_lab.base._types import Frame, Record
+from tsnn_lab.base import Frame, InputError, Record, TrainingWarning
 from tsnn_lab.cli import _options, _outputs
 from tsnn_lab.cli._messages import show_status, shows_progress
-from tsnn_lab.data._columns import open_table, position
-from tsnn_lab.data._samples import read, read_for_fit
-from tsnn_lab.data._split import held_back
-from tsnn_lab.data._table import frame_names
-from tsnn_lab.recipes.flow._model import SplineFlow
-from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.data import frame_names, held_back, open_table, position, read, read_for_fit
+from tsnn_lab.recipes.flow import SplineFlow
+from tsnn_lab.runtime import get_device
 
 EXAMPLES = (
     "fit chain.csv -o posterior.tsnn --weights weight --report --plot corner.png",

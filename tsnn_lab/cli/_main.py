@@ -10,8 +10,7 @@ import threading
 from collections.abc import Iterator, Sequence
 
 from tsnn_lab import __version__
-from tsnn_lab.base._errors import DeviceError, InputError, ShaderError
-from tsnn_lab.base._status import silence
+from tsnn_lab.base import DeviceError, InputError, ShaderError, silence
 from tsnn_lab.cli import _fit, _sample, _setup, _textures
 from tsnn_lab.cli._messages import PROGRAM, plain_warnings, show_error
 

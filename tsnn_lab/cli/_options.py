@@ -6,9 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tsnn_lab.base._checks import MAX_STEPS
-from tsnn_lab.base._files import as_path
-from tsnn_lab.runtime._selection import KINDS
+from tsnn_lab.base import MAX_STEPS, as_path
+from tsnn_lab.runtime import KINDS
 
 
 class Command(NamedTuple):

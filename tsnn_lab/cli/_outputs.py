@@ -7,9 +7,8 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import FileKind, check_output, save_file
-from tsnn_lab.files._model_file import MODEL_FILE
+from tsnn_lab.base import FileKind, InputError, check_output, save_file
+from tsnn_lab.files import MODEL_FILE
 
 MODEL_SUFFIX = ".tsnn"
 PLOT = FileKind("plot")

@@ -8,16 +8,20 @@ from typing import Protocol
 
 import numpy as np
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import FileKind, save_file
-from tsnn_lab.base._types import Data, Frame
+from tsnn_lab.base import Data, FileKind, Frame, InputError, save_file
 from tsnn_lab.cli import _options, _outputs
 from tsnn_lab.cli._fit import default_names
-from tsnn_lab.data._columns import open_table, position, raise_problems, take
-from tsnn_lab.data._context import ContextColumns
-from tsnn_lab.data._table import Names, frame_names, require_finite
-from tsnn_lab.recipes._catalogue import load
-from tsnn_lab.recipes._recipe import Recipe
+from tsnn_lab.data import (
+    ContextColumns,
+    Names,
+    frame_names,
+    open_table,
+    position,
+    raise_problems,
+    require_finite,
+    take,
+)
+from tsnn_lab.recipes import Recipe, load
 
 EXAMPLES = (
     "sample posterior.tsnn -n 100000 -o draws.npy --seed 0",

@@ -8,11 +8,9 @@ import signal
 import sys
 from pathlib import Path
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import FileKind, make_folder, resource_folder, save_file
+from tsnn_lab.base import FileKind, InputError, make_folder, resource_folder, save_file
 from tsnn_lab.cli import _options
-from tsnn_lab.runtime._cache import cache_folder, own_files
-from tsnn_lab.runtime._selection import devices
+from tsnn_lab.runtime import cache_folder, devices, own_files
 
 
 def _devices(options: argparse.Namespace) -> int:

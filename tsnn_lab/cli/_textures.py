@@ -5,21 +5,15 @@ import re
 import warnings
 from pathlib import Path
 
-from tsnn_lab.base._checks import MAX_SIDE
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import DECODED_MAP, save_file
-from tsnn_lab.base._types import Record
+from tsnn_lab.base import DECODED_MAP, MAX_SIDE, DataWarning, InputError, Record, save_file, warn
 from tsnn_lab.cli import _options, _outputs
 from tsnn_lab.cli._messages import show_error, show_status, shows_progress
-from tsnn_lab.data._image import WRITTEN, encode_image
-from tsnn_lab.data._material import has_image_suffix, is_image_file
-from tsnn_lab.files._model_file import is_model_file
-from tsnn_lab.recipes._catalogue import load
-from tsnn_lab.recipes.field._model import NeuralField
-from tsnn_lab.recipes.texture._batch import compress_textures
-from tsnn_lab.recipes.texture._budget import BITS_PER_TEXEL
-from tsnn_lab.recipes.texture._model import NeuralTexture
-from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.data import WRITTEN, encode_image, has_image_suffix, is_image_file
+from tsnn_lab.files import is_model_file
+from tsnn_lab.recipes import load
+from tsnn_lab.recipes.field import NeuralField
+from tsnn_lab.recipes.texture import BITS_PER_TEXEL, NeuralTexture, compress_textures
+from tsnn_lab.runtime import get_device
 
 _SETTINGS = ("bits_per_texel", "target_psnr", "mips", "wrap", "steps", "seed", "device")
 

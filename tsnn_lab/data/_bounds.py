@@ -6,8 +6,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base import Floats, InputError
 from tsnn_lab.data._columns import position
 from tsnn_lab.data._table import Table
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, features
 
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base import Floats
 from tsnn_lab.data._image import Pixels
 
 Bytes = NDArray[np.uint8]

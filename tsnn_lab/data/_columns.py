@@ -8,10 +8,19 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeGuard, Unpack
 
-from tsnn_lab.base._checks import check_choice, check_int, suggestion
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import PathLike, as_path, keep_source
-from tsnn_lab.base._types import Data, Frame
+from tsnn_lab.base import (
+    Data,
+    DataWarning,
+    Frame,
+    InputError,
+    PathLike,
+    as_path,
+    check_choice,
+    check_int,
+    keep_source,
+    suggestion,
+    warn,
+)
 from tsnn_lab.data._table import (
     Layout,
     Names,

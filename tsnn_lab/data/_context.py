@@ -6,9 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import fill_masked, suggestion
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Data, Floats, Frame
+from tsnn_lab.base import AnyArray, Data, Floats, Frame, InputError, fill_masked, suggestion
 from tsnn_lab.data._table import (
     Names,
     Table,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tsnn_lab.base._types import Data, Floats, Floats32, Indices
+from tsnn_lab.base import Data, Floats, Floats32, Indices
 from tsnn_lab.data._image import as_image, luminance
 from tsnn_lab.data._table import query_table, require_finite
 

@@ -8,13 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from tsnn_lab.base._checks import check_float
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import IMAGE, PathLike, as_path, keep_source, save_file
-from tsnn_lab.base._types import AnyArray, Data, Floats
+from tsnn_lab.base import (
+    IMAGE,
+    AnyArray,
+    Data,
+    Floats,
+    InputError,
+    PathLike,
+    as_path,
+    check_float,
+    keep_source,
+    save_file,
+)
 from tsnn_lab.data._image_formats import DECODING_ERRORS, decode, from_pillow
 from tsnn_lab.data._table import real_array
-from tsnn_lab.runtime._bitmap import encode_bitmap
+from tsnn_lab.runtime import encode_bitmap
 
 Pixels = NDArray[np.float32]
 

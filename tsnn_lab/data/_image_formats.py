@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Floats32
-from tsnn_lab.runtime._bitmap import read_bitmap
+from tsnn_lab.base import AnyArray, Floats32, InputError
+from tsnn_lab.runtime import read_bitmap
 
 MAX_SIDE = 8192
 """A file may hold as many pixels as a square of this side."""

@@ -8,9 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import DECODED_MAP, as_path, make_folder, save_files
-from tsnn_lab.base._types import Data
+from tsnn_lab.base import (
+    DECODED_MAP,
+    Data,
+    DataWarning,
+    InputError,
+    as_path,
+    make_folder,
+    save_files,
+    warn,
+)
 from tsnn_lab.data._image import Pixels, as_image, encode_image
 from tsnn_lab.data._image_formats import MAX_CHANNELS, MAX_SIDE
 

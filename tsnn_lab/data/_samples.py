@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_choice
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._types import AnyArray, Data, Floats
+from tsnn_lab.base import AnyArray, Data, DataWarning, Floats, InputError, check_choice, warn
 from tsnn_lab.data._columns import (
     as_list,
     is_paths,

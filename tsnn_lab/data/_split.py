@@ -6,9 +6,7 @@ from typing import TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import check_float
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Floats32, Indices, Mask
+from tsnn_lab.base import AnyArray, Floats32, Indices, InputError, Mask, check_float
 from tsnn_lab.data._table import row_chunks
 
 DEFAULT_SHARE = 0.1

@@ -9,9 +9,16 @@ from typing import TypedDict, TypeGuard
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._checks import CHUNK_VALUES, check_shape, fill_masked
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Data, Frame, Mask
+from tsnn_lab.base import (
+    CHUNK_VALUES,
+    AnyArray,
+    Data,
+    Frame,
+    InputError,
+    Mask,
+    check_shape,
+    fill_masked,
+)
 
 Names = tuple[str, ...] | None
 

@@ -18,10 +18,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.lib import format as npy
 
-from tsnn_lab.base._checks import check_choice
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import as_utf8
-from tsnn_lab.base._types import AnyArray
+from tsnn_lab.base import AnyArray, DataWarning, InputError, as_utf8, check_choice, warn
 from tsnn_lab.data._table import Layout
 from tsnn_lab.data._text_table import read_text_table, unique_names
 

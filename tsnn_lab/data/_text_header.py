@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.base import DataWarning, InputError, warn
 from tsnn_lab.data._text_numbers import is_number, is_word
 
 _WHOLE = re.compile(r"[-+]?\d{1,18}")

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._types import Floats, Indices
+from tsnn_lab.base import DataWarning, Floats, Indices, InputError, warn
 
 MISSING_TEXT = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"}
 MISSING = MISSING_TEXT | {"na", "NAN", "-nan", "+nan", "-NaN", "None", "missing", "\\N"}

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from tsnn_lab.base._errors import DataWarning, InputError, warn
+from tsnn_lab.base import DataWarning, InputError, warn
 from tsnn_lab.data._table import Layout
 from tsnn_lab.data._text_header import (
     Row,

@@ -4,12 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab.base._checks import Seed, check_choice, check_flag, check_int, check_size, generator
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import resource_folder
-from tsnn_lab.base._types import Data, Floats
-from tsnn_lab.data._image import as_image, read_image
-from tsnn_lab.data._image_formats import MAX_SIDE
+from tsnn_lab.base import (
+    Data,
+    Floats,
+    InputError,
+    Seed,
+    check_choice,
+    check_flag,
+    check_int,
+    check_size,
+    generator,
+    resource_folder,
+)
+from tsnn_lab.data import MAX_SIDE, as_image, read_image
 from tsnn_lab.datasets._densities import DENSITIES, draw_from_image
 from tsnn_lab.datasets._patterns import PATTERNS, RANDOM_PATTERNS, brick_wall, texel_centres
 

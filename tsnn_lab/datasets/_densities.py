@@ -7,9 +7,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats32, Reals
-from tsnn_lab.data._image import luminance
+from tsnn_lab.base import Floats32, InputError, Reals
+from tsnn_lab.data import luminance
 
 Points = NDArray[np.float64]
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from tsnn_lab.base._types import Floats32
+from tsnn_lab.base import Floats32
 
 Values = NDArray[np.float64]
 _ROWS, _COLUMNS = 12, 4

@@ -6,12 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tsnn_lab.base import VERSION
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import PathLike, as_path, shader_path
-from tsnn_lab.base._types import AnyArray
+from tsnn_lab.base import (
+    VERSION,
+    AnyArray,
+    DataWarning,
+    InputError,
+    PathLike,
+    as_path,
+    shader_path,
+    warn,
+)
 from tsnn_lab.files._export_folder import exports_in, write_export
-from tsnn_lab.runtime._device import KernelSpec
+from tsnn_lab.runtime import KernelSpec
 
 _OUTSIDE_LIBRARY = re.compile(
     r'^(#include "(?P<file>(export|recipes|user)/\w+\.slang)"|import recipes\.(?P<module>\w+);)\n+',

@@ -13,8 +13,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import FileKind, check_output
+from tsnn_lab.base import FileKind, InputError, check_output
 
 _MANIFEST_SUFFIX = ".tsnn.json"
 

@@ -10,9 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import FileKind, PathLike, as_path, save_file
-from tsnn_lab.base._types import Arrays, Record
+from tsnn_lab.base import Arrays, FileKind, InputError, PathLike, Record, as_path, save_file
 
 MAGIC = b"TSNNLAB\n"
 MODEL_FILE = FileKind("tsnn-lab model", MAGIC)

@@ -7,19 +7,21 @@ from typing import Self
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_choice, check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base import Floats, InputError, check_choice, check_int
 from tsnn_lab.flows import _maps
 from tsnn_lab.flows._layers import MAX_DIMS, MAX_LAYERS, Bijection, Layer, Layers, capacity_for
 from tsnn_lab.flows._maps import MAX_PARAMETERS, Elementwise, Network, as_map
 from tsnn_lab.flows._marginals import Domain
-from tsnn_lab.nn._encodings import Encoding, Identity
-from tsnn_lab.nn._layout import Dense
-from tsnn_lab.nn._mlp import MLP, check_widths
-from tsnn_lab.slang._function import Slang, call_on_rows, probing_device, signature_as
-from tsnn_lab.slang._linking import function_type
-from tsnn_lab.slang._signature import Signature
+from tsnn_lab.nn import MLP, Encoding, Identity
+from tsnn_lab.nn.internals import Dense, check_widths
+from tsnn_lab.slang import (
+    Signature,
+    Slang,
+    call_on_rows,
+    function_type,
+    probing_device,
+    signature_as,
+)
 
 MAX_DEPTH = 8
 _COUPLINGS: dict[str, Callable[[int], Elementwise]] = {

@@ -9,29 +9,51 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import CHUNK_VALUES, Seed, check_int, draw_key, generator
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._report import html_table, text_table
-from tsnn_lab.base._types import Data, Floats, Floats32
-from tsnn_lab.data._columns import open_table
-from tsnn_lab.data._samples import Schema
-from tsnn_lab.data._table import as_pandas, frame_names, is_frame, query_table, require_finite
-from tsnn_lab.files._export import Export, warn_unless_float32
+from tsnn_lab.base import (
+    CHUNK_VALUES,
+    Data,
+    DataWarning,
+    Floats,
+    Floats32,
+    InputError,
+    Seed,
+    check_int,
+    draw_key,
+    generator,
+    html_table,
+    text_table,
+    warn,
+)
+from tsnn_lab.data import (
+    Schema,
+    as_pandas,
+    frame_names,
+    is_frame,
+    open_table,
+    query_table,
+    require_finite,
+)
+from tsnn_lab.files import Export, warn_unless_float32
 from tsnn_lab.flows._layers import LayerTable
 from tsnn_lab.flows._marginals import Marginals
-from tsnn_lab.nn._layout import round_up
-from tsnn_lab.nn._model import Model
-from tsnn_lab.runtime._array import DeviceArray, Output
-from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec, unused_accumulator
-from tsnn_lab.runtime._streams import (
+from tsnn_lab.nn import Model
+from tsnn_lab.nn.internals import round_up
+from tsnn_lab.runtime import (
     MAX_ROWS,
     NOTHING,
+    Arguments,
+    Buffer,
+    Device,
+    DeviceArray,
+    KernelSpec,
+    Output,
     Stream,
     device_rows,
     output_array,
     run_over_rows,
+    unused_accumulator,
 )
-from tsnn_lab.slang._linking import linked_kernel
+from tsnn_lab.slang import linked_kernel
 
 Pair = tuple[Output, Output]
 """Draws and their log densities."""

@@ -8,23 +8,25 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tsnn_lab.base._checks import Seed, check_int, generator
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays, Data, Floats, Floats32, Record
-from tsnn_lab.data._context import MAX_FEATURES, ContextColumns
-from tsnn_lab.data._samples import Schema, read_for_fit
-from tsnn_lab.data._table import Table, real_array
+from tsnn_lab.base import (
+    Arrays,
+    Data,
+    Floats,
+    Floats32,
+    InputError,
+    Record,
+    Seed,
+    check_int,
+    generator,
+)
+from tsnn_lab.data import MAX_FEATURES, ContextColumns, Schema, Table, read_for_fit, real_array
 from tsnn_lab.flows._bijections import SplineLayers, check_bijection
 from tsnn_lab.flows._distribution import Compiled, Distribution, plain_rows
 from tsnn_lab.flows._layers import MAX_DIMS, Bijection, Layers, LayerTable
 from tsnn_lab.flows._marginals import Domain, Kind, Marginals, Support
 from tsnn_lab.flows._priors import Normal, Prior, Uniform
-from tsnn_lab.nn._layout import Dense, Layout
-from tsnn_lab.nn._model import check_precision
-from tsnn_lab.nn._part import from_json, to_json
-from tsnn_lab.runtime._array import Output
-from tsnn_lab.runtime._selection import requested_kind
-from tsnn_lab.runtime._streams import Stream, output_array
+from tsnn_lab.nn.internals import Dense, Layout, check_precision, from_json, to_json
+from tsnn_lab.runtime import Output, Stream, output_array, requested_kind
 
 MAX_MEMBERS = 64
 MARGINAL_ROWS = 50_000

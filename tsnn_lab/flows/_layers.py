@@ -14,12 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats32
+from tsnn_lab.base import Floats32, InputError
 from tsnn_lab.flows._marginals import Domain
 from tsnn_lab.flows._priors import Prior
-from tsnn_lab.nn._layout import Dense, Layout
-from tsnn_lab.nn._part import Part
+from tsnn_lab.nn import Part
+from tsnn_lab.nn.internals import Dense, Layout
 
 MAX_DIMS = 64
 MAX_LAYERS = 64

@@ -8,15 +8,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_int
-from tsnn_lab.base._errors import InputError
+from tsnn_lab.base import InputError, check_int
 from tsnn_lab.flows._layers import Bijection, Layer, Layers, capacity_for
 from tsnn_lab.flows._marginals import Domain
-from tsnn_lab.nn._encodings import Encoding, Identity, scalar_encoding_type
-from tsnn_lab.nn._layout import Dense, layers_type
-from tsnn_lab.nn._mlp import MLP, activation_type
-from tsnn_lab.slang._function import Slang, probing_device, signature_as
-from tsnn_lab.slang._linking import bijection_type
+from tsnn_lab.nn import MLP, Encoding, Identity
+from tsnn_lab.nn.internals import Dense, activation_type, layers_type, scalar_encoding_type
+from tsnn_lab.slang import Slang, bijection_type, probing_device, signature_as
 
 MAX_BINS = 64
 MAX_INPUTS = 256

@@ -11,11 +11,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Data, Floats, Floats32, Mask
-from tsnn_lab.data._bounds import resolve_bounds
-from tsnn_lab.data._columns import as_list, position
-from tsnn_lab.data._table import Table
+from tsnn_lab.base import AnyArray, Data, Floats, Floats32, InputError, Mask
+from tsnn_lab.data import Table, as_list, position, resolve_bounds
 
 SPLINE_BOUND = 4.0
 FARTHEST = 1e18

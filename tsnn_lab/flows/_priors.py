@@ -7,11 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_float
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.nn._part import Part
-from tsnn_lab.slang._function import Slang, call_on_rows, probing_device, signature_as
-from tsnn_lab.slang._linking import function_type
+from tsnn_lab.base import InputError, check_float
+from tsnn_lab.nn import Part
+from tsnn_lab.slang import Slang, call_on_rows, function_type, probing_device, signature_as
 
 _TERMS, _REACH = 20, 5.4
 """The length and range of the series for Student's quantiles, as in the Slang `StudentPrior`."""

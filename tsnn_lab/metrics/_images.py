@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
-from tsnn_lab.base._checks import check_float
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.data._image import Pixels, as_image
-from tsnn_lab.data._table import check_aligned, real_array
+from tsnn_lab.base import InputError, check_float
+from tsnn_lab.data import Pixels, as_image, check_aligned, real_array
 
 _RADIUS = 5
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Data, Floats, Mask
-from tsnn_lab.data._table import check_aligned, real_array
+from tsnn_lab.base import Data, Floats, InputError, Mask
+from tsnn_lab.data import check_aligned, real_array
 
 
 @dataclass(frozen=True, repr=False)

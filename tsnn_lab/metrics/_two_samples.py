@@ -8,10 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist, pdist
 
-from tsnn_lab.base._checks import Seed, check_flag, check_float, check_int, generator
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Data, Floats, Indices, Mask
-from tsnn_lab.data._table import as_pandas, as_table, is_frame, require_finite
+from tsnn_lab.base import (
+    Data,
+    Floats,
+    Indices,
+    InputError,
+    Mask,
+    Seed,
+    check_flag,
+    check_float,
+    check_int,
+    generator,
+)
+from tsnn_lab.data import as_pandas, as_table, is_frame, require_finite
 from tsnn_lab.metrics._likelihood import Estimate
 
 _BLOCK = 512

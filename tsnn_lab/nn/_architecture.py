@@ -5,15 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats32
+from tsnn_lab.base import Floats32, InputError, check_int
 from tsnn_lab.nn._layout import Dense
 from tsnn_lab.nn._mlp import MAX_WIDTH, MLP, Network, activation_type
-from tsnn_lab.slang._call import run_rows
-from tsnn_lab.slang._function import Slang, probing_device, signature_as
-from tsnn_lab.slang._linking import function_type
-from tsnn_lab.slang._signature import NetType, Signature
+from tsnn_lab.slang import (
+    NetType,
+    Signature,
+    Slang,
+    function_type,
+    probing_device,
+    run_rows,
+    signature_as,
+)
 
 _FORM = "float[Out] f(float x[In], inout Net<A, B> first, ...)"
 

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tsnn_lab.base._checks import check_int
-from tsnn_lab.base._errors import InputError
+from tsnn_lab.base import InputError, check_int
 from tsnn_lab.nn._layout import CellTable
 from tsnn_lab.nn._part import Part
-from tsnn_lab.slang._function import Slang, signature_as
-from tsnn_lab.slang._linking import function_type
+from tsnn_lab.slang import Slang, function_type, signature_as
 
 MAX_OCTAVES = 24
 """Float32 inputs have no finer detail."""

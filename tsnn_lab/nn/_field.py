@@ -7,17 +7,25 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._checks import Seed, check_size, seed_number
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Arrays, Data, Floats, Record
-from tsnn_lab.data._table import (
+from tsnn_lab.base import (
+    AnyArray,
+    Arrays,
+    Data,
+    Floats,
+    InputError,
+    Record,
+    Seed,
+    check_size,
+    seed_number,
+)
+from tsnn_lab.data import (
     Names,
     Table,
     check_aligned,
     query_table,
     real_array,
 )
-from tsnn_lab.files._export import Export, warn_unless_float32
+from tsnn_lab.files import Export, warn_unless_float32
 from tsnn_lab.nn._encodings import Encoding
 from tsnn_lab.nn._field_kernels import FieldKernels, Maps
 from tsnn_lab.nn._field_rows import checked_pairs, output_columns, read_pairs, read_stream
@@ -26,15 +34,20 @@ from tsnn_lab.nn._mlp import MLP, Network
 from tsnn_lab.nn._model import check_precision
 from tsnn_lab.nn._part import from_json, to_json
 from tsnn_lab.nn._scaling import ColumnScaling
-from tsnn_lab.runtime._array import DeviceArray, Output
-from tsnn_lab.runtime._device import (
+from tsnn_lab.runtime import (
+    NOTHING,
     Device,
+    DeviceArray,
     Launch,
+    Output,
+    Stream,
+    get_device,
+    output_array,
+    requested_kind,
+    run_over_rows,
     unused_accumulator,
 )
-from tsnn_lab.runtime._selection import get_device, requested_kind
-from tsnn_lab.runtime._streams import NOTHING, Stream, output_array, run_over_rows
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang import Slang
 
 Size = tuple[int, int]
 """(width, height)."""

@@ -4,22 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Arrays, Floats, Floats32
+from tsnn_lab.base import AnyArray, Arrays, Floats, Floats32, InputError, check_int
 from tsnn_lab.nn._encodings import Encoding, EncodingPlan
 from tsnn_lab.nn._layout import Layout
 from tsnn_lab.nn._mlp import MLP, Network, activation_type
 from tsnn_lab.nn._model import Model
-from tsnn_lab.runtime._backend import Work
-from tsnn_lab.runtime._device import (
+from tsnn_lab.runtime import (
     Arguments,
     Buffer,
     Device,
     KernelSpec,
+    Work,
 )
-from tsnn_lab.slang._function import Slang
-from tsnn_lab.slang._linking import linked_kernel
+from tsnn_lab.slang import Slang, linked_kernel
 
 MAX_INPUTS = 256
 MAX_OUTPUTS = 256

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._types import Data
-from tsnn_lab.data._table import (
+from tsnn_lab.base import Data, DataWarning, InputError, warn
+from tsnn_lab.data import (
     Names,
     Table,
     as_table,
@@ -15,8 +14,7 @@ from tsnn_lab.data._table import (
     require_finite,
 )
 from tsnn_lab.nn._scaling import ColumnScaling
-from tsnn_lab.runtime._array import DeviceArray
-from tsnn_lab.runtime._streams import Stream, device_rows
+from tsnn_lab.runtime import DeviceArray, Stream, device_rows
 
 
 def read_pairs(x: Data, y: Data) -> tuple[Table, Table]:

@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from tsnn_lab.base._checks import check_choice, check_float, check_int
-from tsnn_lab.base._errors import InputError
+from tsnn_lab.base import InputError, check_choice, check_float, check_int
 from tsnn_lab.nn._encodings import Encoding, EncodingPlan, GridLevel
 from tsnn_lab.nn._layout import CellTable
 

@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsnn_lab.base._types import AnyArray, Floats32, Indices
-from tsnn_lab.runtime._device import Arguments, Device
-from tsnn_lab.runtime._streams import Repeats
+from tsnn_lab.base import AnyArray, Floats32, Indices
+from tsnn_lab.runtime import Arguments, Device, Repeats
 
 BLOCK = 16
 ALIGNMENT = 64

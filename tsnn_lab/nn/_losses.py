@@ -6,12 +6,10 @@ Their kernels are in shaders/tsnn/losses/.
 from dataclasses import dataclass
 from typing import ClassVar
 
-from tsnn_lab.base._checks import check_choice, check_float
-from tsnn_lab.base._errors import InputError
+from tsnn_lab.base import InputError, check_choice, check_float
 from tsnn_lab.nn._part import Part
 from tsnn_lab.nn._scaling import Rescaling
-from tsnn_lab.slang._function import Slang, signature_as
-from tsnn_lab.slang._linking import function_type
+from tsnn_lab.slang import Slang, function_type, signature_as
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_choice, check_flag, check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats32
+from tsnn_lab.base import Floats32, InputError, check_choice, check_flag, check_int
 from tsnn_lab.nn._layout import Dense, layers_type
 from tsnn_lab.nn._part import Part
-from tsnn_lab.slang._function import Slang, signature_as
-from tsnn_lab.slang._linking import function_type
+from tsnn_lab.slang import Slang, function_type, signature_as
 
 MAX_WIDTH = 256
 MAX_DEPTH = 64

@@ -9,16 +9,19 @@ from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_choice
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import PathLike
-from tsnn_lab.base._registry import Registry
-from tsnn_lab.base._types import AnyArray, Arrays, Floats32, Record
-from tsnn_lab.files._export import Export, write_slang
-from tsnn_lab.files._model_file import write_model
+from tsnn_lab.base import (
+    AnyArray,
+    Arrays,
+    Floats32,
+    InputError,
+    PathLike,
+    Record,
+    Registry,
+    check_choice,
+)
+from tsnn_lab.files import Export, write_model, write_slang
 from tsnn_lab.nn._layout import Layout, Weights
-from tsnn_lab.runtime._device import Arguments, Device
-from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.runtime import Arguments, Device, get_device
 
 T = TypeVar("T")
 MODELS: Registry["Model"] = Registry("model")

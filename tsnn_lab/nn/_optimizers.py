@@ -4,12 +4,10 @@ import math
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
 
-from tsnn_lab.base._checks import check_float, check_int
-from tsnn_lab.base._errors import InputError
+from tsnn_lab.base import InputError, check_float, check_int
 from tsnn_lab.nn._part import Part
-from tsnn_lab.runtime._device import KernelSpec
-from tsnn_lab.slang._function import Slang, signature_as
-from tsnn_lab.slang._linking import function_type, linked_kernel
+from tsnn_lab.runtime import KernelSpec
+from tsnn_lab.slang import Slang, function_type, linked_kernel, signature_as
 
 _MAX_LR = 1e30
 

@@ -8,10 +8,8 @@ from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
-from tsnn_lab.base._checks import suggestion
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._registry import Registry
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.base import InputError, Registry, suggestion
+from tsnn_lab.slang import Slang
 
 T = TypeVar("T")
 _PARTS: Registry["Part"] = Registry("part")

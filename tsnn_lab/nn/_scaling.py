@@ -5,10 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Floats, Floats32, Mask
-from tsnn_lab.data._bounds import resolve_bounds
-from tsnn_lab.data._table import Table, row_chunks
+from tsnn_lab.base import AnyArray, Floats, Floats32, InputError, Mask
+from tsnn_lab.data import Table, resolve_bounds, row_chunks
 
 Rescaling = Literal["shifted", "scaled", "fixed"]
 

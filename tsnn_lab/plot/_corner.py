@@ -9,10 +9,8 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._checks import check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Data, Floats
-from tsnn_lab.data._table import is_frame
+from tsnn_lab.base import Data, Floats, InputError, check_int
+from tsnn_lab.data import is_frame
 from tsnn_lab.plot import _marks, parts
 from tsnn_lab.plot._points import (
     Points,

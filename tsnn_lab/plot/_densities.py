@@ -10,10 +10,8 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._checks import check_flag
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Data, Floats
-from tsnn_lab.data._table import Names, as_pandas, is_frame, real_array
+from tsnn_lab.base import Data, Floats, InputError, check_flag
+from tsnn_lab.data import Names, as_pandas, is_frame, real_array
 from tsnn_lab.plot import _marks, parts
 from tsnn_lab.plot._points import as_texts
 from tsnn_lab.plot._view import Density, DensityLike, View, exponentiate, make_view, model_names

@@ -6,8 +6,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from scipy.ndimage import median_filter
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base import Floats, InputError
 from tsnn_lab.plot import parts
 from tsnn_lab.train import History
 

@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import map_coordinates
 from scipy.signal import fftconvolve
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
-from tsnn_lab.data._table import real_array
+from tsnn_lab.base import Floats, InputError
+from tsnn_lab.data import real_array
 from tsnn_lab.plot._points import Points, quantiles
 from tsnn_lab.plot._view import Density
 

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._checks import check_int, suggestion
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._types import Data, Floats, Frame
-from tsnn_lab.data._columns import as_list
-from tsnn_lab.data._table import (
+from tsnn_lab.base import Data, DataWarning, Floats, Frame, InputError, check_int, suggestion, warn
+from tsnn_lab.data import (
     Names,
     Table,
+    as_list,
     as_pandas,
     as_table,
     check_aligned,

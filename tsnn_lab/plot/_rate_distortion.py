@@ -7,10 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Data, Floats32
-from tsnn_lab.data._codecs import rates_and_errors
-from tsnn_lab.data._material import read_material
+from tsnn_lab.base import Data, Floats32, InputError
+from tsnn_lab.data import rates_and_errors, read_material
 from tsnn_lab.metrics import psnr
 from tsnn_lab.plot.parts import PALETTE, label_axes, legend, panel
 

@@ -9,10 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._checks import check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Data, Floats
-from tsnn_lab.data._table import Names, real_array
+from tsnn_lab.base import Data, Floats, InputError, check_int
+from tsnn_lab.data import Names, real_array
 from tsnn_lab.plot._points import Points, as_limits, as_points, axis_names, robust_limits
 from tsnn_lab.plot.parts import label_axes
 

@@ -6,9 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from tsnn_lab.base._checks import check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Data, Floats
+from tsnn_lab.base import Data, Floats, InputError, check_int
 from tsnn_lab.plot import parts
 from tsnn_lab.plot._marks import scatter
 from tsnn_lab.plot._points import as_points, axis_names, column_indices, robust_limits

@@ -16,9 +16,8 @@ from matplotlib.legend import Legend
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Data
-from tsnn_lab.data._image import as_image
+from tsnn_lab.base import Data, InputError
+from tsnn_lab.data import as_image
 
 AnyFigure = Figure | SubFigure
 

@@ -4,15 +4,11 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import PathLike
-from tsnn_lab.base._registry import Registry
-from tsnn_lab.files._model_file import read_model, reporting_damage
-from tsnn_lab.nn._model import Model
-from tsnn_lab.nn._optimizers import Adam
-from tsnn_lab.nn._part import from_json, holds_code
-from tsnn_lab.runtime._device import KernelStats, kernel_stats
-from tsnn_lab.runtime._selection import get_device, requested_kind
+from tsnn_lab.base import InputError, PathLike, Registry
+from tsnn_lab.files import read_model, reporting_damage
+from tsnn_lab.nn import Adam, Model
+from tsnn_lab.nn.internals import from_json, holds_code
+from tsnn_lab.runtime import KernelStats, get_device, kernel_stats, requested_kind
 
 if TYPE_CHECKING:
     from tsnn_lab.recipes._recipe import Recipe

@@ -19,31 +19,52 @@ from typing import (
 
 import numpy as np
 
-from tsnn_lab.base._checks import MAX_STEPS, Seed, check_flag, check_int, seed_number, suggestion
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import PathLike, save_file
-from tsnn_lab.base._interrupts import deferred, explained, immediate
-from tsnn_lab.base._report import html_table, text_table
-from tsnn_lab.base._types import Arrays, Data, Record
-from tsnn_lab.files._export import write_slang
-from tsnn_lab.files._model_file import (
+from tsnn_lab.base import (
+    MAX_STEPS,
+    Arrays,
+    Data,
+    InputError,
+    PathLike,
+    Record,
+    Seed,
+    check_flag,
+    check_int,
+    deferred,
+    explained,
+    html_table,
+    immediate,
+    save_file,
+    seed_number,
+    suggestion,
+    text_table,
+)
+from tsnn_lab.files import (
     MODEL_FILE,
     decode_model,
     encode_model,
+    write_slang,
 )
-from tsnn_lab.nn._model import MODELS, Model, check_precision
-from tsnn_lab.nn._optimizers import Constant, Optimizer, resolve_optimizer
-from tsnn_lab.nn._part import reject_unknown, to_json
+from tsnn_lab.nn import Constant, Model, Optimizer
+from tsnn_lab.nn.internals import (
+    MODELS,
+    check_precision,
+    reject_unknown,
+    resolve_optimizer,
+    to_json,
+)
 from tsnn_lab.recipes._catalogue import LAST, RECIPES
-from tsnn_lab.runtime._device import KernelSpec
-from tsnn_lab.runtime._selection import get_device, requested_kind
-from tsnn_lab.train._batches import Batches
-from tsnn_lab.train._callbacks import EarlyStopping, Progress, Validation
-from tsnn_lab.train._fit import Fit, Plan
-from tsnn_lab.train._program import Objective
-from tsnn_lab.train._run import Callback
-from tsnn_lab.train._state import History, TrainingState
-from tsnn_lab.train._trainer import Trainer
+from tsnn_lab.runtime import KernelSpec, get_device, requested_kind
+from tsnn_lab.train import (
+    Batches,
+    Callback,
+    EarlyStopping,
+    History,
+    Objective,
+    Progress,
+    Trainer,
+    Validation,
+)
+from tsnn_lab.train.internals import Fit, Plan, TrainingState
 
 if TYPE_CHECKING:
     from tsnn_lab.widgets import Panel, View

@@ -14,10 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_choice
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import read_text
-from tsnn_lab.base._types import Floats, Indices
+from tsnn_lab.base import DataWarning, Floats, Indices, InputError, check_choice, read_text, warn
 from tsnn_lab.render._parts import Material, Mesh
 
 MAX_TRIANGLES = 1 << 22

@@ -7,10 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._checks import check_float
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats, Indices
-from tsnn_lab.data._table import real_array
+from tsnn_lab.base import Floats, Indices, InputError, check_float
+from tsnn_lab.data import real_array
 
 Triple = Sequence[float] | Floats
 _LARGEST = 1e12

@@ -9,18 +9,34 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._checks import Seed, check_choice, check_int, check_size, draw_key, generator
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._files import PathLike, as_path
-from tsnn_lab.base._types import Floats
-from tsnn_lab.data._environment import EnvironmentMap
+from tsnn_lab.base import (
+    DataWarning,
+    Floats,
+    InputError,
+    PathLike,
+    Seed,
+    as_path,
+    check_choice,
+    check_int,
+    check_size,
+    draw_key,
+    generator,
+    warn,
+)
+from tsnn_lab.data import EnvironmentMap
 from tsnn_lab.render import _built_in, _tables
 from tsnn_lab.render._obj import read_obj
 from tsnn_lab.render._parts import Camera, Material, Mesh, triple
-from tsnn_lab.runtime._array import DeviceArray, Output, buffer_on
-from tsnn_lab.runtime._device import Arguments, Device, KernelSpec
-from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.runtime._streams import output_array
+from tsnn_lab.runtime import (
+    Arguments,
+    Device,
+    DeviceArray,
+    KernelSpec,
+    Output,
+    buffer_on,
+    get_device,
+    output_array,
+)
 
 Sky = EnvironmentMap | ArrayLike | PathLike | None
 RENDER = KernelSpec("recipes/render.slang", "render")

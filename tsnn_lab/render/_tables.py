@@ -5,13 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats, Floats32, Indices, Mask, Reals
-from tsnn_lab.data._environment import EnvironmentMap
-from tsnn_lab.data._image import luminance
+from tsnn_lab.base import Floats, Floats32, Indices, InputError, Mask, Reals
+from tsnn_lab.data import EnvironmentMap, luminance
 from tsnn_lab.render._obj import MAX_TRIANGLES
 from tsnn_lab.render._parts import Mesh
-from tsnn_lab.runtime._device import Arguments, Device
+from tsnn_lab.runtime import Arguments, Device
 
 _LEAF = 2
 _HALVING_DEPTH = 36

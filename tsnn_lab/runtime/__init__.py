@@ -1,1 +1,79 @@
 """Internal: devices, compiling, the kernel cache, buffers and launches."""
+
+from tsnn_lab.runtime._array import DeviceArray, Output, buffer_on, to_device
+from tsnn_lab.runtime._backend import Work
+from tsnn_lab.runtime._bitmap import encode_bitmap, read_bitmap
+from tsnn_lab.runtime._cache import cache_folder, digest, own_files
+from tsnn_lab.runtime._children import ends_by, python_child
+from tsnn_lab.runtime._compiler import USER_FILE, read_signatures
+from tsnn_lab.runtime._device import (
+    Accumulator,
+    Arguments,
+    Buffer,
+    Device,
+    KernelSpec,
+    KernelStats,
+    Launch,
+    Modules,
+    kernel_stats,
+    unused_accumulator,
+)
+from tsnn_lab.runtime._selection import (
+    KINDS,
+    DeviceInfo,
+    devices,
+    get_device,
+    requested_kind,
+    use_checked_cpu,
+)
+from tsnn_lab.runtime._streams import (
+    MAX_ROWS,
+    NOTHING,
+    Repeats,
+    Stream,
+    device_rows,
+    output_array,
+    rows_arguments,
+    run_over_rows,
+)
+
+__all__ = [
+    "KINDS",
+    "MAX_ROWS",
+    "NOTHING",
+    "USER_FILE",
+    "Accumulator",
+    "Arguments",
+    "Buffer",
+    "Device",
+    "DeviceArray",
+    "DeviceInfo",
+    "KernelSpec",
+    "KernelStats",
+    "Launch",
+    "Modules",
+    "Output",
+    "Repeats",
+    "Stream",
+    "Work",
+    "buffer_on",
+    "cache_folder",
+    "device_rows",
+    "devices",
+    "digest",
+    "encode_bitmap",
+    "ends_by",
+    "get_device",
+    "kernel_stats",
+    "output_array",
+    "own_files",
+    "python_child",
+    "read_bitmap",
+    "read_signatures",
+    "requested_kind",
+    "rows_arguments",
+    "run_over_rows",
+    "to_device",
+    "unused_accumulator",
+    "use_checked_cpu",
+]

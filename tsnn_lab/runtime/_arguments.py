@@ -4,7 +4,7 @@ import ctypes
 import struct
 from typing import Any
 
-from tsnn_lab.base._types import Record
+from tsnn_lab.base import Record
 from tsnn_lab.runtime._backend import Backend
 from tsnn_lab.runtime._device import Buffer, Launch
 

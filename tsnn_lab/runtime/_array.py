@@ -6,9 +6,7 @@ from typing import NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tsnn_lab.base._checks import fill_masked
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Floats32
+from tsnn_lab.base import AnyArray, Floats32, InputError, fill_masked
 from tsnn_lab.runtime._device import Buffer, Device
 from tsnn_lab.runtime._selection import get_device
 

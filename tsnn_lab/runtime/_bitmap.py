@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tsnn_lab.base._types import AnyArray
+from tsnn_lab.base import AnyArray
 
 
 def read_bitmap(path: Path) -> AnyArray:

@@ -21,8 +21,7 @@ from pathlib import Path
 
 import platformdirs
 
-from tsnn_lab.base._files import write_atomically
-from tsnn_lab.base._types import Record
+from tsnn_lab.base import Record, write_atomically
 from tsnn_lab.runtime._device import log
 
 _DIGEST_LENGTH = 32

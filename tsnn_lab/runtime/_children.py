@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tsnn_lab.base._interrupts import immediate
+from tsnn_lab.base import immediate
 
 
 @contextlib.contextmanager

@@ -16,12 +16,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tsnn_lab.base._checks import environment_int
-from tsnn_lab.base._errors import DeviceError, ShaderError
-from tsnn_lab.base._files import shader_path
-from tsnn_lab.base._interrupts import immediate
-from tsnn_lab.base._status import status
-from tsnn_lab.base._types import Record
+from tsnn_lab.base import (
+    DeviceError,
+    Record,
+    ShaderError,
+    environment_int,
+    immediate,
+    shader_path,
+    status,
+)
 from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._arguments import layout_from_reflection
 from tsnn_lab.runtime._children import ends_by, python_child

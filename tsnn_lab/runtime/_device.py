@@ -11,10 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tsnn_lab.base._errors import DeviceError
-from tsnn_lab.base._interrupts import immediate
-from tsnn_lab.base._status import status
-from tsnn_lab.base._types import AnyArray, Floats32
+from tsnn_lab.base import AnyArray, DeviceError, Floats32, immediate, status
 from tsnn_lab.runtime._backend import PORTABLE, Backend, Macros, Work
 
 log = logging.getLogger("tsnn_lab")

@@ -4,8 +4,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import Generic, Protocol, TypeVar
 
-from tsnn_lab.base._checks import environment_int
-from tsnn_lab.base._errors import DataWarning, ShaderError, warn
+from tsnn_lab.base import DataWarning, ShaderError, environment_int, warn
 from tsnn_lab.runtime._compiler import USER_FILE
 from tsnn_lab.runtime._device import KernelSpec
 

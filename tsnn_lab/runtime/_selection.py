@@ -5,9 +5,7 @@ import sys
 import threading
 from dataclasses import dataclass
 
-from tsnn_lab.base._checks import check_choice
-from tsnn_lab.base._errors import DeviceError, DeviceWarning, warn
-from tsnn_lab.base._report import html_table, text_table
+from tsnn_lab.base import DeviceError, DeviceWarning, check_choice, html_table, text_table, warn
 from tsnn_lab.runtime._device import Device, NoHardwareError
 from tsnn_lab.runtime.backends.cpu._device import CheckedCpuDevice, CpuDevice
 from tsnn_lab.runtime.backends.cuda._device import CudaDevice

@@ -7,9 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tsnn_lab.base._checks import CHUNK_VALUES, check_shape
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray
+from tsnn_lab.base import CHUNK_VALUES, AnyArray, InputError, check_shape
 from tsnn_lab.runtime._array import DeviceArray, Output, buffer_on
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch
 

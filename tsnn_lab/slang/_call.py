@@ -6,10 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Floats32
-from tsnn_lab.runtime._device import Device, KernelSpec
-from tsnn_lab.runtime._streams import NOTHING, Stream, run_over_rows
+from tsnn_lab.base import AnyArray, Floats32, InputError
+from tsnn_lab.runtime import NOTHING, Device, KernelSpec, Stream, run_over_rows
 from tsnn_lab.slang._linking import function_type, linked_kernel
 from tsnn_lab.slang._signature import Signature, ValueType
 

@@ -11,10 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from tsnn_lab.base._checks import check_float
-from tsnn_lab.base._errors import InputError, ShaderError, warn
-from tsnn_lab.runtime._children import ends_by, python_child
-from tsnn_lab.runtime._selection import use_checked_cpu
+from tsnn_lab.base import InputError, ShaderError, check_float, warn
+from tsnn_lab.runtime import ends_by, python_child, use_checked_cpu
 
 Result = TypeVar("Result")
 _SERVE = (

@@ -8,12 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._checks import suggestion
-from tsnn_lab.base._errors import DeviceError, InputError
-from tsnn_lab.base._files import PathLike, read_text
-from tsnn_lab.base._types import AnyArray, Floats
-from tsnn_lab.runtime._device import Device
-from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.base import AnyArray, DeviceError, Floats, InputError, PathLike, read_text, suggestion
+from tsnn_lab.runtime import Device, get_device
 from tsnn_lab.slang import _call
 from tsnn_lab.slang._signature import Signature, compiled_functions, signature_of
 from tsnn_lab.slang._source import function_names

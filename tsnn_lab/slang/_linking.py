@@ -8,9 +8,7 @@ ones, and a type's name is enough to find the modules that it needs.
 import re
 from collections.abc import Mapping
 
-from tsnn_lab.runtime._cache import digest
-from tsnn_lab.runtime._compiler import USER_FILE
-from tsnn_lab.runtime._device import KernelSpec, Modules
+from tsnn_lab.runtime import USER_FILE, KernelSpec, Modules, digest
 from tsnn_lab.slang._signature import NetType, Signature
 from tsnn_lab.slang._source import as_module
 

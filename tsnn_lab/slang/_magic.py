@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from tsnn_lab.base._checks import suggestion
-from tsnn_lab.base._errors import InputError, ShaderError
+from tsnn_lab.base import InputError, ShaderError, suggestion
 from tsnn_lab.slang._function import Slang
 from tsnn_lab.slang._signature import compiled_functions
 

@@ -5,9 +5,8 @@ import math
 from dataclasses import dataclass
 from itertools import accumulate
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Record
-from tsnn_lab.runtime._compiler import USER_FILE, read_signatures
+from tsnn_lab.base import InputError, Record
+from tsnn_lab.runtime import USER_FILE, read_signatures
 from tsnn_lab.slang._source import as_module, function_names
 
 _MAX_FLOATS = 8192

@@ -12,12 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Data, Floats, Floats32
-from tsnn_lab.data._table import check_aligned, real_array
-from tsnn_lab.runtime._device import Arguments, Buffer, Launch
-from tsnn_lab.runtime._streams import rows_arguments
+from tsnn_lab.base import AnyArray, Data, Floats, Floats32, InputError, check_int
+from tsnn_lab.data import check_aligned, real_array
+from tsnn_lab.runtime import Arguments, Buffer, Launch, rows_arguments
 from tsnn_lab.train._program import Setup
 
 UNIFORM, WEIGHTED, GIVEN = range(3)

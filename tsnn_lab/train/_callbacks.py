@@ -4,12 +4,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from tsnn_lab.base._checks import check_float, check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import PathLike, as_path
-from tsnn_lab.base._status import progress_bar
-from tsnn_lab.base._types import Data
-from tsnn_lab.files._model_file import (
+from tsnn_lab.base import Data, InputError, PathLike, as_path, check_float, check_int, progress_bar
+from tsnn_lab.files import (
     is_model_file,
     write_model,
 )

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays
-from tsnn_lab.nn._layout import CELL_WORDS, Layout, round_up
-from tsnn_lab.runtime._device import Arguments, Device, Launch
+from tsnn_lab.base import Arrays, InputError
+from tsnn_lab.nn.internals import CELL_WORDS, Layout, round_up
+from tsnn_lab.runtime import Arguments, Device, Launch
 
 _MAX_TOUCHES = 1 << 28
 

@@ -4,12 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic
 
-from tsnn_lab.base._checks import MAX_STEPS, check_flag, check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays, Record
-from tsnn_lab.nn._model import Model
-from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.nn._part import from_json, to_json
+from tsnn_lab.base import MAX_STEPS, Arrays, InputError, Record, check_flag, check_int
+from tsnn_lab.nn import Model, Optimizer
+from tsnn_lab.nn.internals import from_json, to_json
 from tsnn_lab.train._batches import Batches
 from tsnn_lab.train._program import ModelT, Objective
 from tsnn_lab.train._run import Callback, Run

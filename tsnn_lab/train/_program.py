@@ -8,12 +8,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from tsnn_lab.base._checks import draw_key
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays
-from tsnn_lab.nn._model import Model
-from tsnn_lab.nn._optimizers import Adam, Cosine, Optimizer
-from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec, Launch
+from tsnn_lab.base import Arrays, InputError, draw_key
+from tsnn_lab.nn import Adam, Cosine, Model, Optimizer
+from tsnn_lab.runtime import Arguments, Buffer, Device, KernelSpec, Launch
 from tsnn_lab.train._state import OWN_STATE, TrainingState
 
 if TYPE_CHECKING:

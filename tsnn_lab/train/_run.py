@@ -8,11 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tsnn_lab.base._interrupts import deferred
-from tsnn_lab.base._types import Floats
-from tsnn_lab.nn._model import Model
-from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.runtime._device import Buffer
+from tsnn_lab.base import Floats, deferred
+from tsnn_lab.nn import Model, Optimizer
+from tsnn_lab.runtime import Buffer
 from tsnn_lab.train._program import Measure, Program
 from tsnn_lab.train._state import OWN_STATE, History, TrainingState, middle
 from tsnn_lab.train._stepper import MAX_CHUNK, Stepper

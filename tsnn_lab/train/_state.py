@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import check_int
-from tsnn_lab.base._types import Arrays, Floats, Floats32, Record
-from tsnn_lab.nn._layout import CELL_WORDS
-from tsnn_lab.nn._model import Model
+from tsnn_lab.base import Arrays, Floats, Floats32, Record, check_int
+from tsnn_lab.nn import Model
+from tsnn_lab.nn.internals import CELL_WORDS
 
 OWN_STATE = "objective."
 """What the names of a program's own arrays begin with."""

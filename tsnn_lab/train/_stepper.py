@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from tsnn_lab.base._types import Arrays, Floats
-from tsnn_lab.nn._layout import Weights
-from tsnn_lab.nn._optimizers import Optimizer
-from tsnn_lab.runtime._device import Accumulator, Arguments, Buffer
+from tsnn_lab.base import Arrays, Floats
+from tsnn_lab.nn import Optimizer
+from tsnn_lab.nn.internals import Weights
+from tsnn_lab.runtime import Accumulator, Arguments, Buffer
 from tsnn_lab.train._cells import CellState
 from tsnn_lab.train._program import Program
 from tsnn_lab.train._state import Pace, TrainingState

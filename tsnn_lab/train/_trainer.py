@@ -8,19 +8,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from tsnn_lab.base._checks import MAX_STEPS, Seed, check_int, seed_number
-from tsnn_lab.base._errors import InputError, TrainingWarning, warn
-from tsnn_lab.base._files import PathLike
-from tsnn_lab.base._interrupts import deferred, immediate
-from tsnn_lab.base._types import Arrays, Floats32
-from tsnn_lab.files._model_file import (
+from tsnn_lab.base import (
+    MAX_STEPS,
+    Arrays,
+    Floats32,
+    InputError,
+    PathLike,
+    Seed,
+    TrainingWarning,
+    check_int,
+    deferred,
+    immediate,
+    seed_number,
+    warn,
+)
+from tsnn_lab.files import (
     read_model,
     reporting_damage,
 )
-from tsnn_lab.nn._model import Model
-from tsnn_lab.nn._optimizers import Constant, Optimizer, resolve_optimizer
-from tsnn_lab.runtime._device import Arguments, Device
-from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.nn import Constant, Model, Optimizer
+from tsnn_lab.nn.internals import resolve_optimizer
+from tsnn_lab.runtime import Arguments, Device, get_device
 from tsnn_lab.train._batches import Batches, Given, Rows
 from tsnn_lab.train._program import Objective, Program, Setup
 from tsnn_lab.train._run import Callback, Run

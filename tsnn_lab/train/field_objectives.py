@@ -6,37 +6,34 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tsnn_lab.base._errors import DeviceWarning, InputError, warn
-from tsnn_lab.base._types import AnyArray, Data, Floats32
-from tsnn_lab.data._image import as_image
-from tsnn_lab.data._table import Table
-from tsnn_lab.nn._field import Field
-from tsnn_lab.nn._field_rows import check_same_rows, read_stream
-from tsnn_lab.nn._losses import (
-    L2,
-    Loss,
-    Penalty,
+from tsnn_lab.base import AnyArray, Data, DeviceWarning, Floats32, InputError, warn
+from tsnn_lab.data import Table, as_image
+from tsnn_lab.nn import L2, MLP, Adam, Cosine, Field, Loss, Model, Optimizer, Penalty
+from tsnn_lab.nn.internals import (
+    ColumnScaling,
     check_loss,
     check_penalties,
+    check_same_rows,
     loss_type,
     penalty_type,
+    read_stream,
     rescaling_of,
 )
-from tsnn_lab.nn._mlp import MLP
-from tsnn_lab.nn._model import Model
-from tsnn_lab.nn._optimizers import Adam, Cosine, Optimizer
-from tsnn_lab.nn._scaling import ColumnScaling
-from tsnn_lab.runtime._array import DeviceArray, buffer_on
-from tsnn_lab.runtime._device import (
+from tsnn_lab.runtime import (
+    NOTHING,
     Accumulator,
     Arguments,
     Buffer,
+    DeviceArray,
     KernelSpec,
     Launch,
+    Stream,
+    buffer_on,
+    rows_arguments,
+    run_over_rows,
     unused_accumulator,
 )
-from tsnn_lab.runtime._streams import NOTHING, Stream, rows_arguments, run_over_rows
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.slang import Slang
 from tsnn_lab.train._batches import GIVEN, Batches, Draws, Encoded, Encoder, Feed, Given, Rows
 from tsnn_lab.train._program import Measure, Objective, Program, Setup
 from tsnn_lab.train._trainer import Trainer

@@ -8,15 +8,11 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._checks import fill_masked
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
-from tsnn_lab.data._context import Encoded as Features
-from tsnn_lab.data._table import Table, as_table, check_aligned, require_finite
-from tsnn_lab.flows._distribution import Distribution
-from tsnn_lab.slang._function import Slang, call_on_rows, signature_as
-from tsnn_lab.slang._linking import function_type
-from tsnn_lab.slang._signature import Signature
+from tsnn_lab.base import Floats, InputError, fill_masked
+from tsnn_lab.data import Encoded as Features
+from tsnn_lab.data import Table, as_table, check_aligned, require_finite
+from tsnn_lab.flows import Distribution
+from tsnn_lab.slang import Signature, Slang, call_on_rows, function_type, signature_as
 from tsnn_lab.train._batches import Draws, Encoded, Feed, Rows
 from tsnn_lab.train._program import Objective, Program, Setup
 from tsnn_lab.train._state import middle

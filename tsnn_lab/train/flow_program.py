@@ -5,15 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Arrays, Data, Floats, Floats32
-from tsnn_lab.data._columns import open_table
-from tsnn_lab.data._context import ContextColumns
-from tsnn_lab.data._table import require_finite, row_chunks
-from tsnn_lab.flows._distribution import Distribution
-from tsnn_lab.runtime._backend import Work
-from tsnn_lab.runtime._device import Arguments, Buffer, KernelSpec
-from tsnn_lab.runtime._streams import rows_arguments
+from tsnn_lab.base import AnyArray, Arrays, Data, Floats, Floats32, InputError
+from tsnn_lab.data import ContextColumns, open_table, require_finite, row_chunks
+from tsnn_lab.flows import Distribution
+from tsnn_lab.runtime import Arguments, Buffer, KernelSpec, Work, rows_arguments
 from tsnn_lab.train._batches import Feed, Rows
 from tsnn_lab.train._program import Measure, Program, Setup
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats
-from tsnn_lab.train._state import History, TrainingState
+from tsnn_lab.base import Floats, InputError
+from tsnn_lab.train import History
+from tsnn_lab.train.internals import TrainingState
 from tsnn_lab.widgets.tiles import BLUE, GREY, ORANGE, SIDE, Mark, Tile
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 66, 8, 28, 46

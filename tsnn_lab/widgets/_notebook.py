@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from PIL.Image import Image
 
-from tsnn_lab.base._interrupts import deferred, in_main_thread
-from tsnn_lab.base._status import running_shell
+from tsnn_lab.base import deferred, in_main_thread, running_shell
 from tsnn_lab.widgets._canvas import encode
 
 if TYPE_CHECKING:

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL.Image import Image
 
-from tsnn_lab.base._checks import check_float
-from tsnn_lab.base._interrupts import explained
-from tsnn_lab.base._types import Floats32
+from tsnn_lab.base import Floats32, check_float, explained
 from tsnn_lab.widgets._notebook import (
     CellPicture,
     FigurePicture,

@@ -15,12 +15,9 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
-from tsnn_lab.base._checks import check_choice
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._status import status
-from tsnn_lab.train._fit import Fit
-from tsnn_lab.train._run import Run
-from tsnn_lab.train._state import TrainingState
+from tsnn_lab.base import InputError, check_choice, status
+from tsnn_lab.train import Run
+from tsnn_lab.train.internals import Fit, TrainingState
 from tsnn_lab.widgets._canvas import paint
 from tsnn_lab.widgets.live import Budget
 from tsnn_lab.widgets.views import Control, Explorable, Slider

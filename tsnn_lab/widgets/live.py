@@ -7,13 +7,11 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
-from tsnn_lab.base._errors import InputError, TrainingWarning, warn
-from tsnn_lab.base._interrupts import immediate
-from tsnn_lab.nn._model import Model
-from tsnn_lab.runtime._device import kernel_stats
-from tsnn_lab.train._fit import Fit
-from tsnn_lab.train._run import Callback, Run
-from tsnn_lab.train._state import TrainingState
+from tsnn_lab.base import InputError, TrainingWarning, immediate, warn
+from tsnn_lab.nn import Model
+from tsnn_lab.runtime import kernel_stats
+from tsnn_lab.train import Callback, Run
+from tsnn_lab.train.internals import Fit, TrainingState
 from tsnn_lab.widgets._canvas import paint
 from tsnn_lab.widgets._notebook import CellPicture, FigurePicture, notebook_shell
 from tsnn_lab.widgets.tiles import Tile

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._types import Floats, Indices, Reals
+from tsnn_lab.base import Floats, Indices, Reals
 from tsnn_lab.widgets.tiles import BLUE, ERRORS, GREY, Mark, Tile, as_rgb, bulk, centres, coloured
 from tsnn_lab.widgets.views import Choice, Control, Slider, Values
 

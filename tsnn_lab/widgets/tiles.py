@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats, Reals
+from tsnn_lab.base import Floats, InputError, Reals
 
 SIDE = 256
 """The pixels along each side of a tile."""

@@ -5,10 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, Self, TypeVar
 
-from tsnn_lab.base._checks import suggestion
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.train._fit import Fit
-from tsnn_lab.train._trainer import Trainer
+from tsnn_lab.base import InputError, suggestion
+from tsnn_lab.train import Trainer
+from tsnn_lab.train.internals import Fit
 from tsnn_lab.widgets.tiles import Tile
 
 Shown = TypeVar("Shown")

@@ -1,1 +1,5 @@
 """Internal: NeuralField."""
+
+from tsnn_lab.recipes.field._model import NeuralField
+
+__all__ = ["NeuralField"]

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import FileKind, PathLike, as_path, save_file
-from tsnn_lab.base._types import Floats32
-from tsnn_lab.nn._mlp import MAX_DEPTH, MAX_WIDTH, MLP
+from tsnn_lab.base import FileKind, Floats32, InputError, PathLike, as_path, check_int, save_file
+from tsnn_lab.nn import MLP
+from tsnn_lab.nn.internals import MAX_DEPTH, MAX_WIDTH
 
 _HEADER = struct.Struct("<3i")
 _ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu", "leaky_relu")

@@ -7,29 +7,35 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_flag, check_float, check_int, seed_number
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import PathLike
-from tsnn_lab.base._report import Report
-from tsnn_lab.base._types import AnyArray, Data, Floats32
-from tsnn_lab.data._bounds import resolve_bounds
-from tsnn_lab.data._split import held_back
-from tsnn_lab.data._table import Table, check_aligned
-from tsnn_lab.nn._encodings import Encoding, Identity
-from tsnn_lab.nn._field import Field, Size
-from tsnn_lab.nn._field_rows import axes, output_columns, read_pairs
-from tsnn_lab.nn._grids import HashGrid
-from tsnn_lab.nn._losses import L2, Loss, Penalty, check_loss, check_penalties
-from tsnn_lab.nn._mlp import MLP, Network
-from tsnn_lab.nn._scaling import ColumnScaling, check_no_far_rows
+from tsnn_lab.base import (
+    AnyArray,
+    Data,
+    Floats32,
+    InputError,
+    PathLike,
+    Report,
+    check_flag,
+    check_float,
+    check_int,
+    seed_number,
+)
+from tsnn_lab.data import Table, check_aligned, held_back, resolve_bounds
+from tsnn_lab.nn import L2, MLP, Encoding, Field, HashGrid, Identity, Loss, Network, Penalty
+from tsnn_lab.nn.internals import (
+    ColumnScaling,
+    Size,
+    axes,
+    check_loss,
+    check_no_far_rows,
+    check_penalties,
+    output_columns,
+    read_pairs,
+)
 from tsnn_lab.recipes._recipe import Recipe, Task, call_with_options
 from tsnn_lab.recipes.field import _minidxnn, _tcnn
-from tsnn_lab.runtime._array import Output
-from tsnn_lab.runtime._device import KernelSpec
-from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._batches import Rows
-from tsnn_lab.train._callbacks import Validation
-from tsnn_lab.train._fit import Fit, Plan
+from tsnn_lab.runtime import KernelSpec, Output
+from tsnn_lab.slang import Slang
+from tsnn_lab.train import Rows, Validation
 from tsnn_lab.train.field_objectives import (
     BOUNDS_MARGIN,
     HEADROOM,
@@ -38,6 +44,7 @@ from tsnn_lab.train.field_objectives import (
     carry_over,
     is_checked,
 )
+from tsnn_lab.train.internals import Fit, Plan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

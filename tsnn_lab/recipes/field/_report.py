@@ -7,11 +7,9 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from tsnn_lab import metrics
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._report import Report
-from tsnn_lab.base._types import AnyArray
-from tsnn_lab.data._table import Names
-from tsnn_lab.nn._field import Field
+from tsnn_lab.base import AnyArray, InputError, Report
+from tsnn_lab.data import Names
+from tsnn_lab.nn import Field
 from tsnn_lab.plot.parts import BLUE, GREY, image, label_axes, legend, panel
 
 _SHOWN_ROWS = 3000

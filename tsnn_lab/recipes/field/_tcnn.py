@@ -8,13 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tsnn_lab import nn
-from tsnn_lab.base._checks import check_float, check_int, suggestion
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import as_path, read_text
-from tsnn_lab.base._types import Record
-from tsnn_lab.nn._encodings import Encoding, EncodingPlan
-from tsnn_lab.nn._mlp import MAX_DEPTH
-from tsnn_lab.nn._optimizers import Optimizer
+from tsnn_lab.base import InputError, Record, as_path, check_float, check_int, read_text, suggestion
+from tsnn_lab.nn import Encoding, Optimizer
+from tsnn_lab.nn.internals import MAX_DEPTH, EncodingPlan
 
 _ACTIVATIONS = {
     **{n: n for n in ("None", "ReLU", "LeakyReLU", "SiLU", "Exponential", "Sine", "Sigmoid")},

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tsnn_lab.base._types import AnyArray, Floats
+from tsnn_lab.base import AnyArray, Floats
 from tsnn_lab.recipes.field._model import Examples, NeuralField
 from tsnn_lab.widgets import pictures
 from tsnn_lab.widgets.pictures import SHOWN_ROWS, parity_tile

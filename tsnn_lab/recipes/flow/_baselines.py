@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base import Floats
 
 _BLOCK = 256
 _RIDGE = 1e-9

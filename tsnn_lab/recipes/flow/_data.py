@@ -4,16 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_float
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Data, Floats, Floats32, Indices
-from tsnn_lab.data._samples import Samples, Schema, is_separate, read_tuple
-from tsnn_lab.data._split import MAX_ROWS, held_back
-from tsnn_lab.data._table import Table
+from tsnn_lab.base import AnyArray, Data, Floats, Floats32, Indices, InputError, check_float
+from tsnn_lab.data import MAX_ROWS, Samples, Schema, Table, held_back, is_separate, read_tuple
 from tsnn_lab.flows import Flow
-from tsnn_lab.flows._flow import MARGINAL_ROWS
-from tsnn_lab.flows._layers import MAX_DIMS
-from tsnn_lab.flows._marginals import Domain, Marginals, Support
+from tsnn_lab.flows.internals import MARGINAL_ROWS, MAX_DIMS, Domain, Marginals, Support
 from tsnn_lab.recipes.flow import _degeneracy
 from tsnn_lab.train.flow_program import scaled_rows
 

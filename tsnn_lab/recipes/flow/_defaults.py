@@ -8,9 +8,8 @@ import math
 import numpy as np
 
 from tsnn_lab.flows import Flow, SplineLayers
-from tsnn_lab.nn._encodings import Frequency, Identity
-from tsnn_lab.nn._optimizers import AdamW, Cosine, Optimizer
-from tsnn_lab.runtime._device import KernelSpec
+from tsnn_lab.nn import AdamW, Cosine, Frequency, Identity, Optimizer
+from tsnn_lab.runtime import KernelSpec
 from tsnn_lab.train.flow_program import training_kernel
 
 _FEW_COLUMNS = 3

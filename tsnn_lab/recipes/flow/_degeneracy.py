@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from tsnn_lab.base._errors import DataWarning, InputError, warn
-from tsnn_lab.base._types import Floats, Indices
-from tsnn_lab.data._table import Table
+from tsnn_lab.base import DataWarning, Floats, Indices, InputError, warn
+from tsnn_lab.data import Table
 
 _FEW_VALUES = 8
 _ATOM_SHARE = 0.02

@@ -8,13 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tsnn_lab import metrics
-from tsnn_lab.base._checks import Seed, generator
-from tsnn_lab.base._errors import InputError, TrainingWarning, warn
-from tsnn_lab.base._report import Report
-from tsnn_lab.base._types import Floats
-from tsnn_lab.data._context import Encoded
-from tsnn_lab.data._samples import Samples
-from tsnn_lab.data._table import real_array
+from tsnn_lab.base import Floats, InputError, Report, Seed, TrainingWarning, generator, warn
+from tsnn_lab.data import Encoded, Samples, real_array
 from tsnn_lab.flows import Flow
 from tsnn_lab.metrics import Estimate
 from tsnn_lab.recipes.flow._baselines import Baseline

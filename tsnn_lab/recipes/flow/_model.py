@@ -7,26 +7,19 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._checks import Seed, check_choice, check_flag
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._report import Report
-from tsnn_lab.base._types import Data, Floats
-from tsnn_lab.data._samples import is_separate, read, read_for_fit, read_tuple
-from tsnn_lab.data._split import DEFAULT_SHARE, is_share
+from tsnn_lab.base import Data, Floats, InputError, Report, Seed, check_choice, check_flag
+from tsnn_lab.data import DEFAULT_SHARE, is_separate, is_share, read, read_for_fit, read_tuple
 from tsnn_lab.flows import Flow, Normal, Uniform
-from tsnn_lab.flows._distribution import DensityQueries
-from tsnn_lab.flows._marginals import Support
-from tsnn_lab.nn._encodings import Encoding
+from tsnn_lab.flows.internals import DensityQueries, Support
+from tsnn_lab.nn import Encoding
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.flow import _data, _defaults
-from tsnn_lab.runtime._array import Output
-from tsnn_lab.runtime._device import KernelSpec
-from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._batches import Rows
-from tsnn_lab.train._callbacks import Validation
-from tsnn_lab.train._fit import Fit
+from tsnn_lab.runtime import KernelSpec, Output
+from tsnn_lab.slang import Slang
+from tsnn_lab.train import Rows, Validation
 from tsnn_lab.train.flow_objectives import MaximumLikelihood
 from tsnn_lab.train.flow_program import ScaledRows
+from tsnn_lab.train.internals import Fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,11 +7,8 @@ from matplotlib.axes import Axes
 from scipy.special import logsumexp
 
 from tsnn_lab import plot
-from tsnn_lab.base._checks import Seed, generator
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Data, Floats
-from tsnn_lab.data._columns import open_table
-from tsnn_lab.data._samples import read
+from tsnn_lab.base import Data, Floats, InputError, Seed, generator
+from tsnn_lab.data import open_table, read
 from tsnn_lab.flows import Flow
 from tsnn_lab.plot.parts import AnyFigure
 from tsnn_lab.recipes.flow._evaluate import FlowDensity

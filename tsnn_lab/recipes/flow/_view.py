@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tsnn_lab.base._types import Floats
-from tsnn_lab.data._context import Encoded
+from tsnn_lab.base import Floats
+from tsnn_lab.data import Encoded
 from tsnn_lab.recipes.flow._model import SplineFlow
 from tsnn_lab.widgets import pictures
 from tsnn_lab.widgets.tiles import BLUE, GREY, ORANGE, Mark, Tile, bulk, centres, points

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsnn_lab.base._types import Floats, Floats32
+from tsnn_lab.base import Floats, Floats32
 from tsnn_lab.recipes.importance._proposal import FIELDS, Design, Proposal
 from tsnn_lab.recipes.importance._targets import Target, logs_and_signs, not_finite
-from tsnn_lab.runtime._device import Buffer, Device, KernelSpec
-from tsnn_lab.runtime._streams import rows_arguments
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.runtime import Buffer, Device, KernelSpec, rows_arguments
+from tsnn_lab.slang import Slang
 
 LOG_ZERO = -1e30
 """Stands for the log of zero on the device. It equals the Slang `kLogZero`."""

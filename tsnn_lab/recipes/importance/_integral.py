@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, SupportsFloat
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._report import Report
-from tsnn_lab.base._types import AnyArray, Floats
+from tsnn_lab.base import AnyArray, Floats, Report
 
 if TYPE_CHECKING:
     from tsnn_lab.metrics import Estimate

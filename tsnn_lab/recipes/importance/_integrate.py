@@ -5,9 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_choice, check_int, draw_key
-from tsnn_lab.base._errors import InputError, TrainingWarning, warn
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base import (
+    Floats,
+    InputError,
+    TrainingWarning,
+    check_choice,
+    check_int,
+    draw_key,
+    warn,
+)
 from tsnn_lab.metrics import Estimate
 from tsnn_lab.recipes.importance._evaluator import Blocks, Draws, Evaluator, FusedEvaluator
 from tsnn_lab.recipes.importance._integral import Functions, Integral

@@ -7,17 +7,22 @@ from typing import TYPE_CHECKING, Self, SupportsFloat
 
 import numpy as np
 
-from tsnn_lab.base._checks import Seed, check_flag, check_int, generator
-from tsnn_lab.base._errors import InputError, TrainingWarning, warn
-from tsnn_lab.base._report import Report
-from tsnn_lab.base._types import Data, Floats
-from tsnn_lab.data._context import ContextColumns
-from tsnn_lab.data._environment import EnvironmentMap
-from tsnn_lab.data._samples import Schema
+from tsnn_lab.base import (
+    Data,
+    Floats,
+    InputError,
+    Report,
+    Seed,
+    TrainingWarning,
+    check_flag,
+    check_int,
+    generator,
+    warn,
+)
+from tsnn_lab.data import ContextColumns, EnvironmentMap, Schema
 from tsnn_lab.flows import Flow, Normal, Uniform
-from tsnn_lab.flows._distribution import DensityQueries
-from tsnn_lab.flows._marginals import Marginals
-from tsnn_lab.nn._encodings import Encoding
+from tsnn_lab.flows.internals import DensityQueries, Marginals
+from tsnn_lab.nn import Encoding
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.importance import _setup
 from tsnn_lab.recipes.importance._evaluator import Evaluator
@@ -25,9 +30,9 @@ from tsnn_lab.recipes.importance._integral import Functions, Integral
 from tsnn_lab.recipes.importance._proposal import BLOCK, LOSSES, Proposal
 from tsnn_lab.recipes.importance._rounds import Problem, Rounds
 from tsnn_lab.recipes.importance._targets import Target, logs_and_signs
-from tsnn_lab.runtime._device import KernelSpec
-from tsnn_lab.slang._function import Slang, call_on_rows
-from tsnn_lab.train._fit import Fit
+from tsnn_lab.runtime import KernelSpec
+from tsnn_lab.slang import Slang, call_on_rows
+from tsnn_lab.train.internals import Fit
 
 if TYPE_CHECKING:
     from tsnn_lab.plot.parts import AnyFigure

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import softmax
 
-from tsnn_lab.base._types import Floats
+from tsnn_lab.base import Floats
 
 _FEWEST = 5
 

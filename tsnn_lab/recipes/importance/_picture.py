@@ -3,10 +3,8 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Data, Floats
-from tsnn_lab.data._columns import as_list, position
-from tsnn_lab.data._context import Encoded
+from tsnn_lab.base import Data, Floats, InputError
+from tsnn_lab.data import Encoded, as_list, position
 from tsnn_lab.plot.parts import AnyFigure
 from tsnn_lab.recipes.importance._evaluator import Draws
 from tsnn_lab.recipes.importance._plots import curves, maps

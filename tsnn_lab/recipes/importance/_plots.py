@@ -7,8 +7,7 @@ from matplotlib import colormaps
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import NullFormatter
 
-from tsnn_lab.base._types import Floats
-from tsnn_lab.base._errors import InputError
+from tsnn_lab.base import Floats, InputError
 from tsnn_lab.plot import parts
 from tsnn_lab.plot.parts import BLUE, AnyFigure, add_panel, figure, label_axes, legend
 

@@ -6,17 +6,33 @@ from typing import Self
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_choice, check_flag, check_float, check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Arrays, Data, Floats, Floats32, Record
-from tsnn_lab.files._export import Export
+from tsnn_lab.base import (
+    AnyArray,
+    Arrays,
+    Data,
+    Floats,
+    Floats32,
+    InputError,
+    Record,
+    check_choice,
+    check_flag,
+    check_float,
+    check_int,
+)
+from tsnn_lab.files import Export
 from tsnn_lab.flows import Distribution, Flow, Normal, Uniform
-from tsnn_lab.flows._distribution import plain_rows
-from tsnn_lab.runtime._array import Output
-from tsnn_lab.runtime._device import Arguments, Buffer, Device, KernelSpec
-from tsnn_lab.runtime._streams import NOTHING, Stream, output_array
-from tsnn_lab.slang._function import Slang
-from tsnn_lab.slang._linking import function_type
+from tsnn_lab.flows.internals import plain_rows
+from tsnn_lab.runtime import (
+    NOTHING,
+    Arguments,
+    Buffer,
+    Device,
+    KernelSpec,
+    Output,
+    Stream,
+    output_array,
+)
+from tsnn_lab.slang import Slang, function_type
 from tsnn_lab.train.flow_objectives import ChiSquared, WeightedKL, target_signature
 
 LOSSES = {"kl": WeightedKL, "chi2": ChiSquared}

@@ -8,19 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsnn_lab.base._checks import draw_key
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays, Floats
+from tsnn_lab.base import Arrays, Floats, InputError, draw_key
 from tsnn_lab.recipes.importance._evaluator import SUMMARIZE, Draws, Encoding, Evaluator
 from tsnn_lab.recipes.importance._proposal import BLOCK, Design, Proposal
 from tsnn_lab.recipes.importance._targets import Target
-from tsnn_lab.runtime._device import Arguments
-from tsnn_lab.runtime._streams import rows_arguments
-from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._batches import Batches, Encoder
-from tsnn_lab.train._program import Setup
+from tsnn_lab.runtime import Arguments, rows_arguments
+from tsnn_lab.slang import Slang
+from tsnn_lab.train import Batches, Setup
 from tsnn_lab.train.flow_objectives import tempering_power
 from tsnn_lab.train.flow_program import PointFeed
+from tsnn_lab.train.internals import Encoder
 
 _MAX_ROUND_ROWS = 1 << 16
 _START_SHARE = 0.15

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit, log_expit, logsumexp, softmax
 
-from tsnn_lab.base._types import Floats
-from tsnn_lab.flows._marginals import Support
+from tsnn_lab.base import Floats
+from tsnn_lab.flows.internals import Support
 from tsnn_lab.train.flow_objectives import tempering_power
 
 _FREEDOM = 5

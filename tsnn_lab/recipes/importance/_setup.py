@@ -4,22 +4,15 @@ import math
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Data, Floats
-from tsnn_lab.data._bounds import count_pairs
-from tsnn_lab.data._columns import open_table
-from tsnn_lab.data._context import ContextColumns
-from tsnn_lab.data._table import Table, as_table, require_finite
+from tsnn_lab.base import Data, Floats, InputError, check_int
+from tsnn_lab.data import ContextColumns, Table, as_table, count_pairs, open_table, require_finite
 from tsnn_lab.flows import Flow, SplineLayers, Uniform
-from tsnn_lab.flows._layers import MAX_DIMS
-from tsnn_lab.flows._marginals import Marginals, Support
-from tsnn_lab.nn._encodings import Frequency, Identity
-from tsnn_lab.nn._optimizers import AdamW, Cosine, Optimizer
+from tsnn_lab.flows.internals import MAX_DIMS, Marginals, Support
+from tsnn_lab.nn import AdamW, Cosine, Frequency, Identity, Optimizer
 from tsnn_lab.recipes.importance._evaluator import SUMMARIZE
 from tsnn_lab.recipes.importance._proposal import LOSSES, Proposal
 from tsnn_lab.recipes.importance._rounds import RoundsFeed
-from tsnn_lab.runtime._device import KernelSpec
+from tsnn_lab.runtime import KernelSpec
 from tsnn_lab.train.flow_program import context_rows, training_kernel
 
 EVALS = 1_000_000

@@ -9,12 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._interrupts import immediate
-from tsnn_lab.base._types import AnyArray, Data, Floats
-from tsnn_lab.data._environment import EnvironmentMap
-from tsnn_lab.data._image import as_image, luminance
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.base import AnyArray, Data, Floats, InputError, immediate
+from tsnn_lab.data import EnvironmentMap, as_image, luminance
+from tsnn_lab.slang import Slang
 from tsnn_lab.train.flow_objectives import one_value_a_row
 
 _TASKS = 64

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tsnn_lab.base._types import Floats
-from tsnn_lab.data._context import Encoded
+from tsnn_lab.base import Floats
+from tsnn_lab.data import Encoded
 from tsnn_lab.recipes.importance._evaluator import Draws
 from tsnn_lab.recipes.importance._model import ImportanceSampler
 from tsnn_lab.recipes.importance._proposal import SPHERE_LABELS

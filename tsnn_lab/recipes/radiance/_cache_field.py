@@ -4,19 +4,24 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_choice, check_float
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import AnyArray, Arrays, Floats, Record
-from tsnn_lab.files._export import Export
-from tsnn_lab.nn._encodings import Composite, Encoding, Identity, SphericalHarmonics, TriangleWave
-from tsnn_lab.nn._field import Field
-from tsnn_lab.nn._grids import HashGrid
-from tsnn_lab.nn._losses import RelativeL2Luminance, check_loss, loss_type
-from tsnn_lab.nn._mlp import MLP, Network
-from tsnn_lab.nn._scaling import ColumnScaling
-from tsnn_lab.render._scene import Scene
-from tsnn_lab.runtime._device import Arguments, Device, KernelSpec
-from tsnn_lab.slang._function import Slang
+from tsnn_lab.base import AnyArray, Arrays, Floats, InputError, Record, check_choice, check_float
+from tsnn_lab.files import Export
+from tsnn_lab.nn import (
+    MLP,
+    Composite,
+    Encoding,
+    Field,
+    HashGrid,
+    Identity,
+    Network,
+    RelativeL2Luminance,
+    SphericalHarmonics,
+    TriangleWave,
+)
+from tsnn_lab.nn.internals import ColumnScaling, check_loss, loss_type
+from tsnn_lab.render import Scene
+from tsnn_lab.runtime import Arguments, Device, KernelSpec
+from tsnn_lab.slang import Slang
 
 if TYPE_CHECKING:
     from tsnn_lab.recipes.radiance._paths import PixelPaths

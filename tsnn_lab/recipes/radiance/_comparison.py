@@ -8,14 +8,12 @@ from typing import SupportsFloat
 import numpy as np
 
 from tsnn_lab import metrics
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._report import Report
-from tsnn_lab.base._types import Data
-from tsnn_lab.data._image import Pixels, as_image, tone_map
+from tsnn_lab.base import Data, InputError, Report
+from tsnn_lab.data import Pixels, as_image, tone_map
 from tsnn_lab.plot import image
 from tsnn_lab.plot.parts import AnyFigure, add_panel, figure
 from tsnn_lab.recipes.radiance._model import RadianceCache
-from tsnn_lab.render._scene import Scene
+from tsnn_lab.render import Scene
 
 _TRIALS = 16
 _MOST_SPP = 1024

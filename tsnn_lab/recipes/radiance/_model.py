@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from tsnn_lab.base._checks import (
+from tsnn_lab.base import (
+    AnyArray,
+    Data,
+    Floats,
+    Floats32,
+    InputError,
+    Report,
     Seed,
     check_choice,
     check_float,
@@ -16,16 +22,9 @@ from tsnn_lab.base._checks import (
     generator,
     seed_number,
 )
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._report import Report
-from tsnn_lab.base._types import AnyArray, Data, Floats, Floats32
-from tsnn_lab.data._bounds import resolve_bounds
-from tsnn_lab.data._table import Table
-from tsnn_lab.nn._encodings import Encoding
-from tsnn_lab.nn._field import Size
-from tsnn_lab.nn._losses import Loss
-from tsnn_lab.nn._mlp import Network
-from tsnn_lab.nn._optimizers import Adam, Cosine
+from tsnn_lab.data import Table, resolve_bounds
+from tsnn_lab.nn import Adam, Cosine, Encoding, Loss, Network
+from tsnn_lab.nn.internals import Size
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.radiance._cache_field import CacheField, cube_around
 from tsnn_lab.recipes.radiance._paths import (
@@ -38,13 +37,10 @@ from tsnn_lab.recipes.radiance._paths import (
     some_records,
 )
 from tsnn_lab.recipes.radiance._records import Records
-from tsnn_lab.render._scene import Scene
-from tsnn_lab.runtime._array import Output
-from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.runtime._streams import Stream, output_array
-from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._batches import Draws, Rows
-from tsnn_lab.train._fit import Fit, Plan
+from tsnn_lab.render import Scene
+from tsnn_lab.runtime import Output, Stream, get_device, output_array
+from tsnn_lab.slang import Slang
+from tsnn_lab.train import Draws, Rows
 from tsnn_lab.train.field_objectives import (
     BOUNDS_MARGIN,
     HEADROOM,
@@ -52,6 +48,7 @@ from tsnn_lab.train.field_objectives import (
     carry_over,
     is_checked,
 )
+from tsnn_lab.train.internals import Fit, Plan
 
 if TYPE_CHECKING:
     from tsnn_lab.plot.parts import AnyFigure

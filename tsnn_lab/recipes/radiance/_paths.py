@@ -4,18 +4,14 @@ import copy
 
 import numpy as np
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays, Floats, Floats32
-from tsnn_lab.nn._layout import round_up
-from tsnn_lab.nn._losses import Loss
+from tsnn_lab.base import Arrays, Floats, Floats32, InputError
+from tsnn_lab.nn import Loss
+from tsnn_lab.nn.internals import round_up
 from tsnn_lab.recipes.radiance._cache_field import INPUTS, CacheField, box_arguments
-from tsnn_lab.render._parts import Camera
-from tsnn_lab.render._scene import Scene, chunk_pixels, expose
-from tsnn_lab.runtime._array import Output
-from tsnn_lab.runtime._device import Arguments, Device, KernelSpec, Launch
-from tsnn_lab.runtime._streams import rows_arguments
-from tsnn_lab.slang._function import Slang
-from tsnn_lab.train._program import Program, Setup
+from tsnn_lab.render import Camera, Scene, chunk_pixels, expose
+from tsnn_lab.runtime import Arguments, Device, KernelSpec, Launch, Output, rows_arguments
+from tsnn_lab.slang import Slang
+from tsnn_lab.train import Program, Setup
 from tsnn_lab.train.field_objectives import FieldProgram, Supervised
 
 TRACE_PIXELS = KernelSpec("recipes/radiance_paths.slang", "tracePixels")

@@ -4,14 +4,21 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tsnn_lab.base._checks import suggestion
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Data, Floats
-from tsnn_lab.data._table import check_aligned, query_table, require_finite
+from tsnn_lab.base import Data, Floats, InputError, suggestion
+from tsnn_lab.data import check_aligned, query_table, require_finite
 from tsnn_lab.recipes.radiance._cache_field import INPUTS, box_arguments
-from tsnn_lab.runtime._array import DeviceArray, Output
-from tsnn_lab.runtime._device import Device, KernelSpec, Launch
-from tsnn_lab.runtime._streams import MAX_ROWS, NOTHING, Stream, device_rows, run_over_rows
+from tsnn_lab.runtime import (
+    MAX_ROWS,
+    NOTHING,
+    Device,
+    DeviceArray,
+    KernelSpec,
+    Launch,
+    Output,
+    Stream,
+    device_rows,
+    run_over_rows,
+)
 
 ENCODE_RECORDS = KernelSpec("recipes/radiance_paths.slang", "encodeRecords")
 _FIELDS: dict[str, float | None] = {

@@ -5,13 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tsnn_lab.base._types import Floats
-from tsnn_lab.data._environment import EnvironmentMap
-from tsnn_lab.data._image import Pixels, tone_map
+from tsnn_lab.base import Floats
+from tsnn_lab.data import EnvironmentMap, Pixels, tone_map
 from tsnn_lab.recipes.radiance._comparison import exposure_of
 from tsnn_lab.recipes.radiance._model import RadianceCache
-from tsnn_lab.render._parts import Camera, Mesh
-from tsnn_lab.render._scene import Scene
+from tsnn_lab.render import Camera, Mesh, Scene
 from tsnn_lab.widgets.pictures import SHOWN_ROWS, parity_tile
 from tsnn_lab.widgets.tiles import Tile, as_rgb
 from tsnn_lab.widgets.views import Control, Slider, Values, View

@@ -5,13 +5,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor, as_completed
 from pathlib import Path
 
-from tsnn_lab.base._errors import InputError, TrainingWarning, warn
-from tsnn_lab.base._files import PathLike, as_path, check_output, make_folder, save_file
-from tsnn_lab.base._status import progress_bar
-from tsnn_lab.base._types import Data, Frame
-from tsnn_lab.data._material import checksum, is_image_file, read_material
-from tsnn_lab.files._model_file import MODEL_FILE
-from tsnn_lab.nn._part import to_json
+from tsnn_lab.base import (
+    Data,
+    Frame,
+    InputError,
+    PathLike,
+    TrainingWarning,
+    as_path,
+    check_output,
+    make_folder,
+    progress_bar,
+    save_file,
+    warn,
+)
+from tsnn_lab.data import checksum, is_image_file, read_material
+from tsnn_lab.files import MODEL_FILE
+from tsnn_lab.nn.internals import to_json
 from tsnn_lab.recipes._catalogue import load
 from tsnn_lab.recipes.texture._model import NeuralTexture
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.nn._optimizers import Adam, Cosine, Optimizer
+from tsnn_lab.base import InputError
+from tsnn_lab.nn import Adam, Cosine, Optimizer
 from tsnn_lab.recipes.texture import _corrections
 from tsnn_lab.recipes.texture._corrections import LEAST_BITS
 from tsnn_lab.recipes.texture._shape import (

@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._types import Floats, Floats32
-from tsnn_lab.data._image import Pixels
+from tsnn_lab.base import Floats, Floats32
+from tsnn_lab.data import Pixels
 
 TILE = 16
 MAX_BITS = 24

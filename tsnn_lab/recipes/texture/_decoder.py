@@ -4,18 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tsnn_lab.base._checks import CHUNK_VALUES, check_choice, check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays, Data, Floats32
-from tsnn_lab.data._table import check_aligned, query_table, real_array, require_finite
-from tsnn_lab.nn._layout import Weights
+from tsnn_lab.base import CHUNK_VALUES, Arrays, Data, Floats32, InputError, check_choice, check_int
+from tsnn_lab.data import check_aligned, query_table, real_array, require_finite
+from tsnn_lab.nn.internals import Weights
 from tsnn_lab.recipes.texture._corrections import device_words
 from tsnn_lab.recipes.texture._shape import TextureShape
-from tsnn_lab.runtime._array import DeviceArray, Output, buffer_on
-from tsnn_lab.runtime._device import Device, Launch
-from tsnn_lab.runtime._streams import (
+from tsnn_lab.runtime import (
     NOTHING,
+    Device,
+    DeviceArray,
+    Launch,
+    Output,
     Stream,
+    buffer_on,
     device_rows,
     output_array,
     rows_arguments,

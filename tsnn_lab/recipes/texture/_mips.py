@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.data._columns import as_list
-from tsnn_lab.data._image import Pixels, linear_to_srgb, srgb_to_linear
-from tsnn_lab.data._material import map_kind
+from tsnn_lab.base import InputError
+from tsnn_lab.data import Pixels, as_list, linear_to_srgb, map_kind, srgb_to_linear
 
 Srgb = bool | str | Sequence[str] | None
 ALPHA_MODES = ("test", "blend", "data")

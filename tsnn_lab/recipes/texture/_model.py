@@ -6,14 +6,9 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from tsnn_lab.base._checks import MAX_STEPS, check_float
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._files import PathLike, as_path
-from tsnn_lab.base._report import Report
-from tsnn_lab.base._types import Data
-from tsnn_lab.data._image import Pixels
-from tsnn_lab.data._material import checksum, read_material, write_material
-from tsnn_lab.files._model_file import (
+from tsnn_lab.base import MAX_STEPS, Data, InputError, PathLike, Report, as_path, check_float
+from tsnn_lab.data import Pixels, checksum, read_material, write_material
+from tsnn_lab.files import (
     encode_model,
 )
 from tsnn_lab.recipes._recipe import Recipe, Task
@@ -22,10 +17,9 @@ from tsnn_lab.recipes.texture._mips import Srgb, describe_maps
 from tsnn_lab.recipes.texture._objective import ChannelWeights, TextureLoss, channel_weights
 from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.recipes.texture._structure import Channels, Original, TextureStructure
-from tsnn_lab.runtime._array import Output
-from tsnn_lab.runtime._selection import get_device
-from tsnn_lab.train._batches import Draws
-from tsnn_lab.train._fit import Fit, Plan
+from tsnn_lab.runtime import Output, get_device
+from tsnn_lab.train import Draws
+from tsnn_lab.train.internals import Fit, Plan
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure, SubFigure

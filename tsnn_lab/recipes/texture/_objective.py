@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Floats, Floats32
-from tsnn_lab.data._image import Pixels
+from tsnn_lab.base import Floats, Floats32, InputError
+from tsnn_lab.data import Pixels
 from tsnn_lab.recipes.texture._shape import GAIN
 from tsnn_lab.recipes.texture._structure import Original, TextureStructure
-from tsnn_lab.runtime._device import Arguments, Buffer, Launch
-from tsnn_lab.train._program import Objective, Program, Setup
+from tsnn_lab.runtime import Arguments, Buffer, Launch
+from tsnn_lab.train import Objective, Program, Setup
 
 ChannelWeights = ArrayLike | Mapping[str, ArrayLike] | None
 """A weight for each channel, or a dict by map of one weight or several."""

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.patches import Rectangle
 from scipy.ndimage import uniform_filter
 
-from tsnn_lab.base._types import AnyArray
+from tsnn_lab.base import AnyArray
 from tsnn_lab.plot.parts import ORANGE, AnyFigure, figure, image, set_title
 
 _CROP = 48

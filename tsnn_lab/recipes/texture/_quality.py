@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tsnn_lab.base._report import Report
-from tsnn_lab.data._image import Pixels
+from tsnn_lab.base import Report
+from tsnn_lab.data import Pixels
 from tsnn_lab.recipes.texture._structure import TextureStructure
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tsnn_lab.base._errors import TrainingWarning, warn
+from tsnn_lab.base import TrainingWarning, warn
 from tsnn_lab.recipes.texture._budget import Budget
 from tsnn_lab.recipes.texture._quality import psnr
 from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.recipes.texture._structure import TextureStructure
-from tsnn_lab.train._fit import Fit, Plan
+from tsnn_lab.train.internals import Fit, Plan
 
 _DIVISIONS = 4
 _TRIAL_STEPS = 100

@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsnn_lab.base._checks import check_flag, check_int
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays, Floats32
-from tsnn_lab.data._image_formats import MAX_CHANNELS, MAX_SIDE
-from tsnn_lab.nn._layout import CellTable, Layout, round_up
-from tsnn_lab.nn._mlp import MLP, check_widths
-from tsnn_lab.runtime._device import KernelSpec
+from tsnn_lab.base import Arrays, Floats32, InputError, check_flag, check_int
+from tsnn_lab.data import MAX_CHANNELS, MAX_SIDE
+from tsnn_lab.nn import MLP
+from tsnn_lab.nn.internals import CellTable, Layout, check_widths, round_up
+from tsnn_lab.runtime import KernelSpec
 
 MAX_FEATURES = 16
 MAX_BITS = 8

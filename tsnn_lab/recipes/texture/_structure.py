@@ -8,19 +8,26 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base._checks import check_choice, check_flag, check_int, suggestion
-from tsnn_lab.base._errors import InputError
-from tsnn_lab.base._types import Arrays, Floats, Floats32, Record
-from tsnn_lab.data._image import Pixels
-from tsnn_lab.files._export import Export
-from tsnn_lab.nn._model import Model
+from tsnn_lab.base import (
+    Arrays,
+    Floats,
+    Floats32,
+    InputError,
+    Record,
+    check_choice,
+    check_flag,
+    check_int,
+    suggestion,
+)
+from tsnn_lab.data import Pixels
+from tsnn_lab.files import Export
+from tsnn_lab.nn import Model
 from tsnn_lab.recipes.texture import _corrections
 from tsnn_lab.recipes.texture._corrections import Plane
 from tsnn_lab.recipes.texture._decoder import Decoder, packed_buffers
 from tsnn_lab.recipes.texture._mips import ALPHA_MODES, Map, mip_chain
 from tsnn_lab.recipes.texture._shape import TextureShape
-from tsnn_lab.runtime._device import Device
-from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.runtime import Device, get_device
 
 _Real = TypeVar("_Real", bound=np.floating)
 _HIGH_RANGE = 8

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tsnn_lab.data._image import Pixels
+from tsnn_lab.data import Pixels
 from tsnn_lab.recipes.texture._model import NeuralTexture
 from tsnn_lab.recipes.texture._quality import comparable
 from tsnn_lab.widgets import pictures

@@ -18,10 +18,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tsnn_lab.base._checks import environment_int
-from tsnn_lab.base._errors import DeviceError, ShaderError
-from tsnn_lab.base._interrupts import immediate, in_main_thread
-from tsnn_lab.base._types import AnyArray
+from tsnn_lab.base import (
+    AnyArray,
+    DeviceError,
+    ShaderError,
+    environment_int,
+    immediate,
+    in_main_thread,
+)
 from tsnn_lab.runtime import _cache, _compiler, _guards
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
 from tsnn_lab.runtime._backend import Backend, Cells, Macros

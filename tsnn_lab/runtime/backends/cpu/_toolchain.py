@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tsnn_lab.base._errors import DeviceError
+from tsnn_lab.base import DeviceError
 from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._compiler import Toolchain
 

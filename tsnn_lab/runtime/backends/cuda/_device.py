@@ -13,9 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tsnn_lab.base._errors import ShaderError
-from tsnn_lab.base._interrupts import immediate
-from tsnn_lab.base._types import AnyArray
+from tsnn_lab.base import AnyArray, ShaderError, immediate
 from tsnn_lab.runtime import _cache, _compiler, _guards
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
 from tsnn_lab.runtime._device import (

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from tsnn_lab.base._errors import DeviceError
+from tsnn_lab.base import DeviceError
 from tsnn_lab.runtime._device import NoHardwareError
 from tsnn_lab.runtime.backends.cuda._toolchain import INSTALL
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tsnn_lab.base._errors import DeviceError
+from tsnn_lab.base import DeviceError
 from tsnn_lab.runtime._compiler import Toolchain
 
 INSTALL = (

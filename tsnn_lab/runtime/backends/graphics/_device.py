@@ -13,11 +13,15 @@ import numpy as np
 import slangpy
 from numpy.typing import DTypeLike
 
-from tsnn_lab.base._errors import DeviceError, InputError, ShaderError
-from tsnn_lab.base._files import shader_path
-from tsnn_lab.base._interrupts import immediate
-from tsnn_lab.base._status import status
-from tsnn_lab.base._types import AnyArray
+from tsnn_lab.base import (
+    AnyArray,
+    DeviceError,
+    InputError,
+    ShaderError,
+    immediate,
+    shader_path,
+    status,
+)
 from tsnn_lab.runtime import _compiler, _guards
 from tsnn_lab.runtime._backend import PORTABLE, Backend
 from tsnn_lab.runtime._device import (
