@@ -9,7 +9,7 @@ from support import run_python
 import tsnn_lab
 
 
-@pytest.mark.parametrize("module", ["tsnn_lab", "tsnn_lab.cli._main"])
+@pytest.mark.parametrize("module", ["tsnn_lab", "tsnn_lab.cli"])
 def test_an_import_pulls_in_no_heavy_or_optional_package(module):
     imported = run_python(f"""
         import sys
