@@ -26,6 +26,7 @@ from tsnn_lab.data._material import (
     read_material,
     write_material,
 )
+from tsnn_lab.data._point_masses import find_point_masses
 from tsnn_lab.data._samples import Samples, Schema, is_separate, read, read_for_fit, read_tuple
 from tsnn_lab.data._split import DEFAULT_SHARE, MAX_ROWS, held_back, is_share
 from tsnn_lab.data._table import (
@@ -67,6 +68,7 @@ __all__ = [
     "checksum",
     "count_pairs",
     "encode_image",
+    "find_point_masses",
     "finite_rows",
     "frame_names",
     "has_image_suffix",
