@@ -33,6 +33,7 @@ from tsnn_lab.runtime._device import Device, KernelSpec, Modules, count_kernel
 USER_FILE = "your Slang"
 """What errors call the user's source. In a kernel, its module's name follows."""
 COMPILING = "Compiling ... (once for each new shape of model or function)"
+_SYSTEM_HEADER = '#include "tsnn/backends/cpu_system.h"'
 _SECONDS = 600
 _USER_CODE_SECONDS = 180
 _JOB_PACKAGE = Path(__file__).with_name("_job")
@@ -94,6 +95,8 @@ def _slang_job(
     library, slang_version = slang_library()
     own = [source] if source.is_absolute() else []
     texts = [text for _, text in modules]
+    if toolchain.target == "cpp":
+        texts.append(_SYSTEM_HEADER)
     if toolchain.options.get("guarded"):
         texts += [f'#include "tsnn/backends/{name}"' for name in ("guards.h", "cpu_checks.h")]
     sources = _digests(toolchain, *_cache.files_reached(own, texts, shaders))
@@ -140,8 +143,10 @@ def kernel_label(spec: KernelSpec) -> str:
 
 def file_job(path: Path, toolchain: Toolchain) -> Job:
     """A job that compiles a file which is already in the toolchain's language, such as C++."""
-    key = _cache.digest([_digests(toolchain, path), toolchain.identity, toolchain.options])
-    return Job(path.name, key, {**toolchain.fields, "file": str(path), "include": "."})
+    shaders = shader_path()
+    sources = _digests(toolchain, *_cache.files_reached([path], [_SYSTEM_HEADER], shaders))
+    key = _cache.digest([sources, toolchain.identity, toolchain.options])
+    return Job(path.name, key, {**toolchain.fields, "file": str(path), "include": str(shaders)})
 
 
 def read_signatures(module: str, functions: Sequence[str]) -> Record:

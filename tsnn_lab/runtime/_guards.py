@@ -1,10 +1,11 @@
 """Puts into words what the guards of a kernel with the user's Slang have found."""
 
+import ctypes
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Generic, Protocol, TypeVar
 
-from tsnn_lab.base import DataWarning, ShaderError, environment_int, warn
+from tsnn_lab.base import ShaderError, environment_int
 from tsnn_lab.runtime._compiler import USER_FILE
 from tsnn_lab.runtime._device import KernelSpec
 
@@ -12,7 +13,7 @@ LINE_BITS = 20
 """A site says where a fault arose. It has a line of the user's source in this many low bits, and
 the index of its module above them."""
 INTERRUPTED = 5
-_FAULTS = {  # `Fault` of backends/guards.h, and then the words of cpu_checks.h
+_FAULTS = {  # `Fault` of backends/guards.h, and then the kinds of a `Finding`
     1: "The index {index} is outside a length of {count}",
     2: "A whole number is divided by zero",
     3: "The lowest whole number is divided by -1, which overflows,",
@@ -55,18 +56,26 @@ def raise_fault(spec: KernelSpec, report: Sequence[int]) -> None:
         raise ShaderError(_described(spec, fault, site, index, count))
 
 
-def raise_or_warn(spec: KernelSpec, report: str) -> None:
-    """Raise the fault that a kernel in debug mode has reported, or warn of an infinity."""
-    kind, site, in_derivative, index, count, *arguments = report.split()
-    where = "in the derivative of" if in_derivative == "1" else "at"
-    message = _described(spec, kind, int(site), int(index), int(count), where)
-    values = [f"{float(value):.7g}" if "." in value else value for value in arguments]
-    listed = ", ".join(values[:_SHOWN_ARGUMENTS] + ["..."] * (len(values) > _SHOWN_ARGUMENTS))
-    if int(site):
-        message += f"\nThe function was called with the values {listed.replace('-nan', 'nan')}."
-    if kind != "infinity":
-        raise ShaderError(message)
-    warn(message, DataWarning)
+class Finding(ctypes.Structure):
+    """What a kernel in debug mode has found: `Finding` of backends/cpu_checks.h."""
+
+    _fields_ = (
+        ("kind", ctypes.c_uint32),
+        ("site", ctypes.c_uint32),
+        ("in_derivative", ctypes.c_uint32),
+        ("index", ctypes.c_int64),
+        ("length", ctypes.c_uint64),
+        ("count", ctypes.c_uint64),
+        ("arguments", ctypes.c_double * _SHOWN_ARGUMENTS),
+    )
+
+    def described(self, spec: KernelSpec) -> str:
+        kind = ("index", "nan", "argument", "infinity")[self.kind - 1]
+        where = "in the derivative of" if self.in_derivative else "at"
+        message = _described(spec, kind, self.site, self.index, self.length, where)
+        values = [f"{x:.10g}" if x.is_integer() else f"{x:.7g}" for x in self.arguments]
+        listed = ", ".join(values[: self.count] + ["..."] * (self.count > _SHOWN_ARGUMENTS))
+        return message + f"\nThe function was called with the values {listed}." * bool(self.site)
 
 
 class Guarded(Protocol):

@@ -1,8 +1,7 @@
 // The list of touched cells on the CPU. See cells.slang.
 #pragma once
 
-#include <algorithm>
-#include <vector>
+#include "cpu_thread.h"
 
 namespace tsnn {
 
@@ -24,12 +23,9 @@ static inline void loadPadded(const T* source, uint32_t first, uint32_t end, T p
 
 typedef float Pair __attribute__((vector_size(8), aligned(4), may_alias));
 
-// Working memory that a thread keeps between launches. Each type has one buffer.
 template <class T>
-__attribute__((noinline)) static T* zeroedScratch(size_t count) {
-    static thread_local std::vector<T> memory;
-    memory.resize(std::max(count, memory.size()));
-    return (T*)__builtin_memset(memory.data(), 0, count * sizeof(T));
+static inline T* zeroedScratch(size_t count) {
+    return (T*)memset(threadMemory<T>(count + 1), 0, count * sizeof(T));
 }
 
 // Merges with a bit for each cell of the table. Counting the set bits before a cell's own gives its
@@ -55,10 +51,23 @@ static uint32_t mergeByMarks(uint32_t* __restrict cells, const Pair* __restrict 
     return before[words];
 }
 
+// A radix sort by the upper half of each key, a byte at a time. `spare` is as long as `keys`.
+static void sortByUpperHalf(uint64_t* keys, uint64_t* spare, uint32_t length) {
+    for (int shift = 32; shift < 64; shift += 8) {
+        uint32_t starts[257] = {};
+        for (uint32_t i = 0; i < length; i++) starts[(keys[i] >> shift & 255) + 1]++;
+        for (int digit = 0; digit < 256; digit++) starts[digit + 1] += starts[digit];
+        for (uint32_t i = 0; i < length; i++) spare[starts[keys[i] >> shift & 255]++] = keys[i];
+        uint64_t* sorted = spare;
+        spare = keys;
+        keys = sorted;
+    }
+}
+
 static uint32_t mergeBySorting(uint32_t* cells, const Pair* additions, Pair* sums, uint32_t length) {
-    uint64_t* keys = zeroedScratch<uint64_t>(length);
+    uint64_t* keys = threadMemory<uint64_t>(2 * length);
     for (uint32_t i = 0; i < length; i++) keys[i] = uint64_t(cells[i]) << 32 | i;
-    std::sort(keys, keys + length);
+    sortByUpperHalf(keys, keys + length, length);
     uint32_t distinct = 0;
     for (uint32_t i = 0; i < length; i++) {
         distinct += i == 0 || keys[i] >> 32 != keys[i - 1] >> 32;
@@ -74,7 +83,7 @@ static uint32_t mergeBySorting(uint32_t* cells, const Pair* additions, Pair* sum
 __attribute__((noinline)) static uint32_t mergeTouches(uint32_t* cells, Pair* additions,
                                                        uint32_t length, uint32_t first,
                                                        uint32_t count) {
-    Pair* sums = (Pair*)zeroedScratch<float>(2 * std::min(length, count));
+    Pair* sums = (Pair*)zeroedScratch<float>(2 * lesser(length, count));
     // Clearing the marks of a large table would cost more than sorting a short list.
     const uint32_t distinct = count / 1024 > length
                                   ? mergeBySorting(cells, additions, sums, length)

@@ -2,10 +2,8 @@
 #pragma once
 
 // The host points these at functions of runtime/backends/cpu/_workers.cpp.
-extern "C" {
-__attribute__((visibility("default"))) void (*tsnn_fail)(unsigned fault, unsigned site, int index, unsigned count);
-__attribute__((visibility("default"))) void (*tsnn_poll)(unsigned site);
-}
+TSNN_EXPORTED void (*tsnn_fail)(unsigned fault, unsigned site, int index, unsigned count) = nullptr;
+TSNN_EXPORTED void (*tsnn_poll)(unsigned site) = nullptr;
 
 #define TSNN_INLINE inline __attribute__((always_inline))
 

@@ -2,7 +2,7 @@
 // weight gradient's products prefetch a few between their blocks of arithmetic.
 #pragma once
 
-#include <algorithm>
+#include "cpu_thread.h"
 
 namespace tsnn {
 
@@ -20,7 +20,7 @@ public:
             const uint32_t* __restrict part = (const uint32_t*)&indices + first;
             const void** __restrict portion = portions[top++ % kCapacity];
             for (uint32_t i = 0; i < kPortion; i++) portion[i] = base + part[i];
-            waiting = std::min(waiting + 1, kCapacity);
+            waiting = lesser(waiting + 1, kCapacity);
         }
     }
 

@@ -3,14 +3,14 @@
 // Each is within a few float32 ulps over the range that its comment gives.
 #pragma once
 
-#include <algorithm>
+#include "cpu_thread.h"
 
 namespace tsnn {
 
 static inline float fromBits(int32_t bits) { return __builtin_bit_cast(float, bits); }
 static inline int32_t toBits(float x) { return __builtin_bit_cast(int32_t, x); }
 
-// GCC turns a chain of `?:` into branches that its vectoriser cannot always undo.
+// A chain of `?:` can become branches that the vectoriser cannot undo.
 static inline float pick(bool first, float a, float b) {
     const int32_t mask = -int32_t(first);
     return fromBits((toBits(a) & mask) | (toBits(b) & ~mask));
@@ -45,8 +45,8 @@ static inline float exponential(float x) {
 // because it clamps the bits as integers, and so loses a NaN.
 static inline float onePlusDecay(float x) {
     const int32_t limit = toBits(40 * 1.44269504f);
-    const uint32_t lowered = std::min(toBits(x * -1.44269504f), limit);
-    const float power = fromBits(std::min(lowered, limit | 0x80000000u));
+    const uint32_t lowered = lesser(toBits(x * -1.44269504f), limit);
+    const float power = fromBits(lesser(lowered, limit | 0x80000000u));
     const float rounded = power + (kRounder + 127);
     const float r = power - (rounded - (kRounder + 127));
     float series = 1.32647269e-03f;  // the minimax fit of 2^r

@@ -1,8 +1,6 @@
 // What C++ emitted for the CPU back end needs, after Slang's own prelude.
 #pragma once
 
-#include <vector>
-
 #include "cpu_math.h"
 #include "cpu_products.h"
 
@@ -11,9 +9,6 @@
 #endif
 
 namespace tsnn {
-
-// Which replica of an Accumulator the running code adds to. The launcher sets it.
-static thread_local uint32_t workerIndex;
 
 static inline void drainInto(float* __restrict totals, float* __restrict sums) {
     for (int lane = 0; lane < kLanes; lane++) {
@@ -24,11 +19,7 @@ static inline void drainInto(float* __restrict totals, float* __restrict sums) {
 
 // See stash.slang.
 template <class T>
-__attribute__((noinline)) static T* stashSlot(uint32_t slot) {
-    static thread_local std::vector<T> slots;
-    if (slot >= slots.size()) slots.resize(slot + 1);
-    return &slots[slot];
-}
+static inline T* stashSlot(uint32_t slot) { return threadMemory<T, struct Stash>(slot + 1) + slot; }
 
 template <class T>
 static inline void stash(uint32_t slot, const T* value) { *stashSlot<T>(slot) = *value; }

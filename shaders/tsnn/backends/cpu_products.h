@@ -1,10 +1,8 @@
-// Matrix products for the CPU back end, in the vector extensions of GCC and Clang.
+// Matrix products for the CPU back end, in Clang's vector extensions.
 //
 // A tile is float[features][kLanes]. All three products are the same register-blocked loop: a few
 // rows of broadcast scalars times a few vectors.
 #pragma once
-
-#include <type_traits>
 
 #include "cpu_lookahead.h"
 
@@ -51,7 +49,9 @@ using ByInput = Strides<1, kBlock * kBlock, kBlock, kBlock * padded(In)>;
 using ByFeature = Strides<kLanes, kLanes * kBlock, 1, kBlock>;
 
 template <int Count>
-using Constant = std::integral_constant<int, Count>;
+struct Constant {
+    static constexpr int value = Count;
+};
 
 // Splits `Count` rows from `start`, which must lie in one block, into groups of nearly equal size, and
 // calls `work(first, Constant<rows>)` on each. A small group would have too few independent sums to

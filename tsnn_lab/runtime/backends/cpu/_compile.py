@@ -1,7 +1,6 @@
 """From C++ to a shared library. The compiling child runs it, apart from tsnn_lab."""
 
 import collections
-import contextlib
 import json
 import os
 import re
@@ -11,30 +10,33 @@ import sys
 from pathlib import Path
 from typing import Any
 
-# Inlining all of a kernel into one function is what lets its loops over lanes become SIMD.
 _ENTRY = """
-extern "C" __attribute__((flatten, visibility("default")))
-void tsnn_run(uint32_t firstGroup, uint32_t endGroup, uint32_t worker, void* arguments) {
-    tsnn::workerIndex = worker;
+TSNN_EXPORTED void tsnn_run(uint32_t firstGroup, uint32_t endGroup, uint32_t slice, uint32_t thread,
+                            void* arguments) {
+    tsnn::workerIndex = slice;
+    tsnn::threadIndex = thread;
     ComputeVaryingInput range = {{firstGroup, 0, 0}, {endGroup, 1, 1}};
     %s(&range, arguments, nullptr);
 }
 """
+_SYSTEM = '#include "tsnn/backends/cpu_system.h"\n'
 
 
 def compile_code(job: dict[str, Any], code: str) -> bytes:
+    folders = [job["include"]]
     if "entry" in job:
         code = _with_entry(code if "checked" in job else with_cheaper_batches(code), job["entry"])
-    Path("kernel.cpp").write_text(code, encoding="utf-8")
-    flags = [*job["compile_flags"], *["-fstack-usage"] * bool(job.get("guarded"))]
-    _run([*job["compiler"], *flags, "-I", job["include"], "-c", "kernel.cpp"])
-    _run([*job["compiler"], *job["link_flags"], "kernel.o", "-o", "kernel.so"])
-    if job.get("guarded"):  # No function calls itself, so the sum of the frames is a bound.
-        frames = re.findall(r"\t(\d+)\t", Path("kernel.su").read_text(errors="replace"))
-        reflection = json.loads(Path("reflection.json").read_bytes())
-        Path("reflection.json").write_text(
-            json.dumps({**reflection, "stack": sum(map(int, frames))})
-        )
+        code = _edit(r"^#include <.*", "", code if "checked" in job else _inlined(code))
+    else:
+        folders.append(os.path.dirname(job["file"]))
+    Path("kernel.cpp").write_text(_SYSTEM + code, encoding="utf-8")
+    flags = [*job["compile_flags"], "-fstack-usage", *(f"-I{folder}" for folder in folders)]
+    _run([job["zig"], "clang", *flags, "-c", "kernel.cpp", "-o", "kernel.o"])
+    _run([job["zig"], *job["link"]])
+    # No function calls itself, so the sum of the frames is a bound.
+    frames = re.findall(rb"\t(\d+)\t", Path("kernel.su").read_bytes())
+    reflection = json.loads(Path("reflection.json").read_bytes())
+    Path("reflection.json").write_text(json.dumps({**reflection, "stack": sum(map(int, frames))}))
     return Path("kernel.so").read_bytes()
 
 
@@ -49,6 +51,11 @@ def _with_entry(code: str, entry: str) -> str:
     """Slang's entry points made private, so that they are compiled once, inside `tsnn_run`."""
     exported = rf"^(?:SLANG_PRELUDE_EXPORT\s+)?void (_?{entry}(?:_Thread|_Group)?\()"
     return _edit(exported, r"static void \1", code) + _ENTRY % entry
+
+
+def _inlined(code: str) -> str:
+    """Inlining all of a kernel into one function is what lets its loops over lanes become SIMD."""
+    return _edit(r"^static (?=[^=;\n]*\)\n\{)", "static __attribute__((always_inline)) ", code)
 
 
 def with_cheaper_batches(code: str) -> str:
@@ -66,11 +73,10 @@ def with_cheaper_batches(code: str) -> str:
 
 
 def _run(command: list[str]) -> None:
-    """A compiler starts programs of its own, which must all end if this process is told to."""
+    """The compiler must end if this process is told to. On Windows, python_child sees to that."""
 
     def end(number: int, _: object) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            compiler.kill() if sys.platform == "win32" else os.killpg(compiler.pid, signal.SIGKILL)
+        compiler.kill()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 
@@ -78,4 +84,4 @@ def _run(command: list[str]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, end)
     if compiler.wait():
-        sys.exit(f"{command[0]} failed.")
+        sys.exit(f"{command[1]} ended with status {compiler.returncode}.")

@@ -10,6 +10,7 @@ import functools
 import math
 import os
 import platform
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,11 +21,13 @@ from numpy.typing import DTypeLike
 
 from tsnn_lab.base import (
     AnyArray,
+    DataWarning,
     DeviceError,
     ShaderError,
     environment_int,
     immediate,
     in_main_thread,
+    warn,
 )
 from tsnn_lab.runtime import _cache, _compiler, _guards
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
@@ -38,10 +41,10 @@ from tsnn_lab.runtime._device import (
     Launch,
     padded_size,
 )
-from tsnn_lab.runtime.backends.cpu._toolchain import cxx_toolchain
+from tsnn_lab.runtime.backends.cpu._toolchain import native_toolchain
 
 _CACHE_LINE = 64
-_CALLERS_STACK = 1 << 20
+_CALLERS_STACK = 1 << (19 if sys.platform == "win32" else 20)
 """A kernel that needs more than this runs only on the workers, whose stacks have 32 MiB."""
 _WORKERS_STACK = 30 << 20
 
@@ -92,7 +95,13 @@ class CpuBuffer(AddressedBuffer):
 class CpuKernel(Kernel):
     def __init__(self, device: "CpuDevice", spec: KernelSpec, entry: _cache.Entry) -> None:
         self.spec, self.layout, self.threads = spec, entry.layout, device.threads
-        self.library = _load(entry)
+        if self.layout["stack"] > _WORKERS_STACK:
+            raise ShaderError(
+                f"{_compiler.kernel_label(spec)} needs {self.layout['stack'] >> 20:,} MiB of local "
+                f"variables, and the limit is {_WORKERS_STACK >> 20}. Use smaller arrays."
+            )
+        self._is_deep = self.layout["stack"] > _CALLERS_STACK
+        self.library = _load(entry.binary)
         self.function = self.library.tsnn_run
         self.launch: Any = device.workers.tsnn_launch
 
@@ -101,7 +110,9 @@ class CpuKernel(Kernel):
 
     def run(self, arguments: object, groups: int, uneven: bool, watch: object = None) -> None:
         threads = min(groups, self.threads)
-        self.launch(self.function, arguments, groups, groups if uneven else threads, threads, watch)
+        slices = groups if uneven else threads
+        if not self.launch(self.function, arguments, groups, slices, threads, self._is_deep, watch):
+            raise DeviceError("The system would not start a thread. It may be out of memory.")
 
 
 class Watch(ctypes.Structure):
@@ -110,7 +121,6 @@ class Watch(ctypes.Structure):
     _fields_ = (
         ("python", ctypes.c_void_p * 3),
         ("loop_seconds", ctypes.c_uint32),
-        ("is_deep", ctypes.c_uint32),
         ("report", ctypes.c_uint32 * 2),
         ("index", ctypes.c_int32 * 2),
     )
@@ -121,21 +131,16 @@ class GuardedKernel(CpuKernel):
 
     def __init__(self, device: "CpuDevice", spec: KernelSpec, entry: _cache.Entry) -> None:
         super().__init__(device, spec, entry)
-        if self.layout["stack"] > _WORKERS_STACK:
-            raise ShaderError(
-                f"{_compiler.kernel_label(spec)} needs {self.layout['stack'] >> 20:,} MiB of local "
-                f"variables, and the limit is {_WORKERS_STACK >> 20}. Use smaller arrays."
-            )
         for name in ("tsnn_fail", "tsnn_poll"):
             ctypes.c_void_p.in_dll(self.library, name).value = _address(device.workers[name])
-        self.launch = ctypes.PYFUNCTYPE(None)(("tsnn_launch_watched", device.workers))
-        self.launch.argtypes = [*[ctypes.c_void_p] * 2, *[ctypes.c_uint32] * 3, ctypes.c_void_p]
+        self.launch = ctypes.PYFUNCTYPE(ctypes.c_int)(("tsnn_launch_watched", device.workers))
+        self.launch.argtypes = [*[ctypes.c_void_p] * 2, *[ctypes.c_uint32] * 4, ctypes.c_void_p]
         calls = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
         self._python = tuple(_address(ctypes.pythonapi[name]) for name in calls)
 
     def run(self, arguments: object, groups: int, uneven: bool, watch: object = None) -> None:
         seconds = 0 if in_main_thread() else _guards.loop_seconds()
-        watch = Watch(self._python, seconds, self.layout["stack"] > _CALLERS_STACK)
+        watch = Watch(self._python, seconds)
         with immediate():
             super().run(arguments, groups, uneven, ctypes.byref(watch))
         _guards.raise_fault(self.spec, [*watch.report, *watch.index])
@@ -147,14 +152,20 @@ class CheckedKernel(GuardedKernel):
     _has_warned = False
 
     def run(self, arguments: object, groups: int, uneven: bool, watch: object = None) -> None:
-        self.library.tsnn_take_report.restype = ctypes.c_char_p
         try:
             super().run(arguments, groups, uneven)
         finally:
-            report = self.library.tsnn_take_report().decode()
-        if report and not (self._has_warned and report.startswith("infinity")):
-            _guards.raise_or_warn(self.spec, report)
+            fault, infinity = map(self._take, ("tsnn_fault", "tsnn_infinity"))
+        if fault.kind:
+            raise ShaderError(fault.described(self.spec))
+        if infinity.kind and not self._has_warned:
+            warn(infinity.described(self.spec), DataWarning)
             self._has_warned = True
+
+    def _take(self, name: str) -> _guards.Finding:
+        kept = _guards.Finding.in_dll(self.library, name)
+        finding, kept.kind = _guards.Finding.from_buffer_copy(kept), 0
+        return finding
 
 
 class CpuLaunch(PackedLaunch):
@@ -173,7 +184,7 @@ class CpuDevice(Device):
     def __init__(self) -> None:
         super().__init__()
         _compiler.slang_library()
-        self._toolchain = cxx_toolchain()
+        self._toolchain = native_toolchain()
         self.threads = thread_count()
         self.name = f"{_processor_name()}, {self.threads} thread{'s' * (self.threads > 1)}"
         self.launch_samples = self.threads << 14
@@ -198,7 +209,7 @@ class CpuDevice(Device):
     def workers(self) -> ctypes.CDLL:
         job = _compiler.file_job(Path(__file__).with_name("_workers.cpp"), self._toolchain)
         [(entry, _)] = _compiler.build([job])
-        return _load(entry)
+        return _started_workers(entry.binary)
 
 
 class CheckedCpuDevice(CpuDevice):
@@ -217,9 +228,18 @@ def _address(function: Any) -> int | None:
     return ctypes.cast(function, ctypes.c_void_p).value
 
 
-def _load(entry: _cache.Entry) -> ctypes.CDLL:
+@functools.cache
+def _started_workers(binary: Path) -> ctypes.CDLL:
+    workers = _load(binary)
+    workers.tsnn_reset()
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=workers.tsnn_reset)
+    return workers
+
+
+def _load(binary: Path) -> ctypes.CDLL:
     try:
-        return ctypes.CDLL(str(entry.binary))
+        return ctypes.CDLL(str(binary))
     except OSError as error:
         raise DeviceError(
             f"A compiled kernel does not load: {error}. If the folder does not allow programs to "
