@@ -20,6 +20,7 @@ _COMMANDS = (
     _textures.COMPRESS,
     _textures.DECOMPRESS,
     _setup.DEVICES,
+    _setup.DOCTOR,
     _setup.CACHE,
     _setup.NOTEBOOKS,
 )

@@ -1,16 +1,24 @@
 """The commands that look after an installation: its devices, its kernel cache and its course."""
 
 import argparse
+import contextlib
+import importlib.metadata
 import importlib.util
 import os
+import platform
 import shlex
 import signal
 import sys
 from pathlib import Path
 
-from tsnn_lab.base import FileKind, InputError, make_folder, resource_folder, save_file
+from tsnn_lab.base import VERSION, FileKind, InputError, make_folder, resource_folder, save_file
 from tsnn_lab.cli import _options
-from tsnn_lab.runtime import cache_folder, devices, own_files
+from tsnn_lab.runtime import cache_folder, devices, own_files, try_devices
+
+_PACKAGES = (
+    *("slangpy", "ziglang", "cuda-bindings", "nvidia-cuda-nvrtc-cu12", "nvidia-cuda-nvrtc"),
+    *("numpy", "scipy", "pandas", "matplotlib", "ipywidgets", "ipykernel", "jupyterlab"),
+)
 
 
 def _devices(options: argparse.Namespace) -> int:
@@ -21,6 +29,25 @@ def _devices(options: argparse.Namespace) -> int:
 
 DEVICES = _options.Command(
     "devices", "List the devices that work, and why the others do not.", _devices
+)
+
+
+def _doctor(options: argparse.Namespace) -> int:
+    print(f"tsnn-lab {VERSION}, Python {platform.python_version()}, {platform.platform()}")
+    installed = {package.name: package.version for package in importlib.metadata.distributions()}
+    print(", ".join(f"{name} {installed[name]}" for name in _PACKAGES if name in installed))
+    print(f"Kernel cache: {cache_folder()}")
+    for name in sorted(name for name in os.environ if name.startswith("TSNN_LAB_")):
+        print(f"{name}={os.environ[name]}")
+    any_works = False
+    for kind, works, details in try_devices():
+        print(f"{kind}: {'works' if works else 'does not work'}. {details}", flush=True)
+        any_works |= works
+    return 0 if any_works else 1
+
+
+DOCTOR = _options.Command(
+    "doctor", "Try every device again, and print what a bug report needs.", _doctor
 )
 
 
@@ -41,8 +68,10 @@ def _cache(options: argparse.Namespace) -> None:
     content = f"{kernels:,} kernel{'s' * (kernels != 1)}, {megabytes:.1f} MB"
     if options.action == "clear":
         for path in files:
-            path.unlink(missing_ok=True)
-        content = f"removed {content}"
+            with contextlib.suppress(PermissionError):  # Windows keeps a file that is in use
+                path.unlink(missing_ok=True)
+        kept = sum(path.exists() for path in files)
+        content = f"removed {content}" + f", but for {kept:,} files that are in use" * bool(kept)
     print(f"{cache_folder()}: {content}")
 
 

@@ -4,7 +4,7 @@ from tsnn_lab.runtime._array import DeviceArray, Output, buffer_on, to_device
 from tsnn_lab.runtime._backend import Work
 from tsnn_lab.runtime._bitmap import encode_bitmap, read_bitmap
 from tsnn_lab.runtime._cache import cache_folder, digest, own_files
-from tsnn_lab.runtime._children import ends_by, python_child
+from tsnn_lab.runtime._children import cause_of_end, ends_by, python_child
 from tsnn_lab.runtime._compiler import USER_FILE, read_signatures
 from tsnn_lab.runtime._device import (
     Accumulator,
@@ -23,7 +23,9 @@ from tsnn_lab.runtime._selection import (
     DeviceInfo,
     devices,
     get_device,
+    open_untried,
     requested_kind,
+    try_devices,
     use_checked_cpu,
 )
 from tsnn_lab.runtime._streams import (
@@ -58,6 +60,7 @@ __all__ = [
     "Work",
     "buffer_on",
     "cache_folder",
+    "cause_of_end",
     "device_rows",
     "devices",
     "digest",
@@ -65,6 +68,7 @@ __all__ = [
     "ends_by",
     "get_device",
     "kernel_stats",
+    "open_untried",
     "output_array",
     "own_files",
     "python_child",
@@ -74,6 +78,7 @@ __all__ = [
     "rows_arguments",
     "run_over_rows",
     "to_device",
+    "try_devices",
     "unused_accumulator",
     "use_checked_cpu",
 ]

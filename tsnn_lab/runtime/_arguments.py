@@ -15,7 +15,7 @@ _BUFFER = "buffer"
 def layout_from_reflection(reflection: Record) -> Record:
     """The size of `args`, and each leaf's offset, `struct` code and element size, by its path.
 
-    "stack" bounds the bytes of a CPU kernel's local variables, if it has the user's Slang.
+    "stack" bounds the bytes of a CPU kernel's local variables.
     """
     fields: dict[str, tuple[int, str, int]] = {}
 

@@ -2,7 +2,8 @@
 
 An entry is `KEY.json`, which holds the arguments' layout and the digest of a binary, and that
 binary, named by its digest. Files appear by renaming and are checked when read, so neither damage
-nor a second writer can make a process run the wrong code.
+nor a second writer can make a process run the wrong code. The verdicts of devices' trials are
+entries too. Kernels that slangpy compiles are in its own database, a folder `KEY.driver`.
 """
 
 import atexit
@@ -99,6 +100,15 @@ def find(key: str) -> Entry | None:
     return None
 
 
+def database_folder(identity: object) -> Path | None:
+    """Where slangpy may keep the kernels of one driver. None if the cache cannot be written."""
+    folder = cache_folder() / f"{digest(identity)}.driver"
+    with contextlib.suppress(OSError):
+        folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        folder.mkdir(exist_ok=True, mode=0o700)
+    return folder if os.access(folder, os.W_OK) else None
+
+
 def own_files() -> list[Path]:
     """The files that the cache wrote, told by their digests: the folder may hold a user's too."""
     named = {
@@ -113,7 +123,8 @@ def own_files() -> list[Path]:
                 own |= {path, _read_record(path).binary}
             elif path.suffix == ".bin" and digest(path.read_bytes()) == path.stem:
                 own.add(path)
-    return sorted(own & named)
+    databases = cache_folder().glob("[0-9a-f]" * _DIGEST_LENGTH + ".driver/**/*.mdb")
+    return sorted([*own & named, *databases])
 
 
 def store(key: str, binary: bytes, layout: Record) -> Entry:
@@ -132,9 +143,11 @@ def _write(folder: Path, key: str, binary: bytes, layout: Record) -> Entry:
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     name = digest(binary)
     record = {"binary": name, "layout": layout, "check": digest([key, name, layout])}
-    write_atomically(folder / f"{name}.bin", [binary])
+    path = folder / f"{name}.bin"
+    if not (path.is_file() and path.read_bytes() == binary):  # Windows cannot replace one in use
+        write_atomically(path, [binary])
     write_atomically(folder / f"{key}.json", [json.dumps(record).encode()])
-    return Entry(folder / f"{name}.bin", layout)
+    return Entry(path, layout)
 
 
 @functools.cache

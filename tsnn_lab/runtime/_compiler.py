@@ -7,7 +7,6 @@ import importlib.util
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -27,7 +26,7 @@ from tsnn_lab.base import (
 )
 from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._arguments import layout_from_reflection
-from tsnn_lab.runtime._children import ends_by, python_child
+from tsnn_lab.runtime._children import cause_of_end, ends_by, python_child, was_interrupted
 from tsnn_lab.runtime._device import Device, KernelSpec, Modules, count_kernel
 
 USER_FILE = "your Slang"
@@ -84,7 +83,7 @@ def slang_library() -> tuple[str, str]:
         for path in sorted(Path(found.origin).parent.glob("*slang-compiler*")):
             if path.suffix not in (".lib", ".pdb", ".a"):
                 return str(path), f"{importlib.metadata.version('slangpy')} {path.name}"
-    raise DeviceError("The Slang compiler was not found. Install it: pip install slangpy==0.43.1")
+    raise DeviceError("The Slang compiler was not found. Install it: pip install slangpy")
 
 
 def _slang_job(
@@ -216,11 +215,11 @@ def _collect(
             f"{job.label} had not compiled after {seconds} s, and the compiler was stopped. "
             f"{cure}. TSNN_LAB_COMPILE_SECONDS sets the limit."
         )
-    if process.returncode == -signal.SIGINT:
+    if was_interrupted(process.returncode):
         raise ShaderError(f"{job.label} was compiling when an interrupt stopped it.")
     if process.returncode:
         output = errors_in((folder / "log").read_text(encoding="utf-8", errors="replace"))
-        cause = output or f"The compiler ended with status {process.returncode}."
+        cause = output or f"The compiler {cause_of_end(process.returncode)}."
         raise ShaderError(f"{job.label} did not compile.\n{cause}")
     layout = layout_from_reflection(json.loads((folder / "reflection.json").read_bytes()))
     return _cache.store(job.key, (folder / "kernel").read_bytes(), layout)

@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -203,6 +203,8 @@ class Device(ABC):
         self._kernels: dict[KernelSpec, Kernel] = {}
         self._kernels_lock = Lock()
         self._placeholders: dict[bool, Buffer] = {}
+        self.trying: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+        """Surrounds the building of kernels. It raises if the device cannot be relied on."""
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Buffer:
@@ -248,7 +250,9 @@ class Device(ABC):
         if missing:
             with self._kernels_lock:
                 missing = [spec for spec in missing if spec not in self._kernels]
-                self._kernels.update(zip(missing, self._build(missing), strict=True))
+                with self.trying():
+                    built = self._build(missing)
+                self._kernels.update(zip(missing, built, strict=True))
         return [self._kernels[forms[0]] for forms in wanted]
 
 

@@ -3,13 +3,20 @@
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tsnn_lab.base import DeviceError, DeviceWarning, check_choice, html_table, text_table, warn
 from tsnn_lab.runtime._device import Device, NoHardwareError
+from tsnn_lab.runtime._verdicts import Trial
 from tsnn_lab.runtime.backends.cpu._device import CheckedCpuDevice, CpuDevice
-from tsnn_lab.runtime.backends.cuda._device import CudaDevice
-from tsnn_lab.runtime.backends.graphics._adapters import vulkan_adapters
+from tsnn_lab.runtime.backends.cuda._device import CudaDevice, cuda_identity
+from tsnn_lab.runtime.backends.graphics._adapters import (
+    Adapter,
+    driver_identity,
+    require_metal_compiler,
+    vulkan_adapters,
+)
 
 KINDS = ("cuda", "vulkan", "d3d12", "metal", "cpu")
 """Fastest first."""
@@ -21,26 +28,47 @@ _automatic: list[Device] = []
 _lock = threading.RLock()
 
 
-def _open_new(kind: str) -> Device:
-    if kind == "cpu":
-        return CpuDevice()
+def _open_gpu(kind: str, keeps_kernels: bool) -> Device:
     if kind == "cuda":
         return CudaDevice()
-    if kind in _PLATFORMS and sys.platform != _PLATFORMS[kind][0]:
-        raise NoHardwareError(f"It exists only on {_PLATFORMS[kind][1]}.")
-    adapters = vulkan_adapters() if kind == "vulkan" else {}
     try:
         from tsnn_lab.runtime.backends.graphics._device import GraphicsDevice
     except ImportError as error:
         raise DeviceError(f"slangpy does not import ({error}). Reinstall it.") from error
 
-    return GraphicsDevice(kind, adapters)
+    return GraphicsDevice(kind, _adapters(kind), keeps_kernels)
+
+
+def _adapters(kind: str) -> dict[str, Adapter]:
+    if kind in _PLATFORMS and sys.platform != _PLATFORMS[kind][0]:
+        raise NoHardwareError(f"It exists only on {_PLATFORMS[kind][1]}.")
+    if kind == "metal":
+        require_metal_compiler()
+    return vulkan_adapters() if kind == "vulkan" else {}
+
+
+def _open_with_trial(kind: str, ignores_cache: bool = False) -> tuple[Device, Trial]:
+    """A GPU has passed its trial. The CPU's runs while its first kernels compile."""
+    if kind == "cpu":
+        cpu = CpuDevice()
+        trial = Trial(kind, cpu.identity, ignores_cache)
+        cpu.trying = trial.meanwhile
+        return cpu, trial
+    identity = cuda_identity() if kind == "cuda" else driver_identity(kind, _adapters(kind))
+    trial = Trial(kind, identity, ignores_cache)
+    return _open_gpu(kind, trial.run().keeps_kernels), trial
+
+
+def open_untried(kind: str, keeps_kernels: bool) -> Device:
+    """For the process that runs the device's trial."""
+    _opened[kind] = CpuDevice() if kind == "cpu" else _open_gpu(kind, keeps_kernels)
+    return _opened[kind]
 
 
 def _open(kind: str) -> Device:
     with _lock:
         if kind not in _opened:
-            _opened[kind] = _open_new(kind)
+            _opened[kind] = _open_with_trial(kind)[0]
         return _opened[kind]
 
 
@@ -158,3 +186,18 @@ def devices() -> list[DeviceInfo]:
             backend = device.half_backend.name
             found.append(DeviceInfo(kind, True, device.name, backend, device.is_software))
     return DeviceList(sorted(found, key=lambda info: (not info.available, info.software)))
+
+
+def try_devices() -> Iterator[tuple[str, bool, str]]:
+    """Run every kind's trial again. Each gives its kind, whether it works, and the details."""
+    for kind in KINDS:
+        try:
+            device, trial = _open_with_trial(kind, ignores_cache=True)
+            verdict = trial.run()
+        except DeviceError as error:
+            yield kind, False, str(error)
+        else:
+            notes = [device.name, device.half_backend.name, f"relative error {verdict.error:.1e}"]
+            notes += ["emulated in software"] * device.is_software
+            notes += ["it crashes if kernels are kept on disk"] * (not verdict.keeps_kernels)
+            yield kind, True, "; ".join(notes)

@@ -1,7 +1,6 @@
 """Debug mode: work done in a child process, on kernels that check the user's Slang."""
 
 import pickle
-import signal
 import sys
 import tempfile
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from tsnn_lab.base import InputError, ShaderError, check_float, warn
-from tsnn_lab.runtime import ends_by, python_child, use_checked_cpu
+from tsnn_lab.runtime import cause_of_end, ends_by, python_child, use_checked_cpu
 
 Result = TypeVar("Result")
 _SERVE = (
@@ -59,7 +58,7 @@ def debug(
                 "that never ends, or raise timeout."
             )
         if not (folder / "outcome").exists():
-            raise ShaderError(f"The process that did the work {_cause_of_death(child.returncode)}.")
+            raise ShaderError(f"The process that did the work {cause_of_end(child.returncode)}.")
         result: Result
         result, failure, warned = pickle.loads((folder / "outcome").read_bytes())
     for message, category in warned:
@@ -67,12 +66,6 @@ def debug(
     if failure is not None:
         raise failure
     return result
-
-
-def _cause_of_death(status: int) -> str:
-    if status >= 0:
-        return f"ended with status {status}"
-    return f"was ended by the signal {signal.strsignal(-status)!r}"
 
 
 def serve(folder: str) -> None:

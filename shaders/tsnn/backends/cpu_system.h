@@ -45,6 +45,9 @@ double frexp(double, int*);
 #define INFINITY __builtin_inff()
 #define assert(condition) ((void)0)
 
+// Slang's `[unroll]`. A loop over lanes becomes SIMD instructions only if no loop is left inside it.
+#define SLANG_UNROLL _Pragma("unroll")
+
 #if defined(_WIN32)
 #include "cpu_windows.h"
 #endif

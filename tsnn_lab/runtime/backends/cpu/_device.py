@@ -185,6 +185,7 @@ class CpuDevice(Device):
         super().__init__()
         _compiler.slang_library()
         self._toolchain = native_toolchain()
+        self.identity = self._toolchain.identity
         self.threads = thread_count()
         self.name = f"{_processor_name()}, {self.threads} thread{'s' * (self.threads > 1)}"
         self.launch_samples = self.threads << 14

@@ -122,6 +122,13 @@ class CudaLaunch(PackedLaunch):
         kernel.driver.call("cuLaunchKernelEx", *self._call)
 
 
+def cuda_identity() -> str:
+    """Of the GPU, its driver and NVRTC. It takes no context, of which a GPU may allow only one."""
+    driver = Driver()
+    toolchain = nvrtc_toolchain(driver.architecture, driver.version // 1000)
+    return f"{driver.name}, CUDA {driver.version}, {toolchain.identity}"
+
+
 class CudaDevice(Device):
     kind = "cuda"
     float_backend = CUDA_PORTABLE

@@ -1,9 +1,14 @@
 """Asks the Vulkan loader what it has: milliseconds, where importing slangpy takes seconds."""
 
 import ctypes
+import os
+import platform
+import subprocess
 import sys
+from collections.abc import Mapping
 from ctypes import byref, c_uint32, c_void_p
 from dataclasses import dataclass
+from pathlib import Path
 
 from tsnn_lab.runtime._backend import Backend, Macros
 from tsnn_lab.runtime._device import NoHardwareError
@@ -20,6 +25,7 @@ class Adapter:
     is_hardware: bool
     matrix_shape: tuple[int, int] | None
     """The side of its cooperative matrices and its subgroup size, if the back end can use them."""
+    driver_version: int = 0
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,22 @@ def cooperative_matrices(side: int, subgroup: int, conversions: bool) -> Backend
         ("TSNN_BACKEND_COOPMAT", "1"),
     )
     return CooperativeMatrices(macros, 4 * subgroup)
+
+
+def driver_identity(kind: str, adapters: Mapping[str, Adapter]) -> str:
+    """What changes when the driver does, found without opening a device."""
+    if kind == "vulkan":
+        return repr(sorted(adapters.items()))
+    # Metal's driver is part of the system. Windows keeps all its drivers in one folder.
+    drivers = Path(os.environ.get("SYSTEMROOT", ""), "System32", "DriverStore", "FileRepository")
+    return f"{platform.platform()} {drivers.is_dir() and drivers.stat().st_mtime}"
+
+
+def require_metal_compiler() -> None:
+    """slangpy needs Xcode's. Asking for it by name would make macOS offer to install tools."""
+    chosen = subprocess.run(["xcode-select", "--print-path"], capture_output=True, check=False)
+    if b".app/" not in chosen.stdout:
+        raise NoHardwareError("It needs the compiler of a full Xcode, which is not installed.")
 
 
 def vulkan_adapters() -> dict[str, Adapter]:
@@ -67,7 +89,7 @@ def vulkan_adapters() -> dict[str, Adapter]:
                 vulkan.vkGetPhysicalDeviceProperties(c_void_p(handle), properties)
                 name = ctypes.string_at(ctypes.addressof(properties) + 20).decode(errors="replace")
                 shape = _matrix_shape(vulkan, instance, c_void_p(handle))
-                adapters[name] = Adapter(properties[4] != _DEVICE_TYPE_CPU, shape)
+                adapters[name] = Adapter(properties[4] != _DEVICE_TYPE_CPU, shape, properties[1])
         vulkan.vkDestroyInstance(instance, None)
     if not adapters:
         raise NoHardwareError("Vulkan lists no adapter. Install your GPU's Vulkan driver.")

@@ -22,7 +22,7 @@ from tsnn_lab.base import (
     shader_path,
     status,
 )
-from tsnn_lab.runtime import _compiler, _guards
+from tsnn_lab.runtime import _cache, _compiler, _guards
 from tsnn_lab.runtime._backend import PORTABLE, Backend
 from tsnn_lab.runtime._device import (
     Arguments,
@@ -35,7 +35,11 @@ from tsnn_lab.runtime._device import (
     padded_size,
     portable_forced,
 )
-from tsnn_lab.runtime.backends.graphics._adapters import Adapter, cooperative_matrices
+from tsnn_lab.runtime.backends.graphics._adapters import (
+    Adapter,
+    cooperative_matrices,
+    driver_identity,
+)
 from tsnn_lab.runtime.backends.graphics._guards import with_guards
 
 _USAGE = slangpy.BufferUsage.shader_resource | slangpy.BufferUsage.unordered_access
@@ -45,6 +49,7 @@ _REFUSED = (
 )
 _LAUNCHES_PER_SUBMISSION = 64
 _MAX_BUFFER_BYTES = 2**31
+_CACHE_BYTES = 256 << 20
 # Slang remarks that the buffers in `args` get bindings of their own, which is what we want, and
 # takes an array that a loop or a matrix store fills for uninitialised.
 _QUIET_WARNINGS = ["31106", "31107", "41017", "41035"]
@@ -103,18 +108,20 @@ class GraphicsKernel(Kernel):
         options = {"defines": dict(spec.macros), "disable_warnings": _QUIET_WARNINGS}
         try:
             with device.lock, tempfile.TemporaryDirectory(prefix="tsnn-lab-") as folder:
+                misses = device.cache_misses()
                 _compiler.write_modules(Path(folder), with_guards(spec.modules))
                 paths = {"include_paths": [shaders, Path(folder)]}
                 session = device.handle.create_slang_session(compiler_options=options | paths)
                 self.program = session.load_program(str(shaders / spec.path), [spec.entry])
                 self.pipeline = device.handle.create_compute_pipeline(self.program)
+                was_kept = device.cache_misses() == misses and device.keeps_kernels
         except (slangpy.SlangCompileError, RuntimeError) as error:
             cure = _REFUSED if "createComputePipeline" in str(error) else ""
             raise ShaderError(
                 f"{_compiler.kernel_label(spec)} did not compile.{cure}\n"
                 f"{_compiler.errors_in(str(error))}"
             ) from error
-        count_kernel("compiled", device, spec)
+        count_kernel("loaded" if was_kept else "compiled", device, spec)
         if spec.modules:
             self.guard = GraphicsBuffer(device, 32)  # see backends/guards.slang
 
@@ -164,10 +171,12 @@ class GraphicsDevice(Device):
     float_backend = PORTABLE
     launch_samples = 1 << 20  # under the limit of 65,535 groups
 
-    def __init__(self, kind: str, probed: Mapping[str, Adapter]) -> None:
+    def __init__(self, kind: str, probed: Mapping[str, Adapter], keeps_kernels: bool) -> None:
         super().__init__()
         self._kernels_lock = self.lock  # building takes it, and two locks could deadlock
         self.kind = kind
+        folder = _cache.database_folder([kind, driver_identity(kind, probed), slangpy.__version__])
+        self.keeps_kernels = keeps_kernels and folder is not None
         device_type = slangpy.DeviceType[kind]
         try:
             adapters = slangpy.Device.enumerate_adapters(device_type)
@@ -179,6 +188,8 @@ class GraphicsDevice(Device):
                 adapter_luid=chosen[0] if len(chosen) == 1 else None,
                 enable_hot_reload=False,
                 enable_rhi_validation=False,
+                shader_cache_path=folder if keeps_kernels else None,
+                shader_cache_size=_CACHE_BYTES,
             )
         except RuntimeError as error:
             cause = str(error).strip().partition("\n")[0]
@@ -213,6 +224,9 @@ class GraphicsDevice(Device):
                     f"The {self.kind} device failed: {error}\nIt may be out of memory. Use a "
                     "smaller batch or model, or device='cpu'."
                 ) from error
+
+    def cache_misses(self) -> int:
+        return int(self.handle.shader_cache_stats.miss_count)
 
     def encoder(self) -> Any:
         """The command encoder that collects work until `submit`."""
