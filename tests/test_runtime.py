@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from unittest import mock
 
 import numpy as np
@@ -93,9 +94,9 @@ def test_the_key_covers_the_files_that_a_kernel_reaches_and_no_others(source):
 
 def test_an_edit_of_emitted_code_that_does_not_match_is_an_error():
     with pytest.raises(SystemExit, match="Batch"):
-        compile_code({"entry": "fill"}, "class Batch_0 {};")
+        compile_code({"entry": "fill", "include": "."}, "class Batch_0 {};")
     with pytest.raises(SystemExit, match="fill"):
-        compile_code({"entry": "fill"}, "void renamed() {}")
+        compile_code({"entry": "fill", "include": "."}, "void renamed() {}")
     function = '#line 1 "your Slang user_a"\nstatic void f()\n{\n    %s\n}\n'
     with pytest.raises(SystemExit, match="loop that cannot be guarded"):
         with_guards(function % "while(true) {}", ["user_a"], False)
@@ -172,10 +173,49 @@ def test_a_compile_error_or_timeout_is_a_shader_error(source, monkeypatch):
         run_fill(source)
 
 
-def test_a_missing_compiler_names_the_cure(monkeypatch):
-    monkeypatch.setenv("CXX", "no-such-compiler")
-    with pytest.raises(tl.DeviceError, match=r"no-such-compiler.*apt install g\+\+"):
+def test_kernels_need_no_program_from_the_path(source):
+    code = f"import test_runtime; print(test_runtime.run_fill({str(source)!r}))"
+    assert "compiled" in run_python(code, PATH=source.parent, CXX="no-such-compiler")
+
+
+def test_an_unknown_processor_is_named(monkeypatch):
+    monkeypatch.setenv("TSNN_LAB_PROCESSOR", "abacus")
+    with pytest.raises(tl.DeviceError, match=r"abacus.*TSNN_LAB_PROCESSOR"):
         CpuDevice()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_starts_workers_of_its_own():
+    code = """
+        import os, numpy as np, tsnn_lab as tl
+        double = tl.Slang("float twice(float x) { return 2 * x; }")
+        x = np.arange(9999.0)
+        double(x, device="cpu")
+        if not os.fork():
+            os._exit(7 * np.array_equal(double(x, device="cpu"), 2 * x))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run_python(code, TSNN_LAB_THREADS=3) == "7"
+
+
+@pytest.mark.software_gpu
+def test_every_device_keeps_its_kernels_on_disk_and_sees_an_edit(device, tmp_path):
+    source = tmp_path / "fill.slang"
+    source.write_text("import near;" + SOURCE)
+    code = f"""
+        import test_runtime as t, tsnn_lab as tl
+        device = t._selection.get_device({device!r})
+        print(*t.run_fill({str(source)!r}, "kNear + 0 * {time.time_ns() % 10**9}", device))
+        before = tl.kernel_stats().loaded
+        tl.Slang("float twice(float x) {{ return 2 * x; }}")([1.0], device={device!r})
+        print(tl.kernel_stats().loaded - before)
+    """
+    printed = []
+    for value in (3, 3, 4):
+        source.with_name("near.slang").write_text(f"static const float kNear = {value};")
+        printed.append(run_python(code).split())
+    assert printed[0][:2] == ["3.0", "compiled"]
+    assert printed[1:] == [["3.0", "loaded", "1"], ["4.0", "compiled", "1"]]
 
 
 @pytest.mark.software_gpu

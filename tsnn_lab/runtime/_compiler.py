@@ -158,11 +158,6 @@ def read_signatures(module: str, functions: Sequence[str]) -> Record:
     return dict(json.loads(entry.binary.read_bytes()))
 
 
-def write_modules(folder: Path, modules: Modules) -> None:
-    for name, source in modules:
-        (folder / f"{name}.slang").write_text(source, encoding="utf-8")
-
-
 def build_kernels(
     device: Device, specs: Sequence[KernelSpec], toolchain: Toolchain
 ) -> list[_cache.Entry]:
@@ -193,7 +188,8 @@ def _started(job: Job) -> Iterator[tuple["subprocess.Popen[bytes]", Path]]:
     with tempfile.TemporaryDirectory(prefix="tsnn-lab-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         (folder / "job.json").write_text(json.dumps(job.fields), encoding="utf-8")
-        write_modules(folder, job.fields.get("modules", ()))
+        for module, source in job.fields.get("modules", ()):
+            (folder / f"{module}.slang").write_bytes(source.encode())
         arguments = ["-P", "-S", "-c", _RUN_JOB, str(_JOB_PACKAGE.parent), name]
         with python_child(arguments, folder / "log") as process:
             yield process, folder

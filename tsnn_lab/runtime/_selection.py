@@ -13,6 +13,7 @@ from tsnn_lab.runtime.backends.cpu._device import CheckedCpuDevice, CpuDevice
 from tsnn_lab.runtime.backends.cuda._device import CudaDevice, cuda_identity
 from tsnn_lab.runtime.backends.graphics._adapters import (
     Adapter,
+    direct3d_adapters,
     driver_identity,
     require_metal_compiler,
     vulkan_adapters,
@@ -44,7 +45,8 @@ def _adapters(kind: str) -> dict[str, Adapter]:
         raise NoHardwareError(f"It exists only on {_PLATFORMS[kind][1]}.")
     if kind == "metal":
         require_metal_compiler()
-    return vulkan_adapters() if kind == "vulkan" else {}
+        return {}
+    return vulkan_adapters() if kind == "vulkan" else direct3d_adapters()
 
 
 def _open_with_trial(kind: str, ignores_cache: bool = False) -> tuple[Device, Trial]:
@@ -74,7 +76,7 @@ def _open(kind: str) -> Device:
 
 def _open_hardware(kind: str) -> Device:
     """Like `_open`, but a software adapter counts as absent and is not even opened."""
-    if kind == "vulkan" and not any(found.is_hardware for found in vulkan_adapters().values()):
+    if kind in ("vulkan", "d3d12") and not any(a.is_hardware for a in _adapters(kind).values()):
         raise NoHardwareError("It has only a software adapter.")
     device = _open(kind)
     if device.is_software:

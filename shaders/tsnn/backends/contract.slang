@@ -16,6 +16,11 @@ interface ITile<let N : int>
     [constref]
     This activated<A : IActivation>();
 
+    /// Becomes `input.activated<A>()`. A back end that does this in place spares a copy of the tile.
+    [mutating]
+    [ForceInline]
+    void setActivated<A : IActivation>(__constref This input) { this = input.activated<A>(); }
+
     /// Turns the gradient at `input.activated<A>()` into the gradient at `input`.
     [mutating]
     void backThroughActivation<A : IActivation>(__constref This input);

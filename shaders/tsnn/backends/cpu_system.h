@@ -43,6 +43,9 @@ double frexp(double, int*);
 #define isinf __builtin_isinf
 #define isfinite __builtin_isfinite
 #define INFINITY __builtin_inff()
+#define F64_asinh asinh  // Slang emits these three, but its prelude lacks them.
+#define F64_acosh acosh
+#define F64_atanh atanh
 #define assert(condition) ((void)0)
 
 // Slang's `[unroll]`. A loop over lanes becomes SIMD instructions only if no loop is left inside it.

@@ -15,7 +15,7 @@ struct TlsDirectory {
 __attribute__((used)) extern const TlsDirectory _tls_used = {&_tls_start, &_tls_end, &_tls_index};
 
 // A function with a large frame calls this to grow the stack. ntdll has it under another name.
-__asm__(".text\n.globl ___chkstk_ms\n___chkstk_ms: jmp __chkstk");
+__asm__(".text\n.globl ___chkstk_ms\n___chkstk_ms: jmp *__imp___chkstk(%rip)");
 
 // The compiler merges a sine and a cosine of one angle into these, which Windows lacks.
 __attribute__((optnone)) void sincos(double x, double* sine, double* cosine) { *sine = sin(x), *cosine = cos(x); }

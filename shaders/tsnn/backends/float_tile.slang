@@ -38,14 +38,8 @@ struct Tile<let N : int> : ITile<N>
 {
     Batch<N> batch;
 
-    static This zero()
-    {
-        This tile;
-        for (int i = 0; i < N; i++)
-            for (int lane = 0; lane < kLanes; lane++)
-                tile.batch.at[i][lane] = 0;
-        return tile;
-    }
+    [ForceInline]
+    static This zero() { return {}; }
 
     [ForceInline]
     static This fromBatch(Batch<N> batch) { return { batch }; }
@@ -57,10 +51,17 @@ struct Tile<let N : int> : ITile<N>
     This activated<A : IActivation>()
     {
         This tile;
+        tile.setActivated<A>(this);
+        return tile;
+    }
+
+    [mutating]
+    [ForceInline]
+    override void setActivated<A : IActivation>(__constref This input)
+    {
         for (int i = 0; i < N; i++)
             for (int lane = 0; lane < kLanes; lane++)
-                tile.batch.at[i][lane] = applyQuickly<A>(batch.at[i][lane]);
-        return tile;
+                batch.at[i][lane] = applyQuickly<A>(input.batch.at[i][lane]);
     }
 
     [mutating]

@@ -30,15 +30,21 @@ struct Layer<let In : int, let Out : int, A : IActivation, let Bias : bool> : IL
     Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x)
     {
         input = x;
-        return Product.forward(weights, offset, x.activated<A>());
+        Tile<In> activated;
+        activated.setActivated<A>(input);
+        return Product.forward(weights, offset, activated);
     }
 
     [constref]
     Tile<In> backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, __constref Tile<Out> dy)
     {
+        Tile<In> dx;  // At first it holds the activations: SPIR-V never lets two variables share memory.
         if (Learn)
-            Product.addWeightGradient(gradients, offset, input.activated<A>(), dy);
-        var dx = Tile<In>.zero();
+        {
+            dx.setActivated<A>(input);
+            Product.addWeightGradient(gradients, offset, dx, dy);
+        }
+        dx = Tile<In>.zero();
         Product.addInputGradient(weights, offset, dy, dx);
         dx.backThroughActivation<A>(input);
         return dx;

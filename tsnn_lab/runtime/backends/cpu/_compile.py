@@ -19,6 +19,7 @@ TSNN_EXPORTED void tsnn_run(uint32_t firstGroup, uint32_t endGroup, uint32_t sli
     %s(&range, arguments, nullptr);
 }
 """
+_PRELUDES_HEADERS = r'^#include (<|"TargetConditionals).*'
 _SYSTEM = '#include "tsnn/backends/cpu_system.h"\n'
 
 
@@ -26,7 +27,7 @@ def compile_code(job: dict[str, Any], code: str) -> bytes:
     folders = [job["include"]]
     if "entry" in job:
         code = _with_entry(code if "checked" in job else with_cheaper_batches(code), job["entry"])
-        code = _edit(r"^#include <.*", "", code if "checked" in job else _inlined(code))
+        code = _edit(_PRELUDES_HEADERS, "", code if "checked" in job else _inlined(code))
     else:
         folders.append(os.path.dirname(job["file"]))
     Path("kernel.cpp").write_text(_SYSTEM + code, encoding="utf-8")

@@ -9,18 +9,20 @@ struct alignas(16) Opaque {
 
 #if defined(_WIN32)
 
+// kernel32 passes some of these on to ntdll, and the linker can reach those only as imports.
+#define IMPORTED __declspec(dllimport)
 extern "C" {
-void* CreateThread(void*, size_t, void* (*)(void*), void*, uint32_t, uint32_t*);
-int CloseHandle(void*);
-int SwitchToThread();
-int QueryPerformanceCounter(int64_t*);
-int QueryPerformanceFrequency(int64_t*);
-void AcquireSRWLockExclusive(Opaque*);
-void ReleaseSRWLockExclusive(Opaque*);
-int SleepConditionVariableSRW(Opaque*, Opaque*, uint32_t, uint32_t);
-void WakeAllConditionVariable(Opaque*);
-__attribute__((returns_twice)) int __intrinsic_setjmp(Opaque*, void* frame);
-[[noreturn]] void longjmp(Opaque*, int);
+IMPORTED void* CreateThread(void*, size_t, void* (*)(void*), void*, uint32_t, uint32_t*);
+IMPORTED int CloseHandle(void*);
+IMPORTED int SwitchToThread();
+IMPORTED int QueryPerformanceCounter(int64_t*);
+IMPORTED int QueryPerformanceFrequency(int64_t*);
+IMPORTED void AcquireSRWLockExclusive(Opaque*);
+IMPORTED void ReleaseSRWLockExclusive(Opaque*);
+IMPORTED int SleepConditionVariableSRW(Opaque*, Opaque*, uint32_t, uint32_t);
+IMPORTED void WakeAllConditionVariable(Opaque*);
+IMPORTED __attribute__((returns_twice)) int __intrinsic_setjmp(Opaque*, void* frame);
+[[noreturn]] IMPORTED void longjmp(Opaque*, int);
 }
 
 // Without a frame, the jump does not unwind the stack.

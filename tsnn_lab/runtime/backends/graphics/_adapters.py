@@ -1,4 +1,7 @@
-"""Asks the Vulkan loader what it has: milliseconds, where importing slangpy takes seconds."""
+"""Finds the adapters without opening one.
+
+The Vulkan loader is asked directly: it answers in milliseconds, while slangpy imports in seconds.
+"""
 
 import ctypes
 import os
@@ -55,6 +58,16 @@ def driver_identity(kind: str, adapters: Mapping[str, Adapter]) -> str:
     # Metal's driver is part of the system. Windows keeps all its drivers in one folder.
     drivers = Path(os.environ.get("SYSTEMROOT", ""), "System32", "DriverStore", "FileRepository")
     return f"{platform.platform()} {drivers.is_dir() and drivers.stat().st_mtime}"
+
+
+def direct3d_adapters() -> dict[str, Adapter]:
+    """The adapters by name. Windows always lists a software one."""
+    import slangpy
+
+    names = [found.name for found in slangpy.Device.enumerate_adapters(slangpy.DeviceType.d3d12)]
+    if not names:
+        raise NoHardwareError("Direct3D 12 lists no adapter. Install your GPU's driver.")
+    return {name: Adapter(not name.startswith("Microsoft Basic"), None) for name in names}
 
 
 def require_metal_compiler() -> None:

@@ -1,8 +1,9 @@
 """Vulkan, Direct3D 12 and Metal devices, through slangpy."""
 
 import contextlib
+import ctypes
 import functools
-import tempfile
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import getitem
@@ -60,6 +61,15 @@ _SOFTWARE_TURNS = 60_000
 _TARGETS = {"vulkan": "spirv", "d3d12": "hlsl", "metal": "metal"}
 
 
+def _narrow(path: Path) -> Path:
+    """On Windows slangpy opens only paths in ASCII, which a path's short name usually is."""
+    if sys.platform == "win32" and not str(path).isascii():
+        short = ctypes.create_unicode_buffer(32_768)
+        if ctypes.WinDLL("kernel32").GetShortPathNameW(str(path), short, len(short)):
+            return Path(short.value)
+    return path
+
+
 class GraphicsBuffer(Buffer):
     def __init__(self, device: "GraphicsDevice", nbytes: int) -> None:
         self._device = device
@@ -104,14 +114,15 @@ class GraphicsBuffer(Buffer):
 class GraphicsKernel(Kernel):
     def __init__(self, device: "GraphicsDevice", spec: KernelSpec) -> None:
         self.device, self.spec = device, spec
-        shaders = shader_path()
+        shaders = _narrow(shader_path())
         options = {"defines": dict(spec.macros), "disable_warnings": _QUIET_WARNINGS}
         try:
-            with device.lock, tempfile.TemporaryDirectory(prefix="tsnn-lab-") as folder:
+            with device.lock:
                 misses = device.cache_misses()
-                _compiler.write_modules(Path(folder), with_guards(spec.modules))
-                paths = {"include_paths": [shaders, Path(folder)]}
+                paths = {"include_paths": [shaders]}
                 session = device.handle.create_slang_session(compiler_options=options | paths)
+                for name, source in with_guards(spec.modules):  # each follows those it imports
+                    session.load_module_from_source(name, source)
                 self.program = session.load_program(str(shaders / spec.path), [spec.entry])
                 self.pipeline = device.handle.create_compute_pipeline(self.program)
                 was_kept = device.cache_misses() == misses and device.keeps_kernels
@@ -176,7 +187,9 @@ class GraphicsDevice(Device):
         self._kernels_lock = self.lock  # building takes it, and two locks could deadlock
         self.kind = kind
         folder = _cache.database_folder([kind, driver_identity(kind, probed), slangpy.__version__])
-        self.keeps_kernels = keeps_kernels and folder is not None
+        folder = folder and _narrow(folder)
+        opens = folder is not None and (sys.platform != "win32" or str(folder).isascii())
+        self.keeps_kernels = keeps_kernels and opens
         device_type = slangpy.DeviceType[kind]
         try:
             adapters = slangpy.Device.enumerate_adapters(device_type)
@@ -188,7 +201,7 @@ class GraphicsDevice(Device):
                 adapter_luid=chosen[0] if len(chosen) == 1 else None,
                 enable_hot_reload=False,
                 enable_rhi_validation=False,
-                shader_cache_path=folder if keeps_kernels else None,
+                shader_cache_path=folder if self.keeps_kernels else None,
                 shader_cache_size=_CACHE_BYTES,
             )
         except RuntimeError as error:
@@ -199,7 +212,7 @@ class GraphicsDevice(Device):
         self.name = self.handle.info.adapter_name
         has, features = self.handle.has_feature, slangpy.Feature
         self.float_atomics = kind == "vulkan" and has(features.atomic_float)
-        adapter = probed.get(self.name, Adapter(not self.name.startswith("Microsoft Basic"), None))
+        adapter = probed.get(self.name, Adapter(True, None))
         self.is_software = not adapter.is_hardware
         has_matrices = has(features.cooperative_matrix)
         # Loading matrices from buffers is valid from SPIR-V 1.4, which this shader model selects.
