@@ -2,6 +2,7 @@
 
 The tests share one page and one kernel, and type their code into its cells.
 Screenshots go to the folder that TSNN_LAB_SCREENSHOTS names, if it is set.
+With TSNN_LAB_FRONT_END=notebook they run in Notebook 7, in its dark theme.
 """
 
 import contextlib
@@ -21,6 +22,7 @@ from support import ROOT, TESTS
 
 pytestmark = pytest.mark.slow
 
+IS_NOTEBOOK = os.environ.get("TSNN_LAB_FRONT_END") == "notebook"
 PATIENCE = 200
 """Seconds for anything, which may include compiling."""
 QUIET_BROWSER = [
@@ -74,6 +76,8 @@ def server(browser, tmp_path_factory):
     settings = home / "JUPYTERLAB_SETTINGS_DIR/@jupyterlab/apputils-extension"
     settings.mkdir(parents=True)
     (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
+    if IS_NOTEBOOK:
+        (settings / "themes.jupyterlab-settings").write_text('{"theme": "JupyterLab Dark"}')
     places = ["IPYTHONDIR", "JUPYTERLAB_SETTINGS_DIR", "JUPYTERLAB_WORKSPACES_DIR"]
     places += [f"JUPYTER_{kind}_DIR" for kind in ("CONFIG", "DATA", "RUNTIME")]
     token = secrets.token_hex(24)
@@ -86,7 +90,7 @@ def server(browser, tmp_path_factory):
     options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", *QUIET_LAB]
     with (home / "log").open("w") as log:
         process = subprocess.Popen(
-            [sys.executable, "-m", "jupyterlab", *options],
+            [sys.executable, "-m", "notebook" if IS_NOTEBOOK else "jupyterlab", *options],
             cwd=folder,
             env=environment,
             stdout=log,
@@ -123,8 +127,9 @@ class Notebook:
         self.open()
 
     def open(self):
-        self.page.goto(f"{self._address}/doc/tree/{self.path.name}?token={self._token}")
-        self.page.locator("#jp-main-statusbar").get_by_text("| Idle").wait_for()
+        route = "notebooks" if IS_NOTEBOOK else "doc/tree"
+        self.page.goto(f"{self._address}/{route}/{self.path.name}?token={self._token}")
+        self.page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
 
     def cell(self, index):
         return self.page.locator(".jp-CodeCell").nth(index)
@@ -310,11 +315,14 @@ def test_the_buttons_and_each_kind_of_control_change_the_picture(book):
 
 def test_the_controls_work_during_wait_and_queued_cells_keep_their_order(book):
     start_endless(book)
+    note = "lambda change: pathlib.Path(f'layer {change.new}').touch()"
+    book.run(1, f"import pathlib; panel._board.inputs['layer'].observe({note}, 'value')")
     book.begin(1, "order = [panel.wait(), panel.status, panel.controls['layer']]")
     book.begin(2, "order.append('next')")
     book.begin(3, "print(order)")
     for to in (0.6, 0.02):
         book.move("layer", to)
+    until(book.path.with_name("layer 0").exists, "the second move")
     book.press("Pause")
     assert until(lambda: book.printed(3), "the cells").strip() == "[True, 'paused', 0, 'next']"
 

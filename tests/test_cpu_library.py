@@ -63,7 +63,11 @@ def test_kernels_link_for_apple_silicon():
     ]
     jobs = [kernel_job(spec.for_backend(CPU, False)[0], toolchain) for spec in specs]
     jobs.append(file_job(ROOT / "tsnn_lab/runtime/backends/cpu/_workers.cpp", toolchain))
-    for entry, _ in build(jobs):
-        binary = entry.binary.read_bytes()
+    binaries = [entry.binary.read_bytes() for entry, _ in build(jobs)]
+    for binary in binaries:
         assert binary.startswith(bytes.fromhex("cffaedfe0c000001"))  # Mach-O for arm64
         assert bytes.fromhex("fade0cc0") in binary  # a signature, without which it would not load
+    words = np.frombuffer(binaries[1], "<u4", len(binaries[1]) // 4)
+    by_four = (words & 0xFFE0FC00 == 0x4E20CC00) | (words & 0xFFC0F400 == 0x4F801000)  # NEON's FMLA
+    by_one = words & 0xFFE08000 == 0x1F000000  # FMADD
+    assert by_four.sum() > 20 * max(by_one.sum(), 10)

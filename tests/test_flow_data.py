@@ -139,7 +139,7 @@ def test_bounds_hold(device):
 
 
 def test_a_periodic_column_joins_at_its_bounds(device):
-    angle = np.degrees(np.random.default_rng(0).vonmises(0, 3, 4000)) % 360
+    angle = np.degrees(np.random.default_rng(0).vonmises(0, 3, 20_000)) % 360
     settings = {"bounds": {"angle": (0, 360)}, "periodic": "angle", "device": device}
     flow = fit(pd.DataFrame({"angle": angle}), steps=500, settings=settings)
     at = np.array([0.001, 359.999, 720, 30, -30])
