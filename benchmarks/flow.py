@@ -119,6 +119,26 @@ def startup(options):
             yield {"cache": state, "seconds": took}
 
 
+def first_picture(options):
+    """From `import tsnn_lab` in a new notebook kernel until a default live fit shows a picture."""
+    from jupyter_client.manager import run_kernel
+
+    program = "import tsnn_lab as tl; tl.SplineFlow().fit(tl.datasets.load('moons'), live=True)"
+    with tempfile.TemporaryDirectory() as cache:
+        environment = {**os.environ, "TSNN_LAB_CACHE_DIR": cache, "TSNN_LAB_DEVICE": options.device}
+        for state in ("empty", "only the device's trial", "warm"):
+            with run_kernel(env=environment) as kernel:
+                began = time.perf_counter()
+                kernel.execute(program)
+                while "image/jpeg" not in kernel.get_iopub_msg(300)["content"].get("data", ""):
+                    pass
+                yield {"cache": state, "seconds": time.perf_counter() - began}
+            if state == "empty":
+                for command in (["cache", "clear"], ["doctor"]):
+                    words = [sys.executable, "-m", "tsnn_lab", *command]
+                    subprocess.run(words, env=environment, check=True, capture_output=True)
+
+
 def scaling(options):
     """A fit with no settings on 8-D rows, each in a new process. Memory includes the data."""
     program = (
@@ -137,4 +157,4 @@ def scaling(options):
 
 
 if __name__ == "__main__":
-    main(__doc__, [step, by_hand, queries, quality, startup, scaling])
+    main(__doc__, [step, by_hand, queries, quality, startup, first_picture, scaling])

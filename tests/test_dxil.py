@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 from exports import EVERY_KIND, export_kernel
@@ -11,6 +12,7 @@ from test_targets import every_kernel
 from tsnn_lab.runtime._backend import PORTABLE
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
 from tsnn_lab.runtime._device import KernelSpec
+from tsnn_lab.runtime.backends.graphics._guards import with_guards
 
 pytestmark = [
     pytest.mark.slow,
@@ -35,6 +37,7 @@ def complaint(hlsl, entry, folder):
 
 
 def assert_compile(specs, folder):
+    specs = [replace(spec, modules=with_guards(spec.modules)) for spec in specs]
     jobs = [kernel_job(s.for_backend(PORTABLE, False)[0], Toolchain("hlsl", "", {})) for s in specs]
     complaints = [
         f"{spec.entry} of {spec.path}: {found}"

@@ -1,4 +1,4 @@
-"""Every kernel compiles for every GPU target, which needs no GPU."""
+"""Every kernel compiles for every GPU target, which needs no GPU. See also test_dxil.py."""
 
 from dataclasses import replace
 
@@ -40,7 +40,6 @@ TARGETS = {
     "CUDA, portable": (90, CUDA_PORTABLE, True),
     "SPIR-V, cooperative matrices": ("spirv", cooperative_matrices(16, 32, True), True),
     "SPIR-V, portable": ("spirv", PORTABLE, False),
-    "HLSL": ("hlsl", PORTABLE, False),
     "Metal": ("metal", PORTABLE, False),
 }
 
@@ -97,7 +96,10 @@ def test_every_kernel_compiles(name):
     toolchain = (
         nvrtc_toolchain(target, 99) if isinstance(target, int) else Toolchain(target, "", {})
     )
-    forms = [form for spec in every_kernel() for form in spec.for_backend(backend, atomics)]
+    specs = list(every_kernel())
+    if name in ("CUDA, T4", "CUDA, portable"):  # other targets cover their code for each shape
+        specs = list({(spec.path, spec.entry): spec for spec in specs}.values())
+    forms = [form for spec in specs for form in spec.for_backend(backend, atomics)]
     if not isinstance(target, int):
         forms = [replace(form, modules=with_guards(form.modules)) for form in forms]
     jobs = [kernel_job(form, toolchain) for form in forms]

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tsnn_lab.base import VERSION, DeviceError, environment_int, status
+from tsnn_lab.base import VERSION, DeviceError, Record, environment_int, status
 from tsnn_lab.runtime import _cache
 from tsnn_lab.runtime._children import cause_of_end, ends_by, python_child, was_stopped
 from tsnn_lab.runtime._compiler import slang_library
@@ -92,7 +92,7 @@ def _child(kind: str, keeps_kernels: bool) -> Iterator[list[Verdict]]:
             with status(f"Trying the device {kind} ... (once for each driver)"):
                 has_ended = ends_by(process, time.monotonic() + seconds)
         if not has_ended:
-            found = {"failure": f"had not ended after {seconds} s."}
+            found: Record = {"failure": f"had not ended after {seconds} s."}
         elif result.exists():
             found = json.loads(result.read_bytes())
         else:
