@@ -26,6 +26,7 @@ from tsnn_lab.recipes.field import NeuralField
 from tsnn_lab.recipes.flow import SplineFlow
 from tsnn_lab.recipes.importance import ImportanceSampler, Integral
 from tsnn_lab.recipes.radiance import RadianceCache
+from tsnn_lab.recipes.table import TableFlow
 from tsnn_lab.recipes.texture import NeuralTexture, compress_textures
 from tsnn_lab.render import Camera, Material, Mesh, Scene
 from tsnn_lab.runtime import DeviceArray, DeviceInfo, KernelStats, devices, kernel_stats, to_device
@@ -64,6 +65,7 @@ __all__ = [
     "ShaderError",
     "Slang",
     "SplineFlow",
+    "TableFlow",
     "Task",
     "TrainingWarning",
     "compress_textures",

@@ -2,6 +2,7 @@
 
 from tsnn_lab.train._batches import Encoder
 from tsnn_lab.train._fit import Fit, Plan
+from tsnn_lab.train._program import Measure
 from tsnn_lab.train._state import TrainingState
 
-__all__ = ["Encoder", "Fit", "Plan", "TrainingState"]
+__all__ = ["Encoder", "Fit", "Measure", "Plan", "TrainingState"]

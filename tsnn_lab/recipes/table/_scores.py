@@ -1,0 +1,139 @@
+"""How a column's numbers are rounded, and the fixed map that makes them standard normal."""
+
+import heapq
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsnn_lab.base import Floats
+
+_MAX_DECIMALS = 9
+_FEWEST_FOR_A_STEP = 12
+"""With fewer distinct values, a common divisor may be chance."""
+_SIGNIFICANT = 1.2
+"""A piece of the map is split if its Kolmogorov-Smirnov statistic is larger."""
+_MAX_KNOTS = 1000
+_MAX_CANDIDATES = 20_000
+_EMPTY_PIECE_ROWS = 0.25
+"""What a piece without any rows counts as, so that every number stays possible."""
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """Every value is `start` plus a multiple of `step`. A step of 0 means no rounding."""
+
+    start: float = 0.0
+    step: float = 0.0
+    decimals: int = 0
+
+    @classmethod
+    def of(cls, distinct: Floats, precision: float, is_time: bool) -> "Rounding":
+        """For sorted values whose type has this relative precision."""
+        largest = np.abs(distinct).max()
+        for decimals in range(_MAX_DECIMALS + 1):
+            if largest >= 2**62 or (decimals and largest * precision * 10**decimals > 0.02):
+                break
+            ticks = np.round(distinct * 10**decimals)
+            slack = 2 * precision * np.abs(distinct) * bool(decimals)
+            if (np.abs(ticks / 10**decimals - distinct) <= slack).all():
+                is_telling = is_time or len(distinct) >= _FEWEST_FOR_A_STEP
+                step = np.gcd.reduce(np.diff(ticks.astype(np.int64))) if is_telling else 1
+                return cls(float(ticks[0] / 10**decimals), int(step or 1) / 10**decimals, decimals)
+        return cls()
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.step) and not self.decimals
+
+    def __call__(self, x: Floats) -> Floats:
+        if not self.step:
+            return x
+        steps = np.round((x - self.start) / self.step)
+        return np.round(self.start + steps * self.step, self.decimals) + 0.0  # never -0.0
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreMap:
+    """An increasing map that is linear between its knots, and grows as a logarithm beyond them."""
+
+    values: Floats
+    scores: Floats
+
+    def __post_init__(self) -> None:
+        knots = np.array([self.values, self.scores])
+        if knots.shape[1] < 2 or not (np.isfinite(knots).all() and (np.diff(knots) > 0).all()):
+            raise ValueError("a column's knots must increase.")
+
+    @classmethod
+    def of(cls, distinct: Floats, counts: Floats, step: float, gaps: Floats) -> "ScoreMap":
+        """For sorted values. Knots go where the counts show a change, and around the `gaps`."""
+        from scipy.special import ndtri
+
+        totals = np.r_[0, np.cumsum(counts)]
+        margin = step / 2 if step else max(abs(distinct[0]), 1) / 2 * (len(distinct) == 1)
+        margin = max(margin, np.spacing(np.abs(distinct).max())) if margin else 0
+        gaps = gaps[(distinct[0] < gaps) & (gaps < distinct[-1])] if step else np.empty(0)
+        fixed = _edges(gaps, margin, step)
+        places = np.union1d(_edges(distinct, margin, step), fixed) if margin else distinct
+        below = totals[np.searchsorted(distinct, places)] + (0 if margin else counts / 2)
+        kept = np.union1d(_knots(places, below, totals[-1]), np.searchsorted(places, fixed))
+        # The last piece reaches past the last knot, as the first does before the first.
+        rows = np.diff(np.r_[-0.5, below[kept], totals[-1] + 0.5])
+        rows = np.maximum(rows, _EMPTY_PIECE_ROWS)
+        return cls(places[kept], ndtri(np.cumsum(rows)[:-1] / rows.sum()))
+
+    def forward(self, x: Floats) -> tuple[Floats, Floats]:
+        """The scores, and the logs of the map's slopes."""
+        inside = np.clip(x, self.values[0], self.values[-1])
+        piece = np.searchsorted(self.values[1:-1], inside, side="right")
+        log_slopes = (np.log(np.diff(self.scores)) - np.log(np.diff(self.values)))[piece]
+        # A tail starts with the mean slope over the last unit of scores.
+        reach = min(1, np.ptp(self.scores))
+        inner = np.interp(self.scores[[0, -1]] + [reach, -reach], self.scores, self.values)
+        spans = np.maximum(np.abs(self.values[[0, -1]] - inner), np.diff(self.values).min())
+        scale = spans[(x > inside).astype(int)] / reach
+        with np.errstate(over="ignore"):
+            beyond = np.clip((x - inside) / scale, -1e300, 1e300)
+        log_slopes = np.where(x == inside, log_slopes, -np.log(scale) - np.log(np.hypot(1, beyond)))
+        return np.interp(inside, self.values, self.scores) + np.arcsinh(beyond), log_slopes
+
+    def inverse(self, scores: Floats) -> Floats:
+        """Scores beyond the knots are reflected, so the values keep within the column's range."""
+        inside = np.clip(scores, self.scores[0], self.scores[-1])
+        return np.asarray(np.interp(2 * inside - scores, self.scores, self.values))
+
+
+def _edges(centres: Floats, margin: float, step: float) -> Floats:
+    """The ends of the ranges that round to these values. Neighbours share theirs exactly."""
+    edges = np.r_[centres - margin, centres + margin]
+    return np.unique(np.round(edges, _MAX_DECIMALS + 1) if step % 1 else edges)
+
+
+def _knots(places: Floats, below: Floats, rows: float) -> list[int]:
+    """Which places to keep, given how many rows lie below each. The worst piece is split first."""
+    from scipy.special import ndtr, ndtri
+
+    if len(places) > _MAX_CANDIDATES:
+        spread = np.linspace(0, len(places) - 1, _MAX_CANDIDATES).astype(int)
+        widest = np.argpartition(np.diff(places), -100)[-100:]
+        some = np.unique(np.r_[spread, widest, widest + 1])
+    else:
+        some = np.arange(len(places))
+    places, levels = places[some], (below[some] + 0.5) / (rows + 1)
+    scores, kept = ndtri(levels), [0, len(some) - 1]
+    pieces: list[tuple[float, int, int, int]] = []
+
+    def consider(low: int, high: int) -> None:
+        if high - low > 1 and (share := levels[high] - levels[low]):
+            line = np.interp(places[low + 1 : high], places[[low, high]], scores[[low, high]])
+            errors = np.abs(ndtr(line) - levels[low + 1 : high])
+            if (statistic := errors.max() * np.sqrt(rows / share)) > _SIGNIFICANT:
+                heapq.heappush(pieces, (-statistic, low, low + 1 + int(errors.argmax()), high))
+
+    consider(*kept)
+    while pieces and len(kept) < _MAX_KNOTS:
+        _, low, middle, high = heapq.heappop(pieces)
+        kept.append(middle)
+        consider(low, middle)
+        consider(middle, high)
+    return [int(some[i]) for i in kept]
