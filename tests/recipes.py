@@ -12,6 +12,7 @@ import tsnn_lab as tl
 class Recipe:
     steps = 60
     columns = 2
+    takes_device_arrays = True
     steady_lr = None
     """A rate at which a change in rounding stays small, where the default is too high for that."""
 
@@ -129,4 +130,15 @@ class Cache(Recipe):
         return model.plot(size=8, reference=4).axes[0]
 
 
-RECIPES = [Flow(), Field(), Sampler(), Texture(), Cache()]
+class Table(Flow):
+    model_class, settings = tl.TableFlow, {}
+    takes_device_arrays = False
+
+    def data(self, rows=2000):
+        return banana(rows) @ [[1, 1], [0, 0.1]]
+
+    def plot(self, model):
+        return model.plot().axes[0]
+
+
+RECIPES = [Flow(), Table(), Field(), Sampler(), Texture(), Cache()]

@@ -71,6 +71,8 @@ def test_any_number_of_rows(recipe, model, rows):
 
 @pytest.mark.slow
 def test_millions_of_rows_pass_through_small_buffers(recipe, model, device, monkeypatch):
+    if not recipe.takes_device_arrays:
+        pytest.skip("test_table_flow.py checks its chunks on fewer rows")
     target, sizes = get_device(device), []
     allocate = target.allocate
     monkeypatch.setattr(target, "allocate", lambda n: sizes.append(n) or allocate(n))
@@ -95,6 +97,8 @@ def test_every_kind_of_array_gives_the_same_result(recipe, model):
 
 
 def test_device_arrays_go_in_and_out(recipe, model, device):
+    if not recipe.takes_device_arrays:
+        pytest.skip("its results are made on the host")
     x = recipe.points(300)
     expected = recipe.query(model, x)
     out = tl.to_device(np.full(expected.shape, np.nan), device)

@@ -20,6 +20,7 @@ from tsnn_lab.recipes.importance._evaluator import SUMMARIZE
 from tsnn_lab.recipes.radiance._cache_field import CacheField
 from tsnn_lab.recipes.radiance._paths import TRACE_PIXELS, TRACE_RECORDS
 from tsnn_lab.recipes.radiance._records import ENCODE_RECORDS
+from tsnn_lab.recipes.table._network import kernel as table_kernel
 from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.render._scene import RENDER
 from tsnn_lab.runtime._backend import PORTABLE
@@ -72,6 +73,7 @@ def field_kernel(field, objective, rows):
 
 def every_kernel():
     yield from flow_kernels()
+    yield from (table_kernel((16, 24), entry, True) for entry in ("train", "query"))
     field = shaken_field("cpu", "composite")[0]
     yield from (field.kernel(entry, True) for entry in ("predict", "measure", "gradient"))
     for case in ("composite", *OWN_CASES):
@@ -112,6 +114,7 @@ def test_default_models_train_in_float32_within_the_local_memory_of_nvidias_vulk
     field = tl.NeuralField(steps=0, device="cpu").fit(rows[:, :2], rows[:, 2:], progress=False)
     shapes = [CacheField.of(None, None, None), field.field]
     specs = [training_kernel(flow.density, False, 1), *(s.kernel("train", False) for s in shapes)]
+    specs += tl.TableFlow.default_kernels()
     specs = [spec.for_backend(PORTABLE, True)[0] for spec in specs]
     penalized = nn.Field(nn.HashGrid(12), inputs=3, precision="float32", device="cpu")
     eikonal = field_kernel(penalized, train.FieldLoss(nn.Eikonal()), train.Draws())

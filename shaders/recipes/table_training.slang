@@ -4,6 +4,11 @@ import recipes.table_shape;
 import tsnn.optimizers.step;
 import tsnn.random;
 
+/// The share of the samples that use the order of the queries. See `Masks`.
+static const float kOrderedShare = 0.5;
+/// The share of such a sample's loss that is set aside for the cell that comes next.
+static const float kNextShare = 0.5;
+
 struct TrainArguments
 {
     Model model;
@@ -15,45 +20,70 @@ struct TrainArguments
     float lossScale;
 }
 
-/// Shows the network the cells that come before some point in a random order of the columns. For each
-/// column it leaves in `slots` the symbol to predict, if any, and the score. Returns how many are hidden.
-Lanes showSomeCells(Model model, InputRows table, uint rows[kLanes], TrainingStep step, uint first, Slots slots)
+/// Which cells of each sample the network is shown, and how much each of the others counts.
+///
+/// Some samples show the cells that come before a point in a random order of the columns, which teaches
+/// the network to condition on any of them. The others use the order of the queries. They stress the
+/// cell that comes next, because its errors are those that a draw would have.
+struct Masks
 {
-    // One column is hidden for certain, and each other is shown with a chance that is itself uniform.
-    Lanes chance, hiddenCount;
-    uint seed[kLanes], next[kLanes];
-    for (int lane = 0; lane < kLanes; lane++)
+    Lanes isOrdered;
+    /// The turn of a column that is certainly hidden.
+    Lanes next;
+    /// In a random order, the chance that each other column is shown.
+    Lanes chance;
+    uint seed[kLanes];
+    Lanes hiddenCount;
+
+    static This draw(TrainingStep step, uint first, uint columns)
     {
-        let words = step.words(first + lane, 1);
-        chance[lane] = toUnitInterval(words.x);
-        next[lane] = words.y % model.columns;
-        seed[lane] = words.z;
-        hiddenCount[lane] = 0;
+        This masks;
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            let words = step.words(first + lane, 1);
+            masks.chance[lane] = toUnitInterval(words.x);
+            masks.next[lane] = float(words.y % columns);
+            masks.seed[lane] = words.z;
+            masks.isOrdered[lane] = float(toUnitInterval(words.w) < kOrderedShare);
+            masks.hiddenCount[lane] = 0;
+        }
+        return masks;
     }
-    model.inputSlots(slots).write(0, filled(1));
-    for (uint i = 0; i < model.columns; i++)
+
+    /// Writes the inputs for one column. Leaves in its two `slots` the symbol to predict, if any, and the score.
+    [mutating]
+    void apply(Column column, inout Cells cells, Slots inputs, Slots slots)
     {
-        var cells = Cells.load(table, rows, i);
+        let turn = float(column.turn);
         Lanes shown, target;
         for (int lane = 0; lane < kLanes; lane++)
         {
-            let word = mixedBits(seed[lane] + i * 0x9e3779b9u);
-            let isShown = select(next[lane] == i, 2.0, toUnitInterval(word)) < chance[lane];
-            shown[lane] = select(isShown, cells.symbol[lane], kUnknown);
-            target[lane] = select(isShown, kUnknown, cells.symbol[lane]);
-            hiddenCount[lane] += float(!isShown);
+            let word = mixedBits(seed[lane] + uint(column.turn) * 0x9e3779b9u);
+            let byChance = float(toUnitInterval(word) < chance[lane]) * float(turn != next[lane]);
+            let isShown = select(isOrdered[lane] > 0, float(turn < next[lane]), byChance);
+            shown[lane] = select(isShown > 0, cells.symbol[lane], kUnknown);
+            target[lane] = select(isShown > 0, kUnknown, cells.symbol[lane]);
+            hiddenCount[lane] += 1 - isShown;
             // A rounded number is spread over the scores that round to it.
             cells.score[lane] += (toUnitInterval(mixedBits(word + 1)) - 0.5) * cells.width[lane];
         }
-        model.column(i).show(model.inputSlots(slots), shown, cells.score);
-        slots.write(2 * i, target);
-        slots.write(2 * i + 1, cells.score);
+        column.show(inputs, shown, cells.score);
+        slots.write(0, target);
+        slots.write(1, cells.score);
     }
-    return hiddenCount;
+
+    /// A hidden cell's share of its sample's loss.
+    [ForceInline]
+    [constref]
+    float shareOf(Column column, int lane)
+    {
+        let stress = isOrdered[lane] * kNextShare;
+        return (1 - stress) / hiddenCount[lane] + stress * float(float(column.turn) == next[lane]);
+    }
 }
 
 /// Returns `weight` times the loss of the hidden cells, and replaces the outputs by `scale` times its gradient.
-Lanes judgeOutputs(Model model, Slots slots, Lanes weight, float scale)
+Lanes judgeOutputs(Model model, Slots slots, __constref Masks masks, Lanes weight, float scale)
 {
     var losses = filled(0);
     for (uint i = 0; i < model.columns; i++)
@@ -65,7 +95,7 @@ Lanes judgeOutputs(Model model, Slots slots, Lanes weight, float scale)
         Lanes scaled;
         for (int lane = 0; lane < kLanes; lane++)
         {
-            let own = select(target[lane] == kUnknown, 0.0, weight[lane]);
+            let own = select(target[lane] == kUnknown, 0.0, weight[lane] * masks.shareOf(column, lane));
             losses[lane] -= own * ofSymbol[lane];
             scaled[lane] = own * scale;
         }
@@ -83,7 +113,7 @@ Lanes judgeOutputs(Model model, Slots slots, Lanes weight, float scale)
     return losses;
 }
 
-/// The loss is an unbiased estimate of minus the row's log probability, averaged over all orders.
+/// The loss estimates minus a row's log probability, averaged over orders of the columns.
 [shader("compute")]
 [numthreads(kGroupThreads, 1, 1)]
 void train(uint3 thread: SV_DispatchThreadID, uniform TrainArguments args)
@@ -91,10 +121,17 @@ void train(uint3 thread: SV_DispatchThreadID, uniform TrainArguments args)
     let first = beginThread(thread);
     let model = args.model;
     let slots = args.workspace.of(thread.x);
-    let hiddenCount = showSomeCells(model, args.cells, args.table.draw(args.step, first), args.step, first, slots);
+    let rows = args.table.draw(args.step, first);
+    var masks = Masks.draw(args.step, first, model.columns);
+    model.inputSlots(slots).write(0, filled(1));
+    for (uint i = 0; i < model.columns; i++)
+    {
+        var cells = Cells.load(args.cells, rows, i);
+        masks.apply(model.column(i), cells, model.inputSlots(slots), slots.from(2 * i));
+    }
     var weight = args.step.mask(first);
     for (int lane = 0; lane < kLanes; lane++)
-        weight[lane] *= float(model.columns) / hiddenCount[lane];
+        weight[lane] *= float(model.columns);
 
     var sums = Tile<kFirstWidth>.zero();
     model.addInputs(slots, 0, model.inputs, sums);
@@ -102,6 +139,6 @@ void train(uint3 thread: SV_DispatchThreadID, uniform TrainArguments args)
     var hidden = model.runTrunk(trunk, sums);
     var features = hidden.activated<SiLU>();
     model.writeOutputs(slots, 0, model.outputs, features);
-    args.step.addLosses(judgeOutputs(model, slots, weight, args.lossScale));
+    args.step.addLosses(judgeOutputs(model, slots, masks, weight, args.lossScale));
     model.learn(slots, args.step.gradients, sums, trunk, hidden, features);
 }

@@ -11,12 +11,15 @@ from collections.abc import Iterator, Sequence
 
 from tsnn_lab import __version__
 from tsnn_lab.base import DeviceError, InputError, ShaderError, silence
-from tsnn_lab.cli import _fit, _sample, _setup, _textures
+from tsnn_lab.cli import _fit, _sample, _setup, _tables, _textures
 from tsnn_lab.cli._messages import PROGRAM, plain_warnings, show_error
 
 _COMMANDS = (
     _fit.COMMAND,
+    _tables.FIT,
     _sample.COMMAND,
+    _tables.IMPUTE,
+    _tables.PREDICT,
     _textures.COMPRESS,
     _textures.DECOMPRESS,
     _setup.DEVICES,

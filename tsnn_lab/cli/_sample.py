@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from tsnn_lab.base import Data, FileKind, Frame, InputError, save_file
-from tsnn_lab.cli import _options, _outputs
+from tsnn_lab.cli import _options, _outputs, _tables
 from tsnn_lab.cli._fit import default_names
 from tsnn_lab.data import (
     ContextColumns,
@@ -22,11 +22,13 @@ from tsnn_lab.data import (
     take,
 )
 from tsnn_lab.recipes import Recipe, load
+from tsnn_lab.recipes.table import TableFlow
 
 EXAMPLES = (
     "sample posterior.tsnn -n 100000 -o draws.npy --seed 0",
     "sample wind.tsnn --context month=July | head",
     "sample wind.tsnn --context-table days.csv -n 50 -o forecast.csv",
+    "sample census.tsnn --given sex=Female age=40 -o people.parquet",
 )
 _DRAWS = FileKind("table of draws")
 _DEFAULT_ROWS = 1000
@@ -53,14 +55,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"the draws for each context (default: {_DEFAULT_ROWS}, or 1 with --context-table)",
     )
-    add("-o", "--output", type=path, metavar="FILE", help=".csv or .npy (default: CSV on stdout)")
+    add(
+        "-o",
+        "--output",
+        type=path,
+        metavar="FILE",
+        help=".csv or .npy, or for fit-table's models .csv or .parquet (default: CSV on stdout)",
+    )
     given = parser.add_mutually_exclusive_group().add_argument
     given(
         "--context",
+        "--given",
         nargs="+",
         action="extend",
         metavar="NAME=VALUE",
-        help="one context, for a conditional model",
+        help="one context for a conditional model, or any cells for a model from fit-table",
     )
     given("--context-table", type=path, metavar="TABLE", help="a context in each row")
     add("--log-prob", action="store_true", help="add each draw's log density as a last column")
@@ -78,8 +87,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     output = None if str(options.output) == "-" else options.output
     inputs = [options.model, options.context_table]
-    _outputs.check_file(output, _DRAWS, (".csv", ".npy"), inputs, options.force)
     model = load(options.model, device=options.device, trust_code=options.trust_code)
+    if isinstance(model, TableFlow):
+        return _tables.sample(model, options.count or _DEFAULT_ROWS, output, options)
+    _outputs.check_file(output, _DRAWS, (".csv", ".npy"), inputs, options.force)
     # What a model can do decides, so that a user's own recipe is served too.
     if not hasattr(model, "sample_and_log_prob"):
         raise InputError(

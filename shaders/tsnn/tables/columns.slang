@@ -13,6 +13,8 @@ static const float kUnknown = -1;
 static const float kScoreLimit = 5;
 /// With this factor, the logistic function is within 0.01 of the normal distribution function.
 static const float kLogisticAsNormal = 1.702;
+/// Low tents make the network slower to learn detail than the trend in the score.
+static const float kTentHeight = 0.4;
 
 /// One cell for each of a thread's samples.
 struct Cells
@@ -48,11 +50,13 @@ struct Column
     int missing;
     /// How many tent-shaped functions of the score it has as inputs. With none it has no spline either.
     int tents;
+    /// Its place in the order in which queries draw and score the cells.
+    int turn;
 
     static This load(StructuredBuffer<int> words, uint index)
     {
-        let at = 6 * index;
-        return { words[at], words[at + 1], words[at + 2], words[at + 3], words[at + 4], words[at + 5] };
+        let at = 7 * index;
+        return { words[at], words[at + 1], words[at + 2], words[at + 3], words[at + 4], words[at + 5], words[at + 6] };
     }
 
     property bool hasSpline { get { return tents > 0; } }
@@ -79,7 +83,7 @@ struct Column
         for (int i = 0; i < tents; i++)
         {
             for (int lane = 0; lane < kLanes; lane++)
-                values[lane] = max(1 - abs(place[lane] - float(i)), 0);
+                values[lane] = kTentHeight * max(1 - abs(place[lane] - float(i)), 0);
             inputs.write(firstInput + symbols + 1 + i, values);
         }
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from tsnn_lab.base import Arrays, Floats, Frame, Indices, Mask, Record, check_int
 from tsnn_lab.recipes.table._labels import label_from_json, label_to_json, with_dtype
-from tsnn_lab.recipes.table._scores import Rounding, ScoreMap
+from tsnn_lab.recipes.table._scores import Bend, Rounding, ScoreMap
 from tsnn_lab.recipes.table._units import FORMS, Units
 
 UNKNOWN = -1
@@ -84,7 +84,8 @@ class Column(ABC):
             if units.form not in FORMS:
                 raise ValueError(f"a column has the unknown form {units.form!r}.")
             masses, tents = arrays["masses"], check_int("tents", record["tents"], 0, 256)
-            column = Numbers(*common, units, masses, rounding, ScoreMap(*arrays["knots"]), tents)
+            score_map = ScoreMap(Bend(**record["bend"]), *arrays["knots"])
+            column = Numbers(*common, units, masses, rounding, score_map, tents)
             own = len(masses) + 1
         if counts.shape != (own + has_missing,) or not (len(counts) and (counts >= 0).all()):
             raise ValueError(f"the column {column.name!r} needs a count for each of its symbols.")
@@ -102,6 +103,7 @@ class Categories(Column):
         codes, distinct = pandas.factorize(cells)
         # Text matches too, since a file or a command line may have lost the cells' type.
         places: dict[Hashable, int] = {text_of(label): i for i, label in enumerate(self.labels)}
+        places |= {f"'{text}": i for text, i in places.items()}  # as kept from being a formula
         places |= {label: i for i, label in enumerate(self.labels)}
         found = [places.get(cell, places.get(text_of(cell), UNKNOWN)) for cell in distinct]
         zeros = np.zeros(len(cells))
@@ -110,12 +112,17 @@ class Categories(Column):
     def decode(self, symbols: Indices, scores: Floats) -> Frame:
         import pandas
 
-        labels = with_dtype(pandas.Series([*self.labels, *[None] * self.has_missing], dtype=object), self.dtype)
+        labels = with_dtype(
+            pandas.Series([*self.labels, *[None] * self.has_missing], dtype=object), self.dtype
+        )
         return labels.iloc[symbols].reset_index(drop=True)
 
     def to_saved(self) -> tuple[Record, Arrays]:
         record, arrays = super().to_saved()
-        return record | {"labels": list(map(label_to_json, self.labels)), "dtype": self.dtype}, arrays
+        return record | {
+            "labels": list(map(label_to_json, self.labels)),
+            "dtype": self.dtype,
+        }, arrays
 
 
 def text_of(label: object) -> str:
@@ -159,7 +166,10 @@ class Numbers(Column):
             return scores, np.zeros(len(x)), log_slopes
         low, high = (self.score_map.forward(x + side * step / 2)[0] for side in (-1, 1))
         is_wide = high - low > _NARROW
-        return (low + high) / 2, (high - low) * is_wide, (log_slopes + np.log(step)) * ~is_wide
+        log_factors = (log_slopes + np.log(step)) * ~is_wide
+        # A real number has a density, however it was rounded: its probability over its step.
+        log_factors -= np.log(step) * (self.kind == "real")
+        return (low + high) / 2, (high - low) * is_wide, log_factors
 
     def encode(self, cells: Frame) -> Encoded:
         x = self.units.to_numbers(cells)
@@ -184,4 +194,5 @@ class Numbers(Column):
         record, arrays = super().to_saved()
         record |= {"units": asdict(self.units), "rounding": asdict(self.rounding)}
         knots = np.array([self.score_map.values, self.score_map.scores])
-        return record | {"tents": self.tents}, arrays | {"masses": self.masses, "knots": knots}
+        record |= {"bend": asdict(self.score_map.bend), "tents": self.tents}
+        return record, arrays | {"masses": self.masses, "knots": knots}

@@ -75,7 +75,9 @@ def infer_schema(frame: Frame, kinds: Mapping[Hashable, str]) -> Schema:
             tallies += [_tally(name, cells, kind)] if kind != "omit" else []
         except _UnusableError as unusable:
             if kind is not None:
-                raise InputError(f"kinds calls {name!r} {kind!r}, but it holds {unusable}.") from None
+                raise InputError(
+                    f"kinds calls {name!r} {kind!r}, but it holds {unusable}."
+                ) from None
             left_out[name] = str(unusable)
         check_column_count(len(tallies), frame.shape[1])
     reasons = ", ".join(f"{name!r} ({reason})" for name, reason in left_out.items())
@@ -172,7 +174,12 @@ def _is_in_a_rule(numbers: _Tally, lists: list[_Tally]) -> bool:
 
 
 def _column(tally: _Tally, has_a_symbol_each: bool) -> Column:
-    units, distinct, counts, missing = tally.units, tally.distinct, tally.counts, tally.missing_counts
+    units, distinct, counts, missing = (
+        tally.units,
+        tally.distinct,
+        tally.counts,
+        tally.missing_counts,
+    )
     kind = "constant" if len(distinct) <= 1 else tally.kind
     if units is None:
         kind = kind or ("boolean" if all(isinstance(x, bool) for x in distinct) else "category")
@@ -189,7 +196,11 @@ def _column(tally: _Tally, has_a_symbol_each: bool) -> Column:
     rounding = Rounding() if tally.kind == "real" and rounding.is_whole else rounding
     score_map = ScoreMap.of(distinct[mapped], counts[mapped], rounding.step, distinct[~mapped])
     others = counts[~is_mass].sum()
-    tents = int(np.clip(np.sqrt(others) / 2, 3, min(np.count_nonzero(~is_mass) + 1, 32))) if others else 0
+    tents = (
+        int(np.clip(np.sqrt(others) / 2, 3, min(np.count_nonzero(~is_mass) + 1, 32)))
+        if others
+        else 0
+    )
     return Numbers(
         tally.name,
         kind or ("date" if units.is_time else "whole" if rounding.is_whole else "real"),

@@ -23,7 +23,9 @@ def label_to_json(label: object) -> object:
     if isinstance(label, tuple):
         return {"tuple": [label_to_json(part) for part in label]}
     if isinstance(label, pandas.Interval):
-        return {"interval": [label_to_json(part) for part in (label.left, label.right, label.closed)]}
+        return {
+            "interval": [label_to_json(part) for part in (label.left, label.right, label.closed)]
+        }
     if isinstance(label, pandas.Period):
         return {"period": [str(label), label.freqstr]}
     if isinstance(label, datetime.timedelta):

@@ -90,7 +90,9 @@ class TableFlow(Recipe[TableNetwork]):
         share = check_float("validation", validation, zero_allowed=True, below=1)
         for said in (self.kinds, kinds):
             if not isinstance(said, Mapping | None):
-                raise InputError(f"kinds must be a dict such as {{'zip': 'category'}}, got {said!r}.")
+                raise InputError(
+                    f"kinds must be a dict such as {{'zip': 'category'}}, got {said!r}."
+                )
         frame = read_frame(table, "table")
         if len(frame) < 2:
             raise InputError(f"A fit needs at least 2 rows, but the table has {len(frame)}.")
@@ -159,8 +161,8 @@ class TableFlow(Recipe[TableNetwork]):
     def log_prob(self, table: Data, *, given: Data = None, unseen: str = "raise") -> Floats:
         """The log probability of the cells that each row has, of shape (n,).
 
-        It is a probability in categories, point masses and rounded numbers, and a density in other
-        numbers. A missing cell, or a column that `table` lacks, is left out.
+        It is a probability in categories, point masses, whole numbers and dates, and a density in
+        real numbers. A missing cell, or a column that `table` lacks, is left out.
 
         Args:
             table: The rows.
@@ -168,7 +170,9 @@ class TableFlow(Recipe[TableNetwork]):
             unseen: For a category that the fit never saw, "raise" or treat it as "missing".
         """
         network = self.fitted.model
-        places = [network.schema.index(n, "given") for n in ([] if given is None else as_list(given))]
+        places = [
+            network.schema.index(n, "given") for n in ([] if given is None else as_list(given))
+        ]
         if isinstance(given, Mapping):
             raise InputError("Here given lists names of columns. Put their values in the table.")
         return _queries.log_probs(network, self._read(table, unseen)[1], places)
@@ -209,7 +213,9 @@ class TableFlow(Recipe[TableNetwork]):
         filled = frame.copy()
         for i, name in enumerate(network.schema.names):
             if i in guesses and (len(guesses[i]) or name not in frame):
-                values = _filled(frame.get(name), guesses[i].set_axis(np.flatnonzero(unknown[:, i])))
+                values = _filled(
+                    frame.get(name), guesses[i].set_axis(np.flatnonzero(unknown[:, i]))
+                )
                 filled[name] = values.set_axis(frame.index)
         return filled
 
@@ -241,21 +247,27 @@ class TableFlow(Recipe[TableNetwork]):
         frame, cells = self._read(table, unseen, without=[target.name])
         if isinstance(target, Categories):
             shares = _queries.probabilities(network, cells.values, index)
-            return pandas.DataFrame(shares, frame.index, pandas.Index(target.labels, tupleize_cols=False))
+            return pandas.DataFrame(
+                shares, frame.index, pandas.Index(target.labels, tupleize_cols=False)
+            )
         assert isinstance(target, Numbers)
         figures = _queries.mean_and_quantiles(network, cells.values, index, levels)
         names = ["mean", *(f"{100 * level:g}%" for level in levels)]
         parts = dict(zip(names, map(target.units.to_values, figures.T), strict=True))
         return pandas.DataFrame(parts).set_axis(frame.index)
 
-    def _read(self, table: Data, unseen: str, without: Sequence[Hashable] = ()) -> tuple[Frame, Cells]:
+    def _read(
+        self, table: Data, unseen: str, without: Sequence[Hashable] = ()
+    ) -> tuple[Frame, Cells]:
         schema = self.fitted.model.schema
         check_choice("unseen", unseen, ("raise", "missing"))
         frame = schema.matched(table, "table")
         cells, unreadable = schema.encode(frame.drop(columns=list(without), errors="ignore"))
         for fault in unreadable:
             if unseen == "raise" or not isinstance(fault.column, Categories):
-                raise fault.error("table", ' To treat such cells as missing, pass unseen="missing".')
+                raise fault.error(
+                    "table", ' To treat such cells as missing, pass unseen="missing".'
+                )
         return frame, cells
 
     @property
@@ -331,7 +343,9 @@ def _filled(cells: Frame, guesses: Frame) -> Frame:
     cells = cells.reset_index(drop=True)
     guesses = guesses[cells.isna().to_numpy()[guesses.index]].dropna()
     if isinstance(cells.dtype, pandas.CategoricalDtype):
-        cells = cells.cat.add_categories([x for x in guesses.unique() if x not in cells.cat.categories])
+        cells = cells.cat.add_categories(
+            [x for x in guesses.unique() if x not in cells.cat.categories]
+        )
     try:
         cells.iloc[guesses.index] = guesses.astype(object).astype(cells.dtype).array
     except (TypeError, ValueError):  # such as fractions for a column that came as integers

@@ -21,8 +21,8 @@ SCORE, DRAW, PREDICT = range(3)
 """The values of `Task` in table_query.slang."""
 _UNSEEN_ROWS = 0.5
 """What a symbol that no training row has counts as."""
-_QUERY_SLOTS = {"cpu": 1 << 21}
-_GPU_QUERY_SLOTS = 1 << 25
+_QUERY_SLOTS = 1 << 23
+"""A launch of a query has about so many slots, and one of training up to `_MAX_SLOTS`."""
 _MAX_SLOTS = 1 << 29
 
 
@@ -111,15 +111,23 @@ class TableNetwork(Model):
         words, log_shares, scores = [], *np.zeros((2, self.outputs), np.float32)
         for i, column in enumerate(self.schema.columns):
             first, own = self.first_outputs[i], (column.other, column.missing, column.tent_count)
-            words.append([self.first_inputs[i], first, column.symbols, *own])
+            words.append([self.first_inputs[i], first, column.symbols, *own, self.order.index(i)])
             counts = np.maximum(column.counts, _UNSEEN_ROWS)
             log_shares[first : first + column.symbols] = np.log(counts / counts.sum())
             scores[first : first + column.symbols] = column.symbol_scores
-        return {"columnWords": np.array(words, "i4"), "logShares": log_shares, "symbolScores": scores}
+        return {
+            "columnWords": np.array(words, "i4"),
+            "logShares": log_shares,
+            "symbolScores": scores,
+        }
 
     def arguments(self, device: Device, weights: Arguments) -> Arguments:
         tables = {name: device.upload(table) for name, table in self.tables().items()}
-        sizes = {"columns": len(self.schema.columns), "inputs": self.inputs, "outputs": self.outputs}
+        sizes = {
+            "columns": len(self.schema.columns),
+            "inputs": self.inputs,
+            "outputs": self.outputs,
+        }
         return {"weights": weights, **tables, **sizes}
 
     @property
@@ -163,7 +171,7 @@ class TableNetwork(Model):
         result = np.zeros((len(cells), width), np.float32)
         if not (len(cells) and len(asked)):
             return result
-        chunk = min(max(_QUERY_SLOTS.get(device.kind, _GPU_QUERY_SLOTS) // self.slots, 256), len(cells))
+        chunk = min(max(_QUERY_SLOTS // self.slots, 256), len(cells))
         rules = self.derived(
             "rules", lambda _: {n: device.upload(a) for n, a in self.rules.tables(count).items()}
         )
@@ -173,7 +181,9 @@ class TableNetwork(Model):
                 "rules": rules,
                 "workspace": self.workspace(device, spec, chunk),
                 "task": task,
-                "isShown": device.upload((~np.isin(range(count), asked) | (task == DRAW)).astype("u4")),
+                "isShown": device.upload(
+                    (~np.isin(range(count), asked) | (task == DRAW)).astype("u4")
+                ),
                 "asked": device.upload(np.array(asked, np.uint32)),
                 "askedCount": len(asked),
                 "levels": device.upload(levels.astype(np.float32)),
@@ -184,7 +194,9 @@ class TableNetwork(Model):
             }
         )
         inputs = {"cells": Stream(cells.reshape(len(cells), -1), 3 * count)}
-        run_over_rows(device, launch, len(cells), inputs, {"result": Stream(result, width)}, chunk=chunk)
+        run_over_rows(
+            device, launch, len(cells), inputs, {"result": Stream(result, width)}, chunk=chunk
+        )
         return result
 
 

@@ -80,7 +80,9 @@ def given_row(network: TableNetwork, given: Mapping[object, object]) -> tuple[Fr
     if (broken := network.rules.broken(symbols[None])[0]) >= 0:
         pair = (schema.names[i] for i in network.rules.rules[broken][:2])
         both = " with ".join(f"{name}={values[name]!r}" for name in pair)
-        raise InputError(f"given is impossible: no training row has {both}, and draws keep to that.")
+        raise InputError(
+            f"given is impossible: no training row has {both}, and draws keep to that."
+        )
     return frame, cells.values
 
 
@@ -125,7 +127,9 @@ def mean_and_quantiles(
     normal = np.exp(-(levels**2) / 2)
     result = np.empty((len(known), 1 + len(quantiles)))
     for rows in row_chunks(len(known), 4 * (column.symbols + len(levels))):
-        found = network.query(PREDICT, known[rows], [index], follows_rules=follows_rules, levels=levels)
+        found = network.query(
+            PREDICT, known[rows], [index], follows_rules=follows_rules, levels=levels
+        )
         shares, scores = np.split(found.astype(np.float64), [column.symbols], axis=1)
         masses = np.broadcast_to(column.masses, (len(found), column.other))
         values = np.hstack([masses, column.numbers_at(scores)])
@@ -154,7 +158,9 @@ def best_guesses(network: TableNetwork, known: Floats32, method: str) -> dict[in
             x = mean_and_quantiles(network, known[rows], i, [0.5], True)[:, int(method == "median")]
             if not column.tents:
                 x = column.masses[np.searchsorted((column.masses[1:] + column.masses[:-1]) / 2, x)]
-            guesses[i] = column.units.to_cells(np.where(np.isin(x, column.masses), x, column.rounding(x)))
+            guesses[i] = column.units.to_cells(
+                np.where(np.isin(x, column.masses), x, column.rounding(x))
+            )
         else:
             symbols = probabilities(network, known[rows], i, True).argmax(axis=1)
             guesses[i] = column.decode(symbols, np.zeros(len(rows)))

@@ -104,13 +104,15 @@ class Rules:
         starts = np.cumsum([0, *(rule.excluded.size for rule in both)])
         bits = _packed(both)
         return {
-            "firstRules": np.searchsorted([r.second for r in both], range(columns + 1)).astype("u4"),
+            "firstRules": np.searchsorted([r.second for r in both], range(columns + 1)).astype(
+                "u4"
+            ),
             "words": np.column_stack([[r.first for r in both], starts[:-1]]).astype("u4"),
             "bits": np.pad(bits, (0, -len(bits) % 4)),
         }
 
     def to_saved(self) -> Arrays:
-        pairs = np.array([rule[:2] for rule in self.rules], np.int32).reshape(-1, 2)
+        pairs = np.array([rule[:2] for rule in self.rules], np.int64).reshape(-1, 2)
         return {"rules": pairs, "excluded": _packed(self.rules)}
 
     @classmethod

@@ -16,6 +16,7 @@ MAX_COLUMNS = 200
 MAX_CATEGORIES = 1000
 MAX_SYMBOLS = 50_000
 """In all the columns together."""
+MIN_TEST_ROWS = 8
 SYMBOL, SCORE, WIDTH = range(3)
 
 
@@ -65,7 +66,9 @@ def read_frame(data: Data, argument: str) -> Frame:
     table = open_table(data.numpy() if isinstance(data, DeviceArray) else data)
     if not is_frame(table):
         if not isinstance(table, np.ndarray | list | tuple):
-            raise InputError(f"{argument} must be a table or its path, got a {type(data).__name__}.")
+            raise InputError(
+                f"{argument} must be a table or its path, got a {type(data).__name__}."
+            )
         try:
             is_swapped = isinstance(table, np.ndarray) and not table.dtype.isnative
             table = pandas.DataFrame(np.array(table, np.float64) if is_swapped else table)

@@ -12,7 +12,7 @@ _FEWEST_FOR_A_STEP = 12
 """With fewer distinct values, a common divisor may be chance."""
 _SIGNIFICANT = 1.2
 """A piece of the map is split if its Kolmogorov-Smirnov statistic is larger."""
-_MAX_KNOTS = 1000
+_MAX_KNOTS, _BEND_POINTS = 1000, 500
 _MAX_CANDIDATES = 20_000
 _EMPTY_PIECE_ROWS = 0.25
 """What a piece without any rows counts as, so that every number stays possible."""
@@ -52,15 +52,54 @@ class Rounding:
         return np.round(self.start + steps * self.step, self.decimals) + 0.0  # never -0.0
 
 
+@dataclass(frozen=True)
+class Bend:
+    """asinh((x - centre) / width), which is a straight line near its centre and a log far from it."""
+
+    centre: float
+    width: float
+
+    @classmethod
+    def of(cls, places: Floats, below: Floats) -> "Bend":
+        """The one that makes a column most nearly normal. `below` counts the rows under each place."""
+        x = np.interp(np.linspace(0, below[-1], 2 * _BEND_POINTS + 1)[1::2], below, places)
+        quartiles = np.quantile(x, [0.25, 0.5, 0.75])
+        spread = max(np.ptp(quartiles), np.ptp(places) * 1e-12, 1e-300)
+        sizes = spread * np.array([0.03, 0.1, 0.3, 1, 3])
+        centres = np.r_[quartiles, places[0] - sizes, places[-1] + sizes]
+        bends = [cls(float(c), float(width)) for c in centres for width in (*sizes, 100 * spread)]
+
+        def likelihood(bend: Bend) -> float:
+            return float(bend.log_slopes(x).mean() - np.log(bend(x).std() + 1e-300))
+
+        return max(bends, key=likelihood)
+
+    def _scaled(self, x: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.clip((x - self.centre) / self.width, -1e300, 1e300)
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.arcsinh(self._scaled(x))
+
+    def log_slopes(self, x: Floats) -> Floats:
+        return np.asarray(-np.log(self.width) - np.log(np.hypot(1, self._scaled(x))))
+
+    def inverse(self, y: Floats) -> Floats:
+        return self.centre + self.width * np.sinh(y)
+
+
 @dataclass(frozen=True, eq=False)
 class ScoreMap:
-    """An increasing map that is linear between its knots, and grows as a logarithm beyond them."""
+    """An increasing map: a smooth bend, and then straight lines between the knots that it needs."""
 
+    bend: Bend
     values: Floats
     scores: Floats
 
     def __post_init__(self) -> None:
-        knots = np.array([self.values, self.scores])
+        knots = (
+            np.array([self.bend(self.values), self.scores]) if self.bend.width > 0 else np.eye(1)
+        )
         if knots.shape[1] < 2 or not (np.isfinite(knots).all() and (np.diff(knots) > 0).all()):
             raise ValueError("a column's knots must increase.")
 
@@ -70,37 +109,44 @@ class ScoreMap:
         from scipy.special import ndtri
 
         totals = np.r_[0, np.cumsum(counts)]
-        margin = step / 2 if step else max(abs(distinct[0]), 1) / 2 * (len(distinct) == 1)
+        margin = step / 2 if step else 1e-6 * abs(distinct[0]) * (len(distinct) == 1)
         margin = max(margin, np.spacing(np.abs(distinct).max())) if margin else 0
         gaps = gaps[(distinct[0] < gaps) & (gaps < distinct[-1])] if step else np.empty(0)
         fixed = _edges(gaps, margin, step)
         places = np.union1d(_edges(distinct, margin, step), fixed) if margin else distinct
         below = totals[np.searchsorted(distinct, places)] + (0 if margin else counts / 2)
-        kept = np.union1d(_knots(places, below, totals[-1]), np.searchsorted(places, fixed))
-        # The last piece reaches past the last knot, as the first does before the first.
-        rows = np.diff(np.r_[-0.5, below[kept], totals[-1] + 0.5])
-        rows = np.maximum(rows, _EMPTY_PIECE_ROWS)
-        return cls(places[kept], ndtri(np.cumsum(rows)[:-1] / rows.sum()))
+        bend = Bend.of(places, below)
+        bent = bend(places)
+        kept = np.union1d(_knots(bent, below, totals[-1]), np.searchsorted(places, fixed))
+        # Rounding can make two knots one.
+        inner = kept[1:][(np.diff(bent[kept]) > 0) & (bent[kept[1:]] < bent[-1])]
+        kept = np.r_[0, inner, kept[-1]]
+        # Half a row lies beyond each end.
+        rows = np.maximum(np.diff(np.r_[-0.5, below[kept], totals[-1] + 0.5]), _EMPTY_PIECE_ROWS)
+        return cls(bend, places[kept], ndtri(np.cumsum(rows)[:-1] / rows.sum()))
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:
         """The scores, and the logs of the map's slopes."""
-        inside = np.clip(x, self.values[0], self.values[-1])
-        piece = np.searchsorted(self.values[1:-1], inside, side="right")
-        log_slopes = (np.log(np.diff(self.scores)) - np.log(np.diff(self.values)))[piece]
-        # A tail starts with the mean slope over the last unit of scores.
+        knots, y = self.bend(self.values), self.bend(x)
+        inside = np.clip(y, knots[0], knots[-1])
+        piece = np.searchsorted(knots[1:-1], inside, side="right")
+        log_slopes = (np.log(np.diff(self.scores)) - np.log(np.diff(knots)))[piece]
+        # Beyond the knots it grows as a logarithm, from the mean slope over the last unit of scores.
         reach = min(1, np.ptp(self.scores))
-        inner = np.interp(self.scores[[0, -1]] + [reach, -reach], self.scores, self.values)
-        spans = np.maximum(np.abs(self.values[[0, -1]] - inner), np.diff(self.values).min())
-        scale = spans[(x > inside).astype(int)] / reach
-        with np.errstate(over="ignore"):
-            beyond = np.clip((x - inside) / scale, -1e300, 1e300)
-        log_slopes = np.where(x == inside, log_slopes, -np.log(scale) - np.log(np.hypot(1, beyond)))
-        return np.interp(inside, self.values, self.scores) + np.arcsinh(beyond), log_slopes
+        inner = np.interp(self.scores[[0, -1]] + [reach, -reach], self.scores, knots)
+        spans = np.maximum(np.abs(knots[[0, -1]] - inner), 1e-12)
+        scale = spans[(y > inside).astype(int)] / reach
+        beyond = (y - inside) / scale
+        log_slopes = np.where(y == inside, log_slopes, -np.log(scale * np.hypot(1, beyond)))
+        scores = np.interp(inside, knots, self.scores) + np.arcsinh(beyond)
+        return scores, log_slopes + self.bend.log_slopes(x)
 
     def inverse(self, scores: Floats) -> Floats:
         """Scores beyond the knots are reflected, so the values keep within the column's range."""
         inside = np.clip(scores, self.scores[0], self.scores[-1])
-        return np.asarray(np.interp(2 * inside - scores, self.scores, self.values))
+        return self.bend.inverse(
+            np.interp(2 * inside - scores, self.scores, self.bend(self.values))
+        )
 
 
 def _edges(centres: Floats, margin: float, step: float) -> Floats:

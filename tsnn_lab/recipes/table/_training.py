@@ -16,6 +16,8 @@ from tsnn_lab.train.internals import Measure
 
 HIDDEN = (128, 128, 128)
 _MAX_VALIDATION_ROWS = 4000
+_MAX_PRODUCTS = 2e12
+"""A default schedule has up to so many rows times weights, so a wide table gets fewer steps."""
 
 
 def default_training(rows: int, network: TableNetwork) -> tuple[int, int, Optimizer]:
@@ -24,15 +26,16 @@ def default_training(rows: int, network: TableNetwork) -> tuple[int, int, Optimi
     The weight decay starts strong and falls, so the model grows in detail until validation finds
     that it overfits.
     """
-    steps = int(np.clip(round(70 * math.sqrt(rows), -2), 1000, 20_000))
     batch_size = 128 if rows < 1000 else 256 if rows < 10_000 else 512
-    decay = float(f"{min(10_000 / rows, 10):.2g}")
+    affordable = _MAX_PRODUCTS / (batch_size * network.layout.count)
+    steps = int(np.clip(round(min(70 * math.sqrt(rows), affordable), -2), 1000, 20_000))
+    decay = float(f"{min(50 / math.sqrt(rows), 1):.2g}")
     optimizer = AdamW(
         5e-3,
         betas=(0.9, 0.99),
         weight_decay=decay,
         final_weight_decay=decay / 10,
-        schedule=Cosine(final=0.02),
+        schedule=Cosine(final=0.0),
         ema=0.998,
     )
     return steps, batch_size, optimizer
@@ -63,7 +66,7 @@ def _repeats_by_chance(cells: Cells) -> bool:
 
 
 class HiddenCells(Objective):
-    """Minus the log probability of a row, averaged over all the orders of its columns."""
+    """Minus the log probability of a row, averaged over orders of its columns."""
 
     def __init__(self, cells: Cells) -> None:
         self._cells = cells
@@ -76,7 +79,10 @@ class _TableProgram(Program):
     def __init__(self, setup: Setup, network: TableNetwork, cells: Cells) -> None:
         super().__init__(setup)
         self._network, columns = network, len(network.schema.columns)
-        self.kernels = [kernel(network.hidden, "train", setup.half), kernel(network.hidden, "query", False)]
+        self.kernels = [
+            kernel(network.hidden, "train", setup.half),
+            kernel(network.hidden, "query", False),
+        ]
         self.feed = setup.batches.open(setup, _as_rows)
         self.loss_scale = min(16 / columns, 1)
         self.loss_noise = 5.0
@@ -103,7 +109,9 @@ class _TableProgram(Program):
 
         def loss_of(values: Buffer) -> float:
             weights = {"values": values, "halves": values}  # a float32 kernel never reads halves
-            found = network.query(SCORE, cells.values, network.order, allows_missing=True, weights=weights)
+            found = network.query(
+                SCORE, cells.values, network.order, allows_missing=True, weights=weights
+            )
             return -float(found.mean(dtype=np.float64) + offset)
 
         return loss_of

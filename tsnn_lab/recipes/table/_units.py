@@ -54,7 +54,11 @@ class Units:
         )  # fmt: skip
         if content == "string":
             pattern = _date_pattern(cells)
-            return cls("text", dtype, pattern, "UTC" * ("%z" in pattern))._in_months(cells) if pattern else None
+            return (
+                cls("text", dtype, pattern, "UTC" * ("%z" in pattern))._in_months(cells)
+                if pattern
+                else None
+            )
         if (form := _FORM_OF_CONTENT.get(content)) is None:
             return None
         first = cells.iloc[0]
@@ -112,7 +116,9 @@ class Units:
             cells = cells.dt.to_timestamp()
         if cells.dtype.kind == "M" and not isinstance(cells.dtype, pandas.ArrowDtype):
             stamps = pandas.DatetimeIndex(cells)
-            return (stamps.tz_convert(self.zone) if stamps.tz and self.zone else stamps).tz_localize(None)
+            return (
+                stamps.tz_convert(self.zone) if stamps.tz and self.zone else stamps
+            ).tz_localize(None)
         codes, distinct = pandas.factorize(cells.astype(object))
         found = np.full(len(distinct) + 1, np.datetime64("NaT"), "M8[us]")
         if self.form == "text":
@@ -197,7 +203,11 @@ def _date_pattern(texts: Frame) -> str:
             if len(text) < 50 and not text.isdecimal()
             for dayfirst in ("." in text[:3], "." not in text[:3])
         ]
-    dated = [p for p in guesses if "%Y" in p and p != "%Y.%m" and {*"mbB"} & {*p} and not p.startswith("%Y-%d")]
+    dated = [
+        p
+        for p in guesses
+        if "%Y" in p and p != "%Y.%m" and {*"mbB"} & {*p} and not p.startswith("%Y-%d")
+    ]
     for pattern in dict.fromkeys([*dated, *_UNGUESSED]):
         if all(
             pandas.to_datetime(part, format=pattern, errors="coerce", utc=True).notna().all()
