@@ -133,9 +133,11 @@ class Cache(Recipe):
 class Table(Flow):
     model_class, settings = tl.TableFlow, {}
     takes_device_arrays = False
+    steady_lr = None
 
     def data(self, rows=2000):
-        return banana(rows) @ [[1, 1], [0, 0.1]]
+        x = np.random.default_rng(0).random((rows, 2))
+        return x * [1, 0.1] + np.sin(5 * x[:, :1]) ** 2 * [0, 1]
 
     def plot(self, model):
         return model.plot().axes[0]

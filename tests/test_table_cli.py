@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from tables import shop
+from mixed_table import shop
 from test_cli import cli  # noqa: F401
 
 import tsnn_lab as tl

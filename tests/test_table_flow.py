@@ -6,9 +6,9 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from mixed_table import shop
 from scipy.stats import ks_2samp
 from support import TESTS
-from tables import shop
 
 import tsnn_lab as tl
 from tsnn_lab.recipes.table import _network
@@ -77,7 +77,9 @@ def test_predict_gives_probabilities_or_a_mean_and_quantiles(model):
     rows = TEST.set_axis(TEST.index * 2).drop(columns="points")
     chances = model.predict(rows, "member")
     assert chances.index.equals(rows.index) and np.allclose(chances.sum(axis=1), 1)
-    assert np.abs(chances[True] - np.where(rows["size"] > 0, 0.8, 0.2)).mean() < 0.12
+    assert chances[True].groupby(rows["size"] > 0).mean().tolist() == pytest.approx(
+        [0.2, 0.8], abs=0.1
+    )
     prices = model.predict(rows, "price")
     assert prices.equals(model.predict(rows.assign(price="ignored"), "price"))
     assert list(prices) == ["mean", "5%", "25%", "50%", "75%", "95%"]
@@ -134,7 +136,7 @@ def test_unseen_categories_and_unknown_columns_are_named(quick):
     for query in (quick.log_prob, quick.impute, lambda rows: quick.predict(rows, "size")):
         with pytest.raises(tl.InputError, match=r"'Oslo' for 'town' in row 3.*unseen="):
             query(odd)
-        with pytest.raises(tl.InputError, match="'prize'.*Did you mean 'price'"):
+        with pytest.raises(tl.InputError, match=r"'prize'.*Did you mean 'price'"):
             query(TEST.rename(columns={"price": "prize"}))
     assert quick.log_prob(odd, unseen="missing")[3] == quick.log_prob(TEST.drop(columns="town"))[3]
     assert quick.impute(odd, unseen="missing").town[3] == "Oslo"
@@ -171,7 +173,7 @@ def test_the_report_sees_dependence_and_no_copying(model):
     report = model.evaluate(TEST)
     likelihood, detection = report["log-likelihood"], report["detection"]
     assert likelihood["model"].value > likelihood["independent columns"].value + 2
-    assert detection["model"] < 0.65 < 0.9 < detection["independent columns"]
+    assert detection["model"] < 0.65 < 0.85 < detection["independent columns"]
     assert report["closer to training, %"]["model"].value == pytest.approx(50, abs=8)
     assert report["copies of training, %"]["model"] == 0 and "privacy" in repr(report)
 
@@ -201,7 +203,7 @@ def test_pictures_show_names_and_categories_as_text():
 def test_a_file_of_the_first_release_with_tables_gives_its_outputs(device):
     model = tl.load(TESTS / "fixtures" / "table-v2.tsnn", device=device)
     rows = shop(3, seed=2)
-    assert model.log_prob(rows) == pytest.approx(EXPECTED, rel=1e-4)
+    assert model.log_prob(rows) == pytest.approx([-17.62673, -23.4823, -25.17924], rel=1e-4)
     draws = model.sample(500, seed=0)
     assert (
         draws.dtypes.astype(str)

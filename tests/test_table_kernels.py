@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from mixed_table import shop
 from reference import table as reference
 from reference.random import batch_rows
 from scipy.stats import chisquare, kstest, norm
 from support import program_of, relative_error, skip_repeat, step_gradient, tolerance
-from tables import shop
 
 import tsnn_lab as tl
 from tsnn_lab.recipes.table._network import DRAW, PREDICT, SCORE

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mixed_table import shop
 from scipy.stats import kstest, norm
-from tables import shop
 
 import tsnn_lab as tl
 from tsnn_lab.recipes.table._scores import ScoreMap

@@ -73,7 +73,7 @@ def field_kernel(field, objective, rows):
 
 def every_kernel():
     yield from flow_kernels()
-    yield from (table_kernel((16, 24), entry, True) for entry in ("train", "query"))
+    yield from (table_kernel((24, 24), entry, True) for entry in ("train", "query"))
     field = shaken_field("cpu", "composite")[0]
     yield from (field.kernel(entry, True) for entry in ("predict", "measure", "gradient"))
     for case in ("composite", *OWN_CASES):

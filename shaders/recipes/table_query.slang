@@ -122,17 +122,17 @@ void query(uint3 thread: SV_DispatchThreadID, uniform QueryArguments args)
     let rows = args.range.rowsFrom(first);
     args.showKnownCells(rows, slots);
 
-    var sums = Tile<kFirstWidth>.zero();
+    Hidden sums[kDepth], features;
+    sums[0] = Hidden.zero();
     var total = filled(0);
-    // The inputs that are not yet in `sums`.
+    // The inputs that are not yet in the first layer's sums.
     var news = int2(0, model.inputs);
     for (uint turn = 0; turn < args.askedCount; turn++)
     {
         let index = args.asked[turn];
         let column = model.column(index);
-        model.addInputs(slots, news.x, news.y, sums);
-        Trunk trunk;
-        var features = model.runTrunk(trunk, sums).activated<SiLU>();
+        model.addInputs(slots, news.x, news.y, sums[0]);
+        model.runTrunk(sums, features);
         let end = column.firstOutput + column.symbols + (column.hasSpline ? kSplineParameters : 0);
         model.writeOutputs(slots, column.firstOutput, end, features);
 

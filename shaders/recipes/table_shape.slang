@@ -2,7 +2,6 @@
 
 __exported import tsnn.tables.table_network;
 
-static const int kFirstWidth = TABLE_FIRST_WIDTH;
-static const int kLastWidth = TABLE_LAST_WIDTH;
-typealias Trunk = TABLE_TRUNK;
-typealias Model = TableNetwork<kFirstWidth, kLastWidth, Trunk>;
+static const int kDepth = TABLE_DEPTH;
+typealias Model = TableNetwork<TABLE_WIDTH, kDepth>;
+typealias Hidden = Tile<TABLE_WIDTH>;

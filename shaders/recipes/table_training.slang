@@ -133,12 +133,11 @@ void train(uint3 thread: SV_DispatchThreadID, uniform TrainArguments args)
     for (int lane = 0; lane < kLanes; lane++)
         weight[lane] *= float(model.columns);
 
-    var sums = Tile<kFirstWidth>.zero();
-    model.addInputs(slots, 0, model.inputs, sums);
-    Trunk trunk;
-    var hidden = model.runTrunk(trunk, sums);
-    var features = hidden.activated<SiLU>();
+    Hidden sums[kDepth], features;
+    sums[0] = Hidden.zero();
+    model.addInputs(slots, 0, model.inputs, sums[0]);
+    model.runTrunk(sums, features);
     model.writeOutputs(slots, 0, model.outputs, features);
     args.step.addLosses(judgeOutputs(model, slots, masks, weight, args.lossScale));
-    model.learn(slots, args.step.gradients, sums, trunk, hidden, features);
+    model.learn(slots, args.step.gradients, sums, features);
 }

@@ -4,7 +4,7 @@
 // Its first and last layers are split into blocks, and it loops over them at run time. So one kernel
 // serves every table.
 
-__exported import tsnn.nn.network;
+__exported import tsnn.backend;
 __exported import tsnn.tables.columns;
 __exported import tsnn.tables.spline_head;
 __exported import tsnn.tables.symbol_head;
@@ -12,14 +12,18 @@ __exported import tsnn.tables.symbol_head;
 /// The inputs, or the outputs, of one block.
 static const int kSlotBlock = 64;
 
-/// The weights are those of the blocks of inputs, of `Trunk`, and of the blocks of outputs. Tiles are
-/// `var` here, because Slang copies a `let` to pass it by reference.
-struct TableNetwork<let First : int, let Last : int, Trunk : ILayers<First, Last>>
+/// It has `Depth` hidden layers. The weights are those of the blocks of inputs, of the layers between the
+/// hidden ones (the trunk), and of the blocks of outputs.
+///
+/// The trunk is a loop, and not a `Chain`, to keep within the 16 KB of local variables that NVIDIA's
+/// Vulkan allows. Tiles are `var`, because Slang copies a `let` to pass it by reference.
+struct TableNetwork<let Width : int, let Depth : int>
 {
     /// The first layer is stored transposed, with a row for each input. Its product is then an input
     /// gradient, which the back ends can add to a sum.
-    typealias InputBlock = Dense<First, kSlotBlock, false>;
-    typealias OutputBlock = Dense<Last, kSlotBlock, true>;
+    typealias InputBlock = Dense<Width, kSlotBlock, false>;
+    typealias TrunkLayer = Dense<Width, Width, true>;
+    typealias OutputBlock = Dense<Width, kSlotBlock, true>;
 
     Weights weights;
     /// The fields of each `Column`.
@@ -34,9 +38,9 @@ struct TableNetwork<let First : int, let Last : int, Trunk : ILayers<First, Last
 
     static int blocksUpTo(int end) { return (end + kSlotBlock - 1) / kSlotBlock; }
 
-    uint inputOffset(int block) { return block * DenseLayout<First, kSlotBlock, false>.kSize; }
-    uint trunkOffset() { return inputOffset(blocksUpTo(inputs)); }
-    uint outputOffset(int block) { return trunkOffset() + Trunk.size() + block * DenseLayout<Last, kSlotBlock, true>.kSize; }
+    uint inputOffset(int block) { return block * DenseLayout<Width, kSlotBlock, false>.kSize; }
+    uint trunkOffset(int layer) { return inputOffset(blocksUpTo(inputs)) + layer * DenseLayout<Width, Width, true>.kSize; }
+    uint outputOffset(int block) { return trunkOffset(Depth - 1) + block * DenseLayout<Width, kSlotBlock, true>.kSize; }
 
     Column column(uint index) { return Column.load(columnWords, index); }
 
@@ -52,7 +56,7 @@ struct TableNetwork<let First : int, let Last : int, Trunk : ILayers<First, Last
     }
 
     /// Adds to the first layer's sums the terms of the inputs in [low, high).
-    void addInputs(Slots slots, int low, int high, inout Tile<First> sums)
+    void addInputs(Slots slots, int low, int high, inout Tile<Width> sums)
     {
         for (int block = low / kSlotBlock; block < blocksUpTo(high); block++)
         {
@@ -61,15 +65,20 @@ struct TableNetwork<let First : int, let Last : int, Trunk : ILayers<First, Last
         }
     }
 
-    /// The last hidden layer, before its activation.
-    Tile<Last> runTrunk(inout Trunk trunk, __constref Tile<First> sums)
+    /// From the first layer's sums, finds those of the other layers, and the last layer's activations.
+    void runTrunk(inout Tile<Width> sums[Depth], out Tile<Width> features)
     {
-        var activated = sums.activated<SiLU>();
-        return trunk.forward(weights, trunkOffset(), activated);
+        [unroll]
+        for (int layer = 0; layer < Depth; layer++)
+        {
+            features = sums[layer].activated<SiLU>();
+            if (layer + 1 < Depth)
+                sums[min(layer + 1, Depth - 1)] = TrunkLayer.forward(weights, trunkOffset(layer), features);
+        }
     }
 
     /// Writes the blocks of outputs that cover [low, high).
-    void writeOutputs(Slots slots, int low, int high, __constref Tile<Last> features)
+    void writeOutputs(Slots slots, int low, int high, __constref Tile<Width> features)
     {
         for (int block = low / kSlotBlock; block < blocksUpTo(high); block++)
         {
@@ -79,23 +88,32 @@ struct TableNetwork<let First : int, let Last : int, Trunk : ILayers<First, Last
     }
 
     /// Adds to the weights' gradient, once the outputs' slots hold the gradient at the outputs.
-    void learn(Slots slots, Accumulator gradients, __constref Tile<First> sums, __constref Trunk trunk,
-               __constref Tile<Last> hidden, __constref Tile<Last> features)
+    /// It overwrites `features`.
+    void learn(Slots slots, Accumulator gradients, inout Tile<Width> sums[Depth], inout Tile<Width> features)
     {
-        var dHidden = Tile<Last>.zero();
+        var slopes = Tile<Width>.zero();
         for (int block = 0; block < blocksUpTo(outputs); block++)
         {
             var dOutputs = tileOf(outputSlots(slots), block, 0, outputs);
             OutputBlock.addWeightGradient(gradients, outputOffset(block), features, dOutputs);
-            OutputBlock.addInputGradient(weights, outputOffset(block), dOutputs, dHidden);
+            OutputBlock.addInputGradient(weights, outputOffset(block), dOutputs, slopes);
         }
-        dHidden.backThroughActivation<SiLU>(hidden);
-        var dSums = trunk.backward<true>(weights, gradients, trunkOffset(), dHidden);
-        dSums.backThroughActivation<SiLU>(sums);
+        [unroll]
+        for (int layer = Depth - 1; layer >= 0; layer--)
+        {
+            slopes.backThroughActivation<SiLU>(sums[layer]);
+            if (layer == 0)
+                break;
+            features = sums[max(layer - 1, 0)].activated<SiLU>();
+            TrunkLayer.addWeightGradient(gradients, trunkOffset(layer - 1), features, slopes);
+            features = Tile<Width>.zero();
+            TrunkLayer.addInputGradient(weights, trunkOffset(layer - 1), slopes, features);
+            slopes = features;
+        }
         for (int block = 0; block < blocksUpTo(inputs); block++)
         {
             var values = tileOf(inputSlots(slots), block, 0, inputs);
-            InputBlock.addWeightGradient(gradients, inputOffset(block), dSums, values);
+            InputBlock.addWeightGradient(gradients, inputOffset(block), slopes, values);
         }
     }
 }

@@ -150,7 +150,7 @@ class Numbers(Column):
     @property
     def symbol_scores(self) -> Floats:
         scores = self._ranges(self.masses)[0].clip(-_MASS_SCORE_LIMIT, _MASS_SCORE_LIMIT)
-        return np.r_[scores, np.zeros(self.symbols - len(scores))]
+        return np.pad(scores, (0, self.symbols - len(scores)))
 
     @property
     def limits(self) -> tuple[float, float]:

@@ -16,7 +16,7 @@ _MODEL, _INDEPENDENT, _REAL = "model", "independent columns", "real rows"
 _LIKELIHOOD, _NEARER = "log-likelihood", "closer to training, %"
 _MAX_ROWS, _MAX_DETECTED_ROWS = 20_000, 5000
 _SEARCHED_CELLS = 15_000
-"""The closest real row is looked for from as many rows as have this many cells, and at least 200."""
+"""Closest rows are found for as many rows as have this many cells, and at least 200."""
 
 Figures = dict[str, dict[str, SupportsFloat]]
 
@@ -119,7 +119,7 @@ def _notes(count: int, worst: str, has_training_rows: bool) -> list[str]:
         "Log-likelihood: nats a row, ± one standard error; higher is better.",
         f"Shapes, trends and detection compare {count:,} test rows with as many others; lower is "
         f"better. The column with the worst shape is {worst}.",
-        "Detection is the AUC of boosted trees that tell the two apart; 0.5 means that they cannot.",
+        "Detection is the AUC of boosted trees that try to tell the two apart; 0.5 is perfect.",
     ]
     if not has_training_rows:
         return [*notes, "Without the training rows (train=), copying is not checked."]

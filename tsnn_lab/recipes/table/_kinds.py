@@ -24,6 +24,7 @@ _FEW_TO_FIX = 128
 _FEWEST_IDENTIFIERS = 20
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index|key|uid|row)|Unnamed: 0)|.*[a-z](Id|ID)")
 _LARGEST = 1e300
+_MAX_TENTS = 32
 
 
 class _UnusableError(Exception):
@@ -189,18 +190,16 @@ def _column(tally: _Tally, has_a_symbol_each: bool) -> Column:
     is_mass = np.ones(len(distinct), bool)
     if not has_a_symbol_each:
         is_mass = np.isin(distinct, find_point_masses(distinct[tally.codes[tally.codes >= 0]]))
+    if np.count_nonzero(~is_mass) < 2:
+        is_mass[:] = True
     # Where every number has a symbol, the map still gives each its score.
-    mapped = is_mass if is_mass.sum() >= len(distinct) - 1 else ~is_mass
-    is_mass, mapped = (np.ones_like(mapped),) * 2 if mapped is is_mass else (is_mass, mapped)
+    mapped = is_mass if is_mass.all() else ~is_mass
     rounding = Rounding.of(distinct[mapped], float(np.finfo(units.float_type).eps), units.is_time)
     rounding = Rounding() if tally.kind == "real" and rounding.is_whole else rounding
     score_map = ScoreMap.of(distinct[mapped], counts[mapped], rounding.step, distinct[~mapped])
     others = counts[~is_mass].sum()
-    tents = (
-        int(np.clip(np.sqrt(others) / 2, 3, min(np.count_nonzero(~is_mass) + 1, 32)))
-        if others
-        else 0
-    )
+    most_tents = min(int(mapped.sum()) + 1, _MAX_TENTS)
+    tents = int(np.clip(np.sqrt(others) / 2, 3, most_tents)) if others else 0
     return Numbers(
         tally.name,
         kind or ("date" if units.is_time else "whole" if rounding.is_whole else "real"),

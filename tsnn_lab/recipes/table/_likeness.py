@@ -22,7 +22,7 @@ def _variation(first: Indices, second: Indices) -> float:
 def _codes(real: Floats, other: Floats, is_number: bool) -> list[Indices]:
     """A category, or a tenth of the real column's range. A missing cell has the code 0."""
     present = real[~np.isnan(real)]
-    edges = np.linspace(present.min(), present.max(), _BINS + 1)[1:-1] if len(present) else []
+    edges = np.linspace(present.min(), present.max(), _BINS + 1)[1:-1] if len(present) else present
     codes = [np.searchsorted(edges, x) if is_number else np.nan_to_num(x) for x in (real, other)]
     return [
         np.where(np.isnan(x), 0, c + 1).astype(int)
@@ -93,9 +93,9 @@ def closest_distances(rows: Floats, among: Floats, scale: Floats, is_number: Mas
         places = points.copy()
         for i in np.flatnonzero(is_number):
             known = np.sort(scale[~np.isnan(scale[:, i]), i])
-            sides = (np.searchsorted(known, points[:, i], side) for side in ("left", "right"))  # type: ignore[call-overload]
+            sides = (np.searchsorted(known, points[:, i], side) for side in ("left", "right"))
             places[:, i] = sum(sides) / max(2 * len(known), 1)
-        return np.where(np.isnan(points), -1, places).T.astype(np.float32, order="C")  # type: ignore[return-value]
+        return np.where(np.isnan(points), -1, places).T.astype(np.float32, order="C")
 
     own, others = placed(rows), placed(among)
     closest = [np.minimum(np.abs(others - row[:, None]), 1).sum(axis=0).min() for row in own.T]

@@ -49,7 +49,7 @@ class TableFlow(Recipe[TableNetwork]):
     Args:
         kinds: What some columns are, by name: "real", "whole", "category", "boolean", "date", or
             "omit" to leave one out. The kinds of the others are inferred.
-        hidden: The widths of the network's 2 to 6 hidden layers, each up to 256.
+        hidden: The widths of the network's 1 to 8 hidden layers, all equal and up to 256.
         early_stopping: Whether to stop once validation has stalled. On unless `steps` is given.
             Either way, the model keeps the weights that validated best.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tsnn_lab.base import Arrays, Floats, Floats32, InputError, Record
 from tsnn_lab.nn import Model
-from tsnn_lab.nn.internals import Dense, Layout, check_widths, layers_type, round_up
+from tsnn_lab.nn.internals import Dense, Layout, check_widths, round_up
 from tsnn_lab.recipes.table._rules import Rules
 from tsnn_lab.recipes.table._schema import Schema
 from tsnn_lab.runtime import Arguments, Device, KernelSpec, Stream, Work, run_over_rows
@@ -27,16 +27,14 @@ _MAX_SLOTS = 1 << 29
 
 
 def check_hidden(hidden: object) -> tuple[int, ...]:
-    return check_widths(hidden, 2, 6)
+    if len(set(widths := check_widths(hidden, 1, 8))) > 1:
+        raise InputError(f"hidden must have equal widths, such as (128, 128), got {hidden!r}.")
+    return widths
 
 
 def kernel(hidden: Sequence[int], entry: str, half: bool) -> KernelSpec:
-    """ "train" or "query". Only the hidden layers shape it."""
-    macros = {
-        "TABLE_FIRST_WIDTH": hidden[0],
-        "TABLE_LAST_WIDTH": hidden[-1],
-        "TABLE_TRUNK": layers_type(hidden, "SiLU", [True] * len(hidden)),
-    }
+    """`entry` is "train" or "query". Only the hidden layers shape it."""
+    macros = {"TABLE_WIDTH": hidden[0], "TABLE_DEPTH": len(hidden)}
     path = "recipes/table_training.slang" if entry == "train" else "recipes/table_query.slang"
     work = Work("train flow", head_size=BLOCK) if entry == "train" else Work()
     return replace(KernelSpec.of(path, entry, macros, half), work=work)

@@ -45,13 +45,13 @@ def completed(
 
 
 def given_row(network: TableNetwork, given: Mapping[object, object]) -> tuple[Frame, Floats32]:
-    """The values of `given=` as a frame of one row, and as cells. None stands for a missing cell."""
+    """The values of `given=` as a frame of one row, and as cells. None is a missing cell."""
     import pandas
 
     schema = network.schema
     places = [schema.index(name, "given") for name in given]
     for name, value in given.items():
-        if np.ndim(value) and not isinstance(value, tuple):
+        if pandas.api.types.is_list_like(value) and not isinstance(value, tuple):
             raise InputError(
                 f"given needs one value for {name!r}, got {value!r}. To condition each row on its "
                 "own values, pass a table of them to impute."

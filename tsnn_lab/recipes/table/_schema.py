@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -36,7 +35,8 @@ class Cells:
         return Cells(self.values[rows], self.log_factors[rows])  # type: ignore[call-overload]
 
 
-class Unreadable(NamedTuple):
+@dataclass(frozen=True)
+class Unreadable:
     """The cells of a column that are present, but that the model cannot take."""
 
     column: Column

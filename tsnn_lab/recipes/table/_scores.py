@@ -54,14 +54,14 @@ class Rounding:
 
 @dataclass(frozen=True)
 class Bend:
-    """asinh((x - centre) / width), which is a straight line near its centre and a log far from it."""
+    """asinh((x - centre) / width): a straight line near its centre, and a log far from it."""
 
     centre: float
     width: float
 
     @classmethod
     def of(cls, places: Floats, below: Floats) -> "Bend":
-        """The one that makes a column most nearly normal. `below` counts the rows under each place."""
+        """The one that makes a column most normal. `below` counts the rows under each place."""
         x = np.interp(np.linspace(0, below[-1], 2 * _BEND_POINTS + 1)[1::2], below, places)
         quartiles = np.quantile(x, [0.25, 0.5, 0.75])
         spread = max(np.ptp(quartiles), np.ptp(places) * 1e-12, 1e-300)
@@ -131,7 +131,7 @@ class ScoreMap:
         inside = np.clip(y, knots[0], knots[-1])
         piece = np.searchsorted(knots[1:-1], inside, side="right")
         log_slopes = (np.log(np.diff(self.scores)) - np.log(np.diff(knots)))[piece]
-        # Beyond the knots it grows as a logarithm, from the mean slope over the last unit of scores.
+        # Beyond the knots it grows as a log, from the mean slope over the last unit of scores.
         reach = min(1, np.ptp(self.scores))
         inner = np.interp(self.scores[[0, -1]] + [reach, -reach], self.scores, knots)
         spans = np.maximum(np.abs(knots[[0, -1]] - inner), 1e-12)

@@ -48,10 +48,8 @@ class Units:
         import pandas
 
         dtype = dtype_to_json(cells.dtype)
-        content = pandas.api.types.infer_dtype(
-            cells if cells.dtype.kind in "iufmM" and "pyarrow" not in dtype["name"]
-            else cells.astype(object)
-        )  # fmt: skip
+        is_plain = cells.dtype.kind in "iufmM" and "pyarrow" not in dtype["name"]
+        content = pandas.api.types.infer_dtype(cells if is_plain else cells.astype(object))
         if content == "string":
             pattern = _date_pattern(cells)
             return (
@@ -132,6 +130,8 @@ class Units:
     def _stamp(self, cell: object) -> AnyArray:
         import pandas
 
+        if isinstance(cell, int | float | np.number):
+            raise TypeError("a number is no date")
         stamp = cell.to_timestamp() if isinstance(cell, pandas.Period) else pandas.Timestamp(cell)
         stamp = stamp.tz_convert(self.zone) if stamp.tz and self.zone else stamp
         return np.asarray(stamp.tz_localize(None).to_datetime64(), "M8[us]")
