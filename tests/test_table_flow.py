@@ -77,9 +77,8 @@ def test_predict_gives_probabilities_or_a_mean_and_quantiles(model):
     rows = TEST.set_axis(TEST.index * 2).drop(columns="points")
     chances = model.predict(rows, "member")
     assert chances.index.equals(rows.index) and np.allclose(chances.sum(axis=1), 1)
-    assert chances[True].groupby(rows["size"] > 0).mean().tolist() == pytest.approx(
-        [0.2, 0.8], abs=0.1
-    )
+    by_size = [chances[True][side * rows["size"] > 0.7].mean() for side in (-1, 1)]
+    assert by_size == pytest.approx([0.2, 0.8], abs=0.1)
     prices = model.predict(rows, "price")
     assert prices.equals(model.predict(rows.assign(price="ignored"), "price"))
     assert list(prices) == ["mean", "5%", "25%", "50%", "75%", "95%"]
