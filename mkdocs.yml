@@ -28,6 +28,7 @@ nav:
   - Recipes:
       - docs/models.md
       - docs/flows.md
+      - docs/tables.md
       - docs/importance.md
       - docs/fields.md
       - docs/textures.md

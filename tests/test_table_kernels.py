@@ -10,13 +10,15 @@ from support import program_of, relative_error, skip_repeat, step_gradient, tole
 
 import tsnn_lab as tl
 from tsnn_lab.recipes.table._network import DRAW, PREDICT, SCORE
+from tsnn_lab.runtime import get_device
 
 ROWS = shop(600)
 
 
-def shaken_table(device, half=False, **settings):
+def shaken_table(device, half=False):
     """Its inputs and its outputs take several blocks each, and some columns straddle two."""
     precision = "half" if half else "float32"
+    settings = {"hidden": (16, 16)} if get_device(device).is_software else {}
     model = tl.TableFlow(steps=0, batch_size=77, device=device, precision=precision, **settings)
     network = model.fit(ROWS, validation=0).fitted.model
     network.weights = network.weights + np.random.default_rng(0).normal(
@@ -25,6 +27,7 @@ def shaken_table(device, half=False, **settings):
     return model, network, model.fitted.data.training.values
 
 
+@pytest.mark.software_gpu
 @pytest.mark.parametrize("half", [False, True])
 def test_the_loss_and_its_gradient_match_finite_differences(device, half):
     skip_repeat(device, half)

@@ -79,6 +79,11 @@ def test_cells_come_back_from_a_saved_schema_as_they_were(case, holes):
         assert filled.dtypes.equals(frame.dtypes) and filled.x.notna().all() == (case != "nothing")
 
 
+def test_dates_that_read_two_ways_get_a_notice():
+    with pytest.warns(tl.DataWarning, match="'01/02/2024' in the column 'x'.*read as %m/%d/%Y"):
+        untrained({"x": ["01/02/2024", "01/03/2024"]})
+
+
 def test_draws_keep_the_rounding():
     draws = untrained({name: cells for name, (_, cells) in COLUMNS.items()}).sample(500, seed=0)
     assert (

@@ -71,7 +71,7 @@ def load(path: PathLike, *, device: str | None = None, trust_code: bool = False)
 
 def precompile(device: str | None = None) -> KernelStats:
     """Compile the kernels of each recipe's usual models. Among the built-in recipes, those are
-    flows and samplers without a context, and fields of images.
+    flows and samplers without a context, tables, and fields of images.
 
     On the CPU and on CUDA they go to the cache on disk. Returns `kernel_stats()`.
     """

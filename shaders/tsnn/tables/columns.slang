@@ -3,7 +3,6 @@
 // A cell has a symbol: a category, a number that repeats, "another number" or "missing". A number
 // also has a score, which is its place on a scale where the column is standard normal.
 
-import tsnn.numerics;
 __exported import tsnn.rows;
 __exported import tsnn.tables.workspace;
 
@@ -78,8 +77,9 @@ struct Column
         if (!hasSpline)
             return;
         // The tents' peaks are evenly spaced among the column's quantiles. No tent covers -1.
+        // A call of `logistic` here would make the compiler drop its term from SiLU's derivative.
         for (int lane = 0; lane < kLanes; lane++)
-            place[lane] = select(symbol[lane] == float(other), logistic(kLogisticAsNormal * values[lane]) * float(tents - 1), -1.0);
+            place[lane] = select(symbol[lane] == float(other), float(tents - 1) / (1 + exp(-kLogisticAsNormal * values[lane])), -1.0);
         for (int i = 0; i < tents; i++)
         {
             for (int lane = 0; lane < kLanes; lane++)

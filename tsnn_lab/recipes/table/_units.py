@@ -3,12 +3,13 @@
 import contextlib
 import datetime
 import decimal
+import re
 import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsnn_lab.base import AnyArray, Floats, Frame, Record
+from tsnn_lab.base import AnyArray, DataWarning, Floats, Frame, Record, warn
 from tsnn_lab.recipes.table._labels import dtype_to_json, with_dtype
 
 _FORM_OF_CONTENT = {
@@ -27,6 +28,7 @@ _UNGUESSED = (
     ),
 )
 """The formats of text that pandas does not find by itself."""
+_MISGUESSED = re.compile(r"%Y\.%m$|%Y.?%d")
 
 
 @dataclass(frozen=True)
@@ -203,15 +205,21 @@ def _date_pattern(texts: Frame) -> str:
             if len(text) < 50 and not text.isdecimal()
             for dayfirst in ("." in text[:3], "." not in text[:3])
         ]
-    dated = [
-        p
-        for p in guesses
-        if "%Y" in p and p != "%Y.%m" and {*"mbB"} & {*p} and not p.startswith("%Y-%d")
-    ]
-    for pattern in dict.fromkeys([*dated, *_UNGUESSED]):
-        if all(
+    # pandas also takes 2020.5 for a month, and would put the day first after a year.
+    dated = [p for p in guesses if "%Y" in p and {*"mbB"} & {*p} and not _MISGUESSED.match(p)]
+
+    def fits(pattern: str) -> bool:
+        return all(
             pandas.to_datetime(part, format=pattern, errors="coerce", utc=True).notna().all()
             for part in (distinct.head(3), distinct)
-        ):
-            return pattern
-    return ""
+        )
+
+    pattern = next(filter(fits, dict.fromkeys([*dated, *_UNGUESSED])), "")
+    swapped = re.sub(r"^(%[dm])(.)(%[dm])", r"\3\2\1", pattern)
+    if swapped != pattern and len(distinct) > 1 and fits(swapped):
+        warn(
+            f"Dates such as {distinct.iloc[0]!r} in the column {texts.name!r} can have the day or "
+            f"the month first, and are read as {pattern}. To be sure, write the year first.",
+            DataWarning,
+        )
+    return pattern
