@@ -35,7 +35,11 @@ public struct EXPORT_TYPE
         for (int i = 0; i < kDims; i++)
             u[i] = model.latentAt(i, u[i]);
         let state = dataState(u AND_CONTEXT, 0);
+#if EXPORT_HAS_POINT_MASSES
+        logDensity = logProb(pointOf(state) AND_CONTEXT);
+#else
         logDensity = state.logDet[0] + constants[0];
+#endif
         return pointOf(state);
 #endif
     }

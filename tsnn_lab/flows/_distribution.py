@@ -109,6 +109,16 @@ class Distribution(Model):
         """The bounds as an array of shape (dim, 2), with infinities for open sides."""
         return np.stack([self.marginals.lower, self.marginals.upper], axis=1)
 
+    @property
+    def point_masses(self) -> dict[str | int, dict[float, float]]:
+        """By column, the values that have a probability of their own, and their shares of the
+        rows that `SplineFlow` found them in."""
+        labels: Sequence[str | int] = self.columns or range(self.dim)
+        found: dict[str | int, dict[float, float]] = {}
+        for column, value, share in self.marginals.masses.tolist():
+            found.setdefault(labels[int(column)], {})[value] = share
+        return found
+
     def log_prob(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
         """The log density of each row, of shape (n,). Outside the bounds it is -inf."""
         rows, points, contexts = self.read_points(x, context)
@@ -176,6 +186,10 @@ class Distribution(Model):
         log_probs = self.log_prob_stream(out[1], shape) if with_log_probs else NOTHING
         more = self.draw_arguments(draw_key(generator(seed)))
         self.run("draw", rows, points, more, context=contexts, result=points, logProbs=log_probs)
+        if with_log_probs and self.point_masses and rows:  # a draw's own pass cannot score a mass
+            drawn = points.array if points.on_device else np.reshape(points.array, (rows, self.dim))
+            source = Stream(drawn, self.dim, self.marginals.scale)
+            self.run("logProb", rows, source, source=source, context=contexts, logProbs=log_probs)
         return points.array, log_probs.array
 
     def __repr__(self) -> str:
@@ -202,6 +216,15 @@ class Distribution(Model):
             [own.for_kernel(units[i]) for pair in self.compiled.maps for i, own in enumerate(pair)]
         )
 
+    def _wires(self, scaled: bool) -> NDArray[np.uint32]:
+        """The table of layers, and after it that of each flow's point masses."""
+        compiled, wires = self.compiled, self.compiled.wires.copy()
+        for (own, _), (_, prior_row) in zip(compiled.maps, compiled.table.spans, strict=True):
+            if len(own.masses):
+                wires[prior_row * compiled.table.row_words + 1] = len(wires)
+                wires = np.r_[wires, own.mass_table(self.marginals if scaled else None, len(wires))]
+        return wires
+
     def arguments(
         self, device: Device, weights: Arguments, scaled: bool = True, context_scaled: bool = True
     ) -> Arguments:
@@ -209,7 +232,7 @@ class Distribution(Model):
         compiled, key = self.compiled, (device, scaled, context_scaled)
         if key not in compiled.uploaded:
             maps = self._marginal_table(scaled, context_scaled)
-            compiled.uploaded[key] = device.upload(compiled.wires), device.upload(maps)
+            compiled.uploaded[key] = device.upload(self._wires(scaled)), device.upload(maps)
         flow = {
             "weights": weights,
             **dict(zip(("wires", "marginals"), compiled.uploaded[key], strict=True)),
@@ -344,7 +367,7 @@ class Distribution(Model):
         warn_unless_float32(all(own.fits_float32() for pair in compiled.maps for own in pair))
         buffers = {
             "weights": self.layout.pad(self.weights),
-            "wires": compiled.wires,
+            "wires": self._wires(False),
             "marginals": self._marginal_table(False, False),
             "constants": np.array([self.log_constant], np.float32),
         }
@@ -359,6 +382,7 @@ class Distribution(Model):
             "EXPORT_ROW_WORDS": compiled.table.row_words,
             "EXPORT_LAYERS": compiled.table.spans[0][1],
             "EXPORT_MIXTURE": ", ".join(map(str, compiled.mixture.values())) or 0,
+            "EXPORT_HAS_POINT_MASSES": int(bool(self.point_masses)),
         }
         labels = {"columns": self.schema.names, "context": features}
         return Export("flow", self.kernel("logProb", half=False), buffers, labels, macros)

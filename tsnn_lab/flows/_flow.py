@@ -218,6 +218,7 @@ class Flow(Distribution):
             "bounds": list(map(tuple, self.support.tolist())),
             "periodic": np.flatnonzero(self.marginals.support.periodic).tolist(),
             "dequantized": self._rounding_steps(),
+            "point_masses": self.point_masses,
         }
 
     def summary(self) -> list[tuple[str, str]]:
@@ -226,6 +227,11 @@ class Flow(Distribution):
             "columns": ", ".join(self.columns or [str(self.dim)]),
             "context": ", ".join(given.names or [str(len(given.categories))]) * bool(self.context),
             "dequantised": ", ".join(f"{name} by {step:g}" for name, step in steps.items()),
+            "point masses": ", ".join(
+                f"{name} = {value:g} ({share:.1%})"
+                for name, masses in self.point_masses.items()
+                for value, share in masses.items()
+            ),
             "layers": self.bijection.describe(),
             "prior": repr(self.prior) * (self.prior != Normal()),
         }
@@ -240,7 +246,8 @@ class Flow(Distribution):
             "notes": self.notes,
         }
         maps = np.concatenate([self.marginals.to_array(), self.context_marginals.to_array()])
-        return record, {"order": self.layers.orders, "marginals": maps, **_saved_names(self.schema)}
+        arrays = {"order": self.layers.orders, "marginals": maps, **_saved_names(self.schema)}
+        return record, arrays | ({"masses": self.marginals.masses} if self.point_masses else {})
 
     @classmethod
     def from_saved(cls, record: Record, arrays: Arrays) -> Self:
@@ -250,7 +257,8 @@ class Flow(Distribution):
         given = ContextColumns(None, from_json(record["categories"]))
         order = arrays["order"].astype(np.uint32).reshape(-1, dims)
         table = arrays["marginals"].astype(np.float64).reshape(dims + given.features, -1)
-        maps = Marginals.from_array(table[:dims]), Marginals.from_array(table[dims:])
+        own = Marginals.from_array(table[:dims]).with_masses(arrays.get("masses", np.empty(0)))
+        maps = own, Marginals.from_array(table[dims:])
         # Kernels index with these, so they must be right whatever the file says.
         if (np.sort(order) != np.arange(dims)).any() or len(maps[0].domain) != dims:
             raise ValueError("its layers do not match its columns.")
@@ -301,7 +309,8 @@ class Mixture(Distribution):
     mixture leaves the flows that you passed as they are. Every row runs through every member.
 
     Args:
-        members: Up to 64 flows or mixtures with the same columns, context and periodic columns.
+        members: Up to 64 flows or mixtures with the same columns, context, periodic columns and
+            point masses.
         shares: The members' first weights, (members,). By default they are equal.
 
     >>> from tsnn_lab import flows
@@ -412,6 +421,7 @@ def _shared_schema(flows: Sequence[Flow]) -> Schema:
         "contexts": [flow.schema.context.categories for flow in flows],
         "column names": names,
         "context names": given,
+        "point masses": [flow.marginals.masses[:, :2].tolist() for flow in flows],
         "periods": [
             [(i, *f.support[i].tolist()) for i in range(f.dim) if f.marginals.support.periodic[i]]
             for f in flows

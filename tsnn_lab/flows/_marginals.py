@@ -5,11 +5,12 @@ costs the kernels any precision.
 """
 
 import math
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tsnn_lab.base import AnyArray, Data, Floats, Floats32, InputError, Mask
 from tsnn_lab.data import Table, as_list, position, resolve_bounds
@@ -92,11 +93,14 @@ class Marginals:
     lower: Floats
     upper: Floats
     jitter: Floats
+    masses: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    """A row for each point mass: its column, its value and its share. They are sorted."""
 
     @classmethod
     def for_coordinates(
         cls, values: Floats, support: Support, jitter: Floats, uniform: bool
     ) -> "Marginals":
+        """The maps for these rows. Cells that are NaN are passed over."""
         rows = []
         for i, (low, high) in enumerate(zip(support.lower, support.upper, strict=True)):
             open_domain = Domain.INTERVAL if uniform else Domain.LINE
@@ -106,7 +110,8 @@ class Marginals:
                 shape = (Kind.LINEAR, domain, (low + high) / 2, (high - low) / 2, SPLINE_BOUND, 0.0)
             else:
                 free = domain == Domain.LINE and not np.isfinite([low, high]).any()
-                shape = (Kind.FREE if free else Kind.TRUNCATED, domain, *_fit_column(values[:, i]))
+                column = values[~np.isnan(values[:, i]), i]
+                shape = (Kind.FREE if free else Kind.TRUNCATED, domain, *_fit_column(column))
             rows.append((*shape, low, high, jitter[i]))
         return cls.from_array(np.array(rows))
 
@@ -136,10 +141,65 @@ class Marginals:
 
     @classmethod
     def from_array(cls, array: Floats) -> "Marginals":
-        return cls(*array.reshape(-1, len(fields(cls))).T)
+        return cls(*array.reshape(-1, len(fields(cls)) - 1).T)
 
     def to_array(self) -> Floats:
-        return np.stack(astuple(self), axis=1)
+        """A row for each column, with every field but `masses`."""
+        return np.stack([getattr(self, own.name) for own in fields(self)[:-1]], axis=1)
+
+    def with_masses(self, masses: AnyArray) -> "Marginals":
+        """A copy with these point masses. It raises ValueError if they make no distribution."""
+        masses = np.unique(np.asarray(masses, np.float64).reshape(-1, 3), axis=0)
+        columns, values, shares = masses.T
+        if not (np.isin(columns, range(len(self.kind))) & np.isfinite(values) & (shares > 0)).all():
+            raise ValueError("its point masses do not match its columns.")
+        if (np.bincount(columns.astype(int), shares) >= 1).any():
+            raise ValueError("the point masses of a column leave nothing for its other values.")
+        return replace(self, masses=masses)
+
+    def _masses_at(self, scaled: bool) -> list[tuple[int, float, np.float32]]:
+        """The column and the value of each point mass, and that value as a kernel gets it."""
+        columns, values = self.masses[:, 0].astype(int), self.masses[:, 1]
+        rows = np.repeat(values[:, None], len(self.kind), axis=1)
+        with np.errstate(over="ignore"):
+            seen = self.scale(rows) if scaled else rows.astype(np.float32)
+        return list(zip(columns, values, seen[np.arange(len(rows)), columns], strict=True))
+
+    def on_masses(self, scaled: Floats32) -> Mask:
+        """Which cells of these scaled rows are point masses."""
+        found = np.zeros(scaled.shape, bool)
+        for column, _, seen in self._masses_at(scaled=True):
+            found[:, column] |= scaled[:, column] == seen
+        return found
+
+    def mass_table(self, units: "Marginals | None", offset: int) -> NDArray[np.uint32]:
+        """The table of flows/point_masses.slang, for a place `offset` words into its buffer.
+
+        `units` is as in `for_kernel`.
+        """
+        dims, (values, shares) = len(self.kind), self.masses.T[1:]
+        columns = self.masses[:, 0].astype(int)
+        firsts = np.searchsorted(columns, np.arange(dims + 1))
+        totals = np.r_[0, shares.cumsum()]
+        below, rest = totals[:-1] - totals[firsts[columns]], 1 - np.diff(totals[firsts])[columns]
+        ranks = self._ranks(np.repeat(values[:, None], dims, axis=1))[range(len(values)), columns]
+        seen = replace(units or self, masses=self.masses)._masses_at(scaled=units is not None)
+        entries = (
+            [value for _, _, value in seen],
+            below + rest * ranks,
+            shares,
+            np.log(shares) - self._log_constants()[columns],
+        )
+        words = np.array(entries, np.float32).T.ravel().view(np.uint32)
+        return np.r_[(offset + dims + 1 + len(entries) * firsts).astype(np.uint32), words]
+
+    def _ranks(self, values: Floats) -> Floats:
+        """The share of the prior that the fixed maps put below these rows."""
+        z = np.clip(self.standardize(values), -FARTHEST, FARTHEST)
+        odds = _normal_to_log_odds(self.gain * np.arcsinh(z) + self.bias)
+        own, low, high = (np.exp(-np.logaddexp(0, -o)) for o in (odds, *self._bound_odds()))
+        linear = 0.5 + (self.gain * z + self.bias) / (2 * SPLINE_BOUND)
+        return np.where(self.kind == Kind.LINEAR, linear, (own - low) / (high - low))
 
     @property
     def support(self) -> Support:
@@ -149,18 +209,21 @@ class Marginals:
         """The bounds after the asinh map and the Slang function `normalToLogOdds`."""
         z = (np.stack([self.lower, self.upper]) - self.centre) / self.width
         u = self.gain * np.arcsinh(z) + self.bias
-        low, high = np.clip(u * np.sqrt(8 / np.pi + u * u / 4), -_OPEN, _OPEN)
+        low, high = np.clip(_normal_to_log_odds(u), -_OPEN, _OPEN)
         return low, high
 
     @property
     def log_constant(self) -> float:
         """What kernels leave out of a log density: constants of the maps and of uniform priors."""
+        return float(self._log_constants().sum())
+
+    def _log_constants(self) -> Floats:
         low, high = self._bound_odds()
         truncated = self.kind == Kind.TRUNCATED
-        cut = np.log(-np.expm1((low - high)[truncated]))
+        cut = np.log(-np.expm1(np.where(truncated, low - high, -np.inf)))
         uniform = np.where(truncated, 0, math.log(2 * SPLINE_BOUND))
         prior = np.where(self.domain == Domain.LINE, 0, uniform)
-        return float(np.sum(np.log(self.gain) - np.log(self.width) - prior) - cut.sum())
+        return np.asarray(np.log(self.gain) - np.log(self.width) - prior - cut)
 
     def standardize(self, values: AnyArray) -> Floats:
         with np.errstate(over="ignore"):
@@ -182,6 +245,8 @@ class Marginals:
     def unscale(self, scaled: Floats32) -> Floats:
         values = scaled * self.width
         values += self.centre
+        for column, value, seen in self._masses_at(scaled=True) if len(self.masses) else ():
+            values[scaled[:, column] == seen, column] = value
         return np.clip(values, self.lower, self.upper, out=values)
 
     def fits_float32(self, reach: float = 1e4) -> bool:
@@ -207,6 +272,10 @@ class Marginals:
             numbers = np.array([*affine, *bounds, low, high, shift, jitter], np.float32).T
         tags = np.stack([self.kind, self.domain], axis=1).astype(np.uint32).view(np.float32)
         return np.concatenate([tags, numbers], axis=1)
+
+
+def _normal_to_log_odds(u: Floats) -> Floats:
+    return np.asarray(u * np.sqrt(8 / np.pi + u * u / 4))
 
 
 def _fit_column(column: Floats) -> tuple[float, float, float, float]:

@@ -67,7 +67,7 @@ class MaximumLikelihood(FlowObjective):
         feed = setup.batches.open(setup, encode)
         program = FlowProgram(setup, model, feed, "NegativeLogLikelihood", "TablePoints<false>")
         program.loss_offset = -model.log_constant
-        program.validate_by(lambda rows: _likelihood_of(model, rows.weights))
+        program.validate_by(lambda rows: likelihood_of(model, rows.weights))
         return program
 
 
@@ -224,7 +224,7 @@ class WeightedKL(FlowObjective):
         def likelihood(rows: Rows) -> Callable[[Floats], float]:
             logs = self._log_weights(model, rows)[0]
             weights = np.exp(logs - logs.max()) * (1 if rows.weights is None else rows.weights)
-            return _likelihood_of(model, weights)
+            return likelihood_of(model, weights)
 
         feed: Feed
         if isinstance(setup.batches, Draws):
@@ -360,7 +360,9 @@ def _checked_logs(logs: Floats, x: Floats) -> Floats:
     return logs
 
 
-def _likelihood_of(model: Distribution, weights: Floats | None) -> Callable[[Floats], float]:
+def likelihood_of(model: Distribution, weights: Floats | None) -> Callable[[Floats], float]:
+    """The validation loss of rows with these weights, as a function of their log densities."""
+
     def loss(log_probs: Floats) -> float:
         worst = middle(-log_probs) + _WORST_SURPRISE + model.dim
         return float(np.average(np.minimum(-log_probs, worst), weights=weights))
@@ -388,6 +390,11 @@ def _contexts_of(model: Distribution, draws: Draws) -> Floats:
 
 def _context_feed(setup: Setup, model: Distribution) -> Feed:
     assert isinstance(setup.batches, Draws)
+    if model.point_masses:
+        raise InputError(
+            "The draws of a flow with point masses have no gradient. Fit it with "
+            "SplineFlow(point_masses=False)."
+        )
     feed, contexts = Feed(setup), _contexts_of(model, setup.batches)
     if model.context:
         feed.hold({"points": contexts.astype(np.float32)})

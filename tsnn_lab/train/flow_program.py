@@ -8,7 +8,7 @@ import numpy as np
 from tsnn_lab.base import AnyArray, Arrays, Data, Floats, Floats32, InputError
 from tsnn_lab.data import ContextColumns, open_table, require_finite, row_chunks
 from tsnn_lab.flows import Distribution
-from tsnn_lab.runtime import Arguments, Buffer, KernelSpec, Work, rows_arguments
+from tsnn_lab.runtime import Arguments, Buffer, Device, KernelSpec, Work, rows_arguments
 from tsnn_lab.train._batches import Feed, Rows
 from tsnn_lab.train._program import Measure, Program, Setup
 
@@ -101,27 +101,39 @@ class FlowProgram(Program):
     def measure(self, rows: Rows) -> Measure:
         if self._loss_of is None:
             return super().measure(rows)
-        device, model, count = self.device, self._model, len(rows)
-        points, context = np.split(points_of(model, rows), [model.dim], axis=1)
-        log_probs, loss = device.allocate(4 * count), self._loss_of(rows)
-        query = {
-            "range": {"first": 0, "count": count},
-            "source": rows_arguments(device.upload(points), model.dim),
-            "context": rows_arguments(device.upload(context), model.context),
-            "contextRepeat": 1,
-            "result": rows_arguments(device.placeholder(written=True), 0),
-            "logProbs": rows_arguments(log_probs, 1),
-            "logConstant": 0.0,
-        }
-        launch = device.kernels(self.kernels[-1])[0].bind({"query": query})
+        device, model, loss = self.device, self._model, self._loss_of(rows)
+        log_probs = log_probs_at(model, device, self.kernels[-1], points_of(model, rows))
 
         def loss_of(values: Buffer) -> float:
             weights = {"values": values, "halves": values}  # a float32 kernel never reads halves
-            launch.update({"query": {"model": model.arguments(device, weights)}}).run(count)
-            found = log_probs.read(np.float32, count).astype(np.float64) + model.log_constant
+            found = log_probs(model.arguments(device, weights))
             return loss(found) if np.isfinite(found).all() else np.inf
 
         return loss_of
+
+
+def log_probs_at(
+    model: Distribution, device: Device, kernel: KernelSpec, scaled: Floats32
+) -> Callable[[Arguments], Floats]:
+    """Puts rows on the device. The result scores them, given the argument `model` of `kernel`."""
+    count, (points, context) = len(scaled), np.split(scaled, [model.dim], axis=1)
+    log_probs = device.allocate(4 * count)
+    query = {
+        "range": {"first": 0, "count": count},
+        "source": rows_arguments(device.upload(points), model.dim),
+        "context": rows_arguments(device.upload(context), model.context),
+        "contextRepeat": 1,
+        "result": rows_arguments(device.placeholder(written=True), 0),
+        "logProbs": rows_arguments(log_probs, 1),
+        "logConstant": 0.0,
+    }
+    launch = device.kernels(kernel)[0].bind({"query": query})
+
+    def score(arguments: Arguments) -> Floats:
+        launch.update({"query": {"model": arguments}}).run(count)
+        return log_probs.read(np.float32, count).astype(np.float64) + model.log_constant
+
+    return score
 
 
 def training_kernel(

@@ -29,6 +29,8 @@ interface IDistribution<let Size : int>
     uint contextCount();
     /// How a column is rounded and bounded.
     Marginal marginalOf(uint column);
+    /// Whether the raw value `x` of a column has a probability of its own.
+    bool isPointMass(uint column, float x);
     /// These two ask for memory to be prefetched. A pass needs the tables first, then the weights.
     void expectTables();
     void expectFirstWeights();

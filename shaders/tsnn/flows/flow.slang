@@ -1,5 +1,6 @@
 // A density over rows: a fixed map of each column, then layers, then a prior.
 
+import tsnn.flows.point_masses;
 import tsnn.numerics;
 import tsnn.random;
 __exported import tsnn.flows.bijection;
@@ -29,6 +30,14 @@ struct Flow<let Size : int, Layer : IBijection, Prior : IPrior> : IDistribution<
     Marginal marginalOf(uint column) { return marginals[firstMarginal + column]; }
     Site siteOf(uint layer) { return Site.read(weights, wires, layer, rowWords, dims); }
     bool isOnLine(uint column) { return marginalOf(column).domain == Domain.Line; }
+    /// The second word of the prior's row says where the point masses are listed.
+    PointMasses massesOf(uint column) { return PointMasses.of(wires, wires[endLayer * rowWords + 1], column); }
+
+    bool isPointMass(uint column, float x)
+    {
+        let masses = massesOf(column);
+        return masses.exist && masses.placeOf(marginalOf(column), x).entry != 0;
+    }
 
     void expectTables()
     {
@@ -68,17 +77,30 @@ struct Flow<let Size : int, Layer : IBijection, Prior : IPrior> : IDistribution<
                 state.logDet[lane] += select(isFiniteBits(values[lane]), penalty, quietNaN());
                 values[lane] = select(penalty < 0, clamp(values[lane], marginal.lower, marginal.upper), values[lane]);
             }
-            marginal.mapLanes<false>(values, state.logDet);
+            let masses = massesOf(i);
+            if (!masses.exist)
+                marginal.mapLanes<false>(values, state.logDet);
+            for (int lane = 0; lane < kLanes && masses.exist; lane++)
+            {
+                let mapped = masses.forward(marginal, values[lane], state.spread[lane]);
+                values[lane] = mapped.value;
+                state.logDet[lane] += mapped.logSlope;
+            }
             state.point.at[i] = values;
         }
     }
 
+    /// With point masses, this leaves no log density. The caller must score the points for that.
     void unmapCoordinates(inout State state)
     {
         for (uint i = 0; i < dims; i++)
         {
             float values[kLanes] = state.point.at[i];
-            marginalOf(i).mapLanes<true>(values, state.logDet);
+            let masses = massesOf(i);
+            if (!masses.exist)
+                marginalOf(i).mapLanes<true>(values, state.logDet);
+            for (int lane = 0; lane < kLanes && masses.exist; lane++)
+                values[lane] = masses.inverse(marginalOf(i), values[lane]);
             state.point.at[i] = values;
         }
     }
@@ -241,9 +263,12 @@ struct Flow<let Size : int, Layer : IBijection, Prior : IPrior> : IDistribution<
     {
         var gradient = backward<Learn>(latent, factors, tape, gradients);
         for (uint i = 0; i < dims; i++)
+        {
+            let masses = massesOf(i);
             for (int lane = 0; lane < kLanes; lane++)
                 gradient.point.at[i][lane] =
-                    marginalGradient(marginalOf(i), raw.point.at[i][lane], gradient.point.at[i][lane], factors[lane]);
+                    masses.gradient(marginalOf(i), raw.point.at[i][lane], gradient.point.at[i][lane], factors[lane]);
+        }
         return gradient.point;
     }
 

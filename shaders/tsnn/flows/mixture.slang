@@ -26,6 +26,7 @@ struct Mixture<let Size : int, Layer : IBijection, Prior : IPrior> : IDistributi
     uint dimCount() { return first.dims; }
     uint contextCount() { return first.contextDims; }
     Marginal marginalOf(uint column) { return first.marginalOf(column); }
+    bool isPointMass(uint column, float x) { return first.isPointMass(column, x); }
     void expectTables() { first.expectTables(); }
     void expectFirstWeights() { first.expectFirstWeights(); }
 

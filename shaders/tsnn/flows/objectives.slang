@@ -38,6 +38,31 @@ interface IPointSource
         Model model, Tables tables, TrainingStep step, uint first, inout FlowState<Size> state);
 }
 
+/// Lets each point that is on a point mass take a random place in that mass's gap.
+void spreadOverMasses<let Size : int>(TrainingStep step, uint first, inout FlowState<Size> state)
+{
+    for (int lane = 0; lane < kLanes; lane++)
+        state.spread[lane] = step.words(first + lane, 0).x;
+}
+
+/// Moves each value of a rounded column to a random place within its step, unless it is a point mass.
+void spreadOverSteps<let Size : int, Model : IDistribution<Size>>(
+    Model model, TrainingStep step, uint first, inout FlowState<Size> state)
+{
+    for (uint i = 0; i < model.dimCount(); i++)
+    {
+        let marginal = model.marginalOf(i);
+        if (marginal.jitter == 0)
+            continue;
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            let draw = toUnitInterval(step.words(first + lane, 1 + i).w);
+            let x = state.point.at[i][lane];
+            state.point.at[i][lane] = select(model.isPointMass(i, x), x, marginal.jittered(x, draw));
+        }
+    }
+}
+
 /// Rows of a table. Rounded values are spread over their step. If `Weighted`, the targets are each
 /// row's weight, log density and share.
 struct TablePoints<let Weighted : bool> : IPointSource
@@ -56,17 +81,9 @@ struct TablePoints<let Weighted : bool> : IPointSource
             examples.shares[lane] = tables.targets.get(examples.rows[lane], 2);
             examples.plain[lane] = 0;
         }
-        for (uint i = 0; i < model.dimCount() && !Weighted; i++)
-        {
-            let marginal = model.marginalOf(i);
-            if (marginal.jitter == 0)
-                continue;
-            for (int lane = 0; lane < kLanes; lane++)
-            {
-                let draw = toUnitInterval(step.words(first + lane, 1 + i).w);
-                state.point.at[i][lane] = marginal.jittered(state.point.at[i][lane], draw);
-            }
-        }
+        spreadOverMasses(step, first, state);
+        if (!Weighted)
+            spreadOverSteps<Size, Model>(model, step, first, state);
         return examples;
     }
 }

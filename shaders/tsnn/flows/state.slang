@@ -15,13 +15,18 @@ struct FlowState<let Size : int>
     Batch<Size> point;
     /// The log determinant of the forward map's Jacobian, over the layers passed so far.
     float logDet[kLanes];
+    /// In training, a random word that spreads a point mass over its gap. Otherwise zero.
+    uint spread[kLanes];
 
     /// A state with a log determinant of zero. The caller must set its point.
     static This begin()
     {
         This state;
         for (int lane = 0; lane < kLanes; lane++)
+        {
             state.logDet[lane] = 0;
+            state.spread[lane] = 0;
+        }
         return state;
     }
 }

@@ -1,0 +1,156 @@
+"""Trains the members of a mixture side by side, and then one flow to match them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tsnn_lab.base import Floats, Floats32, Indices
+from tsnn_lab.data import Encoded as Features
+from tsnn_lab.flows import Distribution, Flow, Mixture
+from tsnn_lab.nn.internals import round_up
+from tsnn_lab.runtime import Arguments, Buffer, KernelSpec, Work
+from tsnn_lab.train._batches import Feed, Rows
+from tsnn_lab.train._program import Measure, Objective, Program, Setup
+from tsnn_lab.train.flow_objectives import likelihood_of
+from tsnn_lab.train.flow_program import log_probs_at, points_of, scaled_rows
+
+_ROUND_ROWS = 1 << 18
+"""The most draws of a teacher that are on the device at once."""
+_REUSE = 8
+"""How often a step takes each of those draws, on average, before they are replaced."""
+
+
+def members_kernel(flow: Flow, half: bool, batch_size: int) -> KernelSpec:
+    """The kernel of both objectives, for members of this shape and their whole batch."""
+    work = Work("train flow", batch_size, flow.compiled.table.head_size)
+    return replace(flow.kernel("trainMembers", half, "flow_members"), work=work)
+
+
+class _MembersProgram(Program):
+    """Runs flow_members.slang. The batch size of `setup` is that of each member."""
+
+    loss_noise = 5.0
+
+    def __init__(self, setup: Setup, model: Distribution, flows: Sequence[Flow], feed: Feed):
+        super().__init__(setup)
+        self.feed, self._model, self._flows, self._half = feed, model, flows, setup.half
+        group = setup.device.backend(setup.half).group_samples
+        self._batch, self._stride = setup.batch_size, round_up(setup.batch_size, group)
+        self.batch_size = len(flows) * self._stride
+        self.loss_scale, self.loss_offset = self._batch / self.batch_size, -model.log_constant
+        self.kernels = [
+            members_kernel(flows[0], setup.half, self.batch_size),
+            *(flows[0].kernel(entry, half=False) for entry in ("logProb", "draw")),
+        ]
+
+    def _member(self, weights: Arguments, index: int) -> Arguments:
+        own = self._model.arguments(self.device, weights)
+        first, end = self._model.compiled.table.spans[index]
+        flow = own.get("first", own)
+        assert isinstance(flow, dict)
+        return {**flow, "firstLayer": first, "endLayer": end}
+
+    def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
+        return {
+            "model": self._member(weights, 0),
+            "tape": self._model.tape(self.device, self.batch_size, self._half),
+            "memberBatch": self._batch,
+            "memberStride": self._stride,
+            "isTaught": int(isinstance(self.feed, _TeacherFeed)),
+        }
+
+    def is_clearly_worse(self, loss: float, best: float) -> bool:
+        return loss > best + 0.02 * self._model.dim
+
+    def measure(self, rows: Rows) -> Measure:
+        """The loss of each row under the member that has not seen it. Without `y`, none has."""
+        points, members = points_of(self._model, rows), range(len(self._flows))
+        folds: list[Indices] = [
+            np.arange(len(points)) if rows.y is None else np.flatnonzero(rows.y == member)
+            for member in members
+        ]
+        scorers = {
+            member: log_probs_at(self._model, self.device, self.kernels[1], points[fold])
+            for member, fold in enumerate(folds)
+            if len(fold)
+        }
+        weights = None if rows.weights is None else rows.weights[np.concatenate(folds)]
+        loss = likelihood_of(self._model, weights)
+
+        def loss_of(values: Buffer) -> float:
+            buffers = {"values": values, "halves": values}  # a float32 kernel never reads halves
+            found = np.concatenate([at(self._member(buffers, k)) for k, at in scorers.items()])
+            return loss(found) if np.isfinite(found).all() else np.inf
+
+        return loss_of
+
+
+@dataclass(frozen=True)
+class MemberLikelihood(Objective):
+    """Maximum likelihood for each member of a `Mixture` on its own, all in one launch.
+
+    The members must have the same layers and fixed maps. The `y` of each row is the number of the
+    member that must not train on it, or -1. Validation scores a row by that member.
+    """
+
+    def bind(self, setup: Setup) -> Program:
+        mixture = setup.model_as(Mixture, self)
+
+        def encode(rows: Rows) -> dict[str, Floats32]:
+            folds = np.asarray(rows.y, np.float32)[:, None]
+            return {"points": points_of(mixture, rows), "targets": folds}
+
+        return _MembersProgram(setup, mixture, mixture.members, setup.batches.open(setup, encode))
+
+
+@dataclass(frozen=True, eq=False)
+class Distillation(Objective):
+    """The KL divergence from `teacher` to a flow with the same fixed maps, at the teacher's draws.
+
+    `contexts`, (m, c), are the equally likely features to draw at. It reads no batches.
+    """
+
+    teacher: Mixture
+    contexts: Floats
+
+    def bind(self, setup: Setup) -> Program:
+        flow = setup.model_as(Flow, self)
+        return _MembersProgram(setup, flow, [flow], _TeacherFeed(setup, flow, self))
+
+
+class _TeacherFeed(Feed):
+    """Rounds of a teacher's draws, with their log densities."""
+
+    def __init__(self, setup: Setup, flow: Flow, objective: Distillation) -> None:
+        super().__init__(setup)
+        self._flow, self._contexts = flow, objective.contexts
+        self._members, self._shares = objective.teacher.members, objective.teacher.shares
+        for member in self._members:
+            member.device, member.precision = flow.device, "float32"
+        pace = setup.state.pace
+        rounds = math.ceil(pace.length * setup.batch_size / (_REUSE * _ROUND_ROWS))
+        self._start, self._steps, self._round = pace.start, math.ceil(pace.length / rounds), -1
+
+    def prepare_chunk(self, step: int) -> float:
+        number, taken = divmod(step - self._start, self._steps)
+        if number != self._round:
+            self._draw(np.random.default_rng([self.setup.seed, 3, number]))
+            self._round = number
+        return self._steps - taken
+
+    def _draw(self, rng: np.random.Generator) -> None:
+        flow = self._flow
+        count = max(self._steps * self.setup.batch_size // _REUSE, 1024)
+        contexts = self._contexts[rng.integers(len(self._contexts), size=count)]
+        ends = np.round(count * self._shares.cumsum()[:-1]).astype(int)
+        pieces = []
+        for member, own in zip(self._members, np.split(contexts, ends), strict=True):
+            given = (None, Features(own)) if flow.context else (len(own), None)
+            pieces += [member.sample(*given, seed=rng)] if len(own) else []
+        x, features = np.concatenate(pieces), Features(contexts) if flow.context else None
+        logs = np.array([member.log_prob(x, features) for member in self._members])
+        total = np.logaddexp.reduce(logs + np.log(self._shares)[:, None]) - flow.log_constant
+        points = scaled_rows(flow, x, contexts)
+        self.hold({"points": points, "targets": total.astype(np.float32)[:, None]})
