@@ -28,7 +28,7 @@ from tsnn_lab.data._material import (
 )
 from tsnn_lab.data._point_masses import find_point_masses
 from tsnn_lab.data._samples import Samples, Schema, is_separate, read, read_for_fit, read_tuple
-from tsnn_lab.data._split import DEFAULT_SHARE, MAX_ROWS, held_back, is_share
+from tsnn_lab.data._split import DEFAULT_SHARE, MAX_ROWS, held_back, is_share, validation_folds
 from tsnn_lab.data._table import (
     Names,
     Table,
@@ -99,6 +99,7 @@ __all__ = [
     "srgb_to_linear",
     "take",
     "tone_map",
+    "validation_folds",
     "write_image",
     "write_material",
 ]

@@ -27,33 +27,51 @@ def held_back(
 
     On a `lattice` equal rows arise by chance, so only neighbours count as copies.
     """
-    if isinstance(validation, np.ndarray):
-        is_mask = validation.dtype == bool
-        held = validation if is_mask else _choose_units(validation, DEFAULT_SHARE, rng)
+    if isinstance(validation, np.ndarray) and validation.dtype == bool:
+        held = validation
     else:
-        share = check_float("validation", validation, zero_allowed=True, below=1)
-        keys = _row_keys(rows)
-        runs = np.cumsum(np.r_[0, keys[1:] != keys[:-1]])
-        held = _choose_units(
-            runs // _block_length(rows[np.r_[True, np.diff(runs) > 0]]), share, rng
-        )
-        if not lattice and held.any():
-            held = _keep_copies_together(held, keys)
+        held = validation_folds(rows, validation, lattice, 1, rng) == 0
     if held.all():
         raise InputError("validation= holds back every row, which leaves none to train on.")
     return held
 
 
-def _choose_units(labels: Indices, share: float, rng: np.random.Generator) -> Mask:
-    """Whole units, labelled from 0, that add up to about `share` of the rows."""
+def validation_folds(
+    rows: Floats32,
+    validation: float | AnyArray,
+    lattice: bool,
+    count: int,
+    rng: np.random.Generator,
+) -> NDArray[np.int8]:
+    """Each row's fold, from 0 to `count` - 1, or -1 for none. Any fold could be `held_back`.
+
+    `validation` is a fold's share, or a group label for each row. Later folds are empty if the rows
+    run out.
+    """
+    if isinstance(validation, np.ndarray):
+        return _deal_units(validation, DEFAULT_SHARE, count, rng)
+    share = check_float("validation", validation, zero_allowed=True, below=1)
+    keys = _row_keys(rows)
+    runs = np.cumsum(np.r_[0, keys[1:] != keys[:-1]])
+    units = runs // _block_length(rows[np.r_[True, np.diff(runs) > 0]])
+    folds = _deal_units(units, share, count, rng)
+    return folds if lattice or folds.max() < 0 else _keep_copies_together(folds, keys)
+
+
+def _deal_units(
+    labels: Indices, share: float, count: int, rng: np.random.Generator
+) -> NDArray[np.int8]:
+    """Gives each fold whole units, labelled from 0, that add up to about `share` of the rows."""
     sizes = np.bincount(labels)
     target = min(share * len(labels), MAX_ROWS)
     order = rng.permutation(np.flatnonzero(sizes))
     modest = sizes[order] <= max(2 * target, sizes[order].min())
     order = order[modest][: len(order) - 1]
-    chosen = np.zeros(len(sizes), bool)
-    chosen[order[np.cumsum(sizes[order]) - sizes[order] < target]] = True
-    return chosen[labels]
+    folds = np.full(len(sizes), -1, np.int8)
+    for fold in range(count):
+        taken = np.count_nonzero(np.cumsum(sizes[order]) - sizes[order] < target)
+        folds[order[:taken]], order = fold, order[taken:]
+    return folds[labels]
 
 
 def _row_keys(rows: Floats32) -> NDArray[np.uint64]:
@@ -64,14 +82,14 @@ def _row_keys(rows: Floats32) -> NDArray[np.uint64]:
     )
 
 
-def _keep_copies_together(held: Mask, keys: NDArray[np.uint64]) -> Mask:
-    """Send all the copies of a row where the first went, or to training if they are very many."""
-    candidates = np.unique(keys[held])
+def _keep_copies_together(folds: NDArray[np.int8], keys: NDArray[np.uint64]) -> NDArray[np.int8]:
+    """Send all the copies of a row where the first went, or to no fold if they are very many."""
+    candidates = np.unique(keys[folds >= 0])
     nearest = candidates[np.minimum(np.searchsorted(candidates, keys), len(candidates) - 1)]
     related = np.flatnonzero(nearest == keys)
     _, first, group, sizes = np.unique(keys[related], True, True, True)
-    together = held.copy()
-    together[related] = (held[related[first]] & (sizes <= held.sum()))[group]
+    together = folds.copy()
+    together[related] = np.where(sizes <= np.sum(folds == 0), folds[related[first]], -1)[group]
     return together
 
 

@@ -9,6 +9,7 @@ from tsnn_lab.flows._bijections import (
     SplineLayers,
     Stack,
 )
+from tsnn_lab.flows._distilled import DistilledFlow
 from tsnn_lab.flows._distribution import Distribution
 from tsnn_lab.flows._flow import Flow, Mixture
 from tsnn_lab.flows._layers import Bijection, Layers
@@ -31,6 +32,7 @@ __all__ = [
     "CustomBijection",
     "CustomMap",
     "CustomPrior",
+    "DistilledFlow",
     "Distribution",
     "Elementwise",
     "Flow",

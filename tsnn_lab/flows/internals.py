@@ -1,13 +1,14 @@
 """What later packages need of `flows` beyond its public names. These may change in any release."""
 
 from tsnn_lab.flows._distribution import DensityQueries, plain_rows
-from tsnn_lab.flows._flow import MARGINAL_ROWS
+from tsnn_lab.flows._flow import MARGINAL_ROWS, MAX_MEMBERS
 from tsnn_lab.flows._layers import MAX_DIMS
 from tsnn_lab.flows._marginals import Domain, Marginals, Support
 
 __all__ = [
     "MARGINAL_ROWS",
     "MAX_DIMS",
+    "MAX_MEMBERS",
     "DensityQueries",
     "Domain",
     "Marginals",

@@ -79,6 +79,9 @@ class Task(NamedTuple):
     batches: Batches
     callbacks: Sequence[Callback] = ()
     """With a `Validation` among them, the recipe's `early_stopping` applies."""
+    batch_size: int | None = None
+    """This and `optimizer` replace those of the plan, for a later stage of a fit."""
+    optimizer: Optimizer | None = None
 
 
 @dataclass_transform(eq_default=False)
@@ -149,6 +152,14 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
     def training_data(self, data: Data) -> object:
         """The `data` of `train`, as `fit` would have passed it to `start`."""
         return data
+
+    def next_stage(self, fit: Fit[ModelT]) -> Fit[ModelT] | None:
+        """For a fit in stages: the next one, with its schedule begun, if `fit` has ended one."""
+        return None
+
+    def first_stage(self, model: ModelT) -> ModelT:
+        """For a fit in stages: the model that it began with, given that of any stage."""
+        return model
 
     @classmethod
     def default_kernels(cls) -> list[KernelSpec]:
@@ -245,7 +256,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         get_device(self.device)
         model.weights = model.weights if plan.steps else model.settled(model.weights)
         fit = Fit(model, plan, data, TrainingState.before(plan.steps, model))
-        return self._advance(fit, 0 if self._holds_back else plan.steps, progress, live)
+        return self._advance(fit, 0 if self._holds_back else plan.steps, progress, live, True)
 
     def prepare(self, data: Data, **options: object) -> Self:
         """`fit`, up to the first step. `train` or a panel then takes the steps."""
@@ -279,7 +290,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
     def resume(self, steps: int | None, data: Data, progress: bool, live: bool) -> Self:
         """What `train` does once its data are read. With None, it keeps the data of the fit."""
         self.pause_panel()
-        old = self.fitted
+        old, to_the_end = self.fitted, steps is None
         if steps is None:
             steps = old.state.remaining or max(old.plan.steps // 10, 1)
         steps = check_int("steps", steps, 0, MAX_STEPS)
@@ -288,7 +299,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
                 "This model does not hold its data. Pass it again: train(steps, data)."
             )
         fit = Fit(old.model, old.plan, old.data if data is None else data, old.state)
-        return self._advance(fit, steps, progress, live)
+        return self._advance(fit, steps, progress, live, to_the_end)
 
     def trainer(self, fit: Fit[ModelT], callbacks: Sequence[Callback] = ()) -> Trainer:
         """A trainer that continues `fit` as its plan says. Give `fit` its state afterwards."""
@@ -296,7 +307,11 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         validates = any(isinstance(callback, Validation) for callback in task.callbacks)
         is_first = state.start == 0 if state.remaining else state.step == 0
         stops = [EarlyStopping()] * (validates and is_first and fit.plan.early_stopping)
-        return fit.make_trainer(task.objective, task.batches, [*task.callbacks, *stops, *callbacks])
+        callbacks = [*task.callbacks, *stops, *callbacks]
+        trainer = fit.make_trainer(task.objective, task.batches, callbacks)
+        trainer.batch_size = task.batch_size or trainer.batch_size
+        trainer.optimizer = task.optimizer or trainer.optimizer
+        return trainer
 
     def online(self, fit: Fit[ModelT], objective: Objective, batches: Batches | None) -> Trainer:
         """A trainer for single steps, which `fit` keeps. The rate is constant unless the user's
@@ -307,7 +322,10 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         fit.online = trainer
         return trainer
 
-    def _advance(self, fit: Fit[ModelT], steps: int, progress: bool, live: bool) -> Self:
+    def _advance(
+        self, fit: Fit[ModelT], steps: int, progress: bool, live: bool, to_the_end: bool
+    ) -> Self:
+        """Take `steps` steps. With `to_the_end`, also take all those of any later stages."""
         callbacks: list[Callback] = [Progress(type(self).__name__)] * bool(progress)
         display = None
         if check_flag("live", live):
@@ -324,6 +342,11 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
         try:
             with deferred():
                 self._train(fit, trainer, steps)
+                while fit.state.step > first and self.fitted is not fit:
+                    fit = self.fitted
+                    left = fit.state.remaining if to_the_end else first + steps - fit.state.step
+                    if left > 0:
+                        self._train(fit, self.trainer(fit, callbacks), left)
         except KeyboardInterrupt:
             LAST.keep(self)
             raise explained(self._after_interrupt(fit.state.step > first)) from None
@@ -343,7 +366,8 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
             is_in_place = self._fit is not None and self._fit.model is fit.model
             if failure is None or is_in_place:
                 self.pause_panel()  # its button may have been pressed meanwhile
-                self._fit = fit if has_learnt or self._fit is None else self._fit
+                if has_learnt or self._fit is None:
+                    self._fit = self.next_stage(fit) or fit
                 LAST.notice(self)
             elif has_learnt:
                 LAST.keep(self.with_fit(fit))

@@ -82,6 +82,8 @@ class Program(ABC):
     """A constant that the kernel leaves out of the loss."""
     loss_noise = 0.0
     """A rise of the loss by no more than this is never taken for divergence."""
+    leeway = 0.0
+    """Later weights are preferred while their validation loss is within this of the lowest."""
 
     def __init__(self, setup: Setup) -> None:
         self.device, self.layout = setup.device, setup.model.layout

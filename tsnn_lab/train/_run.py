@@ -248,14 +248,21 @@ class Run:
     def _is_better(self, present: Buffer) -> bool:
         if self._measure is None:
             return not self._has_diverged()
-        return self._validate(present) < self.best_loss
+        return self._validate(present) < self._loss_to_beat()
+
+    def _loss_to_beat(self) -> float:
+        if not self.program.leeway:
+            return self.best_loss
+        history = self.history()
+        own = history.validation_loss[history.validation_steps >= self.state.start]
+        return float(own.min(initial=self.best_loss)) + self.program.leeway
 
     def _check(self, out_of_data: bool) -> None:
         state, present, diverged = self.state, self._present(), self._has_diverged()
         loss = self._validate(present)
         if self._measure is not None:
             self.validations.append((state.step, loss))
-        if loss < self.best_loss or not (self._measure or diverged):
+        if loss < self._loss_to_beat() or not (self._measure or diverged):
             self._best.copy_from(present)
             self.best_loss, state.best_step = loss, state.step
         # A loss that has jumped may come down again, but weights that overflow never change.

@@ -1,25 +1,26 @@
 """Trains the members of a mixture side by side, and then one flow to match them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsnn_lab.base import Floats, Floats32, Indices
-from tsnn_lab.data import Encoded as Features
+from tsnn_lab.base import Floats, Floats32, Indices, draw_key
 from tsnn_lab.flows import Distribution, Flow, Mixture
 from tsnn_lab.nn.internals import round_up
-from tsnn_lab.runtime import Arguments, Buffer, KernelSpec, Work
+from tsnn_lab.runtime import Arguments, Buffer, KernelSpec, Stream, Work
 from tsnn_lab.train._batches import Feed, Rows
 from tsnn_lab.train._program import Measure, Objective, Program, Setup
 from tsnn_lab.train.flow_objectives import likelihood_of
-from tsnn_lab.train.flow_program import log_probs_at, points_of, scaled_rows
+from tsnn_lab.train.flow_program import log_probs_at, points_of
 
-_ROUND_ROWS = 1 << 18
+_ROUND_ROWS = 1 << 17
 """The most draws of a teacher that are on the device at once."""
-_REUSE = 8
+_REUSE = 3
 """How often a step takes each of those draws, on average, before they are replaced."""
+_LEEWAY = 0.003
+"""Nats for each column."""
 
 
 def members_kernel(flow: Flow, half: bool, batch_size: int) -> KernelSpec:
@@ -40,6 +41,8 @@ class _MembersProgram(Program):
         self._batch, self._stride = setup.batch_size, round_up(setup.batch_size, group)
         self.batch_size = len(flows) * self._stride
         self.loss_scale, self.loss_offset = self._batch / self.batch_size, -model.log_constant
+        # The mean of several flows goes on improving for a while after each has begun to overfit.
+        self.leeway = _LEEWAY * model.dim
         self.kernels = [
             members_kernel(flows[0], setup.half, self.batch_size),
             *(flows[0].kernel(entry, half=False) for entry in ("logProb", "draw")),
@@ -58,7 +61,7 @@ class _MembersProgram(Program):
             "tape": self._model.tape(self.device, self.batch_size, self._half),
             "memberBatch": self._batch,
             "memberStride": self._stride,
-            "isTaught": int(isinstance(self.feed, _TeacherFeed)),
+            "isSpread": int(isinstance(self.feed, _TeacherFeed)),
         }
 
     def is_clearly_worse(self, loss: float, best: float) -> bool:
@@ -100,57 +103,53 @@ class MemberLikelihood(Objective):
 
         def encode(rows: Rows) -> dict[str, Floats32]:
             folds = np.asarray(rows.y, np.float32)[:, None]
-            return {"points": points_of(mixture, rows), "targets": folds}
+            return {"points": points_of(mixture, rows), "folds": folds}
 
         return _MembersProgram(setup, mixture, mixture.members, setup.batches.open(setup, encode))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Distillation(Objective):
-    """The KL divergence from `teacher` to a flow with the same fixed maps, at the teacher's draws.
+    """Maximum likelihood for a flow, on ever new rows from `teacher`. It reads no batches.
 
-    `contexts`, (m, c), are the equally likely features to draw at. It reads no batches.
+    `teacher(count, rng)` gives about `count` rows in the form of `scaled_rows`.
     """
 
-    teacher: Mixture
-    contexts: Floats
+    teacher: Callable[[int, np.random.Generator], Floats32]
 
     def bind(self, setup: Setup) -> Program:
         flow = setup.model_as(Flow, self)
-        return _MembersProgram(setup, flow, [flow], _TeacherFeed(setup, flow, self))
+        return _MembersProgram(setup, flow, [flow], _TeacherFeed(setup, self))
 
 
 class _TeacherFeed(Feed):
-    """Rounds of a teacher's draws, with their log densities."""
-
-    def __init__(self, setup: Setup, flow: Flow, objective: Distillation) -> None:
+    def __init__(self, setup: Setup, objective: Distillation) -> None:
         super().__init__(setup)
-        self._flow, self._contexts = flow, objective.contexts
-        self._members, self._shares = objective.teacher.members, objective.teacher.shares
-        for member in self._members:
-            member.device, member.precision = flow.device, "float32"
-        pace = setup.state.pace
+        self._teacher, pace = objective.teacher, setup.state.pace
         rounds = math.ceil(pace.length * setup.batch_size / (_REUSE * _ROUND_ROWS))
         self._start, self._steps, self._round = pace.start, math.ceil(pace.length / rounds), -1
 
     def prepare_chunk(self, step: int) -> float:
         number, taken = divmod(step - self._start, self._steps)
         if number != self._round:
-            self._draw(np.random.default_rng([self.setup.seed, 3, number]))
+            count = max(self._steps * self.setup.batch_size // _REUSE, 1024)
+            rows = self._teacher(count, np.random.default_rng([self.setup.seed, 3, number]))
+            self.hold({"points": rows, "folds": np.full((len(rows), 1), -1, np.float32)})
             self._round = number
         return self._steps - taken
 
-    def _draw(self, rng: np.random.Generator) -> None:
-        flow = self._flow
-        count = max(self._steps * self.setup.batch_size // _REUSE, 1024)
-        contexts = self._contexts[rng.integers(len(self._contexts), size=count)]
-        ends = np.round(count * self._shares.cumsum()[:-1]).astype(int)
-        pieces = []
-        for member, own in zip(self._members, np.split(contexts, ends), strict=True):
-            given = (None, Features(own)) if flow.context else (len(own), None)
-            pieces += [member.sample(*given, seed=rng)] if len(own) else []
-        x, features = np.concatenate(pieces), Features(contexts) if flow.context else None
-        logs = np.array([member.log_prob(x, features) for member in self._members])
-        total = np.logaddexp.reduce(logs + np.log(self._shares)[:, None]) - flow.log_constant
-        points = scaled_rows(flow, x, contexts)
-        self.hold({"points": points, "targets": total.astype(np.float32)[:, None]})
+
+def scaled_draws(flow: Flow, contexts: Floats32, rng: np.random.Generator) -> Floats32:
+    """A draw for each of the scaled contexts, (n, c), as the training kernels take it."""
+    points = Stream(np.empty((len(contexts), flow.dim), np.float32), flow.dim)
+    given, key = Stream(contexts, flow.context), flow.draw_arguments(draw_key(rng))
+    flow.run("draw", len(contexts), points, key, context=given, result=points)
+    return np.asarray(points.array)
+
+
+def scaled_log_probs(flow: Flow, rows: Floats32) -> Floats:
+    """The log densities of scaled rows, in their own units."""
+    points, given = Stream(rows[:, : flow.dim], flow.dim), Stream(rows[:, flow.dim :], flow.context)
+    logs = flow.log_prob_stream(None, (len(rows),))
+    flow.run("logProb", len(rows), points, source=points, context=given, logProbs=logs)
+    return np.asarray(logs.array + np.log(flow.marginals.width).sum())

@@ -207,7 +207,7 @@ class Session:
             return
         run.advance()
         if not run.active or not self._model_is_unchanged():
-            self._stop()
+            self._stop(may_go_on=True)
             return
         if self._budget.allows_frame():
             with run.untimed(), self._budget.frame():
@@ -222,6 +222,7 @@ class Session:
         """Give the model what the run has so far, unless something else has changed it."""
         model, state = run.checkpoint()
         fitted = Fit(model, self._fit.plan, self._fit.data, state)
+        fitted = self.model.next_stage(fitted) or fitted
         if self._model_is_unchanged():
             self.model.fitted = self._models_fit = fitted.copy()
             self._models_revision = self._models_fit.model.revision
@@ -235,12 +236,20 @@ class Session:
             self._adopt(self._models_fit)
             raise
 
-    def _stop(self) -> None:
+    def _stop(self, may_go_on: bool = False) -> None:
         if (run := self._run) is None:
             return
         present, paused, notes = self._fit.during(run), run.active, run.notes()
         self._end_run(run)
         state = self._fit.state
+        if (
+            may_go_on
+            and state.remaining
+            and state.start == state.step
+            and self._model_is_unchanged()
+        ):
+            self._begin_run()  # of the fit's next stage
+            return
         self.status = PAUSED if paused else state.history.status
         if paused:
             self._shown = present
@@ -252,11 +261,11 @@ class Session:
     def _reset(self) -> None:
         self.require_data()
         self._stop()
-        old = self._fit
-        weights = self._initial
+        old, weights = self._fit, self._initial
+        model = self.model.first_stage(old.model)
         if weights is None:
-            weights = old.model.initial_weights(np.random.default_rng([old.plan.seed, 0]))
-        model = old.model.with_weights(weights)
+            weights = model.initial_weights(np.random.default_rng([old.plan.seed, 0]))
+        model = model.with_weights(weights)
         self._rest_at(Fit(model, old.plan, old.data, TrainingState.before(old.plan.steps, model)))
         self.status, self.error = READY, None
         self.message = f"Reset. The model keeps its weights until you start. {self._prospect()}"

@@ -104,6 +104,9 @@ class RecipeLive(Live):
         self._recipe, self._fit = recipe, fit
         self._view: View[Any] | None = None
 
+    def on_start(self, run: Run) -> None:
+        """The stages of one fit share a picture."""
+
     def _tiles(self, model: Model, state: TrainingState, fine: bool) -> Tile | Sequence[Tile]:
         state = replace(state, revision=model.revision)
         shown = self._recipe.with_fit(Fit(model, self._fit.plan, self._fit.data, state))

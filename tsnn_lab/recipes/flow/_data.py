@@ -5,13 +5,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tsnn_lab.base import AnyArray, Data, Floats, Floats32, Indices, InputError, check_float
-from tsnn_lab.data import MAX_ROWS, Samples, Schema, Table, held_back, is_separate, read_tuple
-from tsnn_lab.flows import Flow
+from tsnn_lab.data import (
+    MAX_ROWS,
+    Samples,
+    Schema,
+    Table,
+    held_back,
+    is_separate,
+    read_tuple,
+    validation_folds,
+)
+from tsnn_lab.flows import Distribution
 from tsnn_lab.flows.internals import MARGINAL_ROWS, MAX_DIMS, Domain, Marginals, Support
-from tsnn_lab.recipes.flow import _degeneracy
+from tsnn_lab.recipes.flow import _degeneracy, _masses
 from tsnn_lab.train.flow_program import scaled_rows
 
 _SHOWN_ROWS = 10_000
+_LEAST_FOLDS = 10
+"""Folds that no member takes still serve to validate the Gaussian mixtures of a short table."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +30,12 @@ class Rows:
     values: Floats32
     """The scaled coordinates, then the scaled context."""
     weights: Floats | None
+    folds: Indices | None = None
+    """If members have folds of their own: the number of the member that must not train on a row."""
+
+    def take(self, chosen: Indices) -> "Rows":
+        weights, folds = (None if a is None else a[chosen] for a in (self.weights, self.folds))
+        return Rows(self.values[chosen], weights, folds)
 
 
 @dataclass(frozen=True)
@@ -27,6 +44,14 @@ class FlowData:
     validation: Rows
     shown: Samples
     """Some of the training rows as they were given, for plots and baselines."""
+
+    def for_one_flow(self) -> "FlowData":
+        """The rows of the first member."""
+        training, held = self.training, self.validation
+        if training.folds is None:
+            return self
+        training = training.take(np.flatnonzero(training.folds != 0))
+        return FlowData(training, held.take(np.flatnonzero(held.folds == 0)), self.shown)
 
 
 def check_fit(samples: Samples) -> None:
@@ -54,54 +79,59 @@ def fit_marginals(
     support: Support,
     uniform: bool,
     dequantize: bool,
+    point_masses: bool,
     rng: np.random.Generator,
 ) -> tuple[Marginals, Marginals]:
     """The fixed maps of the columns and of the context. It warns of data that have no density."""
     support.require_inside(samples.x, "x")
     plain = replace(samples, weights=None).draw(MARGINAL_ROWS, rng).x
     _degeneracy.warn_if_dependent(Table(plain.values[:5000], plain.names))
-    steps = _degeneracy.rounding_steps(plain, dequantize)
+    masses = _masses.find(samples, support) if point_masses else np.empty((0, 3))
+    steps = _degeneracy.rounding_steps(_masses.without(plain, masses, support), dequantize)
     drawn = samples.draw(MARGINAL_ROWS, rng)
-    spread = drawn.x.values + steps * rng.uniform(-0.5, 0.5, drawn.x.values.shape)
+    others = _masses.without(drawn.x, masses, support).values
+    spread = others + steps * rng.uniform(-0.5, 0.5, others.shape)
     return (
-        Marginals.for_coordinates(spread, support, steps, uniform),
+        Marginals.for_coordinates(spread, support, steps, uniform).with_masses(masses),
         Marginals.for_context(drawn.context.values, schema.context.indicators),
     )
 
 
-def prepare(flow: Flow, samples: Samples, validation: Data, missing: str, seed: int) -> FlowData:
+def prepare(
+    flow: Distribution, samples: Samples, validation: Data, missing: str, seed: int, members: int
+) -> FlowData:
+    """Several members each get a fold, unless `validation` names the very rows to hold back."""
     rng = np.random.default_rng([seed, 2])
-    rows = _scaled(flow, samples, "x")
+    rows, held = _scaled(flow, samples, "x"), np.zeros(len(samples), bool)
     if is_separate(validation):
         separate = read_tuple(flow.schema, validation, "validation", missing)
-        held_out = _subset(_scaled(flow, separate, "validation"), np.arange(len(separate)), rng)
-        held = np.zeros(len(samples), bool)
+        held_out = _scaled(flow, separate, "validation").take(rng.permutation(len(separate)))
     else:
         lattice = bool(flow.marginals.jitter.all())
         rule: float | AnyArray | None = samples.marks
         if rule is None:
             rule = check_float("validation", validation, zero_allowed=True, below=1)
-        held = held_back(rows.values, rule, lattice, rng)
-        held_out = _subset(rows, np.flatnonzero(held), rng)
-    weights = None if held_out.weights is None else held_out.weights[:MAX_ROWS]
-    held_out = Rows(_jittered(flow.marginals, held_out.values[:MAX_ROWS], rng), weights)
+            rule = min(rule, 1 / members)
+        if members > 1 and np.asarray(rule).dtype != bool:
+            folds = validation_folds(rows.values, rule, lattice, max(members, _LEAST_FOLDS), rng)
+            rows, judged = replace(rows, folds=folds.astype(int)), (folds >= 0) & (folds < members)
+        else:
+            held = judged = held_back(rows.values, rule, lattice, rng)
+        held_out = rows.take(rng.permutation(np.flatnonzero(judged)))
+    held_out = held_out.take(np.arange(min(len(held_out.values), MAX_ROWS)))
+    held_out = replace(held_out, values=jittered(flow.marginals, held_out.values, rng))
     training = np.flatnonzero(~held)
     some = samples.take(np.sort(rng.permutation(training)[: 10 * _SHOWN_ROWS]))
-    return FlowData(_subset(rows, training, rng), held_out, some.draw(_SHOWN_ROWS, rng))
+    return FlowData(rows.take(rng.permutation(training)), held_out, some.draw(_SHOWN_ROWS, rng))
 
 
-def _scaled(flow: Flow, samples: Samples, name: str) -> Rows:
+def _scaled(flow: Distribution, samples: Samples, name: str) -> Rows:
     flow.marginals.support.require_inside(samples.x, name)
     return Rows(scaled_rows(flow, samples.x.values, samples.context.values), samples.weights)
 
 
-def _subset(rows: Rows, chosen: Indices, rng: np.random.Generator) -> Rows:
-    order = rng.permutation(chosen)
-    return Rows(rows.values[order], None if rows.weights is None else rows.weights[order])
-
-
-def _jittered(marginals: Marginals, values: Floats32, rng: np.random.Generator) -> Floats32:
-    """Spreads rounded validation values over their step, as the kernel does for training rows."""
+def jittered(marginals: Marginals, values: Floats32, rng: np.random.Generator) -> Floats32:
+    """Spreads rounded values over their step, as the kernel does for training rows."""
     dims = len(marginals.jitter)
     if not marginals.jitter.any():
         return values
@@ -111,4 +141,7 @@ def _jittered(marginals: Marginals, values: Floats32, rng: np.random.Generator) 
     moved = exact + np.where(outside & (marginals.domain != Domain.CIRCLE), -offsets, offsets)
     limit = np.where(marginals.domain == Domain.CIRCLE, np.inf, 0)
     moved = np.clip(moved, marginals.lower - limit, marginals.upper + limit)
-    return np.concatenate([marginals.scale(moved), values[:, dims:]], axis=1)
+    spread = np.where(
+        marginals.on_masses(values[:, :dims]), values[:, :dims], marginals.scale(moved)
+    )
+    return np.concatenate([spread, values[:, dims:]], axis=1)

@@ -44,10 +44,13 @@ def warn_if_dependent(sample: Table) -> None:
 
 
 def rounding_steps(sample: Table, dequantize: bool) -> Floats:
-    """The step that each column was rounded to, or zero. Warns where spreading is not enough."""
+    """The step that each column was rounded to, or zero. Warns where spreading is not enough.
+
+    Cells that are NaN are passed over.
+    """
     steps = np.zeros(sample.values.shape[1])
     for i, column in enumerate(sample.values.T):
-        values, counts = np.unique(column, return_counts=True)
+        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
         steps[i] = _step(values, counts)
         top = int(counts.argmax())
         runner_up = np.delete(counts, top).max(initial=0)
@@ -61,7 +64,7 @@ def rounding_steps(sample: Table, dequantize: bool) -> Floats:
         elif counts[top] > max(_ATOM_SHARE * len(column), 3 * runner_up, 5):
             warn(
                 f"{counts[top] / len(column):.0%} of the {sample.label(i)} is exactly "
-                f"{values[top]:g}. A density has no point masses, so the fit has a spike there. "
+                f"{values[top]:g}. It was not taken as a point mass, so the fit has a spike there. "
                 "Consider fitting those rows separately.",
                 DataWarning,
             )

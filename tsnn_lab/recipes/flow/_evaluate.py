@@ -75,20 +75,30 @@ def evaluate(
                 rows.setdefault(label, {})[name] = divergence
     labels = density.schema.names or [f"column {i}" for i in range(density.dim)]
     steps, distance_seed = density.marginals.jitter, int(rng.integers(2**32))
-    real, other = (
-        half.x.values + steps * rng.uniform(-0.5, 0.5, half.x.values.shape)
-        for half in (first, second)
-    )
+    real, other = (_spread(density, half.x.values, rng) for half in (first, second))
     for name, x in {**draws, _REAL: other}.items():
         pair = np.hstack([real, first.context.values]), np.hstack([x, second.context.values])
         for label, value in _distances(*pair, labels, distance_seed).items():
             rows.setdefault(label, {})[name] = value
 
-    warnings = _warnings(likelihoods, training, density.dim)
+    rivals = {"flow": likelihoods["flow"]} if density.point_masses else likelihoods
+    warnings = _warnings(rivals, training, density.dim)
     if warnings:
         warn(" ".join(warnings), TrainingWarning)
     notes = _notes(len(first), seen, steps)
+    if density.point_masses:
+        notes.append(
+            "The flow gives a point mass its probability and the baselines give it a density, so "
+            "their log-likelihoods cannot be compared."
+        )
     return Report(f"SplineFlow on {len(test):,} test rows", rows, notes, warnings)
+
+
+def _spread(flow: Flow, x: Floats, rng: np.random.Generator) -> Floats:
+    """Moves rounded values within their step, as training does, but not the point masses."""
+    marginals = flow.marginals
+    offsets = marginals.jitter * rng.uniform(-0.5, 0.5, x.shape)
+    return np.where(marginals.on_masses(marginals.scale(x)), x, x + offsets)
 
 
 def _likelihood(model: Density, samples: Samples) -> Estimate:

@@ -2,19 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base import Data, Floats, InputError, Report, Seed, check_choice, check_flag
+from tsnn_lab.base import (
+    Data,
+    Floats,
+    InputError,
+    PathLike,
+    Report,
+    Seed,
+    check_choice,
+    check_flag,
+    check_int,
+)
 from tsnn_lab.data import DEFAULT_SHARE, is_separate, is_share, read, read_for_fit, read_tuple
-from tsnn_lab.flows import Flow, Normal, Uniform
-from tsnn_lab.flows.internals import DensityQueries, Support
+from tsnn_lab.files import write_slang
+from tsnn_lab.flows import Flow, Mixture, Normal, Uniform
+from tsnn_lab.flows.internals import MAX_MEMBERS, DensityQueries, Support
 from tsnn_lab.nn import Encoding
 from tsnn_lab.recipes._recipe import Recipe, Task
-from tsnn_lab.recipes.flow import _data, _defaults
-from tsnn_lab.runtime import KernelSpec, Output
+from tsnn_lab.recipes.flow import _data, _defaults, _ensemble
+from tsnn_lab.runtime import KernelSpec, Output, get_device
 from tsnn_lab.slang import Slang
 from tsnn_lab.train import Rows, Validation
 from tsnn_lab.train.flow_objectives import MaximumLikelihood
@@ -28,7 +40,7 @@ if TYPE_CHECKING:
     from tsnn_lab.widgets import View
 
 
-class SplineFlow(DensityQueries, Recipe[Flow]):
+class SplineFlow(DensityQueries, Recipe[Flow | Mixture]):
     """A density over 1 to 64 columns: a neural spline flow (Durkan et al., 2019).
 
     A setting left as None is chosen from the data; `config` shows what was used.
@@ -47,8 +59,13 @@ class SplineFlow(DensityQueries, Recipe[Flow]):
         encoding: A part of `tsnn_lab.nn`, or your `Slang`, whose features the networks see beside
             their inputs.
         dequantize: Whether to spread a rounded column's values over their step in training.
-        steps: The length of the training schedule.
-        batch_size: The rows drawn for each step.
+        point_masses: Whether a value that repeats far more often than its neighbours, such as
+            the zeros of rainfall, gets a probability of its own.
+        members: How many flows train side by side, up to 64, each with its own validation rows.
+            One more flow then learns their mean, and answers the queries. It is 1 if `steps` is
+            given or nothing validates.
+        steps: The length of the training schedule; with several members, of theirs.
+        batch_size: The rows drawn for each step, and for each member.
         lr: The peak learning rate.
         optimizer: A part of `tsnn_lab.nn`, such as `AdamW(weight_decay=0.1)`.
         early_stopping: Whether to stop once validation has stalled. On unless `steps` is given.
@@ -76,6 +93,8 @@ class SplineFlow(DensityQueries, Recipe[Flow]):
     prior: str = "normal"
     encoding: Encoding | Slang | None = None
     dequantize: bool = True
+    point_masses: bool = True
+    members: int | None = None
     early_stopping: bool | None = None
 
     version_1_kind = Flow
@@ -121,14 +140,35 @@ class SplineFlow(DensityQueries, Recipe[Flow]):
         layers = _defaults.default_shape(*sizes, uniform).with_settings_of(self)
         plan = self.plan(*_defaults.default_training(*sizes, layers))
         rng = np.random.default_rng([plan.seed, 0])
-        dequantize = check_flag("dequantize", self.dequantize)
-        marginals = _data.fit_marginals(schema, samples, support, uniform, dequantize, rng)
+        spreads = check_flag("dequantize", self.dequantize)
+        has_masses = check_flag("point_masses", self.point_masses)
+        marginals = _data.fit_marginals(schema, samples, support, uniform, spreads, has_masses, rng)
         validation = validation if validation is not None else 0
         share = float(validation) if is_share(validation) else DEFAULT_SHARE
-        flow = Flow.assembled(layers, Uniform() if uniform else Normal(), schema, marginals, rng)
-        flow.weights, flow.notes = flow.initial_weights(rng), {"validation_share": share}
-        data = _data.prepare(flow, samples, validation, missing, plan.seed)
-        return self.start(flow, plan, data, progress=progress, live=live)
+
+        def new_flow() -> Flow:
+            prior = Uniform() if uniform else Normal()
+            flow = Flow.assembled(layers, prior, schema, marginals, rng)
+            flow.weights, flow.notes = flow.initial_weights(rng), {"validation_share": share}
+            return flow
+
+        model: Flow | Mixture
+        model = flow = new_flow()
+        on_cpu = get_device(self.device).kind == "cpu"
+        if self.members is not None:
+            members = check_int("members", self.members, 1, MAX_MEMBERS)
+        elif self.steps is None and share:
+            members = _defaults.default_members(rows, flow.layout.count, on_cpu)
+        else:
+            members = 1
+        if members > 1:
+            plan = self.plan(*_defaults.member_training(rows, flow, members, on_cpu))
+            flow.notes["final_layers"] = (
+                _defaults.final_layers(rows, flow) if self.layers is None else flow.depth
+            )
+            model = Mixture([flow, *(new_flow() for _ in range(members - 1))])
+        data = _data.prepare(flow, samples, validation, missing, plan.seed, members)
+        return self.start(model, plan, data, progress=progress, live=live)
 
     def train(
         self,
@@ -155,7 +195,9 @@ class SplineFlow(DensityQueries, Recipe[Flow]):
             samples = read(flow.schema, data, "data", context, weights, choice, missing)
             if not len(samples):
                 raise InputError("data has no rows.")
-            data = _data.prepare(flow, samples, validation, missing, self.fitted.plan.seed)
+            seed, ensemble = self.fitted.plan.seed, _ensemble.ensemble_of(self.fitted.model)
+            members = 1 if ensemble is None else len(ensemble.shares)
+            data = _data.prepare(flow, samples, validation, missing, seed, members)
         elif any(given is not None for given in (context, weights, validation)):
             raise InputError("context=, weights= and validation= describe data=, so pass that too.")
         return self.resume(steps, data, progress, live)
@@ -163,7 +205,21 @@ class SplineFlow(DensityQueries, Recipe[Flow]):
     @property
     def density(self) -> Flow:
         """The `flows.Flow` beneath the recipe, in the units of the data. It is not a copy."""
-        return self.fitted.model
+        return _ensemble.flow_of(self.fitted.model)
+
+    @property
+    def config(self) -> dict[str, object]:
+        return {"members": 1, **self.density.config(), **super().config}
+
+    def log_prob_std(self, x: Data, context: Data = None) -> Floats:
+        """How much the members disagree on `log_prob`: their standard deviation at each row, (n,).
+
+        It is large where the rows were too few to settle the density, and 0 outside the bounds.
+        """
+        if (ensemble := _ensemble.ensemble_of(self.fitted.model)) is None:
+            raise InputError("This flow has one member. Fit it with members=4, or more.")
+        logs = np.array([member.log_prob(x, context) for member in ensemble.members])
+        return np.asarray(np.where(np.isneginf(logs), 0, logs).std(axis=0, ddof=1))
 
     def grad_log_prob(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
         """The gradient of `log_prob` with respect to `x`, of shape (n, d); 0 outside the bounds."""
@@ -221,7 +277,7 @@ class SplineFlow(DensityQueries, Recipe[Flow]):
         seen = None if fitted.data is None else fitted.data.shown
         if train is not None:
             seen = read_tuple(schema, train, "train", missing)
-        return evaluate(fitted.model, samples, seen, true_log_prob, seed)
+        return evaluate(self.density, samples, seen, true_log_prob, seed)
 
     def plot(
         self,
@@ -275,8 +331,22 @@ class SplineFlow(DensityQueries, Recipe[Flow]):
     def default_kernels(cls) -> list[KernelSpec]:
         return _defaults.default_kernels()
 
-    def task(self, fit: Fit[Flow]) -> Task:
-        training, held = fit.data.training, fit.data.validation
+    def export_slang(self, folder: PathLike, *, name: str | None = None) -> Path:
+        return write_slang(self.density.export(), type(self).__name__, folder, name)
+
+    def next_stage(self, fit: Fit[Flow | Mixture]) -> Fit[Flow | Mixture] | None:
+        return _ensemble.distilling_stage(fit)
+
+    def first_stage(self, model: Flow | Mixture) -> Flow | Mixture:
+        return _ensemble.ensemble_of(model) or model
+
+    def task(self, fit: Fit[Flow | Mixture]) -> Task:
+        if isinstance(fit.model, Mixture):
+            return _ensemble.members_task(fit)
+        if (distilling := _ensemble.distilling_task(fit)) is not None:
+            return distilling
+        data = fit.data.for_one_flow()
+        training, held = data.training, data.validation
         batches = Rows(ScaledRows(training.values), weights=training.weights)
         if not len(held.values):
             return Task(MaximumLikelihood(), batches)

@@ -20,7 +20,7 @@ _NORMAL_REACH = 2.5
 class FlowView(View[SplineFlow]):
     def __init__(self, model: SplineFlow) -> None:
         super().__init__()
-        self._flow, self.data = model.fitted.model, model.fitted.data
+        self._flow, self.data = model.density, model.fitted.data
         self._rows = None if self.data is None else self.data.shown
         self._names = column_names(self._flow.schema.names, self._flow.dim, "x")
         context = self._flow.schema.context
