@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 import pandas as pd
+import small_tables
 from report import data_file, installed, main, seconds
 
 import tsnn_lab as tl
@@ -97,11 +98,35 @@ def quality(options):
         flow = tl.SplineFlow(device=options.device)
         took = seconds(flow.fit, rows, progress=False)
         row = {"data": name, "nats": flow.log_prob(test).mean(), "seconds": took}
+        row["members"] = flow.config["members"]
+        row["their mean, nats"] = flow.density.ensemble.log_prob(test).mean()
         if zuko(options):
             began = time.perf_counter()
             row["zuko, nats"] = zuko(options).test_log_likelihood(rows, test)
             row["zuko, s"] = time.perf_counter() - began
         yield row
+
+
+def small(options):
+    """Test log-likelihood with no settings on short tables, less that of the best classic method.
+    The error is that of the mean difference over the test rows."""
+    for name, table in small_tables.tables(options):
+        for rows, test in small_tables.splits(table):
+            flow = tl.SplineFlow(device=options.device)
+            tl.SplineFlow(steps=1, members=2, device=options.device).fit(rows, progress=False)
+            took = seconds(flow.fit, rows, progress=False)
+            classic = small_tables.classic_log_probs(rows, test)
+            best = max(classic, key=lambda method: classic[method].mean())
+            gains = flow.log_prob(test) - classic[best]
+            yield {
+                "data": name,
+                "rows": len(rows),
+                "best": best,
+                "its nats": classic[best].mean(),
+                "gain": gains.mean(),
+                "error": gains.std() / np.sqrt(len(gains)),
+                "seconds": took,
+            }
 
 
 def startup(options):
@@ -143,7 +168,8 @@ def scaling(options):
     """A fit with no settings on 8-D rows, each in a new process. Memory includes the data."""
     program = (
         "import resource, sys, flow, tsnn_lab as tl; x = flow.eight_dimensional(int(sys.argv[1]));"
-        "tl.SplineFlow(steps=1).fit(x[:999], progress=False); model = tl.SplineFlow();"
+        "[tl.SplineFlow(steps=1, members=k).fit(x[:2000], progress=False) for k in (1, 2)];"
+        "model = tl.SplineFlow();"
         "print(flow.seconds(model.fit, x, progress=False), model.history.steps,"
         "resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
     )
@@ -157,4 +183,4 @@ def scaling(options):
 
 
 if __name__ == "__main__":
-    main(__doc__, [step, by_hand, queries, quality, startup, first_picture, scaling])
+    main(__doc__, [step, by_hand, queries, quality, small, startup, first_picture, scaling])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pytest
 import recipes
 from reference.random import random_words
 from scipy import stats
@@ -230,14 +231,15 @@ def built_mixture():
 
 
 def table_flow():
-    """Named, bounded and periodic columns, given a number and a category."""
+    """Named, bounded and periodic columns, given a number and a category. Some are zero."""
     rng = np.random.default_rng(0)
     kind, size = rng.integers(2, size=2000), exact(rng.normal(70, 9, 2000))
     angle = rng.normal(300 * kind, 25) % 360
-    x = np.column_stack([angle, rng.gamma(2, size * 30)])
+    x = np.column_stack([angle, rng.gamma(2, size * 30) * (rng.random(2000) < 0.7)])
     context = pd.DataFrame({"size": size, "kind": np.array(["ash", "elm"])[kind]})
     flow = recipes.Flow().make("cpu", bounds=[(0, 360), (0, None)], periodic=[0])
-    flow.fit(x, context=context, progress=False)
+    with pytest.warns(tl.DataWarning, match="point mass"):
+        flow.set_params(members=2).fit(x, context=context, progress=False)
     features = np.column_stack([size, np.eye(2)[kind]])[:ROWS]
     return use_flow(flow, x + np.array([720, 0]), context[:ROWS], features)
 

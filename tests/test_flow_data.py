@@ -42,13 +42,14 @@ def test_one_column_with_and_without_a_context(device):
     assert np.allclose(draws.std(axis=1), 0.5, atol=0.1)
 
 
-def test_twenty_rows_do_not_overfit():
+@pytest.mark.parametrize("members", [1, pytest.param(None, marks=pytest.mark.slow)])
+def test_twenty_rows_do_not_overfit(members):
     """The rows are normal, so a Gaussian fitted to them is as good as a fit can hope to be."""
     test, gaps = normal(4000, 2, seed=9), []
-    for seed in range(5):
+    for seed in range(5 if members else 3):
         x = normal(20, 2, seed=seed)
         gaussian = stats.multivariate_normal(x.mean(axis=0), np.cov(x.T)).logpdf(test).mean()
-        gaps.append(gaussian - tl.SplineFlow().fit(x, progress=False).score(test))
+        gaps.append(gaussian - tl.SplineFlow(members=members).fit(x, progress=False).score(test))
     assert np.mean(gaps) < 0.15 and max(gaps) < 0.5
 
 
@@ -119,12 +120,6 @@ def test_a_rounded_column_gets_no_spikes():
     assert (
         np.abs(flow.log_prob(np.arange(-4, 4)) - flow.log_prob(np.arange(-4, 4) + 0.5)).max() < 0.2
     )
-
-
-def test_a_column_of_mostly_zeros_is_named():
-    weather = tl.datasets.load("seattle_weather")
-    with pytest.warns(tl.DataWarning, match=r"57% of the column 'precipitation_mm' is exactly 0"):
-        fit(weather, columns=["precipitation_mm"], steps=0)
 
 
 def test_bounds_hold(device):

@@ -30,6 +30,7 @@ from tsnn_lab.runtime.backends.cuda._tuning import CUDA_PORTABLE, HOPPER_MMA, MM
 from tsnn_lab.runtime.backends.graphics._adapters import cooperative_matrices
 from tsnn_lab.runtime.backends.graphics._guards import with_guards
 from tsnn_lab.slang._call import call_kernel
+from tsnn_lab.train.flow_ensembles import members_kernel
 from tsnn_lab.train.flow_program import training_kernel
 
 pytestmark = pytest.mark.slow
@@ -52,6 +53,7 @@ def flow_kernels():
     for model in (plain, shaken_flow("cpu", dims, contexts, **settings)[0].density, *rich):
         yield from (model.kernel(entry, True) for entry in ("logProb", "draw", "gradient"))
         yield training_kernel(model, True, 1)
+    yield members_kernel(plain, True, 1)
     log_target = tl.Slang("[Differentiable] float f(float2 x, float c) { return c - dot(x, x); }")
     for model in rich:
         trainer = train.Trainer(model, train.ReverseKL(log_target), train.Draws(context=[0, 1]))
@@ -115,6 +117,7 @@ def test_default_models_train_in_float32_within_the_local_memory_of_nvidias_vulk
     shapes = [CacheField.of(None, None, None), field.field]
     specs = [training_kernel(flow.density, False, 1), *(s.kernel("train", False) for s in shapes)]
     specs += tl.TableFlow.default_kernels()
+    specs.append(members_kernel(flow.density, False, 1))
     specs = [spec.for_backend(PORTABLE, True)[0] for spec in specs]
     penalized = nn.Field(nn.HashGrid(12), inputs=3, precision="float32", device="cpu")
     eikonal = field_kernel(penalized, train.FieldLoss(nn.Eikonal()), train.Draws())

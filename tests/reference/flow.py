@@ -13,8 +13,39 @@ from tsnn_lab import flows, nn
 FREE, TRUNCATED, LINEAR = range(3)
 
 
+def odds(u):
+    return u * np.sqrt(8 / np.pi + u**2 / 4)
+
+
+def log_cdf_slope(u):
+    cdf_slope = expit(odds(u)) * expit(-odds(u))
+    return np.log(cdf_slope * (8 / np.pi + u**2 / 2) / np.sqrt(8 / np.pi + u**2 / 4))
+
+
+def quantile(share):
+    return np.sign(share - 0.5) * np.sqrt(2 * (np.hypot(8 / np.pi, logit(share)) - 8 / np.pi))
+
+
 def marginal(maps, i, x):
-    """Column i's coordinate and log slope."""
+    """Column i's coordinate and log slope. A point mass goes to the middle of its gap."""
+    y, log_slope = smooth_marginal(maps, i, x)
+    values, shares = maps.masses[maps.masses[:, 0] == i, 1:].T
+    if not len(values):
+        return y, log_slope
+    on_line, rest = maps.domain[i] == LINE, 1 - shares.sum()
+    if maps.domain[i] == CIRCLE:
+        x = (x - maps.lower[i]) % (maps.upper[i] - maps.lower[i]) + maps.lower[i]
+    rank = expit(odds(y)) if on_line else 0.5 + y / (2 * BOUND)
+    log_slope = log_slope + np.log(rest) + (log_cdf_slope(y) if on_line else -np.log(2 * BOUND))
+    own = (x[:, None] == values) @ shares
+    rank = rest * rank + (x[:, None] > values) @ shares + own / 2
+    log_slope = np.where(own > 0, np.log(own + (own == 0)), log_slope)
+    if on_line:
+        return quantile(rank), log_slope - log_cdf_slope(quantile(rank))
+    return BOUND * (2 * rank - 1), log_slope + np.log(2 * BOUND)
+
+
+def smooth_marginal(maps, i, x):
     centre, width, gain, bias = maps.centre[i], maps.width[i], maps.gain[i], maps.bias[i]
     if maps.kind[i] == LINEAR:
         u = gain * (x - centre) / width + bias
@@ -22,13 +53,6 @@ def marginal(maps, i, x):
 
     def johnson(x):
         return gain * np.arcsinh((x - centre) / width) + bias
-
-    def odds(u):
-        return u * np.sqrt(8 / np.pi + u**2 / 4)
-
-    def log_cdf_slope(u):
-        cdf_slope = expit(odds(u)) * expit(-odds(u))
-        return np.log(cdf_slope * (8 / np.pi + u**2 / 2) / np.sqrt(8 / np.pi + u**2 / 4))
 
     u, log_slope = johnson(x), np.log(gain / np.hypot(width, x - centre))
     if maps.kind[i] == FREE:
@@ -38,7 +62,7 @@ def marginal(maps, i, x):
     log_slope = log_slope + log_cdf_slope(u) - np.log(high - low)
     if maps.domain[i] != LINE:
         return BOUND * (2 * share - 1), log_slope + np.log(2 * BOUND)
-    y = np.sign(share - 0.5) * np.sqrt(2 * (np.hypot(8 / np.pi, logit(share)) - 8 / np.pi))
+    y = quantile(share)
     return y, log_slope - log_cdf_slope(y)
 
 

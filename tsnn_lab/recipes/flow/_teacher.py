@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tsnn_lab.base import Floats, Floats32
+from tsnn_lab.base import Floats, Floats32, Indices
 from tsnn_lab.flows import Flow, Mixture
 from tsnn_lab.recipes.flow._data import FlowData, jittered
 from tsnn_lab.train.flow_ensembles import scaled_draws, scaled_log_probs
@@ -35,12 +35,15 @@ class Teacher:
     def __init__(self, ensemble: Mixture, data: FlowData, real_share: float) -> None:
         self._members, self._data, self._real_share = ensemble.members, data, real_share
         self._dim, self._marginals = ensemble.dim, ensemble.marginals
+        self._totals = None if data.training.weights is None else data.training.weights.cumsum()
 
     def __call__(self, count: int, rng: np.random.Generator) -> Floats32:
         """Scaled rows with their contexts, in no particular order."""
         real, (sources, shares) = self._data.training, self._sources
-        chances = None if real.weights is None else real.weights / real.weights.sum()
-        rows = real.values[rng.choice(len(real.values), count, p=chances)]
+        if self._totals is None:
+            rows = real.values[rng.integers(len(real.values), size=count)]
+        else:
+            rows = real.values[np.searchsorted(self._totals, rng.random(count) * self._totals[-1])]
         ends = np.round(count * (1 - self._real_share) * shares.cumsum()).astype(int)
         *parts, kept = np.split(rows, ends)
         kept[:] = jittered(self._marginals, kept, rng)
@@ -90,7 +93,7 @@ def _gaussian_draws(fit: "Gaussians", contexts: Floats32, rng: np.random.Generat
     return fit.sample(contexts.astype(np.float64), rng).astype(np.float32)
 
 
-def _held_out_logs(members: list[Flow], rows: Floats32, folds: np.ndarray) -> Floats:
+def _held_out_logs(members: list[Flow], rows: Floats32, folds: Indices) -> Floats:
     """Each row's log density, in the scaled units, under the member that has not seen it."""
     logs = np.empty(len(rows))
     for fold in np.unique(folds):
