@@ -37,6 +37,7 @@ def test_each_member_gets_the_gradient_of_its_own_rows(device, half):
     mixture, rows, program = shaken(fit.model), fit.data.training, program_of(flow)
     loss, gradient = step_gradient(program, mixture.weights, step=5)
     picks = batch_rows(program.key, 5, 2 * program.batch_size, len(X)).reshape(2, 3, -1)[..., :77]
+    gradient /= program.loss_scale * program.batch_size / 77
     limit, losses = tolerance(device, half), []
     for k, (member, found) in enumerate(
         zip(mixture.members, np.split(gradient[:-3], 3), strict=True)

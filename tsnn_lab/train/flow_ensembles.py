@@ -19,6 +19,9 @@ _ROUND_ROWS = 1 << 17
 """The most draws of a teacher that are on the device at once."""
 _REUSE = 3
 """How often a step takes each of those draws, on average, before they are replaced."""
+_LOSS_SCALE = 1 / 16
+"""Keeps the gradients of a sharp density under `kGradientLimit`. Clipped there, they are biased,
+and a flow drifts away from the detail that it has learnt."""
 _LEEWAY = 0.003
 """Nats for each column."""
 
@@ -40,7 +43,7 @@ class _MembersProgram(Program):
         group = setup.device.backend(setup.half).group_samples
         self._batch, self._stride = setup.batch_size, round_up(setup.batch_size, group)
         self.batch_size = len(flows) * self._stride
-        self.loss_scale, self.loss_offset = self._batch / self.batch_size, -model.log_constant
+        self.loss_scale, self.loss_offset = _LOSS_SCALE * self._batch / self.batch_size, -model.log_constant
         # The mean of several flows goes on improving for a while after each has begun to overfit.
         self.leeway = _LEEWAY * model.dim
         self.kernels = [
@@ -59,6 +62,7 @@ class _MembersProgram(Program):
         return {
             "model": self._member(weights, 0),
             "tape": self._model.tape(self.device, self.batch_size, self._half),
+            "lossScale": _LOSS_SCALE,
             "memberBatch": self._batch,
             "memberStride": self._stride,
             "isSpread": int(isinstance(self.feed, _TeacherFeed)),

@@ -18,7 +18,7 @@ from tsnn_lab.train.internals import Plan
 _FEW_COLUMNS = 3
 """With so few columns, data can show fine detail, which needs more bins and an encoding."""
 _FEW_ROWS = 300
-_CPU_WORK = 5.4e11
+_CPU_WORK = 4.8e11
 """The most that members take on a CPU, as the weights times the rows of all their steps. It is
 about half a minute's work for two cores."""
 
@@ -88,8 +88,8 @@ def member_training(
     if on_cpu:
         affordable = _CPU_WORK / (members * batch_size * flow.layout.count)
         steps = int(round(np.clip(affordable, 0.7 * steps, steps), -1))
-    decay = float(f"{min(8000 * (flow.dim - flow.dim // 2) / rows + 0.1, 30):.2g}")
-    final = float(decay / np.clip(rows, 20, 400))
+    decay = float(f"{min(5000 * (flow.dim - flow.dim // 2) / rows + 0.1, 30):.2g}")
+    final = float(decay / np.clip(rows, 20, 300))
     optimizer = default_training(rows, flow.dim, flow.context, flow.bijection)[2]
     return steps, batch_size, replace(optimizer, weight_decay=decay, final_weight_decay=final)
 
