@@ -61,11 +61,13 @@ def test_values_and_gradients_match_float64(device, prior):
 def test_rain_is_dry_as_often_as_it_was_and_the_whole_adds_up_to_one(device, settings):
     rain = tl.datasets.load("seattle_weather")[["precipitation_mm"]]
     with pytest.warns(tl.DataWarning, match=r"57% of the column 'precipitation_mm' is exactly 0"):
-        flow = fit(rain, steps=400, settings={**settings, "device": device})
+        flow = fit(rain, steps=600, settings={**settings, "device": device, "members": 3})
     dry = (rain == 0).to_numpy().mean()
     assert flow.config["point_masses"] == {"precipitation_mm": {0: pytest.approx(dry)}}
     assert "precipitation_mm = 0 (57.4%)" in flow._repr_html_()
     assert (flow.sample(50_000, seed=0) == 0).mean() == pytest.approx(dry, abs=0.02)
+    data = flow.fitted.data.validation
+    assert flow.density.marginals.on_masses(data.values).mean() == pytest.approx(dry, abs=0.2)
     t = np.linspace(-8, 12, 40_000)
     wet = (np.exp(flow.log_prob(np.sinh(t))) * np.cosh(t)).sum() * (t[1] - t[0])
     assert wet + np.exp(flow.log_prob([0.0])[0]) == pytest.approx(1, abs=0.02)
@@ -79,7 +81,9 @@ def test_the_other_values_fit_as_well_as_without_the_mass(value, share):
     x[hit, 1] = value
     flow = fit_with_notice(x, steps=500)
     assert flow.score(test) - np.log(1 - share) > clean - 0.08
-    assert (flow.sample(100_000, seed=0)[:, 1] == value).mean() == pytest.approx(share, rel=0.15)
+    assert (flow.sample(100_000, seed=0)[:, 1] == value).mean() == pytest.approx(
+        hit.mean(), rel=0.15
+    )
 
 
 def test_a_mass_depends_on_the_other_columns_and_survives_saving(tmp_path):

@@ -135,7 +135,7 @@ def test_an_interrupt_in_either_stage_resumes_exactly_from_a_file(
     whole, monkeypatch, tmp_path, step
 ):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="last_model"):
-        press_during(patch, "_check", when=lambda run: run.step >= step)
+        press_during(patch, "_has_diverged", when=lambda run: run.step >= step and run.active)
         make().fit(X, progress=False)
     stopped = tl.last_model()
     assert stopped.history.status == "interrupted" and stopped.history.steps < whole.history.steps

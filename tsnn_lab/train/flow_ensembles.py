@@ -43,7 +43,10 @@ class _MembersProgram(Program):
         group = setup.device.backend(setup.half).group_samples
         self._batch, self._stride = setup.batch_size, round_up(setup.batch_size, group)
         self.batch_size = len(flows) * self._stride
-        self.loss_scale, self.loss_offset = _LOSS_SCALE * self._batch / self.batch_size, -model.log_constant
+        self.loss_scale, self.loss_offset = (
+            _LOSS_SCALE * self._batch / self.batch_size,
+            -model.log_constant,
+        )
         # The mean of several flows goes on improving for a while after each has begun to overfit.
         self.leeway = _LEEWAY * model.dim
         self.kernels = [

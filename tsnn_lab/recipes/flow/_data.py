@@ -107,22 +107,36 @@ def prepare(
         separate = read_tuple(flow.schema, validation, "validation", missing)
         held_out = _scaled(flow, separate, "validation").take(rng.permutation(len(separate)))
     else:
-        lattice = bool(flow.marginals.jitter.all())
+        lattice, told_apart = bool(flow.marginals.jitter.all()), _told_apart(flow.marginals, rows)
         rule: float | AnyArray | None = samples.marks
         if rule is None:
             rule = check_float("validation", validation, zero_allowed=True, below=1)
             rule = min(rule, 1 / members)
         if members > 1 and np.asarray(rule).dtype != bool:
-            folds = validation_folds(rows.values, rule, lattice, max(members, _LEAST_FOLDS), rng)
+            folds = validation_folds(told_apart, rule, lattice, max(members, _LEAST_FOLDS), rng)
             rows, judged = replace(rows, folds=folds.astype(int)), (folds >= 0) & (folds < members)
         else:
-            held = judged = held_back(rows.values, rule, lattice, rng)
+            held = judged = held_back(told_apart, rule, lattice, rng)
         held_out = rows.take(rng.permutation(np.flatnonzero(judged)))
     held_out = held_out.take(np.arange(min(len(held_out.values), MAX_ROWS)))
     held_out = replace(held_out, values=jittered(flow.marginals, held_out.values, rng))
     training = np.flatnonzero(~held)
     some = samples.take(np.sort(rng.permutation(training)[: 10 * _SHOWN_ROWS]))
     return FlowData(rows.take(rng.permutation(training)), held_out, some.draw(_SHOWN_ROWS, rng))
+
+
+def _told_apart(marginals: Marginals, rows: Rows) -> Floats32:
+    """The rows, changed a little where point masses make them equal by chance. The split would take
+    those for copies, and validate on none of them."""
+    if not len(marginals.masses):
+        return rows.values
+    values = rows.values.copy()
+    points = values[:, : len(marginals.jitter)]
+    on_mass = marginals.on_masses(points)
+    changed = on_mass & (on_mass | (marginals.jitter > 0)).all(axis=1, keepdims=True)
+    noise = np.random.default_rng(0).uniform(0, 0.01, changed.sum())
+    points[changed] += noise * (1 + np.abs(points[changed]))
+    return values
 
 
 def _scaled(flow: Distribution, samples: Samples, name: str) -> Rows:

@@ -79,7 +79,9 @@ def _step(values: Floats, counts: Indices) -> float:
     # Values that repeat mark the lattice even if a few others were recorded more finely.
     gaps = np.diff(values[repeated] if repeated.sum() > 3 else values)
     # Whole degrees Fahrenheit, written as Celsius to one decimal, have gaps of 0.5 and 0.6.
-    if len(gaps) > _FEW_VALUES and (even := np.abs(gaps / np.median(gaps) - 1) < 0.26).mean() > 0.8:
+    # Hundredths of an inch, written as millimetres, have gaps of 0.2 and 0.3.
+    usual = gaps[gaps < 1.6 * np.median(gaps)].mean()
+    if len(gaps) > _FEW_VALUES and (even := np.abs(gaps / usual - 1) < 0.26).mean() > 0.75:
         return float(f"{gaps[even].mean():.4g}")
     for step in np.quantile(gaps, [0.25, 0], method="lower"):
         multiples = gaps / step
