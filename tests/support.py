@@ -13,6 +13,7 @@ import pytest
 from tsnn_lab.nn._layout import Weights
 from tsnn_lab.runtime._device import Accumulator
 from tsnn_lab.runtime._selection import get_device
+from tsnn_lab.train.flow_program import FlowProgram
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -80,7 +81,9 @@ def step_gradient(objective, weights, step=0):
     padded = gradients.take()
     gradient = layout.unpad(padded)
     assert np.array_equal(layout.pad(gradient), padded), "the padding must get no gradient"
-    return losses.take()[0], gradient
+    return losses.take()[0], gradient / (
+        objective.loss_scale if isinstance(objective, FlowProgram) else 1
+    )
 
 
 def start_python(code, **environment):

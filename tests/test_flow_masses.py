@@ -57,6 +57,7 @@ def test_values_and_gradients_match_float64(device, prior):
     assert np.quantile(np.abs(found - slopes)[smooth], 0.99) < 2e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"bounds": (0, None)}], ids=str)
 def test_rain_is_dry_as_often_as_it_was_and_the_whole_adds_up_to_one(device, settings):
     rain = tl.datasets.load("seattle_weather")[["precipitation_mm"]]

@@ -16,6 +16,7 @@ from test_interrupts_of_fits import default_handler, press_during  # noqa: F401
 import tsnn_lab as tl
 from tsnn_lab.data import validation_folds
 from tsnn_lab.recipes.flow._gaussians import Gaussians
+from tsnn_lab.train.flow_program import LIKELIHOOD_SCALE
 
 X = banana(1500)
 
@@ -37,7 +38,7 @@ def test_each_member_gets_the_gradient_of_its_own_rows(device, half):
     mixture, rows, program = shaken(fit.model), fit.data.training, program_of(flow)
     loss, gradient = step_gradient(program, mixture.weights, step=5)
     picks = batch_rows(program.key, 5, 2 * program.batch_size, len(X)).reshape(2, 3, -1)[..., :77]
-    gradient /= program.loss_scale * program.batch_size / 77
+    gradient /= LIKELIHOOD_SCALE
     limit, losses = tolerance(device, half), []
     for k, (member, found) in enumerate(
         zip(mixture.members, np.split(gradient[:-3], 3), strict=True)
@@ -79,6 +80,7 @@ def test_the_final_flow_beats_its_members_and_its_queries_agree(device):
     assert flow.log_prob_std([[4.0, -3.0]])[0] > 3 * np.median(flow.log_prob_std(test)) > 0
 
 
+@pytest.mark.slow
 def test_a_short_table_of_clusters_is_not_lost_to_a_gaussian_mixture():
     def clusters(rows, seed):
         rng = np.random.default_rng(seed)
@@ -102,6 +104,7 @@ def test_gaussian_mixtures_are_conditioned_on_the_context():
     assert draws.mean() == pytest.approx(density @ grid, abs=0.02) == pytest.approx(3, abs=0.1)
 
 
+@pytest.mark.slow
 def test_weights_bounds_and_a_context_reach_the_final_flow():
     context = normal(900, seed=1)
     x = np.exp(context + 0.3 * (noise := normal(900)))

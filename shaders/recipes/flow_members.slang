@@ -20,8 +20,6 @@ struct MemberArguments
     uint memberBatch, memberStride;
     /// Not zero if rounded columns have been spread over their steps already.
     uint isSpread;
-    /// What the gradient is multiplied by.
-    float lossScale;
 }
 
 /// Rows for a thread's samples. One that the member must not see is drawn once more, and if that
@@ -62,7 +60,7 @@ void trainMembers(uint3 thread: SV_DispatchThreadID, uniform MemberArguments arg
     {
         let inBatch = first % args.memberStride + lane < args.memberBatch;
         losses[lane] = select(inBatch, -state.logDet[lane], 0.0);
-        factors[lane] = select(inBatch & (args.folds.get(rows[lane], 0) != float(member)), -args.lossScale, 0.0);
+        factors[lane] = select(inBatch & (args.folds.get(rows[lane], 0) != float(member)), -kLikelihoodScale, 0.0);
     }
     let counted = model.learn(raw, state, factors, tape, args.step.gradients);
     for (int lane = 0; lane < kLanes; lane++)

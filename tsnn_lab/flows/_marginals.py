@@ -191,7 +191,9 @@ class Marginals:
             np.log(shares) - self._log_constants()[columns],
         )
         words = np.array(entries, np.float32).T.ravel().view(np.uint32)
-        return np.r_[(offset + dims + 1 + len(entries) * firsts).astype(np.uint32), words]
+        return np.concatenate(
+            [(offset + dims + 1 + len(entries) * firsts).astype(np.uint32), words]
+        )
 
     def _ranks(self, values: Floats) -> Floats:
         """The share of the prior that the fixed maps put below these rows."""

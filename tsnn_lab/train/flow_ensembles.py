@@ -13,15 +13,12 @@ from tsnn_lab.runtime import Arguments, Buffer, KernelSpec, Stream, Work
 from tsnn_lab.train._batches import Feed, Rows
 from tsnn_lab.train._program import Measure, Objective, Program, Setup
 from tsnn_lab.train.flow_objectives import likelihood_of
-from tsnn_lab.train.flow_program import log_probs_at, points_of
+from tsnn_lab.train.flow_program import LIKELIHOOD_SCALE, log_probs_at, points_of
 
 _ROUND_ROWS = 1 << 17
 """The most draws of a teacher that are on the device at once."""
 _REUSE = 3
 """How often a step takes each of those draws, on average, before they are replaced."""
-_LOSS_SCALE = 1 / 16
-"""Keeps the gradients of a sharp density under `kGradientLimit`. Clipped there, they are biased,
-and a flow drifts away from the detail that it has learnt."""
 _LEEWAY = 0.003
 """Nats for each column."""
 
@@ -44,7 +41,7 @@ class _MembersProgram(Program):
         self._batch, self._stride = setup.batch_size, round_up(setup.batch_size, group)
         self.batch_size = len(flows) * self._stride
         self.loss_scale, self.loss_offset = (
-            _LOSS_SCALE * self._batch / self.batch_size,
+            LIKELIHOOD_SCALE * self._batch / self.batch_size,
             -model.log_constant,
         )
         # The mean of several flows goes on improving for a while after each has begun to overfit.
@@ -65,7 +62,6 @@ class _MembersProgram(Program):
         return {
             "model": self._member(weights, 0),
             "tape": self._model.tape(self.device, self.batch_size, self._half),
-            "lossScale": _LOSS_SCALE,
             "memberBatch": self._batch,
             "memberStride": self._stride,
             "isSpread": int(isinstance(self.feed, _TeacherFeed)),

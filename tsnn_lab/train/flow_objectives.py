@@ -17,6 +17,7 @@ from tsnn_lab.train._batches import Draws, Encoded, Feed, Rows
 from tsnn_lab.train._program import Objective, Program, Setup
 from tsnn_lab.train._state import middle
 from tsnn_lab.train.flow_program import (
+    LIKELIHOOD_SCALE,
     FlowProgram,
     PointFeed,
     context_rows,
@@ -66,7 +67,7 @@ class MaximumLikelihood(FlowObjective):
 
         feed = setup.batches.open(setup, encode)
         program = FlowProgram(setup, model, feed, "NegativeLogLikelihood", "TablePoints<false>")
-        program.loss_offset = -model.log_constant
+        program.loss_scale, program.loss_offset = LIKELIHOOD_SCALE, -model.log_constant
         program.validate_by(lambda rows: likelihood_of(model, rows.weights))
         return program
 

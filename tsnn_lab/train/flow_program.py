@@ -12,6 +12,9 @@ from tsnn_lab.runtime import Arguments, Buffer, Device, KernelSpec, Work, rows_a
 from tsnn_lab.train._batches import Feed, Rows
 from tsnn_lab.train._program import Measure, Program, Setup
 
+LIKELIHOOD_SCALE = 1 / 16
+"""`kLikelihoodScale` of tsnn/flows/objectives.slang."""
+
 
 @dataclass(frozen=True)
 class ScaledRows:

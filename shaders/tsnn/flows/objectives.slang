@@ -96,6 +96,11 @@ interface IFlowLoss : IPointLoss
     static This about(Examples examples, InputRows targets, float logConstant);
 }
 
+/// What the gradient of a likelihood is multiplied by; the host divides by it. It keeps the gradients of
+/// a sharp density under `kGradientLimit`. Clipped, they are biased, and a flow drifts away from the
+/// detail that it has learnt.
+static const float kLikelihoodScale = 1.0 / 16;
+
 /// Minus the log density. The host adds the model's constant.
 struct NegativeLogLikelihood : IFlowLoss
 {
@@ -106,7 +111,7 @@ struct NegativeLogLikelihood : IFlowLoss
     {
         for (int lane = 0; lane < kLanes; lane++)
         {
-            gradient.logDet[lane] = -1;
+            gradient.logDet[lane] = -kLikelihoodScale;
             logDensities[lane] = -logDensities[lane];
         }
         return logDensities;

@@ -34,8 +34,10 @@ class Rows:
     """If members have folds of their own: the number of the member that must not train on a row."""
 
     def take(self, chosen: Indices) -> "Rows":
-        weights, folds = (None if a is None else a[chosen] for a in (self.weights, self.folds))
-        return Rows(self.values[chosen], weights, folds)
+        weights = None if self.weights is None else self.weights[chosen]
+        return Rows(
+            self.values[chosen], weights, None if self.folds is None else self.folds[chosen]
+        )
 
 
 @dataclass(frozen=True)

@@ -115,8 +115,14 @@ def distilling(plan: Plan) -> tuple[int, Optimizer]:
     """The batch size and the optimiser of the final flow. Its draws never run out, so it needs
     hardly any weight decay."""
     own = plan.optimizer
-    decay = {"weight_decay": min(own.decay_at(1), 0.01), "final_weight_decay": None, "anchor": 0}
-    optimizer = replace(own, **decay, schedule=_Distilling(), ema=min(own.ema or 0, 0.99))
+    optimizer = replace(
+        own,
+        weight_decay=min(own.decay_at(1), 0.01),
+        final_weight_decay=None,
+        anchor=0,
+        schedule=_Distilling(),
+        ema=min(own.ema or 0, 0.99),
+    )
     return max(plan.batch_size, 128), optimizer
 
 

@@ -97,4 +97,5 @@ def cross_validated(
 
 def _in_proportion(weights: Floats) -> Indices:
     totals = np.cumsum(weights)
-    return np.searchsorted(totals, (np.arange(len(totals)) + 0.5) / len(totals) * totals[-1])
+    levels = (np.arange(len(totals)) + 0.5) / len(totals) * totals[-1]
+    return np.asarray(np.searchsorted(totals, levels))

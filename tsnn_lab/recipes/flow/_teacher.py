@@ -53,7 +53,7 @@ class Teacher:
         lower, upper = self._marginals.standardize(self._members[0].support.T).astype(np.float32)
         points = rows[:, : self._dim]
         inside = ((points >= lower) & (points <= upper)) | self._marginals.support.periodic
-        return rows[inside.all(axis=1)]
+        return np.asarray(rows[inside.all(axis=1)])
 
     @functools.cached_property
     def _sources(self) -> tuple[list[Source], Floats]:
