@@ -131,13 +131,13 @@ class Cache(Recipe):
 
 
 class Table(Flow):
-    model_class, settings = tl.TableFlow, {}
+    model_class, settings = tl.TableFlow, {"batch_size": 64}
     takes_device_arrays = False
     steady_lr = None
 
     def data(self, rows=2000):
         x = np.random.default_rng(0).random((rows, 2))
-        return x * [1, 0.1] + np.sin(5 * x[:, :1]) ** 2 * [0, 1]
+        return x * [1, 0.02] + np.sin(9 * x[:, :1]) ** 2 * [0, 1]
 
     def plot(self, model):
         return model.plot().axes[0]

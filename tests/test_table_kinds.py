@@ -113,7 +113,7 @@ def test_any_numbers_have_finite_probabilities_and_draws_in_their_range(numbers)
 def test_scores_are_normal_whatever_the_column(x):
     score_map = ScoreMap.of(np.sort(x), np.ones(len(x)), 0, np.empty(0))
     assert kstest(score_map.forward(x)[0], norm.cdf).statistic < 0.025
-    draws = np.sort(score_map.inverse(RNG.normal(size=20_000)))
+    draws = np.sort(score_map.inverse(RNG.normal(size=20_000), reflects=True))
     assert (np.diff(np.searchsorted(draws, np.sort(x))) < 150).all() and len(score_map.values) < 100
 
 

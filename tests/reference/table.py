@@ -17,7 +17,9 @@ def inputs_of(network, cells):
     ):
         score = np.clip(score, -5, 5)[:, None] * (symbol >= 0)[:, None]
         place = expit(1.702 * score) * (column.tent_count - 1)
-        tents = 0.4 * np.maximum(1 - np.abs(place - np.arange(column.tent_count)), 0)
+        tents = (
+            column.tent_count / 32 * np.maximum(1 - np.abs(place - np.arange(column.tent_count)), 0)
+        )
         parts += [symbol[:, None] == np.arange(column.symbols), score]
         parts.append(tents * (symbol == column.other)[:, None])
     return np.hstack(parts)

@@ -12,8 +12,9 @@ static const float kUnknown = -1;
 static const float kScoreLimit = 5;
 /// With this factor, the logistic function is within 0.01 of the normal distribution function.
 static const float kLogisticAsNormal = 1.702;
-/// Low tents make the network slower to learn detail than the trend in the score.
-static const float kTentHeight = 0.4;
+/// A column with this many tents has tents of height 1. One with few rows has fewer and lower ones, so that
+/// the network learns the trend in its score sooner than the detail.
+static const float kTentsOfUnitHeight = 32;
 
 /// One cell for each of a thread's samples.
 struct Cells
@@ -83,7 +84,7 @@ struct Column
         for (int i = 0; i < tents; i++)
         {
             for (int lane = 0; lane < kLanes; lane++)
-                values[lane] = kTentHeight * max(1 - abs(place[lane] - float(i)), 0);
+                values[lane] = float(tents) / kTentsOfUnitHeight * max(1 - abs(place[lane] - float(i)), 0);
             inputs.write(firstInput + symbols + 1 + i, values);
         }
     }

@@ -85,7 +85,8 @@ class Column(ABC):
                 raise ValueError(f"a column has the unknown form {units.form!r}.")
             masses, tents = arrays["masses"], check_int("tents", record["tents"], 0, 256)
             score_map = ScoreMap(Bend(**record["bend"]), *arrays["knots"])
-            column = Numbers(*common, units, masses, rounding, score_map, tents)
+            low, high = map(float, record["limits"])
+            column = Numbers(*common, units, masses, (low, high), rounding, score_map, tents)
             own = len(masses) + 1
         if counts.shape != (own + has_missing,) or not (len(counts) and (counts >= 0).all()):
             raise ValueError(f"the column {column.name!r} needs a count for each of its symbols.")
@@ -134,6 +135,8 @@ class Numbers(Column):
     units: Units
     masses: Floats
     """The values that have symbols of their own, in order."""
+    limits: tuple[float, float]
+    """The least and the greatest of the other numbers."""
     rounding: Rounding
     score_map: ScoreMap
     tents: int
@@ -151,13 +154,6 @@ class Numbers(Column):
     def symbol_scores(self) -> Floats:
         scores = self._ranges(self.masses)[0].clip(-_MASS_SCORE_LIMIT, _MASS_SCORE_LIMIT)
         return np.pad(scores, (0, self.symbols - len(scores)))
-
-    @property
-    def limits(self) -> tuple[float, float]:
-        """The least and the greatest number in training, without the point masses."""
-        half = self.rounding.step / 2
-        low, high = self.rounding(self.score_map.values[[0, -1]] + [half, -half])
-        return float(low), float(high)
 
     def _ranges(self, x: Floats) -> tuple[Floats, Floats, Floats]:
         """The middle and the width of the scores that round to each number, and its log factor."""
@@ -184,7 +180,9 @@ class Numbers(Column):
         return Encoded(symbols, scores, widths * is_other, log_factors * is_other)
 
     def numbers_at(self, scores: Floats) -> Floats:
-        return np.clip(self.rounding(self.score_map.inverse(scores)), *self.limits)
+        """Within the column's range. Only a rounded column, whose values repeat, gives its ends."""
+        x = self.score_map.inverse(scores, reflects=not self.rounding.step)
+        return np.clip(self.rounding(x), *self.limits)
 
     def decode(self, symbols: Indices, scores: Floats) -> Frame:
         own = np.r_[self.masses, np.nan, np.nan][symbols]
@@ -194,5 +192,9 @@ class Numbers(Column):
         record, arrays = super().to_saved()
         record |= {"units": asdict(self.units), "rounding": asdict(self.rounding)}
         knots = np.array([self.score_map.values, self.score_map.scores])
-        record |= {"bend": asdict(self.score_map.bend), "tents": self.tents}
+        record |= {
+            "bend": asdict(self.score_map.bend),
+            "tents": self.tents,
+            "limits": list(self.limits),
+        }
         return record, arrays | {"masses": self.masses, "knots": knots}

@@ -24,7 +24,7 @@ _FEW_TO_FIX = 128
 _FEWEST_IDENTIFIERS = 20
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index|key|uid|row)|Unnamed: 0)|.*[a-z](Id|ID)")
 _LARGEST = 1e300
-_MAX_TENTS = 32
+_MAX_TENTS = 40
 
 
 class _UnusableError(Exception):
@@ -199,7 +199,7 @@ def _column(tally: _Tally, has_a_symbol_each: bool) -> Column:
     score_map = ScoreMap.of(distinct[mapped], counts[mapped], rounding.step, distinct[~mapped])
     others = counts[~is_mass].sum()
     most_tents = min(int(mapped.sum()) + 1, _MAX_TENTS)
-    tents = int(np.clip(np.sqrt(others) / 2, 3, most_tents)) if others else 0
+    tents = int(np.clip(np.sqrt(others) / 1.5, 3, most_tents)) if others else 0
     return Numbers(
         tally.name,
         kind or ("date" if units.is_time else "whole" if rounding.is_whole else "real"),
@@ -207,6 +207,7 @@ def _column(tally: _Tally, has_a_symbol_each: bool) -> Column:
         bool(len(missing)),
         units,
         distinct[is_mass],
+        (float(distinct[mapped][0]), float(distinct[mapped][-1])),
         rounding,
         score_map,
         tents,

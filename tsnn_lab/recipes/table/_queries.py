@@ -94,7 +94,6 @@ def _check_possible(column: Numbers, number: float, value: object) -> None:
     if not column.tents:
         listed = ", ".join(shown(column.masses[:12])) + ", ..." * (len(column.masses) > 12)
         raise InputError(f"{start} only takes the values {listed}.")
-    low, high = np.array([low, high]).astype(column.units.float_type).tolist()
     if not low <= number <= high:
         masses = f", or is {' or '.join(shown(column.masses))}" * bool(len(column.masses))
         raise InputError(f"{start} runs from {' to '.join(shown([low, high]))}{masses}.")

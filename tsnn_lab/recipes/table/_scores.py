@@ -121,8 +121,9 @@ class ScoreMap:
         # Rounding can make two knots one.
         inner = kept[1:][(np.diff(bent[kept]) > 0) & (bent[kept[1:]] < bent[-1])]
         kept = np.r_[0, inner, kept[-1]]
-        # Half a row lies beyond each end.
-        rows = np.maximum(np.diff(np.r_[-0.5, below[kept], totals[-1] + 0.5]), _EMPTY_PIECE_ROWS)
+        # Of as many new rows, one would lie beyond each end.
+        ends = min(below[0] - 1, 0), max(below[-1] + 1, totals[-1])
+        rows = np.maximum(np.diff(np.r_[ends[0], below[kept], ends[1]]), _EMPTY_PIECE_ROWS)
         return cls(bend, places[kept], ndtri(np.cumsum(rows)[:-1] / rows.sum()))
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:
@@ -141,9 +142,9 @@ class ScoreMap:
         scores = np.interp(inside, knots, self.scores) + np.arcsinh(beyond)
         return scores, log_slopes + self.bend.log_slopes(x)
 
-    def inverse(self, scores: Floats) -> Floats:
-        """Scores beyond the knots are reflected, so the values keep within the column's range."""
-        inside = np.clip(scores, self.scores[0], self.scores[-1])
+    def inverse(self, scores: Floats, reflects: bool) -> Floats:
+        """A score beyond the knots is reflected back, or else gives the value at that end."""
+        inside = np.clip(scores, self.scores[0], self.scores[-1]) if reflects else scores
         return self.bend.inverse(
             np.interp(2 * inside - scores, self.scores, self.bend(self.values))
         )
@@ -165,7 +166,7 @@ def _knots(places: Floats, below: Floats, rows: float) -> list[int]:
         some = np.unique(np.r_[spread, widest, widest + 1])
     else:
         some = np.arange(len(places))
-    places, levels = places[some], (below[some] + 0.5) / (rows + 1)
+    places, levels = places[some], (below[some] + 1) / (rows + 2)
     scores, kept = ndtri(levels), [0, len(some) - 1]
     pieces: list[tuple[float, int, int, int]] = []
 

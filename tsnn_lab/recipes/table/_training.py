@@ -26,9 +26,9 @@ def default_training(rows: int, network: TableNetwork) -> tuple[int, int, Optimi
     The weight decay starts strong and falls, so the model grows in detail until validation finds
     that it overfits.
     """
-    batch_size = 128 if rows < 1000 else 256 if rows < 10_000 else 512
+    batch_size = 128 if rows < 1000 else 256 if rows < 5000 else 512 if rows < 20_000 else 1024
     affordable = _MAX_PRODUCTS / (batch_size * network.layout.count)
-    steps = int(np.clip(round(min(70 * math.sqrt(rows), affordable), -2), 1000, 20_000))
+    steps = int(np.clip(round(min(60 * math.sqrt(rows), affordable), -2), 1000, 20_000))
     decay = float(f"{min(50 / math.sqrt(rows), 1):.2g}")
     optimizer = AdamW(
         5e-3,
