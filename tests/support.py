@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -32,6 +33,14 @@ def skip_repeat(device, half):
     """Half precision is the same code as float32 on a device without matrix units."""
     if half and not get_device(device).half_backend.half:
         pytest.skip("no half-precision back end")
+
+
+def skip_unless_slangpy_runs(device):
+    """For tests of what a user would run through slangpy's own devices, without tsnn_lab."""
+    if device == "cuda":
+        pytest.skip("slangpy's own CUDA device needs the CUDA toolkit")
+    if device == "cpu" and not any(map(shutil.which, ("g++", "clang++", "cl"))):
+        pytest.skip("slangpy's own CPU device needs a C++ compiler")
 
 
 def marked(cases, **names_by_marker):

@@ -1,6 +1,5 @@
 """What every recipe promises, on every device."""
 
-import os
 import pickle
 import signal
 import threading
@@ -167,7 +166,7 @@ def interrupted(recipe, device, monkeypatch):
     def advance_then_interrupt(run):
         advance(run)
         if run.step >= 15:
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
 
     if threading.current_thread() is not threading.main_thread():
         pytest.skip("signals go to the main thread")

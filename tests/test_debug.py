@@ -50,8 +50,8 @@ def test_an_infinity_is_a_warning():
 
 
 def test_a_crash_and_an_endless_loop_leave_this_process_alive():
-    with pytest.raises(tl.ShaderError, match="ended by the signal"):
-        tl.debug(lambda: __import__("ctypes").string_at(8))
+    with pytest.raises(tl.ShaderError, match=r"ended by the signal|crashed|status 3"):
+        tl.debug(lambda: __import__("os").abort())
     with pytest.raises(tl.ShaderError, match="had not ended after 1 s"):
         tl.debug(FAULTY, [1, 1], 7, timeout=1)
 

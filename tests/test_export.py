@@ -13,7 +13,7 @@ from exports import (
     use_flow,
     write_job,
 )
-from support import marked
+from support import marked, skip_unless_slangpy_runs
 from test_flow_kernels import EVERY_BOUND, shaken_flow
 
 import tsnn_lab as tl
@@ -28,8 +28,7 @@ LIMIT = 2e-4
 
 @pytest.fixture
 def target(device):
-    if device == "cuda":
-        pytest.skip("slangpy's own CUDA device needs the CUDA toolkit")
+    skip_unless_slangpy_runs(device)
     return device
 
 

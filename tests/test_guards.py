@@ -5,7 +5,6 @@ Every "endless" loop that may run on a GPU ends by itself after a minute or so, 
 
 import concurrent.futures
 import contextlib
-import os
 import signal
 import threading
 
@@ -89,7 +88,7 @@ def test_an_endless_loop_that_no_interrupt_can_reach_is_an_error(device, monkeyp
 
 @contextlib.contextmanager
 def interrupted():
-    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
+    timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt), deferred():

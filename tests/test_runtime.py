@@ -116,6 +116,7 @@ def test_a_terminal_is_told_of_a_compile_while_it_lasts(source, monkeypatch):
     assert shown.startswith("Compiling") and wiped == " " * len(shown) and not rest
 
 
+@pytest.mark.skipif(os.name != "posix", reason="cannot send one process an interrupt")
 def test_an_interrupt_of_the_process_group_ends_another_threads_compile(source, monkeypatch):
     def interrupting(process, deadline, ends_by=_compiler.ends_by):
         process.send_signal(signal.SIGINT)

@@ -85,11 +85,14 @@ def test_our_image_is_replaced_until_it_is_edited():
 def test_our_image_is_kept_once_another_process_has_used_it():
     tl.write_image("out.png", GREY)
     use = "import os, tsnn_lab as tl; tl.datasets.from_image('out.png', 5)"
-    subprocess.run([sys.executable, "-c", use], env=os.environ | {"PYTHONPATH": ROOT}, check=True)
+    subprocess.run(
+        [sys.executable, "-c", use], env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True
+    )
     tl.write_image("out.png", GREY)  # the same bytes, so nothing is lost
     refused("used as a source", tl.write_image, "out.png", WHITE)
-    os.symlink("out.png", "link.png")
-    refused("used as a source", tl.write_image, "link.png", WHITE)
+    if os.name == "posix":  # On Windows a link takes a privilege.
+        os.symlink("out.png", "link.png")
+        refused("used as a source", tl.write_image, "link.png", WHITE)
 
 
 def test_a_loaded_texture_keeps_the_originals():

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import ROOT, run_python
+from support import ROOT, run_python, skip_unless_slangpy_runs
 
 import tsnn_lab as tl
 
@@ -12,8 +12,7 @@ import tsnn_lab as tl
 @pytest.mark.slow
 @pytest.mark.software_gpu
 def test_the_example_learns_without_tsnn_lab(device, tmp_path):
-    if device == "cuda":
-        pytest.skip("slangpy's own CUDA device needs the CUDA toolkit")
+    skip_unless_slangpy_runs(device)
     # Only the library is on its include path.
     shutil.copytree(tl.shader_path() / "tsnn", tmp_path / "tsnn")
     output, host = tmp_path / "pattern.png", ROOT / "examples/standalone/host.py"

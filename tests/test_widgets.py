@@ -379,9 +379,8 @@ def test_an_interrupt_frees_the_cell_and_pauses_even_a_busy_panel(method, device
     panel = Sampler().make(device).explore(slow, bounds=[(0, 1)] * 2)
     panel.start()
     assert called.wait(300)
-    main = threading.main_thread().ident
     with pytest.raises(KeyboardInterrupt):
-        threading.Timer(0.3, signal.pthread_kill, (main, signal.SIGINT)).start()
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
         getattr(panel, method)()
     release.set()
     assert panel.wait(300) and panel.status == "paused"

@@ -48,6 +48,7 @@ class FileKind:
 
 IMAGE, DECODED_MAP = FileKind("image"), FileKind("decoded map")
 _NOTE = "user.tsnn-lab"
+_LONGEST_NAME = 255
 
 
 def as_utf8(content: bytes, path: Path) -> bytes:
@@ -129,6 +130,10 @@ def check_output(path: Path, kind: FileKind, overwrite: bool = False) -> None:
     `overwrite` gives up any other ordinary file, but not a read-only one.
     """
     with _naming(path):
+        if len(path.name) > _LONGEST_NAME:
+            raise InputError(f"Cannot write {path}: its name is too long.")
+        with contextlib.suppress(FileNotFoundError):
+            path.lstat()  # On Windows only this finds a character that a name may not have.
         if path.is_dir():
             raise InputError(f"Cannot write {path}: it is a folder. Give the path of a file.")
         if path.exists() and not path.is_file():
