@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from exports import errors_in_shader, uniform, use_field
-from support import ROOT, relative_error
+from support import ROOT, relative_error, skip_unless_slangpy_runs
 from test_field import waves
 
 import tsnn_lab as tl
@@ -145,8 +145,7 @@ def test_parts_of_your_own_train_save_and_load(own_recipe, device, tmp_path):
 
 @pytest.mark.slow
 def test_parts_of_your_own_export(own_recipe, device, tmp_path):
-    if device == "cuda":
-        pytest.skip("slangpy's own CUDA device needs the CUDA toolkit")
+    skip_unless_slangpy_runs(device)
     field = own_recipe[0].field.with_weights(own_recipe[0].field.weights)
     field.precision = "float32"
     errors = errors_in_shader(tmp_path, device, {"own": use_field(field, uniform(2))}, [tmp_path])
