@@ -39,7 +39,19 @@ struct Tile<let N : int> : ITile<N>
     Batch<N> batch;
 
     [ForceInline]
-    static This zero() { return {}; }
+    static This zero()
+    {
+#if defined(TSNN_BACKEND_CPU)
+        // Slang would spend minutes on a constant with a value for every lane.
+        This tile;
+        for (int i = 0; i < N; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+                tile.batch.at[i][lane] = 0;
+        return tile;
+#else
+        return {};
+#endif
+    }
 
     [ForceInline]
     static This fromBatch(Batch<N> batch) { return { batch }; }
