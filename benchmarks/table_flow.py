@@ -1,7 +1,7 @@
 """TableFlow with no settings, on Adult and two more real tables, beside other methods.
 
 Adult is tables/adult_train.csv and adult_test.csv in --data. The diamonds and the Texas housing
-sales come with plotnine, if it is installed. The peers need arfpy.
+sales come with plotnine, if it is installed. arfpy is measured if it is installed.
 """
 
 import functools
@@ -24,6 +24,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 import tsnn_lab as tl
 
 TARGETS = {"adult": "income", "diamonds": "price", "txhousing": "median"}
+FEW_ROWS = 1000
 DRAWS, IMPUTED_ROWS, HIDDEN_SHARE = 3, 2000, 0.2
 
 
@@ -130,10 +131,18 @@ def compare(name, train, test, options, peers):
 
 def synthesis(options):
     """The errors are the means over three sets of as many draws as there are training rows."""
+    for table in tables(options):
+        yield from compare(*table, options, {"Gaussian copula": gaussian_copula})
+
+
+def few_rows(options):
+    """On the first rows of each table, since arfpy is slow."""
     peers = {"Gaussian copula": gaussian_copula}
     peers |= {"arfpy": adversarial_forest} if installed("arfpy") else {}
-    for table in tables(options):
-        yield from compare(*table, options, peers)
+    for name, train, test in tables(options):
+        yield from compare(
+            f"{name}, {FEW_ROWS:,} rows", train[:FEW_ROWS], test[:FEW_ROWS], options, peers
+        )
 
 
 def prediction(options):
@@ -242,4 +251,4 @@ def ten_times(options):
 
 
 if __name__ == "__main__":
-    main(__doc__, [synthesis, prediction, imputation, ten_times])
+    main(__doc__, [synthesis, prediction, imputation, few_rows, ten_times])
