@@ -145,11 +145,23 @@ def test_identifiers_and_free_text_are_left_out_with_a_notice():
     assert model.config["kinds"].items() >= kinds.items() and (model.sample(9).user_id % 1).any()
 
 
+def test_the_notice_names_the_cause():
+    days = DAYS[:40].dt.strftime("%Y-%m-%d").mask(DAYS.index[:40] == 9, "2021-02-30")
+    table = {"x": REAL[:40], "mass": REAL[:40].map("{:.3f} kg".format), "day": days}
+    with pytest.warns(tl.DataWarning, match=r"'mass' \(numbers that.*kg'.*'day' \(dates that"):
+        untrained(table)
+
+
 def test_numbers_that_a_category_fixes_are_kept_to():
     frame = shop(2000)[["town", "size"]]
     frame["height"] = frame.town.str[5:].astype(int) ** 1.5
     draws = untrained(frame).sample(500, seed=0)
     assert np.array_equal(draws.height, draws.town.str[5:].astype(int) ** 1.5)
+
+
+def test_a_sorted_table_of_categories_validates_on_all_of_them():
+    data = untrained({"x": np.repeat(list("abcd"), 250)}).fitted.data
+    assert np.bincount(data.validation.values[:, 0, 0].astype(int), minlength=4).min() > 10
 
 
 def test_independent_columns_have_no_rules():
@@ -187,5 +199,5 @@ def test_a_file_gives_what_its_frame_does(tmp_path):
     model = untrained(tmp_path / "t.csv")
     assert np.allclose(model.log_prob(tmp_path / "t.csv"), untrained(frame).log_prob(frame))
     draws = model.sample(50, seed=0)
-    assert (draws.stars.dtype, draws.points.dtype) == ("int64", "Int64")
+    assert draws.dtypes[["stars", "points", "member"]].tolist() == ["int64", "Int64", "bool"]
     assert draws.day.str.fullmatch(r"202\d-\d\d-\d\d").all()

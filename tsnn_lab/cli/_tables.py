@@ -15,7 +15,7 @@ from tsnn_lab.cli._fit import find_column, read_named_table
 from tsnn_lab.cli._messages import show_status, shows_progress
 from tsnn_lab.data import MAX_ROWS
 from tsnn_lab.recipes import load
-from tsnn_lab.recipes.table import KINDS, MIN_TEST_ROWS, TableFlow, with_integers
+from tsnn_lab.recipes.table import KINDS, MIN_TEST_ROWS, TableFlow, with_own_types
 from tsnn_lab.runtime import get_device
 
 _TABLE = FileKind("table")
@@ -80,7 +80,7 @@ def _fit(options: argparse.Namespace) -> None:
 
 def _read(paths: Sequence[Path]) -> Frame:
     table = read_named_table(paths)
-    return with_integers(table) if "problems" in table.attrs else table
+    return with_own_types(table) if "problems" in table.attrs else table
 
 
 def _hold_back(table: Frame, seed: int) -> tuple[Frame, Frame]:

@@ -2,6 +2,6 @@
 
 from tsnn_lab.recipes.table._kinds import KINDS
 from tsnn_lab.recipes.table._model import TableFlow
-from tsnn_lab.recipes.table._schema import MIN_TEST_ROWS, with_integers
+from tsnn_lab.recipes.table._schema import MIN_TEST_ROWS, with_own_types
 
-__all__ = ["KINDS", "MIN_TEST_ROWS", "TableFlow", "with_integers"]
+__all__ = ["KINDS", "MIN_TEST_ROWS", "TableFlow", "with_own_types"]

@@ -23,6 +23,10 @@ _FEW_TO_FIX = 128
 """With up to so many numbers, a column gets a symbol for each if it fixes a category."""
 _FEWEST_IDENTIFIERS = 20
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index|key|uid|row)|Unnamed: 0)|.*[a-z](Id|ID)")
+_NEAR_MISSES = {
+    r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}([ T].*)?": "dates that are not all valid in one format",
+    r"[$€£]?\s?[-+]?\d[\d.,]*\s?\D{0,6}": "numbers that are text or have a unit",
+}
 _LARGEST = 1e300
 _MAX_TENTS = 40
 
@@ -149,7 +153,7 @@ def _category_tally(name: Hashable, cells: Frame, kind: str | None) -> _Tally:
     is_declared = kind is not None or isinstance(cells.dtype, pandas.CategoricalDtype)
     is_unique = count > rows / 2 and count >= _FEWEST_IDENTIFIERS
     if is_unique and not is_declared:
-        raise _UnusableError("identifiers or free text")
+        raise _UnusableError(_unique_text(cells.dropna()))
     if count > (most := 2 if kind == "boolean" else MAX_CATEGORIES):
         raise _UnusableError(f"{count:,} different values, and the limit is {most:,}")
     with contextlib.suppress(TypeError):  # labels of mixed types have no order
@@ -160,6 +164,16 @@ def _category_tally(name: Hashable, cells: Frame, kind: str | None) -> _Tally:
     except TypeError as error:
         raise _UnusableError(error) from None
     return _Tally(name, cells, codes, labels, None, kind)
+
+
+def _unique_text(cells: Frame) -> str:
+    """What a column seems to be, whose values are nearly all different."""
+    texts = cells.head(100).astype(str)
+    example = repr(texts.iloc[0][:30])
+    for pattern, what in _NEAR_MISSES.items():
+        if texts.str.fullmatch(pattern).mean() > 0.5:
+            return f"{what}, such as {example}"
+    return f"identifiers or free text, such as {example}"
 
 
 def _is_in_a_rule(numbers: _Tally, lists: list[_Tally]) -> bool:

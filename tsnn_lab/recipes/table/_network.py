@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from tsnn_lab.base import Arrays, Floats, Floats32, InputError, Record
+from tsnn_lab.files import Export
 from tsnn_lab.nn import Model
 from tsnn_lab.nn.internals import Dense, Layout, check_widths, round_up
 from tsnn_lab.recipes.table._rules import Rules
@@ -86,6 +87,9 @@ class TableNetwork(Model):
         kinds["left out"] = list(map(str, self.schema.left_out))
         rows = [(kind, ", ".join(names)) for kind, names in kinds.items() if names]
         return [*rows, ("hidden", repr(self.hidden))]
+
+    def export(self) -> Export:
+        raise InputError("A TableFlow cannot be exported to Slang. A SplineFlow can.")
 
     def to_saved(self) -> tuple[Record, Arrays]:
         record, arrays = self.schema.to_saved()

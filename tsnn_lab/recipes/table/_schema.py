@@ -60,7 +60,7 @@ class Unreadable:
 
 
 def read_frame(data: Data, argument: str) -> Frame:
-    """Any table as a DataFrame. A file's columns of whole numbers get an integer type."""
+    """Any table as a DataFrame. A file's whole numbers and booleans get types of their own."""
     import pandas
 
     table = open_table(data.numpy() if isinstance(data, DeviceArray) else data)
@@ -78,18 +78,23 @@ def read_frame(data: Data, argument: str) -> Frame:
     for name in frame.columns[frame.columns.duplicated()]:
         raise InputError(f"{argument} has more than one column named {name!r}. Rename one.")
     if "problems" in frame.attrs and frame is not data:
-        return with_integers(frame)
+        return with_own_types(frame)
     return frame
 
 
-def with_integers(frame: Frame) -> Frame:
-    """The reader of text files gives every number as a float."""
+def with_own_types(frame: Frame) -> Frame:
+    """The reader of text files gives every number as a float, and True and False as text."""
     types = {}
     for name, cells in frame.select_dtypes("float64").items():
         present = cells.dropna()
         if len(present) and (present.abs() < 2**53).all() and not (present % 1).any():
             types[name] = "int64" if len(present) == len(cells) else "Int64"
-    return frame.astype(types)
+    typed = frame.astype(types)
+    for name, cells in frame.select_dtypes(exclude="number").items():
+        if cells.notna().any() and cells.dropna().isin(["True", "False"]).all():
+            flags = cells.astype(object).map({"True": True, "False": False})
+            typed[name] = flags.astype("boolean" if cells.hasnans else bool)
+    return typed
 
 
 def find_name(key: object, names: Sequence[Hashable], argument: str) -> Hashable:

@@ -52,7 +52,10 @@ class TableData:
     def split(cls, frame: Frame, cells: Cells, share: float, seed: int) -> "TableData":
         flat, rng = cells.values.reshape(len(cells), -1), np.random.default_rng([seed, 2])
         share = min(share, _MAX_VALIDATION_ROWS / len(cells))
-        held = held_back(flat, share, _repeats_by_chance(cells), rng)
+        if _repeats_by_chance(cells):  # then a run of equal rows only means that they are sorted
+            held = rng.permutation(len(cells)) < min(math.ceil(share * len(cells)), len(cells) - 1)
+        else:
+            held = held_back(flat, share, False, rng)
         return cls(frame, cells[~held], cells[held])
 
 
