@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsnn_lab.base import Floats, Floats32, Indices, draw_key
+from tsnn_lab.base import Floats, Floats32, Indices, InputError, draw_key
 from tsnn_lab.flows import Distribution, Flow, Mixture
 from tsnn_lab.nn.internals import round_up
 from tsnn_lab.runtime import Arguments, Buffer, KernelSpec, Stream, Work
@@ -103,12 +103,15 @@ class MemberLikelihood(Objective):
 
     def bind(self, setup: Setup) -> Program:
         mixture = setup.model_as(Mixture, self)
+        members = mixture.members
+        if any(flow.bijection != members[0].bijection for flow in members):
+            raise InputError("Members that train side by side must have the same layers.")
 
         def encode(rows: Rows) -> dict[str, Floats32]:
             folds = np.asarray(rows.y, np.float32)[:, None]
             return {"points": points_of(mixture, rows), "folds": folds}
 
-        return _MembersProgram(setup, mixture, mixture.members, setup.batches.open(setup, encode))
+        return _MembersProgram(setup, mixture, members, setup.batches.open(setup, encode))
 
 
 @dataclass(frozen=True)
