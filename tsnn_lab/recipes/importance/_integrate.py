@@ -29,6 +29,7 @@ _ROUNDING = 2e-6
 _FINEST_GAP = 1e-6
 """The least distance from a bound that draws resolve, in widths of the column's fixed map."""
 _FEWEST_EFFECTIVE = 50
+_FEWEST_IN_A_PEAK = 5
 _EXPLORING_SHARE = 0.2
 """About this share of training's evaluations is spread over the whole domain."""
 _MAX_DRAWS = 1 << 26
@@ -182,10 +183,28 @@ def _result(
     warnings = _warnings(
         ess, shape, tally, math.nan if proposal.log else size**2 / square, explored
     )
+    warnings += _missed_peaks(proposal, n)
     return Integral(
         *(value, error, log_value, float(relative[-1]), float(ess), shape, n, uniform),
         *(expectations, warnings, (levels * count, relative)),
         np.exp(log_weights - tally.log_unit) / size,
+    )
+
+
+def _missed_peaks(proposal: Proposal, n: int) -> tuple[str, ...]:
+    """A warning, if `n` draws would hardly reach peaks that the target is known to have."""
+    if (marks := proposal.landmarks) is None:
+        return ()
+    log_probs = np.reshape(
+        proposal.log_prob(marks[..., :-2].reshape(-1, proposal.dim)), marks.shape[:2]
+    )
+    is_missed = np.median(log_probs - marks[..., -2], axis=1) < np.log(_FEWEST_IN_A_PEAK / n)
+    if (share := marks[is_missed, 0, -1].sum()) < max(1 / n, _ROUNDING):
+        return ()
+    place = ", ".join(f"{x:.3g}" for x in marks[is_missed][0, :, :-2].mean(axis=0))
+    return (
+        f"The draws miss about {share:.2%} of the target's mass, such as a peak at ({place}), so "
+        "the value is too low. Train with more steps and layers, or draw more points.",
     )
 
 

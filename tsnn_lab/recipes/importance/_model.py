@@ -38,9 +38,6 @@ if TYPE_CHECKING:
     from tsnn_lab.plot.parts import AnyFigure
     from tsnn_lab.widgets import View
 
-_SEARCH_SHARE = 2
-"""The search for an unbounded target's mass may use `evals` divided by this."""
-
 
 class ImportanceSampler(DensityQueries, Recipe[Proposal]):
     """Learns a proposal for an unnormalised target, to integrate it or to sample from it.
@@ -149,22 +146,26 @@ class ImportanceSampler(DensityQueries, Recipe[Proposal]):
         proposal = proposal_for(start, boxed and (on_sphere or not log or start is None), evals)
         if isinstance(goal.function, Slang):
             proposal.target_kernel(False, goal.function)  # checks its form
-        if start is None and not on_sphere and (log or not boxed) and plan.steps:
-            from tsnn_lab.recipes.importance._search import search
+        searches = start is None and (log or not boxed)
+        climbs = start is None and not (columns.features or goal.is_image)
+        if (searches or climbs) and not on_sphere and plan.steps:
+            from tsnn_lab.recipes.importance._survey import survey
 
-            def log_target(x: Floats) -> Floats:
+            def log_target(x: Floats, is_strict: bool) -> Floats:
                 at = rng.choice(contexts, len(x))
                 proposal.evals_used += len(x)
                 if isinstance(goal.function, Slang):
                     values = call_on_rows(goal.function, np.hstack([x, at]), self.device)
                 else:
                     values = goal.values(x, at)
+                if not is_strict:
+                    values = np.where(np.isfinite(values), values, -np.inf if log else 0)
                 return logs_and_signs(values, log, x, at)[0]
 
-            start = search(log_target, support, evals // _SEARCH_SHARE, rng)
-            used = proposal.evals_used
-            proposal = proposal_for(start, boxed and start is None, evals - used)
-            proposal.evals_used = used
+            found = survey(log_target, support, evals, rng, searches=searches, climbs=climbs)
+            start, used = found.start, proposal.evals_used
+            proposal = proposal_for(start, boxed and (start is None or not log), evals - used)
+            proposal.evals_used, proposal.landmarks = used, found.landmarks
         proposal.code = goal.code
         proposal.weights = proposal.initial_weights(rng)
         self.start(proposal, plan, Problem(goal, contexts, start), progress=progress, live=live)

@@ -91,6 +91,9 @@ class Proposal(Distribution):
         self.evals = check_int("evals", evals, 0)
         """How many evaluations the first training schedule makes."""
         self._evals_used = [0]
+        self.landmarks: Floats | None = None
+        """Points of each peak that only a climb has found, (peaks, points, dim + 2). The last two
+        columns are the log of the peak's own density there, and its share of the target's mass."""
         if (sphere and flow.dim != 2) or flow.prior not in (Normal(), Uniform()):
             raise ValueError("its flow is not a sampler's.")
         self.schema, self.layout, self.log_constant = flow.schema, flow.layout, flow.log_constant
@@ -233,12 +236,17 @@ class Proposal(Distribution):
 
     def to_saved(self) -> tuple[Record, Arrays]:
         record, arrays = self._flow.to_saved()
+        if self.landmarks is not None:
+            arrays = {**arrays, "landmarks": self.landmarks}
         return {**record, "sampler": self._settings(), "evals_used": self.evals_used}, arrays
 
     @classmethod
     def from_saved(cls, record: Record, arrays: Arrays) -> Self:
         proposal = cls(Flow.from_saved(record, arrays), **record["sampler"])
         proposal.evals_used = check_int("evals_used", record["evals_used"], 0)
+        if "landmarks" in arrays:
+            peaks, points, _ = arrays["landmarks"].shape
+            proposal.landmarks = arrays["landmarks"].reshape(peaks, points, proposal.dim + 2)
         return proposal
 
 

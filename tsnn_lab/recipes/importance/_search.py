@@ -34,7 +34,7 @@ def _to_support(t: Floats, support: Support) -> tuple[Floats, Floats]:
     for i, (low, high) in enumerate(zip(support.lower, support.upper, strict=True)):
         if np.isfinite(high - low):
             x[:, i] = low + (high - low) * expit(t[:, i])
-            log_slopes[:, i] = log_expit(t[:, i]) + log_expit(-t[:, i])
+            log_slopes[:, i] = log_expit(t[:, i]) + log_expit(-t[:, i]) + np.log(high - low)
         elif np.isfinite([low, high]).any():
             # A distance of exp(asinh t) is about 2 t on one side and 1 / (2 |t|) on the other.
             logs = np.arcsinh(t[:, i])
@@ -50,13 +50,21 @@ def _first_round(support: Support, rows: int, rng: np.random.Generator) -> tuple
     t = rng.normal(size=(rows, len(boxed))) * rng.choice(_FIRST_SCALES, (rows, 1))
     t[:, boxed] = rng.logistic(size=(rows, boxed.sum()))
     normals = stats.norm.logpdf(t[:, ~boxed, None], scale=_FIRST_SCALES).sum(axis=1)
-    return t, logsumexp(normals, axis=1) + stats.logistic.logpdf(t[:, boxed]).sum(axis=1)
+    log_normals = logsumexp(normals, axis=1) - np.log(len(_FIRST_SCALES))
+    return t, log_normals + stats.logistic.logpdf(t[:, boxed]).sum(axis=1)
+
+
+def broad_points(support: Support, rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Points all over the support, and their log densities."""
+    t, log_densities = _first_round(support, rows, rng)
+    x, log_slopes = _to_support(t, support)
+    return x, log_densities - log_slopes
 
 
 def search(
     log_target: Callable[[Floats], Floats], support: Support, evals: int, rng: np.random.Generator
-) -> Floats | None:
-    """Rough samples of the target, from at most `evals` evaluations.
+) -> tuple[Floats | None, float]:
+    """Rough samples of the target and the log of their mass, from at most `evals` evaluations.
 
     None means that there is nothing to add: the target fills its box, or was zero everywhere.
     """
@@ -76,7 +84,7 @@ def search(
             break
     best = max((climb.log_mass for climb in climbs), default=0)
     found = [c.samples for c in climbs if c.samples is not None and c.log_mass > best - _SLIGHT]
-    return rng.permutation(np.concatenate(found)) if found else None
+    return (rng.permutation(np.concatenate(found)), best) if found else (None, -np.inf)
 
 
 class _Climb(NamedTuple):
@@ -108,7 +116,8 @@ def _climb(
         weights = softmax(power * log_weights)
         if round_ == 1 and push.any() and boxed.any():
             weights = _around_one(expit(t[:, boxed]), weights, rng)
-        samples, log_mass = x[rng.choice(rows, 2 * rows, p=weights)], logsumexp(log_weights)
+        samples = x[rng.choice(rows, 2 * rows, p=weights)]
+        log_mass = logsumexp(log_weights) - np.log(rows)
         covered += power > _COVERED_POWER
         if covered == 3:
             break
