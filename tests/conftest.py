@@ -14,6 +14,21 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--devices", help="comma-separated kinds, which must open; software ones too")
+    parser.addoption("--cuda-as", type=int, help="run an older GPU's kernels, such as 75 for a T4")
+
+
+def pytest_configure(config):
+    if architecture := config.getoption("--cuda-as"):
+        from tsnn_lab.runtime.backends.cuda import _device
+
+        class OlderDriver(_device.Driver):
+            def __init__(self):
+                super().__init__()
+                self.architecture = architecture
+
+        # For an architecture that NVRTC does not know, it gives PTX for the one before.
+        toolchain = _device.nvrtc_toolchain(architecture + 1, 99)
+        _device.Driver, _device.nvrtc_toolchain = OlderDriver, lambda *_: toolchain
 
 
 def pytest_generate_tests(metafunc):
