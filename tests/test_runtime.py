@@ -68,7 +68,7 @@ def test_the_cache_is_keyed_by_content_and_survives_damage(source, caplog):
     for pattern in ("*.json", "*.bin"):
         for path in _cache.cache_folder().glob(pattern):
             content = path.read_bytes()
-            path.unlink()  # this process has the file mapped
+            path.replace(path.with_suffix(f".old{time.time_ns()}"))  # this process has it mapped
             path.write_bytes(content[: len(content) // 2])
         assert run_fill(source) == (-3, "compiled")
 

@@ -65,9 +65,9 @@ class Climber:
     ) -> list[Peak]:
         """Some climbs start at `likely` points, and the rest at `broad` ones, of these logs."""
         peaks: list[Peak] = []
-        spans = np.minimum(self._box[1] - self._box[0], 6 * likely.std(axis=0) + 1e-300)
         try:
             with np.errstate(all="ignore"):
+                spans = np.minimum(self._box[1] - self._box[0], 6 * likely.std(axis=0) + 1e-300)
                 unexplained, fruitless = heights, 0
                 heights, starts = heights.copy(), likely[: _WAVE // 3]
                 while fruitless < _FRUITLESS_WAVES and len(peaks) < _MAX_PEAKS:
