@@ -300,8 +300,8 @@ def test_an_interrupt_inside_the_target_leaves_a_model_that_goes_on():
     calls = []
 
     def slow(x):
-        calls.append(1)
-        if len(calls) == 5:
+        calls.append(len(x))
+        if sum(calls) - len(x) < 5000 <= sum(calls):
             raise KeyboardInterrupt
         return bump(x)
 
