@@ -1,9 +1,11 @@
 """What every recipe promises, on every device."""
 
+import gc
 import pickle
 import signal
 import threading
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -209,3 +211,14 @@ def test_a_model_shows_itself(recipe, model, device, capsys):
         report = recipe.evaluate(model)
     assert "<table>" in report._repr_html_() and list(report.to_frame().index) == list(report)
     assert recipe.plot(model).has_data()
+
+
+def test_a_fit_frees_its_training_memory_at_once(recipe, monkeypatch):
+    runs, start = weakref.WeakSet(), Run.start
+    monkeypatch.setattr(Run, "start", lambda run: runs.add(run._stepper) or start(run))
+    gc.disable()
+    try:
+        model = recipe.fit(recipe.make("cpu"))
+        assert model.is_fitted and not runs
+    finally:
+        gc.enable()

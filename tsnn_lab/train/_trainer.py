@@ -3,6 +3,7 @@
 import contextlib
 import json
 import time
+import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -165,16 +166,19 @@ class Trainer:
         if not state.remaining:
             state.begin_schedule(steps, self.model.weights)
         self._stepping = None
-        run: Run | None = None
+        # A strong reference would close a cycle, which keeps device memory until a collection.
+        begun: list[weakref.ref[Run]] = []
 
         def publish(state: TrainingState) -> None:
             self.state = state
 
         def newest() -> Model:
+            run = begun[0]() if begun else None
             return self.model if run is None else run.newest()
 
         program = self._bind(self.batches, self.batch_size, state, newest)
         run = Run(self.model, program, self.optimizer, state, steps, self.callbacks, publish)
+        begun.append(weakref.ref(run))
         return run
 
     def step(self, batch: Rows | None = None, *, count: int = 1) -> float:
