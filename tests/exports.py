@@ -254,6 +254,16 @@ def open_sampler():
     return use_sampler(sampler, uniform(1, seed=1))
 
 
+def two_modes():
+    def target(x):
+        return np.logaddexp(*(-50 * ((x - centre) ** 2).sum(axis=1) for centre in (-2, 3)))
+
+    sampler = tl.ImportanceSampler(ess=500, steps=20, device="cpu")
+    sampler.fit(target, [(-9, 9)] * 2, log=True, progress=False)
+    assert sampler.config["members"] == 2
+    return use_sampler(sampler)
+
+
 def sky_sampler():
     sky = np.full((16, 32, 3), 0.1)
     sky[3:5, 20:23] = 50
@@ -278,6 +288,7 @@ USES = {
     "own_flow": lambda: built_flow("every part"),
     "mixture": built_mixture,
     "open": open_sampler,
+    "modes": two_modes,
     "night_sky": sky_sampler,
     "clamped": lambda: use_texture(shaken_texture("cpu")[0]),
     "wrapped": lambda: use_texture(shaken_texture("cpu", wrap=True)[0]),

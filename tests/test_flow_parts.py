@@ -34,6 +34,7 @@ def every_part(**settings):
     layers = Chain(
         flows.LinearMixing(),
         Stack(Coupling([BEND, flows.PiecewiseQuadratic(4)], SMALL, nn.Frequency(2)), 2),
+        flows.Whitening((0.2, -0.1), ((1.3, 0), (-0.6, 0.8))),
         flows.CustomBijection(TWIST, UNTWIST),
         Affine(),
     )
@@ -342,3 +343,31 @@ def changed(function, old, new):
 def test_slang_that_would_give_wrong_densities_is_refused(attempt, cause):
     with pytest.raises(tl.InputError, match=cause):
         attempt()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_whitening_removes_real_correlations_and_leaves_chance_alone(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(4000, 6))
+    x[:, 4] = x[:, 1] + 1e-4 * x[:, 4]
+    x = (x + rng.normal(size=6)) * 10.0 ** rng.integers(-5, 6, 6)
+    whitening = flows.Whitening.of(x)
+    z = (x - whitening.mean) @ np.transpose(whitening.matrix)
+    assert np.allclose(z.T @ z / len(z), np.eye(6), atol=0.08)
+    assert 7 <= np.count_nonzero(whitening.matrix) <= 8
+    with pytest.raises(tl.InputError, match="lower triangular"):
+        flows.Whitening((0, 0), ((1, 1), (0, 1)))
+
+
+@pytest.mark.slow
+def test_the_gradient_of_regression_matches_finite_differences(device):
+    model, x, _ = model_of("stack", device)
+    wanted = model.log_prob(x) + np.random.default_rng(0).normal(0, 2, len(x))
+    key, *found = gradient_of(model, train.LogDensityRegression(), train.Rows(x, wanted))
+    rows = batch_rows(key, 5, BATCH, len(x))
+
+    def total(weights):
+        gaps = wanted[rows] - reference.log_prob(model, weights, x[rows])
+        return np.sum(gaps**2 - (gaps - np.clip(gaps, -2, 3)) ** 2) / 2
+
+    assert_gradient(model, *found, total, tolerance(device, False))

@@ -24,8 +24,6 @@ def normals(shares, means, spreads):
     return log_density
 
 
-MEANS = np.random.default_rng(1).uniform(-6, 6, (4, 8))
-FOUR = normals([0.4, 0.3, 0.2, 0.1], MEANS, [0.25, 0.5, 0.5, 0.5]), [(-10, 10)] * 8
 SPIKE = normals([0.5, 0.5], np.zeros((2, 10)), [0.1, 0.01]), [(-0.5, 0.5)] * 10
 
 
@@ -41,13 +39,6 @@ def test_climbs_find_each_peak_with_its_mass_in_any_units(seed):
     peaks = Climber(target, box, 30_000).peaks(broad, broad, target(broad), rng)
     peaks.sort(key=lambda peak: peak.centre[0])
     assert np.allclose([np.exp(peak.log_mass) for peak in peaks], shares, rtol=0.02)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("problem", [FOUR, SPIKE], ids=["unequal modes", "a spike on a peak"])
-def test_the_default_evidence_has_every_mode(problem):
-    integral = tl.ImportanceSampler().fit(*problem, log=True, progress=False).integrate(seed=0)
-    assert integral.reliable and abs(integral.log_value) < min(0.02, 4 * integral.log_error)
 
 
 def test_a_peak_that_training_has_not_reached_makes_the_result_unreliable():

@@ -65,8 +65,8 @@ def test_an_error_keeps_the_earlier_fit_and_what_the_new_one_had_learnt():
     expected = Sampler().query(model)
 
     def fails_late(x):
-        calls.append(1)
-        return bump(x) if len(calls) < 4 else 1 / 0
+        calls.append(len(x))
+        return bump(x) if sum(calls) < 5000 else 1 / 0
 
     with pytest.raises(ZeroDivisionError):
         model.fit(fails_late, bounds=[(0, 1)] * 2, progress=False)

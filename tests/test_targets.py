@@ -15,8 +15,9 @@ from test_flow_parts import MODELS
 from test_guards import RISKY
 
 import tsnn_lab as tl
-from tsnn_lab import nn, train
+from tsnn_lab import flows, nn, train
 from tsnn_lab.recipes.importance._evaluator import SUMMARIZE
+from tsnn_lab.recipes.importance._proposal import Proposal
 from tsnn_lab.recipes.radiance._cache_field import CacheField
 from tsnn_lab.recipes.radiance._paths import TRACE_PIXELS, TRACE_RECORDS
 from tsnn_lab.recipes.radiance._records import ENCODE_RECORDS
@@ -67,6 +68,7 @@ def flow_kernels():
     )
     target = tl.Slang("float target(float x[3], float c[1]) { return x[0] * c[0]; }")
     yield proposal.target_kernel(True, target)
+    yield Proposal(flows.Mixture([plain, plain])).kernel("draw", True)
 
 
 def field_kernel(field, objective, rows):

@@ -1,5 +1,6 @@
 #include "export/per_thread.slang"
 #include "export/density.slang"
+#include "recipes/proposal_shape.slang"
 import tsnn.sampling.sphere;
 
 /// An ImportanceSampler, with its defensive share. Densities on the sphere are per steradian.
@@ -11,7 +12,7 @@ public struct EXPORT_TYPE
     public StructuredBuffer<float4> weights;
     public StructuredBuffer<uint> wires;
     public StructuredBuffer<Marginal> marginals;
-    /// The constant term of the log density, and the defensive share.
+    /// The constant term of the log density, and the fields of `Defence`.
     public StructuredBuffer<float> constants;
 
 #if ON_SPHERE
@@ -41,25 +42,18 @@ public struct EXPORT_TYPE
 
     CALLED_METHOD(float, logDensityAt, (float x[kDims] AND_CONTEXT_PARAMETER), (x AND_CONTEXT))
     {
-        let model = densityOf(weights, wires, marginals);
+        Defended proposal = { densityOf(weights, wires, marginals), { constants[1], constants[2] } };
         var state = stateOf(x AND_CONTEXT);
-        model.mapContext(state);
-        model.mapCoordinates(state);
-        Proposal<FLOW_SIZE, FlowLayer> mixture = { model, constants[1] };
-        mixture.addLogDensity(state);
+        proposal.score(state);
         return state.logDet[0] + constants[0];
     }
 
     CALLED_METHOD(float[kDims], draw, (float u[kDims] AND_CONTEXT_PARAMETER, out float logDensity),
                   (u AND_CONTEXT, logDensity))
     {
-        let model = densityOf(weights, wires, marginals);
-        Proposal<FLOW_SIZE, FlowLayer> mixture = { model, constants[1] };
+        Defended proposal = { densityOf(weights, wires, marginals), { constants[1], constants[2] } };
         var state = stateOf(u AND_CONTEXT);
-        model.mapContext(state);
-        mixture.drawFromUnits(state);
-        mixture.addLogDensity(state);
-        model.unmapCoordinates(state);
+        proposal.draw(state);
         logDensity = state.logDet[0] + constants[0];
         return pointOf(state);
     }

@@ -13,6 +13,9 @@ __exported import tsnn.flows.flow;
 import tsnn.flows.piecewise_linear;
 import tsnn.flows.piecewise_quadratic;
 #endif
+#if FLOW_HAS_WHITENING
+import tsnn.flows.whitening;
+#endif
 #if defined(USER_IMPORTS)
 import tsnn.flows.custom;
 #endif

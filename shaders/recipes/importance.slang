@@ -4,15 +4,16 @@ import recipes.evaluations;
 import recipes.flow_query;
 import recipes.user_code;
 import tsnn.numerics;
+import tsnn.random;
 import tsnn.sampling.proposal;
 import tsnn.sampling.sphere;
 
-typealias Defended = Proposal<FLOW_SIZE, FlowLayer>;
+#include "recipes/proposal_shape.slang"
 
 struct LogProbArguments
 {
     Query query;
-    float defensive;
+    Defence defence;
 }
 
 [shader("compute")]
@@ -20,33 +21,33 @@ struct LogProbArguments
 void logProb(uint3 thread: SV_DispatchThreadID, uniform LogProbArguments args)
 {
     let first = beginThread(thread);
-    let model = args.query.model;
     var state = args.query.load(first);
 #if ON_SPHERE
     readDirections(state, args.query.source, args.query.range.rowsFrom(first));
 #endif
-    model.mapContext(state);
-    model.mapCoordinates(state);
-    Defended mixture = { model, args.defensive };
-    mixture.addLogDensity(state);
+    Defended proposal = { args.query.model, args.defence };
+    proposal.score(state);
     args.query.store(first, state);
 }
 
 struct DrawArguments
 {
     Query query;
-    float defensive;
+    Defence defence;
     UnitPoints points;
 
     /// Points in the target's units, with their log densities.
     State draw(uint first)
     {
         var state = query.load(first);
-        query.model.mapContext(state);
-        Defended mixture = { query.model, defensive };
-        mixture.draw(state, points, query.range.first + first);
-        mixture.addLogDensity(state);
-        query.model.unmapCoordinates(state);
+        for (uint i = 0; i < query.model.dimCount(); i++)
+        {
+            let words = points.coordinate(i, query.range.first + first);
+            for (int lane = 0; lane < kLanes; lane++)
+                state.point.at[i][lane] = toUnitInterval(words[lane]);
+        }
+        Defended proposal = { query.model, defence };
+        proposal.draw(state);
 #if ON_SPHERE
         for (int lane = 0; lane < kLanes; lane++)
         {

@@ -106,6 +106,9 @@ class Pass:
                 for target, source in (halves, halves[::-1]):
                     change = (self.z * mixed)[:, source] @ next(self.pieces)[0].T
                     self.z[:, target] += change * mixed[target]
+            case flows.Whitening():
+                self.z = (self.z - part.mean) @ np.transpose(part.matrix)
+                self.log_det += np.linalg.slogdet(part.matrix)[1]
             case flows.Coupling():
                 kept, moved = np.split(self.orders.pop(0), [dims // 2])
                 trunk = [next(self.pieces) for _ in part.network.hidden]

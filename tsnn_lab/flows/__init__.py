@@ -22,6 +22,7 @@ from tsnn_lab.flows._maps import (
     Spline,
 )
 from tsnn_lab.flows._priors import CustomPrior, Normal, Prior, StudentT, Uniform
+from tsnn_lab.flows._whitening import Whitening
 
 __all__ = [
     "Affine",
@@ -48,4 +49,5 @@ __all__ = [
     "Stack",
     "StudentT",
     "Uniform",
+    "Whitening",
 ]

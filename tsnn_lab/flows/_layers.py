@@ -207,6 +207,7 @@ class LayerTable:
             "FLOW_SIZE": 2 * flows[0][0].room + 1,
             "FLOW_LAYER": either("EitherBijection", kinds),
             "FLOW_HAS_PIECEWISE": int(any("Piecewise" in kind for kind in kinds)),
+            "FLOW_HAS_WHITENING": int("Whitening" in kinds),
             "FLOW_PRIOR": either("EitherPrior", priors),
         }
         self.head_size = max(row.head_size for row in rows)

@@ -3,7 +3,7 @@
 from tsnn_lab.flows._distribution import DensityQueries, plain_rows
 from tsnn_lab.flows._flow import MARGINAL_ROWS, MAX_MEMBERS
 from tsnn_lab.flows._layers import MAX_DIMS
-from tsnn_lab.flows._marginals import Domain, Marginals, Support
+from tsnn_lab.flows._marginals import Domain, Kind, Marginals, Support
 
 __all__ = [
     "MARGINAL_ROWS",
@@ -11,6 +11,7 @@ __all__ = [
     "MAX_MEMBERS",
     "DensityQueries",
     "Domain",
+    "Kind",
     "Marginals",
     "Support",
     "plain_rows",

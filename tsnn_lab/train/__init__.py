@@ -14,6 +14,7 @@ from tsnn_lab.train.field_objectives import FieldLoss, Pixels, Supervised
 from tsnn_lab.train.flow_objectives import (
     ChiSquared,
     FlowLoss,
+    LogDensityRegression,
     MaximumLikelihood,
     ReverseKL,
     WeightedKL,
@@ -30,6 +31,7 @@ __all__ = [
     "FieldLoss",
     "FlowLoss",
     "History",
+    "LogDensityRegression",
     "MaximumLikelihood",
     "Objective",
     "Pixels",

@@ -73,6 +73,53 @@ class MaximumLikelihood(FlowObjective):
 
 
 @dataclass(frozen=True)
+class LogDensityRegression(FlowObjective):
+    """Fits the log density at each row to its `y`, the log of the normalised target there.
+
+    A value says far more than a sample does, so this needs fewer rows than `MaximumLikelihood`.
+    The rows need only cover the target. If its integral is uncertain, let `y` err on the high side,
+    since the flow would put any mass that is left over far from the rows.
+
+    >>> import numpy as np
+    >>> from scipy import stats
+    >>> from tsnn_lab import flows, train
+    >>> x = np.linspace(-1, 3, 20)
+    >>> flow, rows = flows.Flow(flows.Affine(), dim=1), train.Rows(x, stats.norm.logpdf(x, 1, 0.5))
+    >>> history = train.Trainer(flow, train.LogDensityRegression(), rows).run(1500)
+    >>> round(float(flow.sample(10_000, seed=0).mean()), 1)
+    1.0
+    """
+
+    def _program(self, setup: Setup, model: Distribution) -> FlowProgram:
+        if isinstance(setup.batches, Draws):
+            raise InputError("LogDensityRegression needs data: train.Rows(x, y).")
+
+        def wanted(rows: Rows) -> Floats:
+            return _targets_of(rows, 1, "y holds the log of the normalised target:")
+
+        def encode(rows: Rows) -> Encoded:
+            targets = wanted(rows) - model.log_constant
+            return {"points": points_of(model, rows), "targets": targets.astype(np.float32)}
+
+        def loss_of(rows: Rows) -> Callable[[Floats], float]:
+            logs = wanted(rows)[:, 0]
+            return lambda log_probs: regression_loss(logs - log_probs, rows.weights)
+
+        feed = setup.batches.open(setup, encode)
+        program = FlowProgram(setup, model, feed, "LogDensityGap", "TablePoints<false>")
+        program.loss_scale = LIKELIHOOD_SCALE
+        program.validate_by(loss_of)
+        return program
+
+
+def regression_loss(gaps: Floats, weights: Floats | None) -> float:
+    """The mean of the Slang `LogDensityGap`, with a cap on what one row can add."""
+    gaps = np.clip(gaps, -_WORST_SURPRISE, _WORST_SURPRISE)
+    pulls = np.clip(gaps, -2, 3)
+    return float(np.average(pulls * (gaps - pulls / 2), weights=weights))
+
+
+@dataclass(frozen=True)
 class ReverseKL(FlowObjective):
     """The KL divergence from the flow to a target, at its own `Draws`: variational inference.
 

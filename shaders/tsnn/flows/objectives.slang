@@ -154,6 +154,38 @@ struct WeightedDivergence<let ChiSquared : bool> : IFlowLoss
     }
 }
 
+/// Huber's loss of the gap from the log density to each row's target, which leaves out the model's
+/// constant too. A density that is too low pulls harder than one that is too high.
+struct LogDensityGap : IFlowLoss
+{
+    static const float kLargestPush = 2;
+    static const float kLargestPull = 3;
+
+    float wanted[kLanes];
+
+    static This about(Examples examples, InputRows targets, float logConstant)
+    {
+        This loss;
+        for (int lane = 0; lane < kLanes; lane++)
+            loss.wanted[lane] = targets.get(examples.rows[lane], 0);
+        return loss;
+    }
+
+    float[kLanes] evaluate<let Size : int>(__constref FlowState<Size> point, float logDensities[kLanes],
+                                           inout FlowState<Size> gradient)
+    {
+        float losses[kLanes];
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            let gap = wanted[lane] - logDensities[lane];
+            let pull = clamp(gap, -kLargestPush, kLargestPull);
+            losses[lane] = pull * (gap - 0.5 * pull);
+            gradient.logDet[lane] = -kLikelihoodScale * pull;
+        }
+        return losses;
+    }
+}
+
 /// The KL divergence from the flow to a target, less the model's constant. `F` gives the target's
 /// log at the first `Given` values of a state: the D coordinates, and then any context.
 struct ReverseDivergence<let D : int, let Given : int, F : IDifferentiableRowFunction<Given, 1>> : IFlowLoss

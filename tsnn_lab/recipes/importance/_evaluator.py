@@ -79,6 +79,12 @@ class Draws(NamedTuple):
         return Blocks.of_rows(self.log_weights, self.signs, self.log_densities)
 
 
+def is_fused(proposal: Proposal, target: Target) -> bool:
+    """Whether the kernel that draws can evaluate the target, with no work on the host."""
+    needs_host = target.prior or target.journal or proposal.is_periodic
+    return isinstance(target.function, Slang) and not needs_host
+
+
 class Encoding:
     """Converts draws to and from the device's table. A Python target's points are kept scaled."""
 
@@ -90,7 +96,7 @@ class Encoding:
     def encode(self, draws: Draws, log_offset: float) -> Floats32:
         proposal, (points, contexts, *_) = self.proposal, draws
         columns = [
-            proposal.marginals.scale(points) if self.points_scaled else points,
+            proposal.scale(points) if self.points_scaled else points,
             proposal.context_marginals.scale(contexts) if self.contexts_scaled else contexts,
             draws.log_densities,
             np.maximum(draws.log_weights - log_offset, LOG_ZERO),
@@ -103,9 +109,9 @@ class Encoding:
         rows = table.reshape(-1, proposal.row_length)
         points, contexts = rows[:, : proposal.point_size], rows[:, proposal.point_size : -FIELDS]
         densities, weights, signs = rows[:, -FIELDS:].T.astype(np.float64)
-        maps, context_maps = proposal.marginals, proposal.context_marginals
+        context_maps = proposal.context_marginals
         return Draws(
-            maps.unscale(points) if self.points_scaled else points.astype(float),
+            proposal.unscale(points) if self.points_scaled else points.astype(float),
             context_maps.unscale(contexts) if self.contexts_scaled else contexts.astype(float),
             densities,
             np.where(weights <= LOG_ZERO, -np.inf, weights + log_offset),
@@ -119,11 +125,11 @@ class Evaluator:
     def __init__(self, proposal: Proposal, target: Target) -> None:
         self.proposal, self._target = proposal, target
         self._device, self._weights, self._half = proposal.placed()
-        self.encoding = Encoding(proposal, isinstance(target.function, Slang))
+        self.encoding = Encoding(proposal, is_fused(proposal, target))
 
     @staticmethod
     def of(proposal: Proposal, target: Target) -> "Evaluator":
-        kind = FusedEvaluator if isinstance(target.function, Slang) else Evaluator
+        kind = FusedEvaluator if is_fused(proposal, target) else Evaluator
         return kind(proposal, target)
 
     def draws(self, design: Design, rows: int, contexts: Floats) -> Draws:
@@ -131,7 +137,7 @@ class Evaluator:
         points, log_probs = proposal.draw(design, rows, contexts)
         contexts = contexts.repeat(rows // len(contexts), axis=0)
         proposal.evals_used += rows
-        values = self._target.values(points, contexts)
+        values = self._target.values(points, contexts, proposal.log)
         logs, signs = logs_and_signs(values, proposal.log, points, contexts)
         return Draws(points, contexts, log_probs - proposal.log_constant, logs - log_probs, signs)
 
@@ -194,7 +200,7 @@ class FusedEvaluator(Evaluator):
             "logProbs": rows_arguments(device.placeholder(written=True), 0),
         }
         with device.lock:
-            launch = kernel.bind({"query": query, **design.arguments(device, proposal.dim)})
+            launch = kernel.bind({"query": query, **design.arguments(device, proposal)})
             launch.run(len(rows))
         proposal.evals_used += len(rows)
         return -proposal.log_constant

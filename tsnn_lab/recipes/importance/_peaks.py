@@ -11,9 +11,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from tsnn_lab.base import Floats
+from tsnn_lab.flows.internals import Support
 
-_WAVE = 24
-"""How many climbs go together."""
 _FRUITLESS_WAVES = 2
 _MAX_PEAKS = 64
 _STEP_LENGTHS = np.array([2, 1, 0.4, 0.1, 0.02, 2e-3, 1e-4])
@@ -54,11 +53,19 @@ class Peak:
         return np.asarray(np.clip(2 * np.clip(x, *box) - x, *box))
 
 
-class Climber:
-    """`box` has the lowest and the highest point that may be evaluated."""
+def inner_box(support: Support) -> Floats:
+    """The lowest and the highest point to evaluate. A target may be singular on a bound."""
+    margin = np.nan_to_num(1e-7 * (support.upper - support.lower), posinf=0)
+    return np.nextafter([support.lower + margin, support.upper - margin], [[np.inf], [-np.inf]])
 
-    def __init__(self, log_target: Callable[[Floats], Floats], box: Floats, evals: int) -> None:
-        self._log_target, self._box, self._evals_left = log_target, box, evals
+
+class Climber:
+    """It evaluates up to `evals` points of `box`, in waves of `wave` climbs."""
+
+    def __init__(
+        self, log_target: Callable[[Floats], Floats], box: Floats, evals: int, wave: int = 24
+    ) -> None:
+        self._log_target, self._box, self._evals_left, self._wave = log_target, box, evals, wave
 
     def peaks(
         self, likely: Floats, broad: Floats, heights: Floats, rng: np.random.Generator
@@ -69,16 +76,16 @@ class Climber:
             with np.errstate(all="ignore"):
                 spans = np.minimum(self._box[1] - self._box[0], 6 * likely.std(axis=0) + 1e-300)
                 unexplained, fruitless = heights, 0
-                heights, starts = heights.copy(), likely[: _WAVE // 3]
+                heights, starts = heights.copy(), likely[: self._wave // 3]
                 while fruitless < _FRUITLESS_WAVES and len(peaks) < _MAX_PEAKS:
-                    best = np.argsort(-unexplained)[: _WAVE - len(starts)]
+                    best = np.argsort(-unexplained)[: self._wave - len(starts)]
                     heights[best], known = -np.inf, len(peaks)
                     for top in zip(*self._climb(np.r_[starts, broad[best]], spans), strict=True):
                         self._add(peaks, *top, rng)
                     fruitless = 0 if len(peaks) > known else fruitless + 1
                     logs = [peak.log_height - peak.squared_distances(broad) / 2 for peak in peaks]
                     unexplained = heights - (np.max(logs, axis=0) if logs else 0)
-                    starts = rng.choice(broad, _WAVE // 3)
+                    starts = rng.choice(broad, self._wave // 3)
         except _OutOfEvals:
             pass
         return peaks

@@ -5,19 +5,23 @@ The kernel's side is shaders/recipes/importance_training.slang.
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tsnn_lab.base import Arrays, Floats, InputError, draw_key
-from tsnn_lab.recipes.importance._evaluator import SUMMARIZE, Draws, Encoding, Evaluator
+from tsnn_lab.recipes.importance._evaluator import SUMMARIZE, Draws, Encoding, Evaluator, is_fused
 from tsnn_lab.recipes.importance._proposal import BLOCK, Design, Proposal
 from tsnn_lab.recipes.importance._targets import Target
 from tsnn_lab.runtime import Arguments, rows_arguments
 from tsnn_lab.slang import Slang
-from tsnn_lab.train import Batches, Setup
+from tsnn_lab.train import Batches, Rows, Setup, Validation
 from tsnn_lab.train.flow_objectives import tempering_power
 from tsnn_lab.train.flow_program import PointFeed
 from tsnn_lab.train.internals import Encoder
+
+if TYPE_CHECKING:
+    from tsnn_lab.recipes.importance._pool import Pool
 
 _MAX_ROUND_ROWS = 1 << 16
 _START_SHARE = 0.15
@@ -40,8 +44,10 @@ class Problem:
     """Examples to train on; one row of no columns for a target without a context."""
     start: Floats | None = None
     """Rough samples of the target."""
-    replay: "RoundsFeed | None" = None
+    replay: "RoundsFeed | Pool | None" = None
     """The latest evaluations, for plots. A new schedule leaves them until it has its own."""
+    rows: tuple[Rows, Validation] | None = None
+    """The points of the levels. The first schedule trains on them, and evaluates nothing."""
 
 
 @dataclass
@@ -62,10 +68,11 @@ class RoundsFeed(PointFeed):
         super().__init__(setup)
         state, problem, function = setup.state, batches.problem, batches.problem.target.function
         self._proposal, self._problem = proposal, problem
-        self._encoding = Encoding(proposal, isinstance(function, Slang))
+        fused = is_fused(proposal, problem.target)
+        self._encoding = Encoding(proposal, fused)
         self.scaled = self._encoding.points_scaled, self._encoding.contexts_scaled
         self.kernels = [proposal.kernel("draw", setup.half), SUMMARIZE]
-        if isinstance(function, Slang):
+        if fused and isinstance(function, Slang):
             self.kernels[0] = proposal.target_kernel(setup.half, function)
         self._seed, self._explores = [setup.seed, 3, state.start], state.start == 0
         self.rounds = self.rounds_of_zeros = 0

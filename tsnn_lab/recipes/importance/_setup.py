@@ -10,12 +10,15 @@ from tsnn_lab.flows import Flow, SplineLayers, Uniform
 from tsnn_lab.flows.internals import MAX_DIMS, Marginals, Support
 from tsnn_lab.nn import AdamW, Cosine, Frequency, Identity, Optimizer
 from tsnn_lab.recipes.importance._evaluator import SUMMARIZE
+from tsnn_lab.recipes.importance._prior import Prior
 from tsnn_lab.recipes.importance._proposal import LOSSES, Proposal
 from tsnn_lab.recipes.importance._rounds import RoundsFeed
 from tsnn_lab.runtime import KernelSpec
 from tsnn_lab.train.flow_program import context_rows, training_kernel
 
 EVALS = 1_000_000
+ESS = 20_000
+"""The effective points of a fit's own estimate, unless it is given a goal."""
 DEFENSIVE = 1 / 64
 """A power of two, so that the defensive draws of a Sobol net are a net themselves."""
 BATCH_SIZE = 256
@@ -36,7 +39,7 @@ def read_start(init: Data, rng: np.random.Generator) -> Table | None:
 
 
 def read_support(
-    bounds: Data, dim: int | None, start: Table | None, sphere: bool, image: bool
+    bounds: Data, dim: int | None, start: Table | None, sphere: bool, image: bool, periodic: Data
 ) -> Support:
     if sphere or image:
         if bounds is not None or dim is not None:
@@ -54,9 +57,32 @@ def read_support(
     if start is not None and start.values.shape[1] != dims + sphere:
         raise InputError(f"init must have {dims + sphere} columns, got {start.values.shape}.")
     table = Table(np.empty((0, dims))) if start is None or sphere else start
-    support = Support.from_settings(bounds, None, table)
+    support = Support.from_settings(bounds, periodic, table)
     support.require_inside(table, "init")
     return support
+
+
+def prior_support(
+    prior: Prior, bounds: Data, dim: int | None, start: Table | None, periodic: Data
+) -> Support:
+    """`bounds` give the support of a prior that cannot tell it."""
+    dims = len(prior.bounds)
+    if dim not in (None, dims):
+        raise InputError(f"dim is {dim}, but the prior has {dims} parameters.")
+    if bounds is not None and np.isfinite(prior.bounds).any():
+        raise InputError("The prior has its own bounds, so omit bounds.")
+    if start is not None and start.values.shape[1] != dims:
+        raise InputError(f"init must have {dims} columns, got {start.values.shape}.")
+    table = Table(np.empty((0, dims)), prior.names)
+    support = Support.from_settings(prior.bounds if bounds is None else bounds, periodic, table)
+    support.require_inside(table if start is None else start, "init")
+    return support
+
+
+def inside(draws: Floats, support: Support) -> Floats:
+    """A prior's draws, which must be within the bounds, moved off them."""
+    support.require_inside(Table(draws), "the prior's draws")
+    return np.clip(draws, np.nextafter(support.lower, np.inf), np.nextafter(support.upper, -np.inf))
 
 
 def read_contexts(columns: ContextColumns, context: Data) -> Floats:
@@ -96,12 +122,17 @@ def default_training(evals: int, context: int) -> tuple[int, int, Optimizer]:
     return steps, BATCH_SIZE, optimizer
 
 
+def final_steps(members: int) -> int:
+    """The steps on the points of the levels. Each row passes through every member."""
+    return max(2000 // members, 200)
+
+
 def default_kernels() -> list[KernelSpec]:
     """The kernels for boxes of 2 to 9 dimensions."""
     specs, name = [SUMMARIZE], default_loss(0, boxed=True)
     for dims in (2, 8):
         flow = Flow(default_shape(dims, 0, boxed=True), Uniform(), dim=dims)
-        model = Proposal(flow, sphere=False, log=False, defensive=0, loss=name, evals=0)
+        model = Proposal(flow, loss=name)
         parts = LOSSES[name].slang_type, RoundsFeed.source, RoundsFeed.path
         specs.append(training_kernel(model, True, BATCH_SIZE, *parts))
         specs += [model.kernel("draw", half) for half in (True, False)]

@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 
 from tsnn_lab.base import Floats
 from tsnn_lab.flows.internals import Support
-from tsnn_lab.recipes.importance._peaks import SLIGHT, Climber, Peak
+from tsnn_lab.recipes.importance._peaks import SLIGHT, Climber, Peak, inner_box
 from tsnn_lab.recipes.importance._search import broad_points, search
 from tsnn_lab.train.flow_objectives import tempering_power
 
@@ -48,9 +48,7 @@ def survey(
     if not climbs or budget < _LEAST_CLIMBING_EVALS * len(support.lower):
         return Survey(start)
 
-    # A target may be singular on a bound.
-    margin = np.nan_to_num(1e-7 * (support.upper - support.lower), posinf=0)
-    box = np.nextafter([support.lower + margin, support.upper - margin], [[np.inf], [-np.inf]])
+    box = inner_box(support)
     climber = Climber(lambda x: log_target(x, False), box, budget)
     broad, log_densities = broad_points(support, budget * 2 // 5, rng)
     heights = climber.logs(broad)
@@ -75,7 +73,7 @@ def survey(
     counts = [int(len(rough) * max(2 * shares[peak], 0.5 / len(hidden))) + 1 for peak in hidden]
     draws = [peak.draws(count, box, rng) for peak, count in zip(hidden, counts, strict=True)]
     landmarks = [_landmarks(peak, shares[peak], box, rng) for peak in hidden]
-    return Survey(rng.permutation(np.concatenate([rough, *draws])), np.array(landmarks))
+    return Survey(rng.permutation(np.concatenate([rough, *draws])), np.concatenate(landmarks))
 
 
 def _is_hidden(
@@ -92,4 +90,4 @@ def _is_hidden(
 def _landmarks(peak: Peak, share: float, box: Floats, rng: np.random.Generator) -> Floats:
     x = peak.draws(_LANDMARKS, box, rng)
     log_densities = -peak.squared_distances(x) / 2 - peak.log_volume
-    return np.column_stack([x, log_densities, np.full(len(x), share)])
+    return np.column_stack([x, log_densities + np.log(share), np.full(len(x), share / len(x))])

@@ -1,17 +1,21 @@
 """What a sampler learns, and how it is called."""
 
+import functools
 import os
-from collections.abc import Callable
-from concurrent.futures import Executor
-from dataclasses import dataclass
+from collections.abc import Callable, Generator
+from concurrent.futures import Executor, as_completed
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base import AnyArray, Data, Floats, InputError, immediate
+from tsnn_lab.base import AnyArray, Data, Floats, Indices, InputError, Mask, fill_masked, immediate
 from tsnn_lab.data import EnvironmentMap, as_image, luminance
-from tsnn_lab.slang import Slang
+from tsnn_lab.recipes.importance._journal import Journal
+from tsnn_lab.recipes.importance._prior import Prior
+from tsnn_lab.slang import Slang, call_on_rows
 from tsnn_lab.train.flow_objectives import one_value_a_row
 
 _TASKS = 64
@@ -32,8 +36,15 @@ class ImageFunction:
 
 @dataclass(frozen=True)
 class Target:
+    """A function, times a prior if it has one."""
+
     function: Callable[..., ArrayLike] | Slang
     executor: Executor | None = None
+    prior: Prior | None = None
+    vectorized: bool = True
+    device: str | None = None
+    """Where a Slang function runs if it is not fused."""
+    journal: Journal | None = None
 
     def __post_init__(self) -> None:
         if self.executor is not None and not hasattr(self.executor, "submit"):
@@ -62,24 +73,77 @@ class Target:
     def is_image(self) -> bool:
         return isinstance(self.function, ImageFunction | EnvironmentMap)
 
-    def values(self, x: Floats, contexts: Floats) -> Floats:
-        """The results of a Python function. `contexts` has a row for each point, or no columns."""
-        assert not isinstance(self.function, Slang)
-        # The function gets copies, which it may overwrite.
-        arguments = (x.copy(), contexts.copy()) if contexts.size else (x.copy(),)
-        with immediate():
-            if self.executor is None:
-                return one_value_a_row(self.function(*arguments), len(x), "The target")
-            pieces = [np.array_split(array, min(_TASKS, len(x))) for array in arguments]
-            futures = [self.executor.submit(self.function, *a) for a in zip(*pieces, strict=True)]
-            try:
-                results = zip(futures, map(len, pieces[0]), strict=True)
-                parts = [one_value_a_row(task.result(), n, "The target") for task, n in results]
-                return np.concatenate(parts)
-            finally:
-                for future in futures:
-                    if not future.done():
-                        future.cancel()
+    def values(self, x: Floats, contexts: Floats, log: bool) -> Floats:
+        """`contexts` has a row for each point, or no columns. `log` says what the function gives.
+
+        The function is not called where the prior is zero.
+        """
+        if self.prior is None:
+            return self._recorded(x, contexts)
+        log_priors = self.prior.log_density(x)
+        values, allowed = np.full(len(x), -np.inf if log else 0.0), log_priors > -np.inf
+        found = self._recorded(x[allowed], contexts[allowed])
+        values[allowed] = (
+            found + log_priors[allowed] if log else found * np.exp(log_priors[allowed])
+        )
+        return values
+
+    def own_values(self, x: Floats) -> Floats:
+        """Those of the function alone, whatever a checkpoint holds."""
+        return replace(self, journal=None)._recorded(x, np.empty((len(x), 0)))
+
+    def _recorded(self, x: Floats, contexts: Floats) -> Floats:
+        journal = self.journal
+        values = np.full(len(x), np.nan) if journal is None else journal.values(x)
+        with immediate(), closing(self._evaluated(x, contexts, np.isnan(values))) as pieces:
+            for rows, found in pieces:
+                values[rows] = found
+                if journal is not None:
+                    journal.add(x[rows], found)
+        return values
+
+    def _evaluated(
+        self, x: Floats, contexts: Floats, wanted: Mask
+    ) -> Generator[tuple[Indices, Floats], None, None]:
+        """Pieces of the wanted rows with their values, as they are done."""
+        function, rows = self.function, np.flatnonzero(wanted)
+        if not len(rows):
+            return
+        if isinstance(function, Slang):
+            yield rows, call_on_rows(function, np.hstack([x, contexts])[rows], self.device)
+            return
+        call = function if self.vectorized else functools.partial(_one_by_one, function)
+
+        def arguments(piece: Indices) -> tuple[Floats, ...]:
+            """Copies, which the function may overwrite."""
+            return (x[piece], contexts[piece]) if contexts.size else (x[piece],)
+
+        if self.executor is None:
+            saves_each = self.journal is not None and not self.vectorized
+            for piece in rows[:, None] if saves_each else [rows]:
+                yield piece, _checked(call(*arguments(piece)), len(piece))
+            return
+        pieces = np.array_split(rows, min(_TASKS, len(rows)))
+        tasks = {self.executor.submit(call, *arguments(piece)): piece for piece in pieces}
+        try:
+            for task in as_completed(tasks):
+                yield tasks[task], _checked(task.result(), len(tasks[task]))
+        finally:
+            for task in tasks:
+                if not task.done():
+                    task.cancel()
+
+
+def _one_by_one(function: Callable[..., ArrayLike], *arrays: Floats) -> AnyArray:
+    return np.array([fill_masked(function(*rows)) for rows in zip(*arrays, strict=True)])
+
+
+def _checked(result: object, rows: int) -> Floats:
+    try:
+        return one_value_a_row(result, rows, "The target")
+    except InputError as error:
+        hint = "If it takes one point at a time, pass vectorized=False."
+        raise InputError(f"{error} {hint}") from None
 
 
 def logs_and_signs(values: Floats, log: bool, x: Floats, contexts: Floats) -> tuple[Floats, Floats]:
