@@ -30,6 +30,7 @@ nav:
       - docs/flows.md
       - docs/tables.md
       - docs/importance.md
+      - docs/evidence.md
       - docs/fields.md
       - docs/textures.md
       - docs/radiance.md

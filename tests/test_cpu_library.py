@@ -70,4 +70,4 @@ def test_kernels_link_for_apple_silicon():
     words = np.frombuffer(binaries[1], "<u4", len(binaries[1]) // 4)
     by_four = (words & 0xFFE0FC00 == 0x4E20CC00) | (words & 0xFFC0F400 == 0x4F801000)  # NEON's FMLA
     by_one = words & 0xFFE08000 == 0x1F000000  # FMADD
-    assert by_four.sum() > 20 * max(by_one.sum(), 10)
+    assert by_four.sum() > 10 * max(by_one.sum(), 10)

@@ -224,7 +224,7 @@ def test_a_kernel_that_the_driver_refuses_names_a_cure(device, source, monkeypat
     if device in ("cpu", "cuda"):
         pytest.skip("these devices make no pipelines")
     target = _selection.get_device(device)
-    handle = mock.Mock(wraps=target.handle)
+    handle = mock.Mock(wraps=target.handle, shader_cache_stats=target.handle.shader_cache_stats)
     handle.create_compute_pipeline.side_effect = RuntimeError("createComputePipeline failed: -13")
     monkeypatch.setattr(target, "handle", handle)
     with pytest.raises(tl.ShaderError, match=r"(?s)narrower layers.*-13"):

@@ -121,8 +121,8 @@ class Integral:
                 "The domain has no prior and no bounds, so a distant mode could have been missed."
             ]
         return [
-            f"A mode that stands out over less than {self.unseen_share:.1g} of the prior or the box "
-            "could have been missed."
+            f"A mode that stands out over less than {self.unseen_share:.1g} of the prior or the "
+            "box could have been missed."
         ]
 
     def headline(self) -> str:

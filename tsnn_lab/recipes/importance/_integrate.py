@@ -83,8 +83,8 @@ class Goal(NamedTuple):
 
     @property
     def effective(self) -> float:
-        """About how many effective points meet it."""
-        return max(self.ess or 0, self.error**-2 if self.error else 0)
+        """About how many effective points meet it. Even weights need fewer than 1 / error^2."""
+        return max(self.ess or 0, 0.5 * self.error**-2 if self.error else 0)
 
     def is_met(self, found: Integral) -> bool:
         return found.ess >= (self.ess or 0) and found.log_error <= (self.error or math.inf)
@@ -215,8 +215,8 @@ def _result(tally: _Tally, proposal: Proposal, n: int, functions: Functions) -> 
     if missed.sum() > _MOST_MISSED:
         place = ", ".join(f"{x:.3g}" for x in missed_x[missed.argmax()])
         warnings += (
-            f"The draws miss about {missed.sum():.1%} of the target's mass, as at ({place}), so the "
-            "value is too low. Train with more steps and layers, or draw more points.",
+            f"The draws miss about {missed.sum():.1%} of the target's mass, as at ({place}), so "
+            "the value is too low. Train with more steps and layers, or draw more points.",
         )
     is_found = draws.log_weights.max() > -np.inf
     worth = min(effective_size(draws.weights()), _KEPT_DRAWS) if is_found else 0

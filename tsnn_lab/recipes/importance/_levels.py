@@ -21,7 +21,11 @@ from tsnn_lab.recipes.importance._pool import Pool, effective_size, evened, wide
 from tsnn_lab.recipes.importance._proposal import Design, Proposal, turned
 
 MAX_MODES = 24
-EPOCHS, STEPS, STEPS1, WIDE, ROOT = 100, 300, 600, 1, 0.3
+_PASSES = 100
+"""How often a level's training takes each effective point, up to the most steps."""
+_MOST_STEPS, _MOST_STEPS_AT_THE_POSTERIOR = 300, 600
+_FLATTENED = 0.3
+"""This much of training goes by the roots of the weights, to show where a flow is too high."""
 _DEFENSIVE = 1 / 64
 _STRAYS = 0.4
 """How many of a draw's latent coordinates stray, on average."""
@@ -73,6 +77,8 @@ class Levels:
         self.modes: list[Mode] = []
         self.prior_draws = 0
         self.used = 0
+        self._log_counts = np.empty(0)
+        """Of the draws that each mode made at the latest level."""
         self.periods = np.where(domain.periodic, [domain.lower, domain.upper], np.nan)
         self._support = replace(domain, periodic=np.zeros(dims, bool))
         """The bounds of the flows. They move with the cut in a periodic parameter."""
@@ -220,9 +226,8 @@ class Levels:
             return None
         examples = self._examples(x, claim, rows)
         effective = effective_size(examples.weights)
-        steps = int(
-            np.clip(EPOCHS * effective / BATCH_SIZE, 60, STEPS if self.beta < 1 else STEPS1)
-        )
+        most = _MOST_STEPS if self.beta < 1 else _MOST_STEPS_AT_THE_POSTERIOR
+        steps = int(np.clip(_PASSES * effective / BATCH_SIZE, 60, most))
         shares = evened((self.pool.log_weights(self.beta) + claim)[rows], self._fewest)
         flow = self.learner.normal(x[rows], shares, self._support)
         return (
@@ -236,8 +241,8 @@ class Levels:
         logs = (pool.log_targets(self.beta) + claim)[rows]
         weights = evened(log_weights, _CAPPED)
         log_mass = logsumexp(np.minimum(log_weights, np.sort(log_weights)[-2]))
-        weights = widened(weights, logs) if WIDE else weights
-        weights = weights + ROOT * weights**0.5 / (weights**0.5).sum()
+        weights = widened(weights, logs)
+        weights = weights + _FLATTENED * weights**0.5 / (weights**0.5).sum()
         counts = weights > 1e-4 * weights.max()
         wanted = logs - log_mass + SURPLUS
         return Examples(*(a[counts] for a in (x[rows], wanted, weights, pool.is_held[rows])))
@@ -262,11 +267,15 @@ class Levels:
     def _climb(self) -> None:
         """Give each peak that the modes do not explain a mode of its own."""
         budget = min(max(self.used, self.evals // 50), (self.evals - self.used) // 3)
-        box, pool = inner_box(self._support), self.pool
+        broad, heights = map(np.concatenate, zip(*self._seen, strict=True))
+        broad, pool, support = self._inside(broad), self.pool, self._support
+        # A likelihood may fail far outside its prior, so climbs stay near the points so far.
+        low, high = np.quantile(broad, [1e-4, 1 - 1e-4], axis=0)
+        lower, upper = np.clip([2 * low - high, 2 * high - low], support.lower, support.upper)
+        box = inner_box(replace(support, lower=lower, upper=upper))
         climber = Climber(lambda x: self._logs(x, False), box, budget, _WAVE)
         likely = self._inside(self.rng.choice(pool.x, 1000, p=pool.weights(1, self._fewest)))
-        broad, heights = map(np.concatenate, zip(*self._seen, strict=True))
-        peaks = climber.peaks(likely, self._inside(broad), heights, self.rng)
+        peaks = climber.peaks(likely, broad, heights, self.rng)
         log_mass = pool.log_mass()
         hidden = [peak for peak in peaks if self._is_hidden(peak, log_mass, box)]
         hidden = sorted(hidden, key=lambda peak: -peak.log_mass)[: MAX_MODES - len(self.modes)]

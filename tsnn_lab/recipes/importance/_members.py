@@ -20,7 +20,7 @@ SURPLUS = 0.3
 """Flows are asked for a log density this much too high, so that none has mass to spare."""
 _CLOSE_ENOUGH = 0.03
 """A flow is not trained if its loss is within this of a perfect one's."""
-LR, WD = 1e-2, 0.1
+_OPTIMIZER = AdamW(1e-2, betas=(0.9, 0.99), weight_decay=0.1, schedule=Cosine(), ema=0.9)
 BATCH_SIZE = 256
 _MARGINAL_ROWS = 4000
 _VALIDATION_ROWS = 1500
@@ -101,7 +101,7 @@ class Learner:
                 flow,
                 LogDensityRegression(),
                 rows,
-                optimizer=AdamW(LR, betas=(0.9, 0.99), weight_decay=WD, schedule=Cosine(), ema=0.9),
+                optimizer=_OPTIMIZER,
                 batch_size=BATCH_SIZE,
                 callbacks=[validation],
                 seed=self.seed,

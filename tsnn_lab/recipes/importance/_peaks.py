@@ -83,8 +83,7 @@ class Climber:
                     for top in zip(*self._climb(np.r_[starts, broad[best]], spans), strict=True):
                         self._add(peaks, *top, rng)
                     fruitless = 0 if len(peaks) > known else fruitless + 1
-                    logs = [peak.log_height - peak.squared_distances(broad) / 2 for peak in peaks]
-                    unexplained = heights - (np.max(logs, axis=0) if logs else 0)
+                    unexplained = _unexplained(broad, heights, peaks)
                     starts = rng.choice(broad, self._wave // 3)
         except _OutOfEvals:
             pass
@@ -170,6 +169,18 @@ class Climber:
             return None
         values, vectors = np.linalg.eigh(curvature)
         return steps[:, None] * vectors / np.sqrt(values) if values[0] > 1e-9 else None
+
+
+def _unexplained(x: Floats, heights: Floats, peaks: list[Peak]) -> Floats:
+    """How much less the target has fallen at each point than the known peaks have.
+
+    It is a ratio, or else the farthest points would lead by their rounding alone.
+    """
+    if not peaks:
+        return heights
+    logs = np.max([peak.log_height - peak.squared_distances(x) / 2 for peak in peaks], axis=0)
+    fall = max(peak.log_height for peak in peaks) - logs
+    return np.asarray((heights - logs) / (fall + 3 * x.shape[1]))
 
 
 def _log_volume(factor: Floats) -> float:

@@ -1,5 +1,6 @@
 """A prior in one of SciPy's forms, as one density over rows."""
 
+import functools
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -48,16 +49,21 @@ class Prior:
     def draws(self, count: int, rng: np.random.Generator) -> Floats:
         return np.hstack([_draws(part, count, rng) for part in self.parts])
 
+    @functools.cached_property
+    def log_remote(self) -> float:
+        """A log density below this is far beyond any draw."""
+        return float(self.log_density(self.draws(_TRIAL_ROWS, np.random.default_rng(0))).min() - 20)
+
     def log_density(self, x: Floats) -> Floats:
         columns = [x] if len(self.parts) < x.shape[1] else x.T
         total = np.zeros(len(x))
         for part, column in zip(self.parts, columns, strict=True):
-            with np.errstate(divide="ignore"):
+            with np.errstate(all="ignore"):
                 logs = np.ravel(real_array(part.logpdf(column.copy()), "The prior's logpdf"))
-            if logs.shape != total.shape or not (logs < np.inf).all():
+            if logs.shape != total.shape:
                 raise InputError(
-                    f"The prior's logpdf must give a number or -inf for each of {len(x):,} points, "
-                    f"but gave {np.array2string(logs, threshold=6)}."
+                    f"The prior's logpdf must give a number for each of {len(x):,} points, but "
+                    f"gave {len(logs):,}."
                 )
             total += logs
         return total

@@ -113,7 +113,7 @@ class Proposal(Distribution):
         period apart too, but are placed where the target has little mass."""
         self.landmarks: Floats | None = None
         """Points where the target is known to have mass that the draws may miss, (n, dim + 2). The
-        last columns are the log of the normalised target, and the mass that the point stands for."""
+        last columns are the log of the normalised target, and the point's share of the mass."""
         self.broad_draws = 0
         """How many of the fit's evaluations were spread as the prior is, or evenly over the box."""
         self.has_prior, self.vectorized = False, True

@@ -135,7 +135,8 @@ class Explorer:
             levels = Levels(self._log_target, start, self.support, learner, evals, self.rng)
             try:
                 self._levels = levels
-                levels.run(effective)
+                # Beyond the usual size, more points improve the flows ever less.
+                levels.run(min(effective, (effective * _setup.ESS) ** 0.5))
             except KeyboardInterrupt:
                 if not levels.modes:
                     raise

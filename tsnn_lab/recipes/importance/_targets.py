@@ -76,17 +76,17 @@ class Target:
     def values(self, x: Floats, contexts: Floats, log: bool) -> Floats:
         """`contexts` has a row for each point, or no columns. `log` says what the function gives.
 
-        The function is not called where the prior is zero.
+        The function is not called where the prior is zero. Where the prior is remote, it may
+        overflow, and then counts as zero.
         """
         if self.prior is None:
             return self._recorded(x, contexts)
-        log_priors = self.prior.log_density(x)
-        values, allowed = np.full(len(x), -np.inf if log else 0.0), log_priors > -np.inf
-        found = self._recorded(x[allowed], contexts[allowed])
-        values[allowed] = (
-            found + log_priors[allowed] if log else found * np.exp(log_priors[allowed])
-        )
-        return values
+        log_priors, zero = self.prior.log_density(x), -np.inf if log else 0.0
+        values, allowed = np.full(len(x), zero), log_priors != -np.inf
+        values[allowed] = self._recorded(x[allowed], contexts[allowed])
+        values[~np.isfinite(values) & (log_priors < self.prior.log_remote)] = zero
+        with np.errstate(invalid="ignore"):
+            return values + log_priors if log else values * np.exp(log_priors)
 
     def own_values(self, x: Floats) -> Floats:
         """Those of the function alone, whatever a checkpoint holds."""
