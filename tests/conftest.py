@@ -1,5 +1,7 @@
 """Tests that take `device` run on every device that opens, or on those that --devices names."""
 
+import signal
+
 import matplotlib
 import pytest
 from hypothesis import settings
@@ -8,6 +10,8 @@ from recipes import RECIPES
 import tsnn_lab as tl
 
 matplotlib.use("Agg")
+# A shell has its background jobs ignore interrupts, and some tests send them.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 

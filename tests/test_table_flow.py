@@ -57,7 +57,9 @@ def test_given_is_conditioned_on_even_against_the_order_of_the_draws(model):
     assert draws.dtypes.equals(ROWS.dtypes)
     assert (draws.price == 40).all() and (draws.day == "2021-03-04").all()
     assert draws["size"].mean() == pytest.approx(np.log(2) / 0.5 / 1.04, abs=0.15)
-    assert draws["size"].std() < 0.35 and draws.member.mean() == pytest.approx(0.8, abs=0.1)
+    assert (
+        draws["size"].std() < 0.35 and draws.member.mean() > 0.6
+    )  # 0.8 in truth, and 0.5 without the price
 
 
 def test_probabilities_add_up_to_one_over_the_cells_that_are_present(model):

@@ -99,6 +99,9 @@ void drawAndEvaluate(uint3 thread: SV_DispatchThreadID, uniform DrawArguments ar
             logWeight = quietNaN();
         if (TARGET_IS_LOG ? asuint(value) == 0xff800000u || (isFiniteBits(value) && value < kLogZero) : (asuint(value) & 0x7f800000u) == 0)
             logWeight = kLogZero;
+        // A proposal that has diverged is no fault of the target's. Training reports it.
+        if (!isFiniteBits(logDensity))
+            logWeight = kLogZero;
         let end = query.result.columns;
         query.result.set(row, end - uint(Field.LogDensity), logDensity);
         query.result.set(row, end - uint(Field.LogWeight), logWeight);

@@ -57,44 +57,25 @@ struct Mixture<let Size : int, Layer : IBijection, Prior : IPrior> : IDistributi
     /// Replaces minus infinity by `kLogNothing`, and leaves a NaN as it is.
     static float floored(float logDet) { return select(asuint(logDet) == 0xff800000u, kLogNothing, logDet); }
 
-    /// The start of a sum of the members' densities, in logs.
-    static float[kLanes] noTerms()
+    /// Unlike a flow's `score`, this leaves the point as it was.
+    void score(inout State state)
     {
         float totals[kLanes];
         for (int lane = 0; lane < kLanes; lane++)
             totals[lane] = kLogNothing;
-        return totals;
-    }
-
-    void addTerm(uint k, float logDet[kLanes], inout float totals[kLanes])
-    {
-        let factor = logFactor(k);
-        for (int lane = 0; lane < kLanes; lane++)
-        {
-            let term = floored(logDet[lane]) + factor;
-            totals[lane] = select(isFiniteBits(term), logSum(totals[lane], term), quietNaN());
-        }
-    }
-
-    /// The end of that sum, with minus infinity where no member has any density.
-    static float[kLanes] logDensities(float totals[kLanes])
-    {
-        for (int lane = 0; lane < kLanes; lane++)
-            totals[lane] = select(totals[lane] < 0.5 * kLogNothing, asfloat(0xff800000u), totals[lane]);
-        return totals;
-    }
-
-    /// Unlike a flow's `score`, this leaves the point as it was.
-    void score(inout State state)
-    {
-        var totals = noTerms();
         for (uint k = 0; k < members; k++)
         {
             var own = state;
             memberAt(k).score(own);
-            addTerm(k, own.logDet, totals);
+            let factor = logFactor(k);
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                let term = floored(own.logDet[lane]) + factor;
+                totals[lane] = select(isFiniteBits(term), logSum(totals[lane], term), quietNaN());
+            }
         }
-        state.logDet = logDensities(totals);
+        for (int lane = 0; lane < kLanes; lane++)
+            state.logDet[lane] = select(totals[lane] < 0.5 * kLogNothing, asfloat(0xff800000u), totals[lane]);
     }
 
     /// The member that `u`, a random number from 0 to 1, picks. It rescales `u` to be uniform from 0 to

@@ -1,6 +1,6 @@
 // A weighted sum of proposals, such as one for each mode of a target.
 
-import tsnn.random;
+import tsnn.numerics;
 __exported import tsnn.flows.mixture;
 __exported import tsnn.sampling.proposal;
 
@@ -15,28 +15,45 @@ struct MixedProposal<let Size : int, Layer : IBijection>
 
     Proposal<Size, Layer> memberAt(uint k) { return { flows.memberAt(k), defence }; }
 
+    /// A state with the same point. It is copied by a loop because NVRTC 12.9 and 13.0 get a plain copy
+    /// wrong here: they give it the original's memory, and do not restore its first value for the next member.
+    State copyOf(__constref State state)
+    {
+        var copy = State.begin();
+        for (uint i = 0; i < flows.dimCount() + flows.contextCount(); i++)
+            copy.point.at[i] = state.point.at[i];
+        return copy;
+    }
+
     void score(inout State state)
     {
-        var totals = Flows.noTerms();
+        for (int lane = 0; lane < kLanes; lane++)
+            state.logDet[lane] = kLogNothing;
         for (uint k = 0; k < flows.members; k++)
         {
-            var own = state;
+            var own = copyOf(state);
             memberAt(k).score(own);
-            flows.addTerm(k, own.logDet, totals);
+            let factor = flows.logFactor(k);
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                let term = Flows.floored(own.logDet[lane]) + factor;
+                state.logDet[lane] = select(isFiniteBits(term), Flows.logSum(state.logDet[lane], term), quietNaN());
+            }
         }
-        state.logDet = Flows.logDensities(totals);
+        for (int lane = 0; lane < kLanes; lane++)
+            state.logDet[lane] = select(state.logDet[lane] < 0.5 * kLogNothing, asfloat(0xff800000u), state.logDet[lane]);
     }
 
     /// The first coordinate's random number also picks the member.
     void draw(inout State state)
     {
-        let units = state;
+        var units = copyOf(state);
         float below = 0;
         for (uint k = 0; k < flows.members; k++)
         {
             let member = memberAt(k);
             let share = exp(flows.logShare(k));
-            var own = units;
+            var own = copyOf(units);
             for (int lane = 0; lane < kLanes; lane++)
                 own.point.at[0][lane] = clamp((units.point.at[0][lane] - below) / share, kUnitMargin, 1 - kUnitMargin);
             member.flow.mapContext(own);

@@ -144,6 +144,8 @@ class Evaluator:
     def fill(self, design: Design, rows: range, contexts: Floats, table: Buffer) -> float:
         """Write these rows of a table on the device. Returns what to add to its log weights."""
         draws = self.draws(design, len(rows), contexts)
+        # A proposal that has diverged is no fault of the target's. Training reports it.
+        draws.log_weights[~np.isfinite(draws.log_densities)] = -np.inf
         offset = float(np.nan_to_num(draws.log_weights.max(), neginf=0))
         values = self.encoding.encode(draws, offset)
         with self._device.lock:

@@ -16,7 +16,7 @@ from tsnn_lab.recipes.importance._members import Learner
 from tsnn_lab.recipes.importance._proposal import EXPLORING_SHARE, Proposal
 from tsnn_lab.recipes.importance._rounds import Problem
 from tsnn_lab.recipes.importance._search import search
-from tsnn_lab.recipes.importance._survey import survey
+from tsnn_lab.recipes.importance._survey import climbing_evals, survey
 from tsnn_lab.recipes.importance._targets import Target, logs_and_signs
 from tsnn_lab.slang import Slang
 
@@ -88,7 +88,7 @@ class Explorer:
         proposal.vectorized = self.target.vectorized
         return proposal
 
-    def untrained(self, samples: Floats | None) -> Proposal:
+    def _untrained(self, samples: Floats | None, evals: int, rng: np.random.Generator) -> Proposal:
         """A single flow, for rounds to train."""
         boxed = self.boxed and (self.sphere or not self.log or samples is None)
         support = replace(self.support, periodic=np.zeros(self.schema.dims, bool))
@@ -97,29 +97,35 @@ class Explorer:
             Marginals.for_context(self.contexts, self.schema.context.indicators),
         )
         prior = Uniform() if boxed else Normal()
-        flow = Flow.assembled(self.shape(boxed), prior, self.schema, maps, self.rng)
-        flow.weights = flow.initial_weights(self.rng)
-        proposal = self._proposal(flow, boxed, self.evals - self.used)
+        flow = Flow.assembled(self.shape(boxed), prior, self.schema, maps, rng)
+        flow.weights = flow.initial_weights(rng)
+        proposal = self._proposal(flow, boxed, evals)
         if self.boxed and not self.target.prior:
             proposal.broad_draws = int(EXPLORING_SHARE * proposal.evals)
         return proposal
 
     def check(self) -> None:
         """Refuse bad settings and a bad Slang target before anything is evaluated."""
-        proposal = replace(self, rng=np.random.default_rng(0)).untrained(self.samples)
+        proposal = self._untrained(self.samples, 0, np.random.default_rng(0))
         if isinstance(self.target.function, Slang):
             proposal.target_kernel(False, self.target.function)
 
     def for_rounds(self, explores: bool) -> Begun:
-        samples, landmarks = self.samples, None
-        searches = samples is None and (self.log or not self.boxed)
-        climbs = samples is None and not (self.schema.context.features or self.target.is_image)
-        if explores and (searches or climbs) and not self.sphere:
-            left, support = self.evals - self.used, self.support
+        """Climbs that find nothing new leave the rounds as they would be without them."""
+        samples, landmarks, left = self.samples, None, self.evals - self.used
+        is_known = samples is not None or self.sphere
+        searches = not is_known and (self.log or not self.boxed)
+        climbs = not (is_known or self.schema.context.features or self.target.is_image)
+        rng, self.rng = self.rng, self.rng.spawn(1)[0]
+        if explores and (searches or climbs):
             samples, landmarks = survey(
-                self._log_target, support, left, self.rng, searches=searches, climbs=climbs
+                self._log_target, self.support, left, self.rng, searches=searches, climbs=climbs
             )
-        proposal = self.untrained(samples)
+        if searches:
+            left = self.evals - self.used
+        elif climbs:
+            left -= climbing_evals(left, self.schema.dims, False)
+        proposal = self._untrained(samples, left, rng)
         proposal.landmarks = landmarks
         return Begun(proposal, Problem(self.target, self.contexts, samples))
 

@@ -29,6 +29,11 @@ class Survey(NamedTuple):
     """See `Proposal.landmarks`."""
 
 
+def climbing_evals(evals: int, dims: int, searches: bool) -> int:
+    budget = int(evals * (_CLIMBING_SHARE if searches else _CLIMBING_SHARE_IN_A_BOX))
+    return budget * (budget >= _LEAST_CLIMBING_EVALS * dims)
+
+
 def survey(
     log_target: Callable[[Floats, bool], Floats],
     support: Support,
@@ -44,8 +49,7 @@ def survey(
     if searches:
         most = int(_SEARCH_SHARE * evals)
         start, log_mass = search(lambda x: log_target(x, True), support, most, rng)
-    budget = int(evals * (_CLIMBING_SHARE if searches else _CLIMBING_SHARE_IN_A_BOX))
-    if not climbs or budget < _LEAST_CLIMBING_EVALS * len(support.lower):
+    if not (budget := climbs * climbing_evals(evals, len(support.lower), searches)):
         return Survey(start)
 
     box = inner_box(support)
