@@ -92,7 +92,7 @@ def coverage(options):
     """Random targets of 2 to 16 dimensions, with default settings."""
     for seed in range(RANDOM_PROBLEMS):
         problem = random_problem(seed)
-        found, calls = ours(problem, options)
+        found, calls = ours(problem, options, seed=seed)
         off = found.log_value - problem.log_evidence
         yield {
             "seed": seed,

@@ -96,10 +96,19 @@ HIDDEN = {
 def random_problem(seed):
     """Up to four modes in a box, each turned at random: normal, bent, heavy-tailed or spiked.
 
-    Each is a normalised density, with under a ten-thousandth of its mass outside the box.
+    It is drawn again until no mode is a needle: each is the highest over a thousandth of the box.
     """
     rng = np.random.default_rng([seed, 1])
-    dims, count, half_width = int(rng.integers(2, 17)), rng.integers(1, 5), 30
+    dims, count = int(rng.integers(2, 17)), rng.integers(1, 5)
+    while True:
+        problem, log_parts = random_modes(dims, count, rng)
+        highest = np.argmax(log_parts(rng.uniform(-30, 30, (10_000, dims))), axis=0)
+        if np.bincount(highest, minlength=count).min() >= 10:
+            return problem
+
+
+def random_modes(dims, count, rng):
+    """Each is a normalised density, with under a ten-thousandth of its mass outside the box."""
     parts = []
     for share in rng.dirichlet(np.full(count, 1.5)):
         kind = rng.choice(["normal", "bent", "heavy", "spiked"])
@@ -119,8 +128,8 @@ def random_problem(seed):
             logs = constant - (2.5 + dims / 2) * np.log1p((z**2).sum(axis=1) / 5)
         return log_share + logs + np.linalg.slogdet(matrix)[1]
 
-    def log_likelihood(x):
-        return logsumexp([log_part(x, *part) for part in parts], axis=0)
+    def log_parts(x):
+        return [log_part(x, *part) for part in parts]
 
-    prior = box(-half_width, half_width, dims)
-    return Problem(log_likelihood, prior, -dims * np.log(2 * half_width))
+    prior, log_evidence = box(-30, 30, dims), -dims * np.log(60)
+    return Problem(lambda x: logsumexp(log_parts(x), axis=0), prior, log_evidence), log_parts

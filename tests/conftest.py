@@ -19,6 +19,7 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     parser.addoption("--devices", help="comma-separated kinds, which must open; software ones too")
     parser.addoption("--cuda-as", type=int, help="run an older GPU's kernels, such as 75 for a T4")
+    parser.addoption("--every-kernel", action="store_true", help="compile all for every target")
 
 
 def pytest_configure(config):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from exports import EVERY_KIND, export_kernel
 from support import ROOT
-from test_targets import every_kernel
+from test_targets import some_kernels
 
 from tsnn_lab.runtime._backend import PORTABLE
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
@@ -53,8 +53,8 @@ def test_dxc_refuses_bad_hlsl(tmp_path):
     )
 
 
-def test_every_kernel_compiles_to_dxil(tmp_path):
-    assert_compile(list(every_kernel()), tmp_path)
+def test_kernels_compile_to_dxil(tmp_path, pytestconfig):
+    assert_compile(some_kernels(pytestconfig, 1, 5), tmp_path)
 
 
 @pytest.mark.parametrize("name", EVERY_KIND)

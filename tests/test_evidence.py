@@ -293,3 +293,9 @@ def test_the_default_evidence_reaches_the_neck_of_a_funnel(device):
     assert_right(found, 0, within=0.02)
     square = found.expectations["square"]
     assert abs(square.value - 9) < min(4 * square.error, 0.15)
+
+
+def test_a_file_of_the_second_version_keeps_its_evidence():
+    found = tl.load(TESTS / "fixtures" / "sampler-modes-v2.tsnn").evidence()
+    assert found.log_value == pytest.approx(-2 * np.log(18), abs=0.1)
+    assert list(found.to_frame()) == ["a", "b"] and len(found.to_frame()) >= 100

@@ -36,7 +36,7 @@ def test_climbs_find_each_peak_with_its_mass_in_any_units(seed):
     target = normals(shares, unit * means, unit * rng.uniform(0.05, 0.1, 3))
     box = unit * np.array([[-10.0] * dims, [10.0] * dims])
     broad = rng.uniform(*box, (5000, dims))
-    peaks = Climber(target, box, 30_000).peaks(broad, broad, target(broad), rng)
+    peaks = Climber(target, box, 30_000).peaks(broad, [(broad, target(broad))], rng)
     peaks.sort(key=lambda peak: peak.centre[0])
     assert np.allclose([np.exp(peak.log_mass) for peak in peaks], shares, rtol=0.02)
 

@@ -1,4 +1,8 @@
-"""Every kernel compiles for every GPU target, which needs no GPU. See also test_dxil.py."""
+"""Kernels compile for every GPU target, which needs no GPU. See also test_dxil.py.
+
+All of them on all targets take a quarter of an hour, and need --every-kernel. Without it, the
+targets of CUDA share the kernels out, as do those of SPIR-V, and the others take a part.
+"""
 
 from dataclasses import replace
 
@@ -96,15 +100,21 @@ def every_kernel():
     yield from (call_kernel(ANGLE.source, ANGLE.signature, backward) for backward in (False, True))
 
 
+SHARES = dict(zip(TARGETS, [(0, 3), (1, 3), (2, 3), (0, 2), (1, 2), (0, 4)], strict=True))
+
+
+def some_kernels(config, first, stride):
+    specs = list(every_kernel())
+    return specs if config.getoption("--every-kernel") else specs[first::stride]
+
+
 @pytest.mark.parametrize("name", TARGETS)
-def test_every_kernel_compiles(name):
+def test_kernels_compile(name, pytestconfig):
     target, backend, atomics = TARGETS[name]
     toolchain = (
         nvrtc_toolchain(target, 99) if isinstance(target, int) else Toolchain(target, "", {})
     )
-    specs = list(every_kernel())
-    if name in ("CUDA, T4", "CUDA, portable"):  # other targets cover their code for each shape
-        specs = list({(spec.path, spec.entry): spec for spec in specs}.values())
+    specs = some_kernels(pytestconfig, *SHARES[name])
     forms = [form for spec in specs for form in spec.for_backend(backend, atomics)]
     if not isinstance(target, int):
         forms = [replace(form, modules=with_guards(form.modules)) for form in forms]

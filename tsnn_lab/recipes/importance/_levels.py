@@ -36,7 +36,7 @@ _SAME_MODE = 0.4
 """A mode joins a larger one that has this much of a claim on its points."""
 _CAPPED = 8
 """How many of the largest weights are cut down before the rest are judged or learnt."""
-_WAVE = 9
+_SPARE_FOR_CLIMBS = 0.75
 _SETTLING_LEVELS = 3
 """The fewest levels at the posterior after the last new peak."""
 _ARCS = 16
@@ -69,6 +69,8 @@ class Levels:
     domain: Support
     learner: Learner
     evals: int
+    spare: int
+    """How many of those may go to looking for small modes: by draws of the prior, and by climbs."""
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
@@ -134,6 +136,7 @@ class Levels:
             self._draw(1)
             return len(self.pool.x) >= 2 * self._fewest
         count = int(2 * _DRAWS_PER_EFFECTIVE * self._effective)
+        count = max(count, int(self.spare * (1 - _SPARE_FOR_CLIMBS)))
         while len(self.pool.x) < 2 * self._fewest:
             if self.used + count > self.evals / 2:
                 return False
@@ -182,7 +185,8 @@ class Levels:
         ]
 
         def log_parts(x: Floats) -> Floats:
-            return np.array([own.log_prob(x) for own in proposals]) + np.log(counts)[:, None]
+            logs = np.array([own.log_prob(x) for own in proposals])
+            return np.asarray(logs + np.log(counts)[:, None])
 
         self._add(np.concatenate(x), log_parts)
         self._log_counts = np.log(counts)
@@ -218,7 +222,7 @@ class Levels:
             for group in groups:
                 flow = self._fit(x, claim, group & (claim > -10), old)
                 if flow is not None and own @ group > _LEAST_SHARE:
-                    modes.append(Mode(flow, own @ group))
+                    modes.append(Mode(flow, float(own @ group)))
         self.modes = modes or self.modes
 
     def _fit(self, x: Floats, claim: Floats, rows: Mask, old: Flow | None) -> Flow | None:
@@ -267,15 +271,17 @@ class Levels:
     def _climb(self) -> None:
         """Give each peak that the modes do not explain a mode of its own."""
         budget = min(max(self.used, self.evals // 50), (self.evals - self.used) // 3)
-        broad, heights = map(np.concatenate, zip(*self._seen, strict=True))
-        broad, pool, support = self._inside(broad), self.pool, self._support
+        budget = max(budget, int(self.spare * _SPARE_FOR_CLIMBS))
+        seen = [(self._inside(x), logs) for x, logs in self._seen]
+        pool, support = self.pool, self._support
         # A likelihood may fail far outside its prior, so climbs stay near the points so far.
-        low, high = np.quantile(broad, [1e-4, 1 - 1e-4], axis=0)
+        low, high = np.quantile(np.concatenate([x for x, _ in seen]), [1e-4, 1 - 1e-4], axis=0)
         lower, upper = np.clip([2 * low - high, 2 * high - low], support.lower, support.upper)
         box = inner_box(replace(support, lower=lower, upper=upper))
-        climber = Climber(lambda x: self._logs(x, False), box, budget, _WAVE)
+        waves = (30, 8) if self.spare else (9, 2)
+        climber = Climber(lambda x: self._logs(x, False), box, budget, *waves)
         likely = self._inside(self.rng.choice(pool.x, 1000, p=pool.weights(1, self._fewest)))
-        peaks = climber.peaks(likely, broad, heights, self.rng)
+        peaks = climber.peaks(likely, seen, self.rng)
         log_mass = pool.log_mass()
         hidden = [peak for peak in peaks if self._is_hidden(peak, log_mass, box)]
         hidden = sorted(hidden, key=lambda peak: -peak.log_mass)[: MAX_MODES - len(self.modes)]

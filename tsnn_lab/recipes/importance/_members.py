@@ -47,8 +47,8 @@ class Examples(NamedTuple):
         shares = weights[held]
         if len(held) > _VALIDATION_ROWS:
             marks = (np.arange(_VALIDATION_ROWS) + 0.5) / _VALIDATION_ROWS * shares.sum()
-            chosen, shares = np.unique(np.searchsorted(shares.cumsum(), marks), return_counts=True)
-            held = held[chosen]
+            chosen, counts = np.unique(np.searchsorted(shares.cumsum(), marks), return_counts=True)
+            held, shares = held[chosen], counts.astype(float)
         rows = Rows(ScaledRows(x[~is_held]), wanted[~is_held], weights=weights[~is_held])
         return rows, Validation(ScaledRows(x[held]), wanted[held], weights=shares)
 

@@ -214,7 +214,7 @@ class ImportanceSampler(DensityQueries, Recipe[Proposal]):
         target, journal = explorer.target, explorer.target.journal
         shared = explorer.shape(False), explorer.schema, self.device, self.precision, plan.seed
         proposal, problem, is_interrupted = explorer.by_levels(
-            Learner(*shared, journal), goal.effective, progress
+            Learner(*shared, journal), goal.effective, not (self.error or self.ess), progress
         )
         try:
             if is_interrupted:

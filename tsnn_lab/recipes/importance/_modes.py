@@ -16,7 +16,7 @@ _TRIES = 12
 
 def separate(x: Floats, weights: Floats, most: int, rng: np.random.Generator) -> list[Mask]:
     """Up to `most` groups of the rows. A single flow can learn modes that nearly touch."""
-    groups, done = [np.ones(len(x), bool)], []
+    groups, done = [np.ones(len(x), bool)], list[Mask]()
     while groups and len(groups) + len(done) < most:
         group = groups.pop(0)
         if (side := _split(x, weights * group, rng)) is None:

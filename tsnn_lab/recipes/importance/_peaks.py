@@ -4,6 +4,7 @@ Draws find a mode only if they land in it, but a climb needs only to start on it
 climbs start where the target is highest above what the known peaks explain.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,7 +14,8 @@ from scipy.special import logsumexp
 from tsnn_lab.base import Floats
 from tsnn_lab.flows.internals import Support
 
-_FRUITLESS_WAVES = 2
+_ALIKE = 32
+"""How many points a point's height is compared with."""
 _MAX_PEAKS = 64
 _STEP_LENGTHS = np.array([2, 1, 0.4, 0.1, 0.02, 2e-3, 1e-4])
 _PROBE = 0.2
@@ -21,6 +23,8 @@ _PROBE = 0.2
 _FLAT = 1e-3
 """A climb ends when a step gains fewer nats than this."""
 _MASS_DRAWS = 64
+_RAYS = 7
+_HALO_SCALES = np.geomspace(1.5, 300, 30)
 SLIGHT = 8
 """A peak with this many nats less mass than all the others together is left out."""
 
@@ -60,31 +64,48 @@ def inner_box(support: Support) -> Floats:
 
 
 class Climber:
-    """It evaluates up to `evals` points of `box`, in waves of `wave` climbs."""
+    """It evaluates up to `evals` points of `box`, in waves of `wave` climbs. It gives up after
+    `patience` waves that find nothing new."""
 
     def __init__(
-        self, log_target: Callable[[Floats], Floats], box: Floats, evals: int, wave: int = 24
+        self,
+        log_target: Callable[[Floats], Floats],
+        box: Floats,
+        evals: int,
+        wave: int = 24,
+        patience: int = 2,
     ) -> None:
-        self._log_target, self._box, self._evals_left, self._wave = log_target, box, evals, wave
+        self._log_target, self._box, self._evals_left = log_target, box, evals
+        self._wave, self._patience = wave, patience
 
     def peaks(
-        self, likely: Floats, broad: Floats, heights: Floats, rng: np.random.Generator
+        self, likely: Floats, known: list[tuple[Floats, Floats]], rng: np.random.Generator
     ) -> list[Peak]:
-        """Some climbs start at `likely` points, and the rest at `broad` ones, of these logs."""
+        """`known` has sets of points with their logs, the broadest first.
+
+        A third of the climbs start at `likely` points or at any of the broadest. The rest start at
+        those of each set that the peaks so far explain least.
+        """
         peaks: list[Peak] = []
+        known = [(x[logs > -np.inf], logs[logs > -np.inf]) for x, logs in known]
+        known, third = [(x, logs) for x, logs in known if len(x)], self._wave // 3
+        untried = [np.ones(len(x), bool) for x, _ in known]
+        # Half of the turns go to the broadest set.
+        turns = (k for _ in itertools.count() for k in (0, rng.integers(len(known))))
         try:
             with np.errstate(all="ignore"):
                 spans = np.minimum(self._box[1] - self._box[0], 6 * likely.std(axis=0) + 1e-300)
-                unexplained, fruitless = heights, 0
-                heights, starts = heights.copy(), likely[: self._wave // 3]
-                while fruitless < _FRUITLESS_WAVES and len(peaks) < _MAX_PEAKS:
-                    best = np.argsort(-unexplained)[: self._wave - len(starts)]
-                    heights[best], known = -np.inf, len(peaks)
-                    for top in zip(*self._climb(np.r_[starts, broad[best]], spans), strict=True):
+                starts, fruitless = list(likely[:third]), 0
+                while fruitless < self._patience and len(peaks) < _MAX_PEAKS:
+                    scores, count = [_unexplained(*own, peaks) for own in known], len(peaks)
+                    for k in itertools.islice(turns, 2 * third):
+                        best = np.where(untried[k], scores[k], -np.inf).argmax()
+                        untried[k][best] = False
+                        starts.append(known[k][0][best])
+                    for top in zip(*self._climb(np.array(starts), spans), strict=True):
                         self._add(peaks, *top, rng)
-                    fruitless = 0 if len(peaks) > known else fruitless + 1
-                    unexplained = _unexplained(broad, heights, peaks)
-                    starts = rng.choice(broad, self._wave // 3)
+                    fruitless = 0 if len(peaks) > count else fruitless + 1
+                    starts = list(rng.choice(known[0][0], third))
         except _OutOfEvals:
             pass
         return peaks
@@ -117,7 +138,7 @@ class Climber:
             return x, logs, x
         slopes, widths = self._slopes(x, logs, np.tile(spans / 30, (len(x), 1)))
         inverses, going = widths[:, None] ** 2 * eye, np.arange(len(x))
-        for _ in range(30 + 3 * len(spans)):
+        for _ in range(60 + 5 * len(spans)):
             ways = np.einsum("nij,nj->ni", inverses[going], slopes[going])
             tries = np.clip(x[going, None] + _STEP_LENGTHS[:, None] * ways[:, None], *self._box)
             found = self.logs(tries)
@@ -152,6 +173,21 @@ class Climber:
         log_mass = min(np.median(ratios), log) + _log_volume(factor) + np.log(inside.mean())
         if log_mass > logsumexp([-np.inf, *(peak.log_mass for peak in peaks)]) - SLIGHT:
             peaks.append(Peak(top, factor, log, float(log_mass)))
+            peaks += self._halos(peaks[-1], z[:_RAYS])
+
+    def _halos(self, peak: Peak, z: Floats) -> list[Peak]:
+        """Broader peaks beneath this one: the further scales at which shells hold the most mass."""
+        dims = len(peak.centre)
+        rays = z / np.linalg.norm(z, axis=1, keepdims=True) * np.sqrt(dims) @ peak.factor.T
+        x = peak.centre + _HALO_SCALES[:, None, None] * rays
+        logs = np.where((np.clip(x, *self._box) == x).all(axis=2), self.logs(x), -np.inf)
+        heights = np.sort(logs, axis=1)[:, len(z) // 2] + dims / 2
+        masses = heights + peak.log_volume + dims * np.log(_HALO_SCALES)
+        is_top = (masses[1:-1] > masses[:-2]) & (masses[1:-1] > masses[2:])
+        return [
+            Peak(peak.centre, _HALO_SCALES[i] * peak.factor, heights[i], masses[i])
+            for i in 1 + np.flatnonzero(is_top & (masses[1:-1] > peak.log_mass - SLIGHT))
+        ]
 
     def _factor(self, top: Floats, log: float, widths: Floats) -> Floats | None:
         """From the second differences around the top. None unless the target falls on all sides."""
@@ -171,16 +207,17 @@ class Climber:
         return steps[:, None] * vectors / np.sqrt(values) if values[0] > 1e-9 else None
 
 
-def _unexplained(x: Floats, heights: Floats, peaks: list[Peak]) -> Floats:
-    """How much less the target has fallen at each point than the known peaks have.
-
-    It is a ratio, or else the farthest points would lead by their rounding alone.
-    """
-    if not peaks:
-        return heights
-    logs = np.max([peak.log_height - peak.squared_distances(x) / 2 for peak in peaks], axis=0)
-    fall = max(peak.log_height for peak in peaks) - logs
-    return np.asarray((heights - logs) / (fall + 3 * x.shape[1]))
+def _unexplained(x: Floats, logs: Floats, peaks: list[Peak]) -> Floats:
+    """How far each point stands above others that are as far down the known peaks' slopes."""
+    if not peaks or len(x) < 2 * _ALIKE:
+        return logs
+    expected = np.max([peak.log_height - peak.squared_distances(x) / 2 for peak in peaks], axis=0)
+    groups = np.argsort(expected)[len(x) % _ALIKE :].reshape(-1, _ALIKE)
+    places = np.median(expected[groups], axis=1)
+    excess = logs - np.interp(expected, places, np.median(logs[groups], axis=1))
+    usual = np.interp(expected, places, np.quantile(np.abs(excess[groups]), 0.8, axis=1))
+    # The highest points are above every group's middle, and are not new for that.
+    return np.where(expected > places[-1], 0, excess / (usual + 1e-9))
 
 
 def _log_volume(factor: Floats) -> float:

@@ -23,6 +23,8 @@ from tsnn_lab.slang import Slang
 _LEVELS_SHARE = 0.8
 """The most of the evaluations that the levels use. The rest is left for the estimate."""
 _SEARCH_SHARE = 0.1
+_SPARE_SHARE = 0.25
+"""A thorough fit spends up to this share of them on looking for small modes."""
 _LEAST_EVALS_PER_EFFECTIVE = 25
 """With fewer, the levels would be too small to fit a flow to."""
 _LANDMARKS = 1024
@@ -129,7 +131,9 @@ class Explorer:
         proposal.landmarks = landmarks
         return Begun(proposal, Problem(self.target, self.contexts, samples))
 
-    def by_levels(self, learner: Learner, effective: float, progress: bool) -> Begun:
+    def by_levels(
+        self, learner: Learner, effective: float, is_thorough: bool, progress: bool
+    ) -> Begun:
         """Falls back on rounds if the evaluations are too few, or nearly all zero."""
         if self.evals < _LEAST_EVALS_PER_EFFECTIVE * effective_per_level(self.schema.dims):
             return self.for_rounds(True)
@@ -138,7 +142,8 @@ class Explorer:
             if (start := self._start()) is None:
                 return self.for_rounds(True)
             evals = int(_LEVELS_SHARE * self.evals) - self.used
-            levels = Levels(self._log_target, start, self.support, learner, evals, self.rng)
+            spare = int(_SPARE_SHARE * evals) * is_thorough
+            levels = Levels(self._log_target, start, self.support, learner, evals, spare, self.rng)
             try:
                 self._levels = levels
                 # Beyond the usual size, more points improve the flows ever less.

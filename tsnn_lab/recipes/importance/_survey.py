@@ -64,7 +64,7 @@ def survey(
         log_mass = logsumexp(log_weights) - np.log(len(broad))
         weights = softmax(tempering_power(log_weights, 100) * log_weights)
         rough = rng.choice(broad, _START_ROWS, p=weights)
-    peaks = climber.peaks(rough, broad, heights, rng)
+    peaks = climber.peaks(rough, [(broad, heights)], rng)
     log_mass = max(log_mass, logsumexp([-np.inf, *(peak.log_mass for peak in peaks)]))
     shares = {peak: np.exp(peak.log_mass - log_mass) for peak in peaks}
     hidden = [

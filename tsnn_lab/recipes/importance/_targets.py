@@ -86,7 +86,7 @@ class Target:
         values[allowed] = self._recorded(x[allowed], contexts[allowed])
         values[~np.isfinite(values) & (log_priors < self.prior.log_remote)] = zero
         with np.errstate(invalid="ignore"):
-            return values + log_priors if log else values * np.exp(log_priors)
+            return np.asarray(values + log_priors if log else values * np.exp(log_priors))
 
     def own_values(self, x: Floats) -> Floats:
         """Those of the function alone, whatever a checkpoint holds."""
