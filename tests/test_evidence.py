@@ -148,6 +148,17 @@ def test_a_likelihood_that_is_zero_in_most_of_the_prior():
     assert_right(found, np.log(np.pi * 0.25 / 100))
 
 
+@pytest.mark.parametrize("count", [3, 100])
+def test_init_shows_a_needle(count):
+    def with_needle(x):
+        is_near = (np.abs(x - 3) < 0.005).all(axis=1)
+        needle = np.where(is_near, stats.norm.logpdf(x, 3, 1e-3).sum(axis=1), -np.inf)
+        return np.logaddexp(stats.norm.logpdf(x).sum(axis=1), needle)
+
+    init = np.random.default_rng(0).normal(3, 2e-3, (count, 2))
+    assert_right(fit(with_needle, SQUARE, init=init).evidence(), np.log(2 / 100))
+
+
 def test_a_slang_likelihood_is_multiplied_by_the_prior():
     source = tl.Slang("float f(float x[2]) { return -50 * (x[0] * x[0] + x[1] * x[1]); }")
     assert_right(fit(source, SQUARE).evidence(), np.log(2 * np.pi * 0.01 / 100))

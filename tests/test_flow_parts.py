@@ -349,7 +349,7 @@ def test_slang_that_would_give_wrong_densities_is_refused(attempt, cause):
 def test_whitening_removes_real_correlations_and_leaves_chance_alone(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(4000, 6))
-    x[:, 4] = x[:, 1] + 1e-4 * x[:, 4]
+    x[:, 5] = x[:, 1] + 1e-4 * x[:, 5]
     x = (x + rng.normal(size=6)) * 10.0 ** rng.integers(-5, 6, 6)
     whitening = flows.Whitening.of(x)
     z = (x - whitening.mean) @ np.transpose(whitening.matrix)

@@ -132,7 +132,7 @@ def check_output(path: Path, kind: FileKind, overwrite: bool = False) -> None:
     with _naming(path):
         if len(path.name) > _LONGEST_NAME:
             raise InputError(f"Cannot write {path}: its name is too long.")
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             path.lstat()  # On Windows only this finds a character that a name may not have.
         if path.is_dir():
             raise InputError(f"Cannot write {path}: it is a folder. Give the path of a file.")

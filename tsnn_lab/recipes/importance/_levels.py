@@ -99,6 +99,9 @@ class Levels:
             wanted = self._effective * self._breadth()
             self.beta = self.pool.hottest_with(wanted, self.beta, _CAPPED)
             self._step(1)
+        if self.start.draw is not None and self.start.samples is not None and self._has_room():
+            self._join(self.start.samples)
+            self._step(1)
         if self._has_room():
             self._climb()
         settled = 0
@@ -130,10 +133,8 @@ class Levels:
     def _begin(self) -> bool:
         if self.start.draw is None:
             assert self.start.samples is not None
-            x, self.beta = self.start.samples, 1.0
-            groups = separate(x, np.ones(len(x)), MAX_MODES, self.rng)
-            self.modes = [Mode(self._normal(x[group]), 1 / len(groups)) for group in groups]
-            self._draw(1)
+            self.beta = 1.0
+            self._join(self.start.samples)
             return len(self.pool.x) >= 2 * self._fewest
         count = int(2 * _DRAWS_PER_EFFECTIVE * self._effective)
         count = max(count, int(self.spare * (1 - _SPARE_FOR_CLIMBS)))
@@ -146,10 +147,19 @@ class Levels:
 
             self._add(self.start.draw(count, self.rng), log_parts)
             self.prior_draws = count = self.used
-        if self.start.samples is not None:
-            self.modes = [Mode(self._normal(self.start.samples), 1)]
-            self._draw(1)
         return True
+
+    def _join(self, samples: Floats) -> None:
+        """Draw a level from the modes so far, and from one for each group of these samples."""
+        if len(samples) < 4 * self._fewest or not samples.std(axis=0).all():
+            # These show a place and a scale, but no shape.
+            spreads = np.where(samples.std(axis=0), samples.std(axis=0), 1)
+            normal = self.rng.normal(samples.mean(axis=0), spreads, (1000, len(spreads)))
+            samples = np.clip(normal, *inner_box(self.domain))
+        room = MAX_MODES - len(self.modes)
+        groups = separate(samples, np.ones(len(samples)), max(room, 1), self.rng)
+        self.modes += [Mode(self._normal(samples[group]), 1 / len(groups)) for group in groups]
+        self._draw(1)
 
     def _normal(self, x: Floats) -> Flow:
         return self.learner.normal(self._inside(x), np.full(len(x), 1 / len(x)), self._support)
@@ -270,8 +280,8 @@ class Levels:
 
     def _climb(self) -> None:
         """Give each peak that the modes do not explain a mode of its own."""
-        budget = min(max(self.used, self.evals // 50), (self.evals - self.used) // 3)
-        budget = max(budget, int(self.spare * _SPARE_FOR_CLIMBS))
+        budget = max(self.used, self.evals // 50, int(self.spare * _SPARE_FOR_CLIMBS))
+        budget = min(budget, (self.evals - self.used) // 3)
         seen = [(self._inside(x), logs) for x, logs in self._seen]
         pool, support = self.pool, self._support
         # A likelihood may fail far outside its prior, so climbs stay near the points so far.

@@ -4,7 +4,6 @@ Draws find a mode only if they land in it, but a climb needs only to start on it
 climbs start where the target is highest above what the known peaks explain.
 """
 
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -83,25 +82,28 @@ class Climber:
     ) -> list[Peak]:
         """`known` has sets of points with their logs, the broadest first.
 
-        A third of the climbs start at `likely` points or at any of the broadest. The rest start at
-        those of each set that the peaks so far explain least.
+        A third of the climbs start at `likely` points or at any of the broadest. The rest start
+        where the peaks so far explain least: in all the sets, in the broadest, or in one at random.
         """
         peaks: list[Peak] = []
         known = [(x[logs > -np.inf], logs[logs > -np.inf]) for x, logs in known]
         known, third = [(x, logs) for x, logs in known if len(x)], self._wave // 3
         untried = [np.ones(len(x), bool) for x, _ in known]
-        # Half of the turns go to the broadest set.
-        turns = (k for _ in itertools.count() for k in (0, rng.integers(len(known))))
         try:
             with np.errstate(all="ignore"):
                 spans = np.minimum(self._box[1] - self._box[0], 6 * likely.std(axis=0) + 1e-300)
                 starts, fruitless = list(likely[:third]), 0
                 while fruitless < self._patience and len(peaks) < _MAX_PEAKS:
                     scores, count = [_unexplained(*own, peaks) for own in known], len(peaks)
-                    for k in itertools.islice(turns, 2 * third):
-                        best = np.where(untried[k], scores[k], -np.inf).argmax()
-                        untried[k][best] = False
-                        starts.append(known[k][0][best])
+                    for turn in range(2 * third):
+                        left = [
+                            np.where(*pair, -np.inf) for pair in zip(untried, scores, strict=True)
+                        ]
+                        k = (np.argmax(list(map(np.max, left))), 0, rng.integers(len(known)))[
+                            turn % 3
+                        ]
+                        untried[k][left[k].argmax()] = False
+                        starts.append(known[k][0][left[k].argmax()])
                     for top in zip(*self._climb(np.array(starts), spans), strict=True):
                         self._add(peaks, *top, rng)
                     fruitless = 0 if len(peaks) > count else fruitless + 1
