@@ -91,6 +91,8 @@ def adversarial_forest(train):
     filled = train.fillna(train[numbers].median()).fillna("?").reset_index(drop=True)
     forest = arf(scores.as_categories(filled)[0], verbose=False)
     forest.forde()
+    # arfpy looks this up by position as well as by name, which pandas no longer allows.
+    forest.factor_cols = pd.concat([forest.factor_cols, forest.factor_cols.reset_index(drop=True)])
 
     def sample(count, seed):
         rows = forest.forge(count).astype(object).replace("?", np.nan)

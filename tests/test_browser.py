@@ -206,6 +206,8 @@ class Notebook:
         if isinstance(to, str):
             row.locator("select").select_option(label=to)
         else:
+            # A slider ignores clicks while it glides to the last one.
+            row.locator(".noUi-state-tap").wait_for(state="detached")
             box = row.locator(".noUi-base, .ui-slider").bounding_box()
             self.page.mouse.click(box["x"] + to * box["width"], box["y"] + box["height"] / 2)
 
