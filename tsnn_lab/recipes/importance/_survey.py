@@ -18,6 +18,8 @@ _LEAST_CLIMBING_EVALS = 300
 """For each dimension. With fewer, no climb would reach its top."""
 _START_ROWS = 4000
 _LANDMARKS = 15
+_COMMON_HEIGHT = 20
+"""A peak does not stand out if this many even draws are about as high."""
 _ENOUGH_HITS = 100
 """Training finds a peak by itself if its evaluations, spread evenly, would hit it this often."""
 
@@ -74,10 +76,14 @@ def survey(
     ]
     if not hidden:
         return Survey(start)
+    landmarks = np.concatenate([_landmarks(peak, shares[peak], box, rng) for peak in hidden])
+    if start is None:  # A crest of a ridge looks narrow too, but draws find the ridge.
+        hidden = [p for p in hidden if (heights > p.log_height - 1).sum() < _COMMON_HEIGHT]
+    if not hidden:
+        return Survey(start, landmarks)
     counts = [int(len(rough) * max(2 * shares[peak], 0.5 / len(hidden))) + 1 for peak in hidden]
     draws = [peak.draws(count, box, rng) for peak, count in zip(hidden, counts, strict=True)]
-    landmarks = [_landmarks(peak, shares[peak], box, rng) for peak in hidden]
-    return Survey(rng.permutation(np.concatenate([rough, *draws])), np.concatenate(landmarks))
+    return Survey(rng.permutation(np.concatenate([rough, *draws])), landmarks)
 
 
 def _is_hidden(
