@@ -286,7 +286,7 @@ def test_a_dask_worker_may_die(dask_executor, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["four unequal modes, 8-D", "a spike on a peak, 10-D"])
+@pytest.mark.parametrize("name", problems.HIDDEN)
 def test_the_default_evidence_has_every_mode(name, device):
     likelihood, prior, _ = problems.HIDDEN[name]
     bounds = [part.support() for part in prior]

@@ -37,6 +37,8 @@ _SAME_MODE = 0.4
 _CAPPED = 8
 """How many of the largest weights are cut down before the rest are judged or learnt."""
 _SPARE_FOR_CLIMBS = 0.75
+_FAR_WIDER = 0.1
+"""A prior is far wider than a posterior that has under this share of its spread."""
 _SETTLING_LEVELS = 3
 """The fewest levels at the posterior after the last new peak."""
 _ARCS = 16
@@ -291,6 +293,8 @@ class Levels:
         waves = (30, 8) if self.spare else (9, 2)
         climber = Climber(lambda x: self._logs(x, False), box, budget, *waves)
         likely = self._inside(self.rng.choice(pool.x, 1000, p=pool.weights(1, self._fewest)))
+        if len(self.modes) > 1 and len(x := _among(likely, seen[0][0], budget // 6, self.rng)):
+            seen.insert(0, (np.clip(x, *box), climber.logs(x)))
         peaks = climber.peaks(likely, seen, self.rng)
         log_mass = pool.log_mass()
         hidden = [peak for peak in peaks if self._is_hidden(peak, log_mass, box)]
@@ -321,3 +325,12 @@ class Levels:
         """For all the modes together."""
         x = self._inside(self.pool.x)
         return self._examples(x, np.zeros(len(x)), np.ones(len(x), bool))
+
+
+def _among(likely: Floats, broad: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Points around all the modes, where others may be. It is empty if `broad` will do."""
+    shares = likely.std(axis=0) / broad.std(axis=0)
+    if (usual := np.sqrt(np.mean(shares**2))) > _FAR_WIDER:
+        return likely[:0]
+    spreads = np.maximum(shares, usual) * broad.std(axis=0) * rng.uniform(1, 3, (count, 1))
+    return np.asarray(rng.normal(likely.mean(axis=0), spreads))

@@ -219,7 +219,7 @@ def _unexplained(x: Floats, logs: Floats, peaks: list[Peak]) -> Floats:
     excess = logs - np.interp(expected, places, np.median(logs[groups], axis=1))
     usual = np.interp(expected, places, np.quantile(np.abs(excess[groups]), 0.8, axis=1))
     # The highest points are above every group's middle, and are not new for that.
-    return np.where(expected > places[-1], 0, excess / (usual + 1e-9))
+    return np.where(expected > places[-1], 0, excess / (usual + 1))
 
 
 def _log_volume(factor: Floats) -> float:
