@@ -282,7 +282,7 @@ def resample(
     if log_weights.max() == -np.inf:
         raise InputError(f"The target was zero at all {draws:,} draws, so it has no samples.")
     weights = np.exp(log_weights - log_weights.max())
-    if (effective := weights.sum() ** 2 / (weights**2).sum()) < n:
+    if (effective := effective_size(weights)) < n:
         warn(
             f"The draws are worth only {effective:,.0f} samples, so many of the {n:,} repeat. "
             "Raise draws=.",

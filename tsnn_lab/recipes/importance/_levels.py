@@ -14,11 +14,12 @@ from scipy.special import logsumexp, softmax
 from tsnn_lab.base import Floats, Mask, draw_key
 from tsnn_lab.flows import Flow
 from tsnn_lab.flows.internals import Support
-from tsnn_lab.recipes.importance._members import BATCH_SIZE, SURPLUS, Examples, Learner
+from tsnn_lab.recipes.importance._members import SURPLUS, Examples, Learner
 from tsnn_lab.recipes.importance._modes import separate
 from tsnn_lab.recipes.importance._peaks import SLIGHT, Climber, Peak, inner_box
 from tsnn_lab.recipes.importance._pool import Pool, effective_size, evened, widened
 from tsnn_lab.recipes.importance._proposal import Design, Proposal, turned
+from tsnn_lab.recipes.importance._setup import BATCH_SIZE, DEFENSIVE
 
 MAX_MODES = 24
 _PASSES = 100
@@ -26,7 +27,6 @@ _PASSES = 100
 _MOST_STEPS, _MOST_STEPS_AT_THE_POSTERIOR = 300, 600
 _FLATTENED = 0.3
 """This much of training goes by the roots of the weights, to show where a flow is too high."""
-_DEFENSIVE = 1 / 64
 _STRAYS = 0.4
 """How many of a draw's latent coordinates stray, on average."""
 _DRAWS_PER_EFFECTIVE = 4
@@ -185,14 +185,14 @@ class Levels:
         proposals = [
             Proposal(
                 mode.flow,
-                defensive=_DEFENSIVE,
+                defensive=DEFENSIVE,
                 stray=_STRAYS / self.pool.x.shape[1],
                 periods=self.periods,
             )
             for mode in self.modes
         ]
         x = [
-            proposal.draw(Design(draw_key(self.rng), _DEFENSIVE), count, np.empty((1, 0)))[0]
+            proposal.draw(Design(draw_key(self.rng), DEFENSIVE), count, np.empty((1, 0)))[0]
             for proposal, count in zip(proposals, counts.tolist(), strict=True)
         ]
 

@@ -12,6 +12,7 @@ from tsnn_lab.flows import Chain, Flow, SplineLayers, Whitening
 from tsnn_lab.flows.internals import Domain, Kind, Marginals, Support
 from tsnn_lab.nn import AdamW, Cosine
 from tsnn_lab.recipes.importance._journal import Journal
+from tsnn_lab.recipes.importance._setup import BATCH_SIZE
 from tsnn_lab.train import Rows, Trainer, Validation
 from tsnn_lab.train.flow_objectives import LogDensityRegression, regression_loss
 from tsnn_lab.train.flow_program import ScaledRows
@@ -21,7 +22,6 @@ SURPLUS = 0.3
 _CLOSE_ENOUGH = 0.03
 """A flow is not trained if its loss is within this of a perfect one's."""
 _OPTIMIZER = AdamW(1e-2, betas=(0.9, 0.99), weight_decay=0.1, schedule=Cosine(), ema=0.9)
-BATCH_SIZE = 256
 _MARGINAL_ROWS = 4000
 _VALIDATION_ROWS = 1500
 _HEAVY_TAILS = 6

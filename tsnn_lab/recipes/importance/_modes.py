@@ -3,6 +3,7 @@
 import numpy as np
 
 from tsnn_lab.base import Floats, Mask
+from tsnn_lab.recipes.importance._pool import effective_size
 
 _JUDGED = 1000
 """The most points that a split is decided on."""
@@ -27,7 +28,7 @@ def separate(x: Floats, weights: Floats, most: int, rng: np.random.Generator) ->
 
 
 def _split(x: Floats, weights: Floats, rng: np.random.Generator) -> Mask | None:
-    count = min(int(weights.sum() ** 2 / (weights @ weights)), _JUDGED)
+    count = min(int(effective_size(weights)), _JUDGED)
     least = max(_NEIGHBOURS, 2 * x.shape[1])
     if count <= 2 * least + _STRAYS + 1:
         return None

@@ -95,15 +95,13 @@ class Climber:
                 starts, fruitless = list(likely[:third]), 0
                 while fruitless < self._patience and len(peaks) < _MAX_PEAKS:
                     scores, count = [_unexplained(*own, peaks) for own in known], len(peaks)
+                    left = [np.where(*pair, -np.inf) for pair in zip(untried, scores, strict=True)]
                     for turn in range(2 * third):
-                        left = [
-                            np.where(*pair, -np.inf) for pair in zip(untried, scores, strict=True)
-                        ]
-                        k = (np.argmax(list(map(np.max, left))), 0, rng.integers(len(known)))[
-                            turn % 3
-                        ]
-                        untried[k][left[k].argmax()] = False
-                        starts.append(known[k][0][left[k].argmax()])
+                        sets = np.argmax([own.max() for own in left]), 0, rng.integers(len(known))
+                        k = sets[turn % 3]
+                        best = left[k].argmax()
+                        untried[k][best], left[k][best] = False, -np.inf
+                        starts.append(known[k][0][best])
                     for top in zip(*self._climb(np.array(starts), spans), strict=True):
                         self._add(peaks, *top, rng)
                     fruitless = 0 if len(peaks) > count else fruitless + 1
