@@ -25,6 +25,7 @@ from tsnn_lab.recipes import Recipe, Task, last_model, load, precompile
 from tsnn_lab.recipes.field import NeuralField
 from tsnn_lab.recipes.flow import SplineFlow
 from tsnn_lab.recipes.importance import ImportanceSampler, Integral
+from tsnn_lab.recipes.posterior import NeuralPosterior
 from tsnn_lab.recipes.radiance import RadianceCache
 from tsnn_lab.recipes.table import TableFlow
 from tsnn_lab.recipes.texture import NeuralTexture, compress_textures
@@ -56,6 +57,7 @@ __all__ = [
     "Material",
     "Mesh",
     "NeuralField",
+    "NeuralPosterior",
     "NeuralTexture",
     "Plan",
     "RadianceCache",

@@ -27,6 +27,7 @@ from tsnn_lab.base._errors import (
     TrainingWarning,
     warn,
 )
+from tsnn_lab.base._executors import check_executor, in_pieces, one_by_one
 from tsnn_lab.base._files import (
     DECODED_MAP,
     IMAGE,
@@ -60,6 +61,7 @@ from tsnn_lab.base._types import (
     Reals,
     Record,
 )
+from tsnn_lab.base._weights import effective_size, systematic_picks
 
 VERSION = "0.2.0"
 
@@ -94,6 +96,7 @@ __all__ = [
     "as_path",
     "as_utf8",
     "check_choice",
+    "check_executor",
     "check_flag",
     "check_float",
     "check_int",
@@ -102,6 +105,7 @@ __all__ = [
     "check_size",
     "deferred",
     "draw_key",
+    "effective_size",
     "environment_int",
     "explained",
     "fill_masked",
@@ -109,8 +113,10 @@ __all__ = [
     "html_table",
     "immediate",
     "in_main_thread",
+    "in_pieces",
     "keep_source",
     "make_folder",
+    "one_by_one",
     "progress_bar",
     "read_text",
     "resource_folder",
@@ -122,6 +128,7 @@ __all__ = [
     "silence",
     "status",
     "suggestion",
+    "systematic_picks",
     "text_table",
     "warn",
     "write_atomically",

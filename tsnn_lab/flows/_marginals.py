@@ -195,10 +195,15 @@ class Marginals:
             [(offset + dims + 1 + len(entries) * firsts).astype(np.uint32), words]
         )
 
+    def compressed(self, values: AnyArray) -> Floats:
+        """The rows after the asinh maps, which make each column roughly standard normal."""
+        z = np.clip(self.standardize(values), -FARTHEST, FARTHEST)
+        return np.asarray(self.gain * np.arcsinh(z) + self.bias)
+
     def _ranks(self, values: Floats) -> Floats:
         """The share of the prior that the fixed maps put below these rows."""
         z = np.clip(self.standardize(values), -FARTHEST, FARTHEST)
-        odds = _normal_to_log_odds(self.gain * np.arcsinh(z) + self.bias)
+        odds = _normal_to_log_odds(self.compressed(values))
         own, low, high = (np.exp(-np.logaddexp(0, -o)) for o in (odds, *self._bound_odds()))
         linear = 0.5 + (self.gain * z + self.bias) / (2 * SPLINE_BOUND)
         return np.where(self.kind == Kind.LINEAR, linear, (own - low) / (high - low))

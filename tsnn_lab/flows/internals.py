@@ -4,6 +4,7 @@ from tsnn_lab.flows._distribution import DensityQueries, plain_rows
 from tsnn_lab.flows._flow import MARGINAL_ROWS, MAX_MEMBERS
 from tsnn_lab.flows._layers import MAX_DIMS
 from tsnn_lab.flows._marginals import Domain, Kind, Marginals, Support
+from tsnn_lab.flows._scipy_prior import SciPyPrior
 
 __all__ = [
     "MARGINAL_ROWS",
@@ -13,6 +14,7 @@ __all__ = [
     "Domain",
     "Kind",
     "Marginals",
+    "SciPyPrior",
     "Support",
     "plain_rows",
 ]

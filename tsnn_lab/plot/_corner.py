@@ -1,16 +1,18 @@
 """Every column and every pair of columns, of one or two sets of samples."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from tsnn_lab.base import Data, Floats, InputError, check_int
-from tsnn_lab.data import is_frame
+from tsnn_lab.data import is_frame, query_table
 from tsnn_lab.plot import _marks, parts
 from tsnn_lab.plot._points import (
     Points,
@@ -25,6 +27,7 @@ from tsnn_lab.plot._view import Density, cell_centres
 
 _COLOURS = (parts.BLUE, parts.ORANGE)
 _FILLS = (0.16, 0.0)
+_TRUTH: dict[str, Any] = {"color": parts.PALETTE[2], "linewidth": 1.2}
 
 
 def corner(
@@ -40,6 +43,8 @@ def corner(
     max_columns: int = 8,
     limits: ArrayLike | Mapping[str, ArrayLike] | None = None,
     levels: Sequence[float] | float = (0.5, 0.9),
+    reference_pairs: bool = True,
+    truth: ArrayLike | None = None,
     fig: parts.AnyFigure | None = None,
 ) -> parts.AnyFigure:
     """Draw histograms on the diagonal, and credible contours over a light scatter below it.
@@ -55,6 +60,8 @@ def corner(
         columns: the names or indices of the columns to show; by default the first `max_columns`.
         limits: (low, high) for each shown column, or a dict that gives them for some by name.
         levels: the share of the samples inside each contour.
+        reference_pairs: False shows `reference` on the diagonal alone.
+        truth: a point to mark, with a value for every column of `x`.
 
     >>> len(corner(np.random.default_rng(0).normal(size=(200, 2)), names=["mass", "spin"]).axes)
     3
@@ -70,6 +77,7 @@ def corner(
     shown = list(range(min(dim, max_columns))) if columns is None else column_indices(columns, keys)
     sets = [points.select(shown) for points in sets]
     box = _limits(limits, sets, None if support is None else support[shown], keys, shown)
+    point = None if truth is None else query_table(truth, "truth", dim, None).values[0, shown]
 
     side = float(np.clip(1.6 * len(shown) + 1.4, 4.5, 12))
     fig = parts.figure(fig, (side, side if len(shown) > 1 else 3.4))
@@ -79,9 +87,12 @@ def corner(
         if row == column:
             _draw_column(ax, [points.select([row]) for points in sets], box[row])
         else:
-            _draw_pair(
-                ax, [points.select([column, row]) for points in sets], box[[column, row]], shares
-            )
+            pairs = [points.select([column, row]) for points in sets[: 2 if reference_pairs else 1]]
+            _draw_pair(ax, pairs, box[[column, row]], shares)
+        if point is not None:
+            ax.axvline(point[column], **_TRUTH)
+        if point is not None and row != column:
+            ax.axhline(point[row], **_TRUTH)
         bottom, left = row == len(shown) - 1, column == 0 and row > 0
         parts.label_axes(ax, titles[shown[column]] * bottom, titles[shown[row]] * left)
         _set_ticks(ax, bottom, left)
@@ -91,6 +102,8 @@ def corner(
         (Patch(edgecolor=colour, facecolor=to_rgba(colour, fill), linewidth=1.4), name)
         for name, colour, fill in zip(set_names, _COLOURS, _FILLS, strict=False)
     ]
+    if point is not None:
+        entries.append((Line2D([], [], **_TRUTH), "truth"))
     if len(shown) > 1:
         entries += _marks.level_entries(shares, parts.GREY)
     note = f"{len(shown)} of {dim} columns shown" if len(shown) < dim else None

@@ -29,7 +29,7 @@ def members_kernel(flow: Flow, half: bool, batch_size: int) -> KernelSpec:
     return replace(flow.kernel("trainMembers", half, "flow_members"), work=work)
 
 
-class _MembersProgram(Program):
+class MembersProgram(Program):
     """Runs flow_members.slang. The batch size of `setup` is that of each member."""
 
     loss_noise = 5.0
@@ -51,7 +51,7 @@ class _MembersProgram(Program):
             *(flows[0].kernel(entry, half=False) for entry in ("logProb", "draw")),
         ]
 
-    def _member(self, weights: Arguments, index: int) -> Arguments:
+    def member(self, weights: Arguments, index: int) -> Arguments:
         own = self._model.arguments(self.device, weights)
         first, end = self._model.compiled.table.spans[index]
         flow = own.get("first", own)
@@ -60,10 +60,9 @@ class _MembersProgram(Program):
 
     def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
         return {
-            "model": self._member(weights, 0),
+            "model": self.member(weights, 0),
             "tape": self._model.tape(self.device, self.batch_size, self._half),
-            "memberBatch": self._batch,
-            "memberStride": self._stride,
+            "batch": {"size": self._batch, "stride": self._stride},
             "isSpread": int(isinstance(self.feed, _TeacherFeed)),
         }
 
@@ -87,7 +86,7 @@ class _MembersProgram(Program):
 
         def loss_of(values: Buffer) -> float:
             buffers = {"values": values, "halves": values}  # a float32 kernel never reads halves
-            found = np.concatenate([at(self._member(buffers, k)) for k, at in scorers.items()])
+            found = np.concatenate([at(self.member(buffers, k)) for k, at in scorers.items()])
             return loss(found) if np.isfinite(found).all() else np.inf
 
         return loss_of
@@ -111,7 +110,7 @@ class MemberLikelihood(Objective):
             folds = np.asarray(rows.y, np.float32)[:, None]
             return {"points": points_of(mixture, rows), "folds": folds}
 
-        return _MembersProgram(setup, mixture, members, setup.batches.open(setup, encode))
+        return MembersProgram(setup, mixture, members, setup.batches.open(setup, encode))
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,7 @@ class Distillation(Objective):
 
     def bind(self, setup: Setup) -> Program:
         flow = setup.model_as(Flow, self)
-        return _MembersProgram(setup, flow, [flow], _TeacherFeed(setup, self))
+        return MembersProgram(setup, flow, [flow], _TeacherFeed(setup, self))
 
 
 class _TeacherFeed(Feed):

@@ -116,15 +116,22 @@ class FlowProgram(Program):
 
 
 def log_probs_at(
-    model: Distribution, device: Device, kernel: KernelSpec, scaled: Floats32
+    model: Distribution,
+    device: Device,
+    kernel: KernelSpec,
+    scaled: Floats32,
+    contexts: Buffer | None = None,
 ) -> Callable[[Arguments], Floats]:
-    """Puts rows on the device. The result scores them, given the argument `model` of `kernel`."""
+    """Puts rows on the device. The result scores them, given the argument `model` of `kernel`.
+
+    `contexts` is for rows whose context is on the device already.
+    """
     count, (points, context) = len(scaled), np.split(scaled, [model.dim], axis=1)
     log_probs = device.allocate(4 * count)
     query = {
         "range": {"first": 0, "count": count},
         "source": rows_arguments(device.upload(points), model.dim),
-        "context": rows_arguments(device.upload(context), model.context),
+        "context": rows_arguments(contexts or device.upload(context), model.context),
         "contextRepeat": 1,
         "result": rows_arguments(device.placeholder(written=True), 0),
         "logProbs": rows_arguments(log_probs, 1),

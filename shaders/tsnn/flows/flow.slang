@@ -185,6 +185,25 @@ struct Flow<let Size : int, Layer : IBijection, Prior : IPrior> : IDistribution<
         return gradient;
     }
 
+    /// Lowers the `factors` of points that lie far out in the latent space, and returns by how much.
+    [ForceInline]
+    float[kLanes] shrinkOutliers(__constref State latent, inout float factors[kLanes])
+    {
+        let reach = Prior.outlierDistance(siteOf(endLayer));
+        float farthest[kLanes], counted[kLanes];
+        for (int lane = 0; lane < kLanes; lane++)
+            farthest[lane] = reach;
+        for (uint i = 0; i < dims; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+                farthest[lane] = max(abs(latent.point.at[i][lane]), farthest[lane]);
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            counted[lane] = (reach / farthest[lane]) * (reach / farthest[lane]);
+            factors[lane] *= counted[lane];
+        }
+        return counted;
+    }
+
     /// Adds the weights' gradients for the draws that `drawThroughLayers` left in `state`, given the
     /// gradient at their raw values and at their log densities. An overflow makes `losses` NaN.
     void backwardOfDraws(inout State state, inout State gradient, inout float losses[kLanes], Accumulator gradients)
@@ -241,18 +260,7 @@ struct Flow<let Size : int, Layer : IBijection, Prior : IPrior> : IDistribution<
     float[kLanes] learn(__constref State raw, inout State latent, float factors[kLanes], FlowTape tape,
                         Accumulator gradients)
     {
-        let reach = Prior.outlierDistance(siteOf(endLayer));
-        float farthest[kLanes], counted[kLanes];
-        for (int lane = 0; lane < kLanes; lane++)
-            farthest[lane] = reach;
-        for (uint i = 0; i < dims; i++)
-            for (int lane = 0; lane < kLanes; lane++)
-                farthest[lane] = max(abs(latent.point.at[i][lane]), farthest[lane]);
-        for (int lane = 0; lane < kLanes; lane++)
-        {
-            counted[lane] = (reach / farthest[lane]) * (reach / farthest[lane]);
-            factors[lane] *= counted[lane];
-        }
+        var counted = shrinkOutliers(latent, factors);
         var gradient = backward<true>(latent, factors, tape, gradients);
         markOverflow(gradient, dims + contextDims, counted);
         return counted;

@@ -14,6 +14,8 @@ from tsnn_lab.base import (
     check_choice,
     check_int,
     draw_key,
+    effective_size,
+    systematic_picks,
     warn,
 )
 from tsnn_lab.flows.internals import Domain
@@ -21,7 +23,6 @@ from tsnn_lab.metrics import Estimate
 from tsnn_lab.recipes.importance._evaluator import Blocks, Draws, Evaluator, FusedEvaluator
 from tsnn_lab.recipes.importance._integral import Functions, Integral
 from tsnn_lab.recipes.importance._pareto import pareto_shape, tail_length
-from tsnn_lab.recipes.importance._pool import effective_size
 from tsnn_lab.recipes.importance._proposal import MAX_BITS, Design, Proposal, turned
 from tsnn_lab.train.flow_objectives import one_value_a_row
 
@@ -292,10 +293,4 @@ def resample(
 
 
 def _picked(x: Floats, log_weights: Floats, n: int, rng: np.random.Generator) -> Floats:
-    """Systematic resampling."""
-    if not n:
-        return x[:0]
-    totals = np.exp(log_weights - log_weights.max()).cumsum()
-    marks = (np.arange(n) + rng.random()) / n * totals[-1]
-    chosen = np.minimum(np.searchsorted(totals, marks, "right"), len(x) - 1)
-    return x.take(rng.permutation(chosen), axis=0)
+    return x[systematic_picks(np.exp(log_weights - log_weights.max()), n, rng)] if n else x[:0]

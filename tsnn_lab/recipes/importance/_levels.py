@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from tsnn_lab.base import Floats, Mask, draw_key
+from tsnn_lab.base import Floats, Mask, draw_key, effective_size
 from tsnn_lab.flows import Flow
 from tsnn_lab.flows.internals import Support
 from tsnn_lab.recipes.importance._members import SURPLUS, Examples, Learner
 from tsnn_lab.recipes.importance._modes import separate
 from tsnn_lab.recipes.importance._peaks import SLIGHT, Climber, Peak, inner_box
-from tsnn_lab.recipes.importance._pool import Pool, effective_size, evened, widened
+from tsnn_lab.recipes.importance._pool import Pool, evened, widened
 from tsnn_lab.recipes.importance._proposal import Design, Proposal, turned
 from tsnn_lab.recipes.importance._setup import BATCH_SIZE, DEFENSIVE
 
@@ -30,6 +30,8 @@ _FLATTENED = 0.3
 _STRAYS = 0.4
 """How many of a draw's latent coordinates stray, on average."""
 _DRAWS_PER_EFFECTIVE = 4
+_KEPT = 0.7
+"""A rise of the inverse temperature keeps at most this share of the effective points."""
 _LEAST_SHARE = 1e-6
 """A mode with less of the weight is given up."""
 _SAME_MODE = 0.4
@@ -41,6 +43,8 @@ _FAR_WIDER = 0.1
 """A prior is far wider than a posterior that has under this share of its spread."""
 _SETTLING_LEVELS = 3
 """The fewest levels at the posterior after the last new peak."""
+_KNOWN_LEVELS = 8
+"""About this many levels tell whether a climb is on its way to a known mode."""
 _ARCS = 16
 """A periodic parameter is cut open in the emptiest of so many arcs."""
 
@@ -91,6 +95,8 @@ class Levels:
         """The fewest effective points that a mode's shape is taken from."""
         self._seen: list[tuple[Floats, Floats]] = []
         """Some points of each level and their log targets, for the climbs to start from."""
+        self._drawn_by: list[Callable[[Floats], Floats]] = []
+        """The log density of each level's draws."""
 
     def run(self, effective: float) -> None:
         """Go on until the pool holds so many effective points of the posterior, or `evals` are
@@ -99,8 +105,10 @@ class Levels:
             return
         while self.beta < 1 and self._has_room():
             wanted = self._effective * self._breadth()
-            self.beta = self.pool.hottest_with(wanted, self.beta, _CAPPED)
-            self._step(1)
+            found = effective_size(self.pool.weights(self.beta, _CAPPED))
+            # Flows that cannot follow the target get more draws, but must not hold the levels up.
+            self.beta = self.pool.hottest_with(min(wanted, _KEPT * found), self.beta, _CAPPED)
+            self._step(float(np.clip(wanted / found / _KEPT, 1, 3)))
         if self.start.draw is not None and self.start.samples is not None and self._has_room():
             self._join(self.start.samples)
             self._step(1)
@@ -202,6 +210,7 @@ class Levels:
 
         self._add(np.concatenate(x), log_parts)
         self._log_counts = np.log(counts)
+        self._drawn_by.append(lambda x: logsumexp(log_parts(x), axis=0) - np.log(counts.sum()))
 
     def _claims(self, shares: Floats) -> list[tuple[Flow | None, Floats]]:
         """Each mode's flow, and the log of its part in each point of the pool."""
@@ -290,12 +299,13 @@ class Levels:
         low, high = np.quantile(np.concatenate([x for x, _ in seen]), [1e-4, 1 - 1e-4], axis=0)
         lower, upper = np.clip([2 * low - high, 2 * high - low], support.lower, support.upper)
         box = inner_box(replace(support, lower=lower, upper=upper))
-        waves = (30, 8) if self.spare else (9, 2)
-        climber = Climber(lambda x: self._logs(x, False), box, budget, *waves)
+        waves = (90, 6) if self.spare else (9, 2)
+        climber = Climber(lambda x: self._logs(x, False), box, budget, *waves, self._log_known)
         likely = self._inside(self.rng.choice(pool.x, 1000, p=pool.weights(1, self._fewest)))
         if len(self.modes) > 1 and len(x := _among(likely, seen[0][0], budget // 6, self.rng)):
             seen.insert(0, (np.clip(x, *box), climber.logs(x)))
-        peaks = climber.peaks(likely, seen, self.rng)
+        reserve = min(budget, (self.evals - self.used - budget) // 2) * bool(self.spare)
+        peaks = climber.peaks(likely, seen, self.rng, reserve)
         log_mass = pool.log_mass()
         hidden = [peak for peak in peaks if self._is_hidden(peak, log_mass, box)]
         hidden = sorted(hidden, key=lambda peak: -peak.log_mass)[: MAX_MODES - len(self.modes)]
@@ -305,6 +315,12 @@ class Levels:
             for peak, share in zip(hidden, shares, strict=True):
                 self.modes.append(Mode(self._normal(peak.draws(4000, box, self.rng)), share))
             self._draw(1)
+
+    def _log_known(self, x: Floats) -> Floats:
+        """The highest log density that the prior or some of the levels give each point."""
+        some = self._drawn_by[:: -max(len(self._drawn_by) // _KNOWN_LEVELS, 1)]
+        prior = self.start.log_density(turned(x, self.periods[0], self.periods))
+        return np.asarray(np.max([prior, *(log_density(x) for log_density in some)], axis=0))
 
     def _is_hidden(self, peak: Peak, log_mass: float, box: Floats) -> bool:
         if peak.log_mass < log_mass - SLIGHT:

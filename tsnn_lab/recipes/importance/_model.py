@@ -25,7 +25,7 @@ from tsnn_lab.base import (
 )
 from tsnn_lab.data import ContextColumns, EnvironmentMap, Schema
 from tsnn_lab.flows import SplineLayers
-from tsnn_lab.flows.internals import DensityQueries
+from tsnn_lab.flows.internals import DensityQueries, SciPyPrior
 from tsnn_lab.nn import Encoding
 from tsnn_lab.recipes._catalogue import LAST
 from tsnn_lab.recipes._recipe import Recipe, Task
@@ -33,7 +33,6 @@ from tsnn_lab.recipes.importance import _setup
 from tsnn_lab.recipes.importance._evaluator import Evaluator
 from tsnn_lab.recipes.importance._integral import Functions, Integral
 from tsnn_lab.recipes.importance._journal import Journal
-from tsnn_lab.recipes.importance._prior import Prior
 from tsnn_lab.recipes.importance._proposal import BLOCK, LOSSES, Proposal
 from tsnn_lab.recipes.importance._rounds import Problem, Rounds
 from tsnn_lab.recipes.importance._targets import Target
@@ -143,7 +142,7 @@ class ImportanceSampler(DensityQueries, Recipe[Proposal]):
         sphere = None if sphere is None else check_flag("sphere", sphere)
         function = replace(
             Target.of(target, sphere, executor),
-            prior=None if prior is None else Prior.of(prior),
+            prior=None if prior is None else SciPyPrior.of(prior),
             vectorized=check_flag("vectorized", vectorized),
             device=self.device,
         )
@@ -329,7 +328,7 @@ class ImportanceSampler(DensityQueries, Recipe[Proposal]):
                 "This sampler does not hold its target. Pass it again: integrate(n, target=f), or "
                 "train(steps, f)."
             )
-        own = (held and held.prior) if prior is None else Prior.of(prior)
+        own = (held and held.prior) if prior is None else SciPyPrior.of(prior)
         if own is None and model.has_prior:
             raise InputError("This sampler does not hold its prior. Pass it again, as prior=.")
         if own is not None and len(own.bounds) != model.point_size:

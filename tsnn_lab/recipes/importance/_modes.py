@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from tsnn_lab.base import Floats, Mask
-from tsnn_lab.recipes.importance._pool import effective_size
+from tsnn_lab.base import Floats, Mask, effective_size
 
 _JUDGED = 1000
 """The most points that a split is decided on."""

@@ -17,10 +17,16 @@ _ALIKE = 32
 """How many points a point's height is compared with."""
 _MAX_PEAKS = 64
 _STEP_LENGTHS = np.array([2, 1, 0.4, 0.1, 0.02, 2e-3, 1e-4])
-_PROBE = 0.2
-"""Differences are taken over this share of the distance in which the log falls by a half."""
+_LONG_STEPS = 3
+"""The shorter steps are tried only if none of these gains."""
+_PROBE, _ROUGH_PROBE = 0.2, 0.002
+"""Differences are taken over these shares of the distance in which the log falls by a half."""
 _FLAT = 1e-3
 """A climb ends when a step gains fewer nats than this."""
+_CAUGHT = 8
+"""A climb is given up once the known density has risen by this many nats along it."""
+_TO_THE_ENDS = 0.3
+"""The shape of the beta distribution of the ranks, by height, at which climbs start."""
 _MASS_DRAWS = 64
 _RAYS = 7
 _HALO_SCALES = np.geomspace(1.5, 300, 30)
@@ -64,7 +70,11 @@ def inner_box(support: Support) -> Floats:
 
 class Climber:
     """It evaluates up to `evals` points of `box`, in waves of `wave` climbs. It gives up after
-    `patience` waves that find nothing new."""
+    `patience` waves that find nothing new.
+
+    `log_known` gives the log density of what is known of the target already. A climb that rises
+    far in that density is on its way to a known peak, and is given up.
+    """
 
     def __init__(
         self,
@@ -73,30 +83,36 @@ class Climber:
         evals: int,
         wave: int = 24,
         patience: int = 2,
+        log_known: Callable[[Floats], Floats] = lambda x: np.zeros(len(x)),
     ) -> None:
         self._log_target, self._box, self._evals_left = log_target, box, evals
-        self._wave, self._patience = wave, patience
+        self._wave, self._patience, self._log_known = wave, patience, log_known
 
     def peaks(
-        self, likely: Floats, known: list[tuple[Floats, Floats]], rng: np.random.Generator
+        self,
+        likely: Floats,
+        known: list[tuple[Floats, Floats]],
+        rng: np.random.Generator,
+        reserve: int = 0,
     ) -> list[Peak]:
-        """`known` has sets of points with their logs, the broadest first.
+        """`known` has sets of points with their logs, the broadest first. A target with two peaks
+        may well have more, so it gets `reserve` more evaluations and twice the patience.
 
-        A third of the climbs start at `likely` points or at any of the broadest. The rest start
+        Climbs start at `likely` points at first, and then at any of the broadest. A third start
         where the peaks so far explain least: in all the sets, in the broadest, or in one at random.
         """
-        peaks: list[Peak] = []
+        peaks, patience = list[Peak](), self._patience
         known = [(x[logs > -np.inf], logs[logs > -np.inf]) for x, logs in known]
         known, third = [(x, logs) for x, logs in known if len(x)], self._wave // 3
         untried = [np.ones(len(x), bool) for x, _ in known]
         try:
             with np.errstate(all="ignore"):
                 spans = np.minimum(self._box[1] - self._box[0], 6 * likely.std(axis=0) + 1e-300)
-                starts, fruitless = list(likely[:third]), 0
-                while fruitless < self._patience and len(peaks) < _MAX_PEAKS:
+                starts, fruitless, by_height = list(likely[:third]), 0, np.argsort(known[0][1])
+                while fruitless < patience and len(peaks) < _MAX_PEAKS:
                     scores, count = [_unexplained(*own, peaks) for own in known], len(peaks)
                     left = [np.where(*pair, -np.inf) for pair in zip(untried, scores, strict=True)]
-                    for turn in range(2 * third):
+                    for turn in range(third):
                         sets = np.argmax([own.max() for own in left]), 0, rng.integers(len(known))
                         k = sets[turn % 3]
                         best = left[k].argmax()
@@ -105,13 +121,20 @@ class Climber:
                     for top in zip(*self._climb(np.array(starts), spans), strict=True):
                         self._add(peaks, *top, rng)
                     fruitless = 0 if len(peaks) > count else fruitless + 1
-                    starts = list(rng.choice(known[0][0], third))
+                    if len(peaks) > 1:
+                        self._evals_left, reserve = self._evals_left + reserve, 0
+                        patience = 2 * self._patience
+                    # A small mode shows most often where the target is highest, or lowest.
+                    ranks = rng.beta(_TO_THE_ENDS, _TO_THE_ENDS, 2 * third) * (len(by_height) - 1)
+                    starts = list(known[0][0][by_height[np.rint(ranks).astype(int)]])
         except _OutOfEvals:
             pass
         return peaks
 
     def logs(self, x: Floats) -> Floats:
         rows = np.clip(np.nan_to_num(x), *self._box).reshape(-1, x.shape[-1])
+        if not len(rows):
+            return np.empty(x.shape[:-1])
         self._evals_left -= len(rows)
         if self._evals_left < 0:
             raise _OutOfEvals
@@ -128,31 +151,68 @@ class Climber:
         found = steps / np.sqrt(np.abs(2 * logs[:, None] - above - below))
         return slopes, np.clip(np.nan_to_num(found), widths / 30, 3 * widths)
 
+    def _rough_slopes(self, x: Floats, logs: Floats, widths: Floats) -> Floats:
+        """The gradient by one-sided differences, for half the evaluations."""
+        steps = _ROUGH_PROBE * widths * np.where(x + _ROUGH_PROBE * widths < self._box[1], 1, -1)
+        rises = self.logs(x[:, None] + steps[:, None] * np.eye(x.shape[1])) - logs[:, None]
+        return np.asarray(np.nan_to_num(rises / steps, nan=0, posinf=0, neginf=0))
+
     def _climb(self, x: Floats, spans: Floats) -> tuple[Floats, Floats, Floats]:
         """The tops, their logs and their widths, by the method of Broyden, Fletcher, Goldfarb and
-        Shanno. Climbs that start where the target is zero, or that never end, are left out."""
+        Shanno. Climbs that start where the target is zero, or that are given up, are left out."""
         x, eye = np.clip(x, *self._box), np.eye(len(spans))
         logs = self.logs(x)
         x, logs = x[logs > -np.inf], logs[logs > -np.inf]
         if not len(x):
             return x, logs, x
-        slopes, widths = self._slopes(x, logs, np.tile(spans / 30, (len(x), 1)))
-        inverses, going = widths[:, None] ** 2 * eye, np.arange(len(x))
-        for _ in range(60 + 5 * len(spans)):
-            ways = np.einsum("nij,nj->ni", inverses[going], slopes[going])
-            tries = np.clip(x[going, None] + _STEP_LENGTHS[:, None] * ways[:, None], *self._box)
-            found = self.logs(tries)
-            gains = found.max(axis=1) > logs[going] + _FLAT
-            going, best = going[gains], tries[gains, found[gains].argmax(axis=1)]
-            if not len(going):
+        slopes, widths = np.zeros(x.shape), np.tile(spans / 30, (len(x), 1))
+        inverses, caught_at = np.zeros((len(x), *eye.shape)), self._log_known(x) + _CAUGHT
+        going, is_top, is_fresh = np.arange(len(x)), np.zeros(len(x), bool), np.ones(len(x), bool)
+        for _ in range(60 + 20 * len(spans)):
+            # A rough slope or a poor curvature can stall a climb, which then gets a fresh start.
+            fresh = going[is_fresh[going]]
+            slopes[fresh], widths[fresh] = self._slopes(x[fresh], logs[fresh], widths[fresh])
+            inverses[fresh] = widths[fresh, None] ** 2 * eye
+            ways = self._ways(x[going], slopes[going], inverses[going])
+            best, found, lengths = self._along(x[going], logs[going], ways)
+            gains = found > logs[going] + _FLAT
+            is_top[going], is_fresh[going] = is_fresh[going] & ~gains, ~gains
+            goes_on = ~is_top[going] & (self._log_known(best) < caught_at[going])
+            moved, gains = going[gains & goes_on], gains & goes_on
+            moves, x[moved], logs[moved] = best[gains] - x[moved], best[gains], found[gains]
+            old, slopes[moved] = (
+                slopes[moved],
+                self._rough_slopes(x[moved], logs[moved], widths[moved]),
+            )
+            expected = lengths[gains] * (moves * old).sum(axis=1)
+            changes = old - slopes[moved]
+            inverses[moved] = _updated(inverses[moved], moves, changes, expected)
+            is_sound = np.isfinite(inverses[moved]).all(axis=(1, 2))
+            is_fresh[moved] = ~is_sound | (lengths[gains] < _STEP_LENGTHS[_LONG_STEPS])
+            if not len(going := going[goes_on]):
                 break
-            moves, x[going], logs[going] = best - x[going], best, found[gains].max(axis=1)
-            new, widths[going] = self._slopes(best, logs[going], widths[going])
-            changes, slopes[going] = slopes[going] - new, new
-            inverses[going] = _updated(inverses[going], moves, changes, widths[going])
-        order = np.setdiff1d(np.arange(len(x)), going)
-        order = order[np.argsort(-logs[order])]
+        order = np.flatnonzero(is_top)[np.argsort(-logs[is_top])]
         return x[order], logs[order], widths[order]
+
+    def _along(self, x: Floats, logs: Floats, ways: Floats) -> tuple[Floats, Floats, Floats]:
+        """The highest of a few points along each way, its log, and the length of the step to it."""
+        tries = np.clip(x[:, None] + _STEP_LENGTHS[:, None] * ways[:, None], *self._box)
+        found = np.full(tries.shape[:2], -np.inf)
+        found[:, :_LONG_STEPS] = self.logs(tries[:, :_LONG_STEPS])
+        too_long = found.max(axis=1) <= logs + _FLAT
+        found[too_long, _LONG_STEPS:] = self.logs(tries[too_long, _LONG_STEPS:])
+        best = found.argmax(axis=1)
+        return tries[np.arange(len(x)), best], found.max(axis=1), _STEP_LENGTHS[best]
+
+    def _ways(self, x: Floats, slopes: Floats, inverses: Floats) -> Floats:
+        """Newton's steps, in the coordinates that no side of the box holds back."""
+        is_free = ~np.where(slopes < 0, x <= self._box[0], x >= self._box[1])
+        ways = np.einsum("nij,nj->ni", inverses, slopes * is_free)
+        for n in np.flatnonzero(~is_free.all(axis=1)):
+            held = ~is_free[n]
+            pushes = np.linalg.lstsq(inverses[n][np.ix_(held, held)], ways[n, held], None)[0]
+            ways[n] -= inverses[n][:, held] @ pushes
+        return np.asarray(ways)
 
     def _add(
         self, peaks: list[Peak], top: Floats, log: float, widths: Floats, rng: np.random.Generator
@@ -224,11 +284,15 @@ def _log_volume(factor: Floats) -> float:
     return float(np.linalg.slogdet(factor)[1] + len(factor) / 2 * np.log(2 * np.pi))
 
 
-def _updated(inverses: Floats, moves: Floats, changes: Floats, widths: Floats) -> Floats:
-    """The BFGS update. Where the target bends the wrong way, the estimate starts afresh."""
+def _updated(inverses: Floats, moves: Floats, changes: Floats, expected: Floats) -> Floats:
+    """The BFGS update. It is NaN where the target bends the wrong way.
+
+    Where it bent less than `expected`, the whole estimate is first scaled to match (Oren and
+    Luenberger, 1974). That takes a third of the steps along a curved ridge.
+    """
     eye = np.eye(moves.shape[1])
     products = (moves * changes).sum(axis=1)[:, None, None]
+    inverses = inverses * np.clip(expected[:, None, None] / products, 1, 10)
     left = eye - moves[:, :, None] * changes[:, None] / products
     updated = left @ inverses @ left.swapaxes(1, 2) + moves[:, :, None] * moves[:, None] / products
-    is_sound = (products > 0) & np.isfinite(updated).all(axis=(1, 2), keepdims=True)
-    return np.where(is_sound, updated, widths[:, None] ** 2 * eye)
+    return np.where(products > 0, updated, np.nan)

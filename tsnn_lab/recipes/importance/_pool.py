@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from tsnn_lab.base import Floats, Mask
+from tsnn_lab.base import Floats, Mask, effective_size
 from tsnn_lab.recipes.importance._evaluator import Draws
 
 _HELD_EVERY = 7
@@ -118,10 +118,6 @@ def evened(log_weights: Floats, capped: int) -> Floats:
     cap = np.partition(log_weights, -1 - capped)[-1 - capped]
     weights = np.exp(np.minimum(log_weights - cap, 0))
     return np.asarray(weights / weights.sum())
-
-
-def effective_size(weights: Floats) -> float:
-    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def widened(weights: Floats, log_targets: Floats) -> Floats:

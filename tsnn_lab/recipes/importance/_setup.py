@@ -7,10 +7,9 @@ import numpy as np
 from tsnn_lab.base import Data, Floats, InputError, check_int
 from tsnn_lab.data import ContextColumns, Table, as_table, count_pairs, open_table, require_finite
 from tsnn_lab.flows import Flow, SplineLayers, Uniform
-from tsnn_lab.flows.internals import MAX_DIMS, Marginals, Support
+from tsnn_lab.flows.internals import MAX_DIMS, Marginals, SciPyPrior, Support
 from tsnn_lab.nn import AdamW, Cosine, Frequency, Identity, Optimizer
 from tsnn_lab.recipes.importance._evaluator import SUMMARIZE
-from tsnn_lab.recipes.importance._prior import Prior
 from tsnn_lab.recipes.importance._proposal import LOSSES, Proposal
 from tsnn_lab.recipes.importance._rounds import RoundsFeed
 from tsnn_lab.runtime import KernelSpec
@@ -63,26 +62,17 @@ def read_support(
 
 
 def prior_support(
-    prior: Prior, bounds: Data, dim: int | None, start: Table | None, periodic: Data
+    prior: SciPyPrior, bounds: Data, dim: int | None, start: Table | None, periodic: Data
 ) -> Support:
-    """`bounds` give the support of a prior that cannot tell it."""
     dims = len(prior.bounds)
     if dim not in (None, dims):
         raise InputError(f"dim is {dim}, but the prior has {dims} parameters.")
-    if bounds is not None and np.isfinite(prior.bounds).any():
-        raise InputError("The prior has its own bounds, so omit bounds.")
     if start is not None and start.values.shape[1] != dims:
         raise InputError(f"init must have {dims} columns, got {start.values.shape}.")
-    table = Table(np.empty((0, dims)), prior.names)
-    support = Support.from_settings(prior.bounds if bounds is None else bounds, periodic, table)
-    support.require_inside(table if start is None else start, "init")
+    support = prior.support(bounds, periodic)
+    if start is not None:
+        support.require_inside(start, "init")
     return support
-
-
-def inside(draws: Floats, support: Support) -> Floats:
-    """A prior's draws, which must be within the bounds, moved off them."""
-    support.require_inside(Table(draws), "the prior's draws")
-    return np.clip(draws, np.nextafter(support.lower, np.inf), np.nextafter(support.upper, -np.inf))
 
 
 def read_contexts(columns: ContextColumns, context: Data) -> Floats:

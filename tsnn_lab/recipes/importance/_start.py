@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -165,11 +166,7 @@ class Explorer:
     def _start(self) -> Start | None:
         prior, (lower, upper) = self.target.prior, (self.support.lower, self.support.upper)
         if prior is not None:
-
-            def draw(count: int, rng: np.random.Generator) -> Floats:
-                return _setup.inside(prior.draws(count, rng), self.support)
-
-            return Start(draw, prior.log_density, self.samples)
+            return Start(partial(prior.draws_inside, self.support), prior.log_density, self.samples)
         if self.boxed:
             log_density = -np.log(upper - lower).sum()
             return Start(

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Generator
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,15 +11,23 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsnn_lab.base import AnyArray, Data, Floats, Indices, InputError, Mask, fill_masked, immediate
+from tsnn_lab.base import (
+    AnyArray,
+    Data,
+    Floats,
+    Indices,
+    InputError,
+    Mask,
+    check_executor,
+    immediate,
+    in_pieces,
+    one_by_one,
+)
 from tsnn_lab.data import EnvironmentMap, as_image, luminance
+from tsnn_lab.flows.internals import SciPyPrior
 from tsnn_lab.recipes.importance._journal import Journal
-from tsnn_lab.recipes.importance._prior import Prior
 from tsnn_lab.slang import Slang, call_on_rows
 from tsnn_lab.train.flow_objectives import one_value_a_row
-
-_TASKS = 64
-"""The pieces that an executor gets of each batch of points."""
 
 
 class ImageFunction:
@@ -40,17 +48,14 @@ class Target:
 
     function: Callable[..., ArrayLike] | Slang
     executor: Executor | None = None
-    prior: Prior | None = None
+    prior: SciPyPrior | None = None
     vectorized: bool = True
     device: str | None = None
     """Where a Slang function runs if it is not fused."""
     journal: Journal | None = None
 
     def __post_init__(self) -> None:
-        if self.executor is not None and not hasattr(self.executor, "submit"):
-            raise InputError(
-                f"executor must be a concurrent.futures executor, got {self.executor!r}."
-            )
+        check_executor(self.executor)
         if self.executor is not None and isinstance(self.function, Slang):
             raise InputError("A Slang target runs on the device, so it takes no executor.")
 
@@ -112,30 +117,17 @@ class Target:
         if isinstance(function, Slang):
             yield rows, call_on_rows(function, np.hstack([x, contexts])[rows], self.device)
             return
-        call = function if self.vectorized else functools.partial(_one_by_one, function)
+        call = function if self.vectorized else functools.partial(one_by_one, function)
 
         def arguments(piece: Indices) -> tuple[Floats, ...]:
             """Copies, which the function may overwrite."""
             return (x[piece], contexts[piece]) if contexts.size else (x[piece],)
 
-        if self.executor is None:
-            saves_each = self.journal is not None and not self.vectorized
-            for piece in rows[:, None] if saves_each else [rows]:
-                yield piece, _checked(call(*arguments(piece)), len(piece))
-            return
-        pieces = np.array_split(rows, min(_TASKS, len(rows)))
-        tasks = {self.executor.submit(call, *arguments(piece)): piece for piece in pieces}
-        try:
-            for task in as_completed(tasks):
-                yield tasks[task], _checked(task.result(), len(tasks[task]))
-        finally:
-            for task in tasks:
-                if not task.done():
-                    task.cancel()
-
-
-def _one_by_one(function: Callable[..., ArrayLike], *arrays: Floats) -> AnyArray:
-    return np.array([fill_masked(function(*rows)) for rows in zip(*arrays, strict=True)])
+        saves_each = self.executor is None and self.journal is not None and not self.vectorized
+        for some in rows[:, None] if saves_each else [rows]:
+            with closing(in_pieces(self.executor, call, arguments, some)) as pieces:
+                for piece, result in pieces:
+                    yield piece, _checked(result, len(piece))
 
 
 def _checked(result: object, rows: int) -> Floats:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tsnn_lab.base import Floats, InputError, check_int
-from tsnn_lab.data import Names, real_array
-from tsnn_lab.flows.internals import MAX_DIMS
+from tsnn_lab.base import Data, Floats, InputError, check_int
+from tsnn_lab.data import Names, Table, real_array
+from tsnn_lab.flows._layers import MAX_DIMS
+from tsnn_lab.flows._marginals import Support
 
 _FORMS = (
     "prior must be a list of SciPy's continuous distributions, such as [stats.norm(0, 1), "
@@ -21,7 +22,7 @@ _TRIAL_ROWS = 67
 
 
 @dataclass(frozen=True)
-class Prior:
+class SciPyPrior:
     """Independent `parts`: one for each parameter, or a single one for all."""
 
     parts: tuple[Any, ...]  # SciPy's distributions share no base class
@@ -30,7 +31,7 @@ class Prior:
     """(dims, 2). A part for several parameters has open sides."""
 
     @classmethod
-    def of(cls, given: object) -> "Prior":
+    def of(cls, given: object) -> "SciPyPrior":
         names = None
         if isinstance(given, Mapping):
             names, given = tuple(map(str, given)), list(given.values())
@@ -48,6 +49,19 @@ class Prior:
 
     def draws(self, count: int, rng: np.random.Generator) -> Floats:
         return np.hstack([_draws(part, count, rng) for part in self.parts])
+
+    def support(self, bounds: Data, periodic: Data) -> Support:
+        """`bounds` give the support of a prior that cannot tell it."""
+        if bounds is not None and np.isfinite(self.bounds).any():
+            raise InputError("The prior has its own bounds, so omit bounds.")
+        table = Table(np.empty((0, len(self.bounds))), self.names)
+        return Support.from_settings(self.bounds if bounds is None else bounds, periodic, table)
+
+    def draws_inside(self, support: Support, count: int, rng: np.random.Generator) -> Floats:
+        """Draws, which must be within the bounds, moved off them."""
+        support.require_inside(Table(draws := self.draws(count, rng)), "the prior's draws")
+        lower, upper = np.nextafter(support.lower, np.inf), np.nextafter(support.upper, -np.inf)
+        return np.clip(draws, lower, upper)
 
     @functools.cached_property
     def log_remote(self) -> float:
