@@ -31,6 +31,7 @@ nav:
       - docs/tables.md
       - docs/importance.md
       - docs/evidence.md
+      - docs/posterior.md
       - docs/fields.md
       - docs/textures.md
       - docs/radiance.md

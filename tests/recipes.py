@@ -143,4 +143,26 @@ class Table(Flow):
         return model.plot().axes[0]
 
 
-RECIPES = [Flow(), Table(), Field(), Sampler(), Texture(), Cache()]
+class Posterior(Recipe):
+    model_class, method = tl.NeuralPosterior, "log_prob"
+    settings: ClassVar = {"layers": 2, "members": 2}
+    takes_device_arrays = False
+    steady_lr = 3e-4
+
+    def data(self, rows=2000):
+        return banana(rows), banana(rows) + np.random.default_rng(1).normal(size=(rows, 2))
+
+    def fit(self, model, rows=2000, progress=False, live=False):
+        return model.fit(*self.data(rows), progress=progress, live=live)
+
+    def query(self, model, x=None, **options):
+        return super().query(model, x, observed=[0, 1], **options)
+
+    def evaluate(self, model):
+        return model.evaluate()
+
+    def plot(self, model):
+        return model.plot([0, 1]).axes[0]
+
+
+RECIPES = [Flow(), Table(), Posterior(), Field(), Sampler(), Texture(), Cache()]

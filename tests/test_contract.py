@@ -73,7 +73,7 @@ def test_any_number_of_rows(recipe, model, rows):
 @pytest.mark.slow
 def test_millions_of_rows_pass_through_small_buffers(recipe, model, device, monkeypatch):
     if not recipe.takes_device_arrays:
-        pytest.skip("test_table_flow.py checks its chunks on fewer rows")
+        pytest.skip("it answers on the host, where so many rows would take too long")
     target, sizes = get_device(device), []
     allocate = target.allocate
     monkeypatch.setattr(target, "allocate", lambda n: sizes.append(n) or allocate(n))

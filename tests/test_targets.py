@@ -17,6 +17,7 @@ from test_flow_kernels import CASES as FLOWS
 from test_flow_kernels import shaken_flow
 from test_flow_parts import MODELS
 from test_guards import RISKY
+from test_posterior import shaken_posterior
 
 import tsnn_lab as tl
 from tsnn_lab import flows, nn, train
@@ -82,6 +83,8 @@ def field_kernel(field, objective, rows):
 def every_kernel():
     yield from flow_kernels()
     yield from (table_kernel((24, 24), entry, True) for entry in ("train", "query"))
+    posterior = shaken_posterior("cpu")
+    yield from (program_of(posterior).kernels[0], posterior.fitted.model.summary_kernel(True))
     field = shaken_field("cpu", "composite")[0]
     yield from (field.kernel(entry, True) for entry in ("predict", "measure", "gradient"))
     for case in ("composite", *OWN_CASES):
@@ -130,6 +133,8 @@ def test_default_models_train_in_float32_within_the_local_memory_of_nvidias_vulk
     specs = [training_kernel(flow.density, False, 1), *(s.kernel("train", False) for s in shapes)]
     specs += tl.TableFlow.default_kernels()
     specs.append(members_kernel(flow.density, False, 1))
+    posterior = tl.NeuralPosterior(steps=0, precision="float32", device="cpu")
+    specs.append(program_of(posterior.fit(rows[:999], rows[:999], progress=False)).kernels[0])
     specs = [spec.for_backend(PORTABLE, True)[0] for spec in specs]
     penalized = nn.Field(nn.HashGrid(12), inputs=3, precision="float32", device="cpu")
     eikonal = field_kernel(penalized, train.FieldLoss(nn.Eikonal()), train.Draws())

@@ -43,7 +43,7 @@ class Inputs:
 
     @property
     def columns(self) -> int:
-        return self.landmarks.shape[1]
+        return len(self.maps.centre)
 
     def read(self, observed: Data, name: str = "observed") -> tuple[Floats, bool]:
         """Checked rows of data, and whether they were given as a single observation."""

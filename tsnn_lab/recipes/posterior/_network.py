@@ -76,8 +76,8 @@ class Network(Model):
             summaries.append(weights := np.zeros(self._summary.count, np.float32))
             spreads = [*[WIDTH**-0.5] * (DEPTH - 1), 0.1 * WIDTH**-0.5, WIDTH**-0.5]
             first = [(self.inputs.columns + 1) ** -0.5] * (len(self._summary.layers) - len(spreads))
-            layers = self._summary.split(weights)
-            for (matrix, _), spread in zip(layers, first + spreads, strict=True):
+            pieces = self._summary.split(weights)
+            for (matrix, _), spread in zip(pieces, first + spreads, strict=True):
                 matrix[:] = rng.normal(0, spread, matrix.shape)
         return np.concatenate([flows, *summaries])
 
@@ -178,12 +178,9 @@ class Network(Model):
             Inputs.from_saved(names, arrays),
         )
         observed = arrays["observed"].reshape(1, inputs.columns) if "observed" in arrays else None
-        origin = Origin(
-            arrays["prior_draws"].reshape(-1, flows.dim),
-            check_flag("has_holes", record["has_holes"]),
-            *(check_int(name, record[name], 0) for name in ("simulations", "failures", "rounds")),
-            observed=observed,
-        )
+        counts = {n: check_int(n, record[n], 0) for n in ("simulations", "failures", "rounds")}
+        draws, has_holes = arrays["prior_draws"].reshape(-1, flows.dim), record["has_holes"]
+        origin = Origin(draws, check_flag("has_holes", has_holes), observed=observed, **counts)
         members = flows.members
         is_alike = all(flow.bijection == members[0].bijection for flow in members)
         is_whole = len(origin.prior_draws) and (origin.rounds == 1 or observed is not None)

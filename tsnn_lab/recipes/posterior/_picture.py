@@ -45,7 +45,7 @@ def draw(
         truth, margin = table.values[0], 0.05 * np.ptp(limits, axis=1)
         limits[:, 0] = np.minimum(limits[:, 0], truth - margin)
         limits[:, 1] = np.maximum(limits[:, 1], truth + margin)
-    defaults = {
+    defaults: dict[str, Any] = {
         "names": network.labels,
         "limits": dict(enumerate(limits)),
         "labels": ("posterior", "prior"),
@@ -70,7 +70,7 @@ def draw_calibration(report: "Calibration", fig: parts.AnyFigure | None) -> part
     for i, name in enumerate(names):
         ax = parts.add_panel(fig, rows, columns, 2 + i)
         ax.axhspan(*stats.binom.interval(0.99, count, 1 / _BINS), color=parts.GREY, alpha=0.2, lw=0)
-        ax.hist(report.ranks[:, i], _BINS, (0, 1), histtype="step", color=parts.BLUE, lw=1.4)
+        ax.hist(report.ranks[:, i], _BINS, range=(0, 1), histtype="step", color=parts.BLUE, lw=1.4)
         ax.set(xlim=(0, 1))
         parts.label_axes(ax, "rank of the truth", "simulations" * ((1 + i) % columns == 0 or not i))
         parts.set_title(ax, name)

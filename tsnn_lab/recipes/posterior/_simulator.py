@@ -26,6 +26,8 @@ from tsnn_lab.recipes.posterior._pairs import Pairs
 
 _BATCH = 2500
 """The most simulations in one call. Those of the calls before it outlast an error."""
+_Task = tuple[Callable[..., object], Floats, bool, np.random.Generator, bool, int]
+"""The arguments of `_simulate`."""
 
 
 @dataclass
@@ -69,7 +71,7 @@ class Simulator:
         assert self.pairs is not None
         return self.pairs
 
-    def _arguments(self, theta: Floats, rng: np.random.Generator) -> tuple[object, ...]:
+    def _arguments(self, theta: Floats, rng: np.random.Generator) -> _Task:
         own = rng.spawn(1)[0]
         return self.function, theta, self.vectorized, own, self._takes_rng, os.getpid()
 

@@ -22,8 +22,8 @@ def training_kernel(network: Network, half: bool, batch_size: int) -> KernelSpec
 
 def _encoded(network: Network, rows: Rows) -> dict[str, Floats32]:
     return {
-        "points": network.flows.marginals.scale(rows.x),
-        "data": network.inputs.encode(rows.context),
+        "points": network.flows.marginals.scale(np.asarray(rows.x)),
+        "data": network.inputs.encode(np.asarray(rows.context)),
         "folds": np.asarray(rows.y, np.float32)[:, None],
     }
 
