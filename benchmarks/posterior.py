@@ -1,5 +1,6 @@
 """NeuralPosterior on the tasks of simulators.py, beside sbi. See docs/benchmarks.md."""
 
+import os
 import time
 
 import numpy as np
@@ -11,6 +12,8 @@ from sklearn.neural_network import MLPClassifier
 import tsnn_lab as tl
 
 SIMULATIONS = DRAWS = 10_000
+FOLDS = int(os.environ.get("C2ST_FOLDS", 5))
+"""How many of the five folds are scored. Each gives the same figure on average."""
 
 
 def c2st(reference, draws):
@@ -18,7 +21,7 @@ def c2st(reference, draws):
     rows = (np.r_[reference, draws] - reference.mean(axis=0)) / reference.std(axis=0, ddof=1)
     labels = np.r_[np.zeros(len(reference)), np.ones(len(draws))]
     classifier = MLPClassifier((10 * rows.shape[1],) * 2, max_iter=10_000, random_state=1)
-    folds = KFold(5, shuffle=True, random_state=1)
+    folds = list(KFold(5, shuffle=True, random_state=1).split(rows))[:FOLDS]
     return cross_val_score(classifier, rows.astype(np.float32), labels, cv=folds).mean()
 
 

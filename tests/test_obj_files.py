@@ -104,17 +104,33 @@ def test_blenders_default_red_renders_red(load):
 
 
 @pytest.mark.parametrize(
-    ("lines", "named"),
+    ("lines", "glass", "opacity"),
     [
-        ("illum 7", "glass"),
-        ("illum 4\nNi 1.5\nTf 1 1 1", "glass"),
-        ("Pm 0\nTf 1 1 1", "glass"),
-        ("d 0.5", "transparency"),
-        ("Tr 0.5", "transparency"),
-        ("map_d leaf.png", "transparency"),
-        ("Pc 1", "a clear coat"),
+        ("illum 7", 1, 1),
+        ("illum 4\nNi 1.5\nTf 1 1 1\nd 0.1", 1, 1),
+        ("Pm 0\nTf 1 1 1", 1, 1),
+        ("d 0.25", 0, 0.25),
+        ("Tr 0.25", 0, 0.75),
     ],
 )
+def test_glass_and_transparency(load, lines, glass, opacity):
+    own = load(mtl=MTL + lines).meshes["warm lamp"].material
+    assert (own.transmission, own.opacity, own.emission) == (glass, opacity, (3, 2, 1))
+
+
+@pytest.mark.parametrize(("options", "turns"), [("", 0), ("-bm 1 -o 0.5 0.5 0 -s 1 1 1", 2)])
+def test_a_map_is_upright_and_found_in_any_folder(load, tmp_path, options, turns):
+    tl.write_image(tmp_path / "warm glow.png", [[1.0, 0], [0, 0]])
+    corners = "vt 0 0\nvt 1 0\nvt 1 1\nvt 0 1\nf 1/1 2/2 3/3 4/4"
+    mtl = f"{MTL}map_Ke {options} C:\\art\\Warm Glow.png"
+    scene = load(
+        OBJ.replace("f 1 2 3 4", corners), mtl, camera=tl.Camera((0.5, 0.5, 0.5), (0.5, 0.5, 0), 90)
+    )
+    image = np.rot90(scene.render(2, 2000, seed=0)[..., 0], turns)
+    assert np.allclose(image, 3 * np.outer([0.75, 0.25], [0.75, 0.25]), atol=0.05)
+
+
+@pytest.mark.parametrize(("lines", "named"), [("Pc 1", "a clear coat"), ("Ps 0.5", "sheen")])
 def test_what_cannot_be_shown_is_refused_unless_it_is_unused_or_replaced(load, lines, named):
     with pytest.raises(tl.InputError, match=f"'warm lamp' needs {named}"):
         load(mtl=MTL + lines)

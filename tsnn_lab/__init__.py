@@ -24,12 +24,13 @@ from tsnn_lab.data import EnvironmentMap, read_image, read_table, tone_map, writ
 from tsnn_lab.recipes import Recipe, Task, last_model, load, precompile
 from tsnn_lab.recipes.field import NeuralField
 from tsnn_lab.recipes.flow import SplineFlow
+from tsnn_lab.recipes.guide import PathGuide
 from tsnn_lab.recipes.importance import ImportanceSampler, Integral
 from tsnn_lab.recipes.posterior import NeuralPosterior
 from tsnn_lab.recipes.radiance import RadianceCache
 from tsnn_lab.recipes.table import TableFlow
 from tsnn_lab.recipes.texture import NeuralTexture, compress_textures
-from tsnn_lab.render import Camera, Material, Mesh, Scene
+from tsnn_lab.render import Camera, Light, Material, Mesh, PBRMaterial, Scene
 from tsnn_lab.runtime import DeviceArray, DeviceInfo, KernelStats, devices, kernel_stats, to_device
 from tsnn_lab.slang import Slang, debug, load_ipython_extension
 from tsnn_lab.train import History
@@ -54,11 +55,14 @@ __all__ = [
     "InputError",
     "Integral",
     "KernelStats",
+    "Light",
     "Material",
     "Mesh",
     "NeuralField",
     "NeuralPosterior",
     "NeuralTexture",
+    "PBRMaterial",
+    "PathGuide",
     "Plan",
     "RadianceCache",
     "Recipe",

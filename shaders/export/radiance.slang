@@ -8,7 +8,7 @@ public struct EXPORT_TYPE
     public StructuredBuffer<float4> weights;
     public StructuredBuffer<float2> cells;
     public StructuredBuffer<uint4> levels;
-    /// `CacheBox.cube`, and then the radiance that an output of 1 stands for.
+    /// `SceneBox.cube`, and then the radiance that an output of 1 stands for.
     public StructuredBuffer<float> constants;
 
     /// The radiance that a surface point scatters, without what it emits. `direction` points away
@@ -16,10 +16,10 @@ public struct EXPORT_TYPE
     public float3 query(float3 position, float3 direction, float3 normal, float3 diffuse = float3(1),
                         float3 specular = float3(0), float roughness = 0.5)
     {
-        CacheBox box = { float4(constants[0], constants[1], constants[2], constants[3]) };
-        Material material = { diffuse, specular, float3(0), roughness };
+        SceneBox box = { float4(constants[0], constants[1], constants[2], constants[3]) };
+        let material = Material.plain(diffuse, specular, roughness);
         let facing = normalize(dot(normal, direction) < 0 ? -normal : normal);
-        Batch<kCacheInputs> inputs = {};
+        Batch<kSurfaceInputs> inputs = {};
         inputs.setSample(0, box.inputs(position, normalize(direction), facing, material));
         Model model;
         let y = model.forward(fieldWeights(weights, cells, levels), inputs).getSample(0);

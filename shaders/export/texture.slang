@@ -62,7 +62,7 @@ public struct EXPORT_TYPE
     /// Targets disagree about the remainder of a negative number.
     internal static uint wrapped(int index, uint size) { return index < 0 ? size - 1 - uint(~index) % size : uint(index) % size; }
 
-    internal Decoder decoder() { return { floatWeights(weights), grids, { features }, channels }; }
+    internal Decoder decoder() { return { floatWeights(weights), grids, { features, 0 }, channels }; }
 
     internal Batch<kOutputs> decodeBlock(uint2 block, uint mip) { return decoder().decode({ { mip }, { block.x }, { block.y } }); }
 

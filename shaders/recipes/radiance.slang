@@ -11,13 +11,13 @@ import tsnn.nn.field;
 struct Cache
 {
     FieldWeights weights;
-    CacheBox box;
+    SceneBox box;
     /// The radiance that an output of 1 stands for.
     float unit;
 
-    Batch<3> outputs(__constref Batch<kCacheInputs> inputs)
+    Batch<3> outputs(__constref Batch<kSurfaceInputs> inputs)
     {
-        Field<kCacheInputs, FIELD_FEATURES, 3, FIELD_ENCODING, FIELD_LAYERS, FIELD_OUTPUT_ACTIVATION> field;
+        Field<kSurfaceInputs, FIELD_FEATURES, 3, FIELD_ENCODING, FIELD_LAYERS, FIELD_OUTPUT_ACTIVATION> field;
         return field.forward(weights, inputs);
     }
 
@@ -31,7 +31,6 @@ struct Cache
 struct CloseArguments
 {
     Cache cache;
-    Scene scene;
     OpenPaths paths;
     Film film;
 }
@@ -44,17 +43,17 @@ void closePaths(uint3 thread: SV_DispatchThreadID, uniform CloseArguments args)
 {
     let first = beginThread(thread);
     let rows = args.film.range.rowsFrom(first);
-    Batch<kCacheInputs> inputs;
+    Batch<kSurfaceInputs> inputs;
     for (int lane = 0; lane < kLanes; lane++)
     {
-        let end = args.paths.end(rows[lane]);
-        inputs.setSample(lane, args.cache.box.inputs(end.position, end.outgoing, end.normal, args.scene.material(end.material)));
+        let row = rows[lane];
+        inputs.setSample(lane, args.cache.box.inputs(args.paths.position(row), args.paths.outgoing(row), args.paths.normal(row), args.paths.material(row)));
     }
     let outputs = args.cache.outputs(inputs);
     for (int lane = 0; lane < kLanes && first + lane < args.film.range.count; lane++)
     {
         let row = first + lane;
-        let cached = args.cache.radiance(outputs, lane, args.scene.material(args.paths.end(row).material));
+        let cached = args.cache.radiance(outputs, lane, args.paths.material(row));
         args.film.add(row, args.paths.gathered(row) + args.paths.factor(row) * cached);
     }
 }
@@ -71,7 +70,7 @@ void query(uint3 thread: SV_DispatchThreadID, uniform QueryArguments args)
 {
     let first = beginThread(thread);
     let rows = args.records.range.rowsFrom(first);
-    Batch<kCacheInputs> inputs;
+    Batch<kSurfaceInputs> inputs;
     for (int lane = 0; lane < kLanes; lane++)
         inputs.setSample(lane, args.records.inputs(args.cache.box, rows[lane]));
     let outputs = args.cache.outputs(inputs);

@@ -31,7 +31,7 @@ static const int kRecorded = 4;
 struct TrainingArguments
 {
     Frame frame;
-    CacheBox box;
+    SceneBox box;
     /// Each thread's lane makes `kRecorded` records.
     uint pathCount;
     float spread;
@@ -63,9 +63,9 @@ struct TrainingArguments
         bool goesOn = true;
         while (count < room && goesOn)
         {
-            let material = frame.scene.material(path.surface.material);
+            let material = path.surface.material;
             let values = box.inputs(path.surface.position, path.surface.outgoing, path.surface.normal, material);
-            for (int i = 0; i < kCacheInputs; i++)
+            for (int i = 0; i < kSurfaceInputs; i++)
                 inputs.set(first + count, i, values[i]);
             reflectances[count] = reflectanceOf(material);
             path.spread = 0;
@@ -101,7 +101,7 @@ void traceRecords(uint3 thread: SV_DispatchThreadID, uniform TrainingArguments a
 struct GivenArguments
 {
     GivenRecords records;
-    CacheBox box;
+    SceneBox box;
 }
 
 /// Turns a user's records into the field's inputs and targets.
@@ -115,7 +115,7 @@ void encodeRecords(uint3 thread: SV_DispatchThreadID, uniform GivenArguments arg
     {
         let values = records.inputs(args.box, row);
         let target = records.triple(records.radiance, 6, row) / reflectanceOf(records.material(row));
-        for (int i = 0; i < kCacheInputs; i++)
+        for (int i = 0; i < kSurfaceInputs; i++)
             records.encoded.set(row, i, values[i]);
         for (int i = 0; i < 3; i++)
             records.result.set(row, i, target[i]);

@@ -23,6 +23,7 @@ from tsnn_lab.data._material import (
     has_image_suffix,
     is_image_file,
     map_kind,
+    map_role,
     read_material,
     write_material,
 )
@@ -80,6 +81,7 @@ __all__ = [
     "linear_to_srgb",
     "luminance",
     "map_kind",
+    "map_role",
     "named_columns",
     "open_table",
     "position",

@@ -40,13 +40,23 @@ _KINDS = {
         "no?rm?|norm|rough|rgh|metal|met|disp|bump|gloss|ao|arm|orm|rma|mask|ior|level|id|cavity",
     ),
 }
+_ROLES = {
+    "emission": ("emissi(on|ve)(colou?r)?", "emit"),
+    "base_color": ("colou?r|albedo|diffuse", "diff|dif|coll?|base"),
+    "normal": ("normals?(gl|dx)?", "no?rm?|norm"),
+    "orm": ("metallicroughness", "orm|arm"),
+    "roughness": ("roughness", "rough|rgh"),
+    "gloss": ("(gloss|smooth)i?ness", "gloss"),
+    "metallic": ("metal(lic|ness)", "metal|met"),
+    "opacity": ("opacity|transparency", "alpha"),
+    "unused": ("height|displacement|occlusion|curvature|specular", "disp|bump|ao|cavity|spec|id"),
+}
 _FILLER = re.compile(r"\d*|k|gl|dx|open(gl)?|direct|x|map|tex(ture)?|bits?|png|jpe?g|tiff?|exr|dds")
 
 
 def map_kind(name: str, channels: int) -> str | None:
     """ "colour", "opacity" or "data", by the last word of the name that tells; or None."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-    for place, word in enumerate(w for w in reversed(words) if not _FILLER.fullmatch(w)):
+    for place, word in enumerate(_last_words_first(name)):
         for kind, (long, short) in _KINDS.items():
             if re.search(f"({long})(map)?$", word) or (not place and re.fullmatch(short, word)):
                 if kind == "specular":
@@ -56,8 +66,30 @@ def map_kind(name: str, channels: int) -> str | None:
     return None
 
 
-def read_material(source: Data) -> dict[str, Pixels]:
-    """The maps by name, all of one size. A grey file has one channel, even if saved as RGB."""
+def map_role(name: str) -> str | None:
+    """What a material uses a map for: a key of `_ROLES`, "normal_dx", or None if its name does not
+    say."""
+    words = _last_words_first(name)
+    if words[:2] in (["roughness", "metallic"], ["metallic", "roughness"]):
+        return "orm"
+    for place, word in enumerate(words):
+        for role, (long, short) in _ROLES.items():
+            if re.search(f"({long})(map)?$", word) or (not place and re.fullmatch(short, word)):
+                if role == "opacity" and map_role(" ".join(words[:place:-1])) == "base_color":
+                    return "base_color"  # AlbedoTransparency
+                is_dx = re.search(r"(dx|direct.?x)(?![a-z])", name, re.IGNORECASE)
+                return "normal_dx" if role == "normal" and is_dx else role
+    return None
+
+
+def _last_words_first(name: str) -> list[str]:
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    return [word for word in reversed(words) if not _FILLER.fullmatch(word)]
+
+
+def read_material(source: Data, is_one_texture: bool = True) -> dict[str, Pixels]:
+    """The maps by name, all of one size if they are one texture. A grey file has one channel, even if
+    saved as RGB."""
     if isinstance(source, Mapping):
         maps = {str(name): as_image(image, f"The map {name!r}") for name, image in source.items()}
         labels = {name: name for name in maps}
@@ -71,7 +103,8 @@ def read_material(source: Data) -> dict[str, Pixels]:
         maps = {name: _without_copies(pixels) for name, pixels in maps.items()}
     else:
         maps, labels = {LONE_MAP: as_image(source, "The texture")}, {LONE_MAP: "the array"}
-    _check(maps, labels)
+    if is_one_texture:
+        _check(maps, labels)
     return maps
 
 

@@ -121,11 +121,16 @@ class FieldKernels(Model):
         array = np.array([(1, 0)] * maps if isinstance(maps, int) else maps, np.float32)
         return {"maps": self.constant(device, array)}
 
-    def weight_arguments(self, device: Device, weights: Arguments) -> Arguments:
-        """The arguments for a `FieldWeights`. A float32 kernel needs no "halves" in `weights`."""
+    def weight_arguments(
+        self, device: Device, weights: Arguments, dense: int | None = None
+    ) -> Arguments:
+        """The arguments for a `FieldWeights`. A float32 kernel needs no "halves" in `weights`.
+
+        `dense` is the number of values before the grids', in a model that has more layers.
+        """
         buffers = {"halves": weights["values"], **weights}
         levels = self.constant(device, self._level_table)
-        cells = {**buffers, "offset": self.layout.networks.size // 2}
+        cells = {**buffers, "offset": (dense or self.layout.networks.size) // 2}
         return {"network": buffers, "grids": {"cells": cells, "levels": levels}}
 
     def level_arguments(self, device: Device, half: bool) -> Arguments:

@@ -1,5 +1,6 @@
 """A scene, and the exposure of its image in chunks of pixels (see recipes/film.slang)."""
 
+import copy
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -23,10 +24,13 @@ from tsnn_lab.base import (
     generator,
     warn,
 )
-from tsnn_lab.data import EnvironmentMap
+from tsnn_lab.data import EnvironmentMap, Pixels
 from tsnn_lab.render import _built_in, _tables
+from tsnn_lab.render._geometry import Geometry
+from tsnn_lab.render._gltf import read_gltf
+from tsnn_lab.render._maps import MapTable
 from tsnn_lab.render._obj import read_obj
-from tsnn_lab.render._parts import Camera, Material, Mesh, triple
+from tsnn_lab.render._parts import AnyMaterial, Camera, Light, Mesh, PBRMaterial, triple
 from tsnn_lab.runtime import (
     Arguments,
     Device,
@@ -50,6 +54,7 @@ class Scene:
         meshes: A dict of `Mesh` by name. Those whose material emits are the lamps.
         camera: By default it looks at the whole scene from +z.
         environment: An `EnvironmentMap`, an image or its path, or one colour for all directions.
+        lights: A dict of `Light` by name.
 
     >>> scene = Scene.cornell_box().move("light", (0.3, 0, 0))
     >>> scene.render(size=(32, 24), spp=4, seed=0).shape
@@ -57,7 +62,11 @@ class Scene:
     """
 
     def __init__(
-        self, meshes: Mapping[str, Mesh], camera: Camera | None = None, environment: Sky = None
+        self,
+        meshes: Mapping[str, Mesh],
+        camera: Camera | None = None,
+        environment: Sky = None,
+        lights: Mapping[str, Light] | None = None,
     ) -> None:
         given = meshes.values() if isinstance(meshes, Mapping) else ()
         if not given or not all(isinstance(mesh, Mesh) for mesh in given):
@@ -66,9 +75,15 @@ class Scene:
             if isinstance(environment, numbers.Real) or np.asarray(environment).shape == (3,):
                 environment = np.full((1, 1, 3), environment, float)
             environment = EnvironmentMap(environment)
+        lights = {} if lights is None else lights
+        if not (isinstance(lights, Mapping) and all(isinstance(n, Light) for n in lights.values())):
+            raise InputError("lights must be a dict of Light by name.")
         self._environment: EnvironmentMap | None = environment
-        self._change(dict(meshes))
-        if not (self.tables["lampCount"] or self.tables["environmentShare"]):
+        self._sky, self._maps = _tables.environment_tables(environment), MapTable.of([])
+        self._buffers: dict[Device, _tables.Uploads] = {}
+        self._change(dict(meshes), dict(lights), Geometry.of(list(given)))
+        is_sky_lit = np.asarray(self._sky["pixels"]).any()
+        if not (self.tables["lampCount"] or self.tables["punctualShare"] or is_sky_lit):
             warn(
                 "The scene has no light, so it will render black. Give a material an emission (Ke "
                 "in an MTL file), or pass environment=.",
@@ -79,22 +94,41 @@ class Scene:
         self.camera = Camera(eye, centre) if camera is None else camera
 
     @classmethod
+    def from_file(
+        cls,
+        path: PathLike,
+        camera: Camera | None = None,
+        environment: Sky = None,
+        *,
+        materials: Mapping[str, AnyMaterial] | None = None,
+    ) -> Self:
+        """A glTF, GLB or OBJ file. One that has no light gets a white sky.
+
+        `camera` is by default the file's first. A material that the renderer cannot show, such as
+        one with a clear coat, is refused. `materials` replaces those of the file by name.
+        """
+        file, given = as_path(path), _checked_materials(materials)
+        if file.suffix.lower() == ".obj":
+            meshes, lights = read_obj(file, given), dict[str, Light]()
+        elif file.suffix.lower() in (".gltf", ".glb"):
+            meshes, lights, own = read_gltf(file, given, wants_camera=camera is None)
+            camera = camera or own
+        else:
+            raise InputError(f"{file} must be a .gltf, .glb or .obj file. Export it as one.")
+        is_lit = lights or any(np.any(mesh.material.emission) for mesh in meshes.values())
+        return cls(meshes, camera, 1 if environment is None and not is_lit else environment, lights)
+
+    @classmethod
     def from_obj(
         cls,
         path: PathLike,
         camera: Camera | None = None,
         environment: Sky = None,
         *,
-        materials: Mapping[str, Material] | None = None,
+        materials: Mapping[str, AnyMaterial] | None = None,
     ) -> Self:
-        """A Wavefront OBJ file with its MTL files. Each material gives a mesh of its name.
-
-        A material that the renderer cannot show, such as glass, is refused. `materials` replaces
-        those of the file by name.
-        """
-        if not isinstance(materials, Mapping | None):
-            raise InputError(f"materials must be a dict of Material by name, got {materials!r}.")
-        return cls(read_obj(as_path(path), materials or {}), camera, environment)
+        """As `from_file`, for a Wavefront OBJ file of any name. It adds no sky."""
+        return cls(read_obj(as_path(path), _checked_materials(materials)), camera, environment)
 
     @classmethod
     def cornell_box(cls) -> Self:
@@ -111,14 +145,18 @@ class Scene:
         return MappingProxyType(self._meshes)
 
     @property
+    def lights(self) -> Mapping[str, Light]:
+        return MappingProxyType(self._lights)
+
+    @property
     def environment(self) -> EnvironmentMap | None:
         return self._environment
 
     @property
     def bounds(self) -> Floats:
         """The lowest and highest of each coordinate, (3, 2)."""
-        points = np.concatenate([m.vertices[m.faces.ravel()] for m in self._meshes.values()])
-        return np.column_stack([points.min(axis=0), points.max(axis=0)])
+        each = np.array([mesh.bounds for mesh in self._meshes.values()])
+        return np.column_stack([each[..., 0].min(axis=0), each[..., 1].max(axis=0)])
 
     @property
     def camera(self) -> Camera:
@@ -131,23 +169,64 @@ class Scene:
             raise InputError(f"camera must be a Camera, got {camera!r}.")
         self._camera = camera
 
+    def seen_by(self, camera: Camera) -> Self:
+        """A copy with another camera. It shares the triangles, until either is changed."""
+        twin = copy.copy(self)
+        twin.camera, twin._uploaded, twin._buffers = camera, self._uploaded, self._buffers
+        return twin
+
     def move(self, name: str, offset: ArrayLike) -> Self:
-        """Shift one mesh, such as a lamp."""
-        mesh = self._meshes[check_choice("name", name, self._meshes)]
-        moved = replace(mesh, vertices=mesh.vertices + triple("offset", offset))
-        self._change({**self._meshes, name: moved})
+        """Shift a mesh or a light. "chair" also stands for "chair/seat" and "chair/legs"."""
+        step, meshes, lights = (
+            np.array(triple("offset", offset)),
+            {**self._meshes},
+            {**self._lights},
+        )
+        if name in lights and (light := lights[name]).position is not None:
+            lights[name] = replace(light, position=light.position + step)
+        chosen = {} if name in lights and name not in meshes else self._named(name)
+        meshes |= {
+            n: replace(meshes[n], vertices=meshes[n].vertices + step) for n in chosen.values()
+        }
+        geometry = self._geometry
+        self._change(
+            meshes,
+            lights,
+            geometry.with_moved([*meshes.values()], [*chosen]) if chosen else geometry,
+        )
         return self
 
-    def set_material(self, name: str, material: Material) -> Self:
-        mesh = self._meshes[check_choice("name", name, self._meshes)]
-        self._change({**self._meshes, name: replace(mesh, material=material)})
+    def set_material(self, name: str, material: AnyMaterial) -> Self:
+        """Give a mesh another material. `name` is as for `move`."""
+        chosen = self._named(name)
+        meshes = self._meshes | {
+            n: replace(self._meshes[n], material=material) for n in chosen.values()
+        }
+        self._change(
+            meshes, self._lights, self._geometry.with_materials([*meshes.values()], [*chosen])
+        )
         return self
 
-    def _change(self, meshes: dict[str, Mesh]) -> None:
-        self.tables = _tables.scene_tables(list(meshes.values()), self._environment)
+    def _named(self, name: str) -> dict[int, str]:
+        """The meshes that a name stands for, by their numbers."""
+        parts = {i: n for i, n in enumerate(self._meshes) if str(n).startswith(f"{name}/")}
+        if parts and name not in self._meshes:
+            return parts
+        return {[*self._meshes].index(check_choice("name", name, self._meshes)): name}
+
+    def _change(
+        self, meshes: dict[str, Mesh], lights: dict[str, Light], geometry: Geometry
+    ) -> None:
+        materials = [mesh.material for mesh in meshes.values()]
+        maps = [own.surface_maps for own in materials if isinstance(own, PBRMaterial)]
+        if not self._maps.places.keys() >= set(maps):
+            self._maps = MapTable.of(maps)
+        self._meshes, self._lights, self._geometry = meshes, lights, geometry
+        parts = [*meshes.values()], [*lights.values()], geometry, self._maps, self._sky
+        self.tables = _tables.scene_tables(*parts, self.bounds)
         """The scene as the kernels read it. Every change makes a new dict."""
-        self._meshes = meshes
         self._uploaded: dict[Device, Arguments] = {}
+        self._buffers = dict(self._buffers)
 
     def render(
         self,
@@ -180,15 +259,25 @@ class Scene:
     ) -> Arguments:
         """For a kernel of your own: the fields of `Frame` in tsnn/rendering/path.slang."""
         if device not in self._uploaded:
-            self._uploaded[device] = _tables.upload(device, self.tables)
+            earlier, self._buffers[device] = self._buffers.get(device, {}), {}
+            self._uploaded[device] = _tables.upload(
+                device, self.tables, earlier, self._buffers[device]
+            )
         camera = self._camera._arguments(size[0] / size[1])
         return {"scene": self._uploaded[device], "camera": camera, "size": size, "key": key}
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_uploaded": {}}
+        return {**vars(self), "_uploaded": {}, "_buffers": {}}
 
     def __repr__(self) -> str:
-        return f"Scene({self.tables['triangleCount']:,} triangles in {list(self._meshes)})"
+        names = list(self._meshes) if len(self._meshes) <= 20 else f"{len(self._meshes):,} meshes"
+        return f"Scene({self.tables['triangleCount']:,} triangles in {names})"
+
+
+def _checked_materials(materials: object) -> Mapping[str, AnyMaterial]:
+    if not isinstance(materials, Mapping | None):
+        raise InputError(f"materials must be a dict of Material by name, got {materials!r}.")
+    return materials or {}
 
 
 def chunk_pixels(device: Device, size: tuple[int, int]) -> int:
@@ -221,3 +310,9 @@ def expose(
         if isinstance(image, np.ndarray):
             image.reshape(-1)[3 * first :][: 3 * count] = buffer.read(np.float32, 3 * count)
     return image
+
+
+def exposure_of(picture: Pixels) -> float:
+    """The exposure that brings the middle of the lit pixels to a middle grey."""
+    lit = picture.mean(axis=2)[picture.any(axis=2)]
+    return 0.18 / float(np.median(lit)) if len(lit) else 1.0

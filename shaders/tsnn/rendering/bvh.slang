@@ -11,6 +11,13 @@ struct Hit
     float2 place;
 }
 
+/// Says where a triangle that is marked as having holes is solid.
+interface IHoles
+{
+    [constref]
+    bool isSolid(uint triangle, uint material, float2 place, float3 direction);
+}
+
 struct Bvh
 {
     /// Four elements for each node: the lowest and the highest corner of each child's box. For a leaf,
@@ -18,7 +25,7 @@ struct Bvh
     /// node and zero.
     StructuredBuffer<float4> nodes;
     /// Three elements for each triangle: a corner, whose `w` is the material, and the two edges from
-    /// it.
+    /// it. The first edge's `w` is not zero if the triangle has holes.
     StructuredBuffer<float4> triangles;
 
     float3 corner(uint triangle) { return triangles[3 * triangle].xyz; }
@@ -26,7 +33,7 @@ struct Bvh
     uint material(uint triangle) { return uint(triangles[3 * triangle].w); }
 
     /// The nearest hit within `reach`, or with `Any` the first one found.
-    Hit trace<let Any : bool>(float3 origin, float3 direction, float reach)
+    Hit trace<let Any : bool, Holes : IHoles>(float3 origin, float3 direction, float reach, __constref Holes holes)
     {
         Hit hit = { kMiss, reach, float2(0) };
         let inverse = 1 / float3(nonZero(direction.x), nonZero(direction.y), nonZero(direction.z));
@@ -46,7 +53,7 @@ struct Bvh
                 if (entries[side] >= 0 && high.w > 0)
                 {
                     for (uint i = 0; i < uint(high.w); i++)
-                        intersect(children[side] + i, origin, direction, hit);
+                        intersect(children[side] + i, origin, direction, holes, hit);
                     entries[side] = -1;
                 }
             }
@@ -68,7 +75,7 @@ struct Bvh
     }
 
     /// Moeller and Trumbore's test, with edges a little wide so that no ray slips between two.
-    void intersect(uint triangle, float3 origin, float3 direction, inout Hit hit)
+    void intersect<Holes : IHoles>(uint triangle, float3 origin, float3 direction, __constref Holes holes, inout Hit hit)
     {
         static const float kOverlap = 2e-6;
         let across = cross(direction, edge(triangle, 1));
@@ -82,7 +89,8 @@ struct Bvh
         // Of two faces back to back, the one that faces the ray wins.
         let distance = dot(edge(triangle, 1), up) * scale * (scale > 0 ? 1 - kOverlap : 1.0);
         if (v >= -kOverlap && u + v <= 1 + kOverlap && distance > 0 && distance < hit.distance)
-            hit = { triangle, distance, float2(u, v) };
+            if (triangles[3 * triangle + 1].w == 0 || holes.isSolid(triangle, material(triangle), float2(u, v), direction))
+                hit = { triangle, distance, float2(u, v) };
     }
 }
 

@@ -53,54 +53,84 @@ struct Path
     [mutating]
     Bounce begin(Scene scene, float3 eye, float3 direction)
     {
-        let hit = scene.bvh.trace<false>(eye, direction, kFar);
+        let hit = scene.trace<false>(eye, direction, kFar);
         if (hit.triangle == kMiss)
             return { scene.environment.at(direction).xyz, float3(0), false };
         surface = scene.surface(hit, -direction);
         spread = 0;
         firstArea = hit.distance * hit.distance / (4 * kPi * max(dot(surface.faceNormal, -direction), 1e-6));
-        return { scene.material(surface.material).emission * float(surface.isFront), float3(1), true };
+        return { surface.material.emission, float3(1), true };
+    }
+
+    /// The material's `evaluate`, but zero where the shading normal and the face disagree on the side.
+    float4 scattering(float3 direction)
+    {
+        let agree = dot(direction, surface.normal) * dot(direction, surface.faceNormal) > 0;
+        return agree ? surface.material.evaluate(surface.normal, surface.outgoing, direction) : float4(0);
+    }
+
+    float3 originFor(Scene scene, float3 direction)
+    {
+        return surface.position + (dot(direction, surface.faceNormal) > 0 ? scene.clearance : -scene.clearance) * surface.faceNormal;
+    }
+
+    /// The light of one point on a light, weighed against the material's own draws.
+    float3 sampleLight(Scene scene, inout RandomStream random)
+    {
+        let light = scene.drawLight(surface.position + scene.clearance * surface.faceNormal, random.words());
+        let toLight = scattering(light.direction);
+        if (!(light.density > 0 && toLight.w > 0 && any(light.radiance > 0)))
+            return float3(0);
+        let reach = light.distance - (dot(light.direction, surface.faceNormal) > 0 ? 0 : 4 * scene.clearance);
+        if (scene.trace<true>(originFor(scene, light.direction), light.direction, reach).triangle != kMiss)
+            return float3(0);
+        return light.radiance * toLight.xyz * ((light.isPunctual ? 1 : powerHeuristic(light.density, toLight.w)) / light.density);
+    }
+
+    /// Moves to the next point, along a direction that was drawn with this `density`. `scattered` is its
+    /// `scattering`. Light that the ray meets is weighed against `sampleLight` by the material's density,
+    /// whatever drew the ray, so that the two weights add up to 1.
+    [mutating]
+    Bounce advance(Scene scene, float3 direction, float4 scattered, float density)
+    {
+        if (!(scattered.w > 0 && density > 0))
+            return { float3(0), float3(0), false };
+        var factor = scattered.xyz / density;
+        let hit = scene.trace<false>(originFor(scene, direction), direction, kFar);
+        if (hit.triangle == kMiss)
+        {
+            let sky = scene.environment.at(direction);
+            return { factor * sky.xyz * powerHeuristic(scattered.w, sky.w), float3(0), false };
+        }
+        surface = scene.surface(hit, -direction);
+        if (any(surface.absorption > 0))
+            factor *= exp(-surface.absorption * hit.distance);
+        let cosine = max(dot(surface.faceNormal, surface.outgoing), 1e-9);
+        let weight = powerHeuristic(scattered.w, scene.densityOfLamp(surface.lampLuminance, hit.distance, cosine));
+        spread += hit.distance * rsqrt(scattered.w * cosine);
+        return { factor * surface.material.emission * weight, factor, true };
     }
 
     [mutating]
     Bounce bounce(Scene scene, inout RandomStream random)
     {
-        let material = scene.material(surface.material);
-        let origin = surface.position + scene.clearance * surface.faceNormal;
-        Bounce result = { float3(0), float3(0), false };
-
-        let light = scene.drawLight(origin, random.words());
-        let toLight = material.evaluate(surface.normal, surface.outgoing, light.direction);
-        if (light.density > 0 && toLight.w > 0 && dot(light.direction, surface.faceNormal) > 0)
-            if (scene.bvh.trace<true>(origin, light.direction, light.distance).triangle == kMiss)
-                result.gathered = light.radiance * toLight.xyz * (powerHeuristic(light.density, toLight.w) / light.density);
-
-        let direction = material.draw(surface.normal, surface.outgoing, random.units().xyz);
-        let scattered = material.evaluate(surface.normal, surface.outgoing, direction);
-        if (!(scattered.w > 0) || dot(direction, surface.faceNormal) <= 0)
-            return result;
-        let factor = scattered.xyz / scattered.w;
-        let hit = scene.bvh.trace<false>(origin, direction, kFar);
-        if (hit.triangle == kMiss)
-        {
-            let sky = scene.environment.at(direction);
-            result.gathered += factor * sky.xyz * powerHeuristic(scattered.w, sky.w);
-            return result;
-        }
-        surface = scene.surface(hit, -direction);
-        let cosine = max(dot(surface.faceNormal, surface.outgoing), 1e-9);
-        let emission = scene.material(surface.material).emission * float(surface.isFront);
-        result.gathered += factor * emission * powerHeuristic(scattered.w, scene.densityOfLamp(emission, hit.distance, cosine));
-        spread += hit.distance * rsqrt(scattered.w * cosine);
-        return { result.gathered, factor, true };
+        let direct = sampleLight(scene, random);
+        let direction = surface.material.draw(surface.normal, surface.outgoing, random.units());
+        let scattered = scattering(direction);
+        var next = advance(scene, direction, scattered, scattered.w);
+        next.gathered += direct;
+        return next;
     }
 
-    /// Follows the path until the area of its spread is `limit` times `firstArea`, or the path ends.
+    /// Whether the area of its spread is `limit` times `firstArea`. On glass a path always goes on.
+    bool hasSpread(float limit) { return spread * spread / max(firstArea, 1e-30) >= limit && surface.material.glass == 0; }
+
+    /// Follows the path until it `hasSpread` or ends.
     [mutating]
     Bounce follow(Scene scene, float limit, inout RandomStream random)
     {
         Bounce total = { float3(0), float3(1), true };
-        for (uint bounces = 1; spread * spread / max(firstArea, 1e-30) < limit; bounces++)
+        for (uint bounces = 1; !hasSpread(limit); bounces++)
         {
             let next = bounce(scene, random);
             total.gathered += total.factor * next.gathered;
@@ -126,13 +156,19 @@ struct Frame
 
     RandomStream stream(uint row) { return { uint2(key.x + index, key.y), row, 0u }; }
 
+    /// Begins a path through a random point of a pixel.
+    Bounce begin(uint pixel, out Path path, inout RandomStream random)
+    {
+        let place = (float2(float(pixel % size.x), float(pixel / size.x)) + random.units().xy) / float2(size);
+        path = {};
+        return path.begin(scene, camera.eye.xyz, camera.direction(place));
+    }
+
     /// Traces a pixel's path, up to a spread of `limit`.
     Bounce trace(uint pixel, float limit, out Path path)
     {
         var random = stream(pixel);
-        let place = (float2(float(pixel % size.x), float(pixel / size.x)) + random.units().xy) / float2(size);
-        path = {};
-        let seen = path.begin(scene, camera.eye.xyz, camera.direction(place));
+        let seen = begin(pixel, path, random);
         if (!seen.goesOn)
             return seen;
         var rest = path.follow(scene, limit, random);

@@ -33,18 +33,18 @@ struct Corrections
     /// and `size` is the mip's.
     float apply(float value, uint layer, uint2 size, uint2 texel)
     {
-        let tiles = packed.words[first + layer];
+        let tiles = packed.word(first + layer);
         if (tiles == 0)
             return value;
         let tile = texel / kTileSide;
         let at = first + tiles + 2 * (tile.y * ((size.x + kTileSide - 1) / kTileSide) + tile.x);
-        let record = packed.words[at + 1];
+        let record = packed.word(at + 1);
         let bits = record & 31;
         if (bits == 0)
             return value;
         let index = texel.y % kTileSide * min(size.x - tile.x * kTileSide, kTileSide) + texel.x % kTileSide;
         let top = (1u << bits) - 1;
-        let code = float(packed.window(first + packed.words[at], (record >> 16) + index * bits) & top);
+        let code = float(packed.window(first + packed.word(at), (record >> 16) + index * bits) & top);
         let kind = record >> 5 & 0x7ff;
         if (kind == kOutright)
             return code / float(top);

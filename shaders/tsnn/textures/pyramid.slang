@@ -51,9 +51,13 @@ struct PackedFeatures
 {
     /// The features' codes, packed from the lowest bit up, with a spare word at the end.
     StructuredBuffer<uint> words;
+    /// Where they begin in that buffer.
+    uint start;
+
+    uint word(uint index) { return words[start + index]; }
 
     /// The 32 bits that start `bit` bits after the start of a word.
-    uint window(uint word, uint bit) { return words[word + bit / 32] >> bit % 32 | words[word + bit / 32 + 1] << 1 << 31 - bit % 32; }
+    uint window(uint first, uint bit) { return word(first + bit / 32) >> bit % 32 | word(first + bit / 32 + 1) << 1 << 31 - bit % 32; }
 
     /// One feature of a vertex, or zero if the grid has fewer features.
     float load(FeatureGrid grid, uint vertex, uint feature)

@@ -12,41 +12,26 @@ from tsnn_lab.nn import (
     Encoding,
     Field,
     HashGrid,
-    Identity,
     Network,
     RelativeL2Luminance,
-    SphericalHarmonics,
     TriangleWave,
 )
 from tsnn_lab.nn.internals import ColumnScaling, check_loss, loss_type
-from tsnn_lab.render import Scene
+from tsnn_lab.render import SURFACE_INPUTS, Scene, box_arguments, surface_encoding
 from tsnn_lab.runtime import Arguments, Device, KernelSpec
 from tsnn_lab.slang import Slang
 
 if TYPE_CHECKING:
     from tsnn_lab.recipes.radiance._paths import PixelPaths
 
-INPUTS = 16
-"""It must equal `kCacheInputs` in recipes/radiance_records.slang."""
-_MARGIN = 0.02
 _ENCODINGS: dict[str, Encoding] = {
     "hash": HashGrid(5, base_resolution=8, scale=2, log2_size=15),
     "frequency": TriangleWave(12),
 }
 
 
-def cube_around(bounds: Floats) -> Floats:
-    """The lowest corner and the side of a cube that holds these bounds with a margin."""
-    side = (1 + 2 * _MARGIN) * np.ptp(bounds, axis=1).max() or 1.0
-    return np.append(bounds.mean(axis=1) - side / 2, side)
-
-
-def box_arguments(cube: Floats) -> dict[str, tuple[float, ...]]:
-    return {"cube": (*cube[:3].tolist(), 1 / float(cube[3]))}
-
-
 class CacheField(Field):
-    """Predicts radiance divided by reflectance. `CacheBox` in Slang makes its inputs."""
+    """Predicts radiance divided by reflectance. `SceneBox` in Slang makes its inputs."""
 
     cube: Floats
     """The lowest corner and the side."""
@@ -67,10 +52,9 @@ class CacheField(Field):
             raise InputError(
                 f'encoding must be "hash", "frequency" or a part of nn, got {encoding!r}.'
             )
-        rest = [(3, SphericalHarmonics(3)), (3, SphericalHarmonics(2)), (7, Identity())]
         usual = MLP((64,) * (5 if isinstance(encoding, TriangleWave) else 3))
-        parts = Composite([(3, encoding), *rest]), usual if network is None else network
-        field = cls(*parts, inputs=INPUTS, outputs=3, bounds=(0, 1), seed=seed)
+        parts = surface_encoding(encoding), usual if network is None else network
+        field = cls(*parts, inputs=SURFACE_INPUTS, outputs=3, bounds=(0, 1), seed=seed)
         field.notes = {"loss": RelativeL2Luminance() if loss is None else check_loss(loss)}
         return field
 
@@ -122,7 +106,7 @@ class CacheField(Field):
         field.cube = arrays["cube"].astype(np.float64).reshape(4)
         check_float("The side of the cube", field.cube[3])
         check_float("The unit", field.unit)
-        if (field.inputs, field.outputs, type(field.encoding)) != (INPUTS, 3, Composite):
+        if (field.inputs, field.outputs, type(field.encoding)) != (SURFACE_INPUTS, 3, Composite):
             raise ValueError("its field is not that of a radiance cache.")
         return field
 

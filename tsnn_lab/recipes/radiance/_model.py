@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, replace
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -26,18 +27,19 @@ from tsnn_lab.data import Table, resolve_bounds
 from tsnn_lab.nn import Adam, Cosine, Encoding, Loss, Network
 from tsnn_lab.nn.internals import Size
 from tsnn_lab.recipes._recipe import Recipe, Task
-from tsnn_lab.recipes.radiance._cache_field import CacheField, cube_around
+from tsnn_lab.recipes.radiance._cache_field import CacheField
 from tsnn_lab.recipes.radiance._paths import (
     FRAME_STEPS,
     TRACE_PIXELS,
     TRACE_RECORDS,
     PathLoss,
     PixelPaths,
+    Tracer,
     follow_lights,
     some_records,
 )
 from tsnn_lab.recipes.radiance._records import Records
-from tsnn_lab.render import Scene
+from tsnn_lab.render import Scene, cube_around
 from tsnn_lab.runtime import Output, Stream, get_device, output_array
 from tsnn_lab.slang import Slang
 from tsnn_lab.train import Draws, Rows
@@ -52,7 +54,7 @@ from tsnn_lab.train.internals import Fit, Plan
 
 if TYPE_CHECKING:
     from tsnn_lab.plot.parts import AnyFigure
-    from tsnn_lab.recipes.radiance._comparison import Comparison
+    from tsnn_lab.recipes._comparison import Comparison
     from tsnn_lab.widgets import View
 
 
@@ -283,14 +285,29 @@ class RadianceCache(Recipe[CacheField]):
         `mode` is "spread" for the spread rule, or "first_hit" to see the cache itself. A loaded
         model needs `scene`.
         """
-        field, half, size = self.field, self.field.uses_half, check_size(size)
         by_spread = check_choice("mode", mode, ("spread", "first_hit")) == "spread"
+        scene, size = self._scene(scene), check_size(size)
+        return self.finish_paths((TRACE_PIXELS, {}), scene, size, spp, seed, out, by_spread)
+
+    def finish_paths(
+        self,
+        tracer: Tracer,
+        scene: Scene,
+        size: Size,
+        spp: int,
+        seed: Seed,
+        out: Output | None,
+        by_spread: bool = True,
+    ) -> Output:
+        """For a recipe with a tracer of its own: `render`, with that kernel's open paths."""
+        field, half = self.field, self.field.uses_half
         device, weights = field.on_device(half)
         paths = field.pixel_paths
         if paths is None or (paths.device, paths.size) != (device, size):
             paths = field.pixel_paths = PixelPaths(device, size)
         return paths.render(
-            self._scene(scene).frame_arguments(device, size, draw_key(generator(seed))),
+            tracer,
+            scene.frame_arguments(device, size, draw_key(generator(seed))),
             field.cache_kernel("closePaths", half),
             field.cache_arguments(device, weights),
             self._path_settings()[0] * by_spread,
@@ -329,10 +346,14 @@ class RadianceCache(Recipe[CacheField]):
     def _comparison(
         self, scene: Scene | None, size: int | Size, spp: int, seed: Seed
     ) -> "Comparison":
-        from tsnn_lab.recipes.radiance._comparison import Comparison
+        from tsnn_lab.recipes._comparison import Comparison
 
-        cache, scene = self.with_fit(self.fitted), self._scene(scene)
-        return Comparison(cache, scene, check_size(size), spp, generator(seed))
+        cache, scene, rng = self.with_fit(self.fitted), self._scene(scene), generator(seed)
+        methods = {
+            f"cache, {name}": partial(cache.render, size, spp, mode=mode, scene=scene, seed=rng)
+            for name, mode in (("spread rule", "spread"), ("first hit", "first_hit"))
+        }
+        return Comparison(cache, methods, scene, check_size(size), spp, rng)
 
     def _scene(self, given: Scene | None) -> Scene:
         scene = self.fitted.data if given is None and self.is_fitted else given

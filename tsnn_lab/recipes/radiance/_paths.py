@@ -7,8 +7,8 @@ import numpy as np
 from tsnn_lab.base import Arrays, Floats, Floats32, InputError
 from tsnn_lab.nn import Loss
 from tsnn_lab.nn.internals import round_up
-from tsnn_lab.recipes.radiance._cache_field import INPUTS, CacheField, box_arguments
-from tsnn_lab.render import Camera, Scene, chunk_pixels, expose
+from tsnn_lab.recipes.radiance._cache_field import CacheField
+from tsnn_lab.render import SURFACE_INPUTS, Camera, Scene, box_arguments, chunk_pixels, expose
 from tsnn_lab.runtime import Arguments, Device, KernelSpec, Launch, Output, rows_arguments
 from tsnn_lab.slang import Slang
 from tsnn_lab.train import Program, Setup
@@ -16,11 +16,14 @@ from tsnn_lab.train.field_objectives import FieldProgram, Supervised
 
 TRACE_PIXELS = KernelSpec("recipes/radiance_paths.slang", "tracePixels")
 TRACE_RECORDS = KernelSpec("recipes/radiance_paths.slang", "traceRecords")
+Tracer = tuple[KernelSpec, Arguments]
+"""A kernel with the arguments of `tracePixels`, and any others that it needs."""
 FRAME_STEPS = 4
 """The steps that one set of traced records feeds."""
 _RECORDED = 4
 """The most records of one path. It must equal `kRecorded` in recipes/radiance_paths.slang."""
-_PATH_BYTES = 64
+_PLANES = 6
+_PATH_BYTES = 16 * _PLANES
 _UNIT_RECORDS = 1 << 14
 _UNIT_LEEWAY = 10
 """A network can make up for a unit that is wrong by up to this factor."""
@@ -36,6 +39,7 @@ class PixelPaths:
 
     def render(
         self,
+        paths: Tracer,
         frame: Arguments,
         close: KernelSpec,
         cache: Arguments,
@@ -43,9 +47,9 @@ class PixelPaths:
         spp: int,
         out: Output | None,
     ) -> Output:
-        tracer, closer = self.device.kernels(TRACE_PIXELS, close)
-        trace = tracer.bind({"frame": frame, "spread": spread, "paths": self._paths})
-        finish = closer.bind({"cache": cache, "scene": frame["scene"], "paths": self._paths})
+        tracer, closer = self.device.kernels(paths[0], close)
+        trace = tracer.bind({**paths[1], "frame": frame, "spread": spread, "paths": self._paths})
+        finish = closer.bind({"cache": cache, "paths": self._paths})
         trace.uneven = True
 
         def add_sample(film: Arguments, pixels: int) -> None:
@@ -63,7 +67,7 @@ class TrainingPaths:
         self, device: Device, cube: Floats, records: int, spread: float, unbiased: float
     ) -> None:
         self.rows = round_up(records, _RECORDED)
-        self.inputs = device.allocate(4 * INPUTS * self.rows)
+        self.inputs = device.allocate(4 * SURFACE_INPUTS * self.rows)
         self.planes = device.allocate(_PATH_BYTES * self.rows)
         self.paths: Arguments = {"planes": self.planes, "stride": self.rows}
         self.launch = device.kernels(TRACE_RECORDS)[0].bind(
@@ -72,7 +76,7 @@ class TrainingPaths:
                 "pathCount": self.rows // _RECORDED,
                 "spread": spread,
                 "unbiased": unbiased,
-                "inputs": rows_arguments(self.inputs, INPUTS),
+                "inputs": rows_arguments(self.inputs, SURFACE_INPUTS),
                 "paths": self.paths,
             }
         )
@@ -89,15 +93,16 @@ def some_records(device: Device, scene: Scene, cube: Floats) -> tuple[Floats32, 
     with device.lock:
         paths.launch.update({"frame": scene.frame_arguments(device, (1, 1), (0, 0))})
         paths.trace(0)
-        planes = paths.planes.read().reshape(4, -1, 4)
-        return paths.inputs.read().reshape(-1, INPUTS), planes[3, :, :3]
+        planes = paths.planes.read().reshape(_PLANES, -1, 4)
+        return paths.inputs.read().reshape(-1, SURFACE_INPUTS), planes[3, :, :3]
 
 
 def follow_lights(device: Device, cache: CacheField, scene: Scene) -> None:
     """Scale the cache's unit when the lights change. A network would follow them only slowly."""
 
     def lights(scene: Scene) -> tuple[object, ...]:
-        return id(scene.environment), *(mesh.material.emission for mesh in scene.meshes.values())
+        lamps = (mesh.material.emission for mesh in scene.meshes.values())
+        return id(scene.environment), *lamps, *(own.intensity for own in scene.lights.values())
 
     def brightness(scene: Scene) -> float:
         return float(some_records(device, scene, cache.cube)[1].mean(dtype=float))
@@ -165,7 +170,7 @@ class _PathProgram(FieldProgram):
         )
         return {
             **super().arguments(weights, cell_gradients),
-            "points.rows": rows_arguments(self._paths.inputs, INPUTS),
+            "points.rows": rows_arguments(self._paths.inputs, SURFACE_INPUTS),
             "targets": rows_arguments(self._targets, 3),
             "targetsToUnit": {"maps": self._to_unit},
             "table.count": self.batch_size,
@@ -189,7 +194,6 @@ class _PathProgram(FieldProgram):
         if self._view is None or view[0] is not self._view[0] or view[1:] != self._view[1:]:
             frame = self._loss.scene.frame_arguments(self.device, self._loss.size, self.key)
             self._paths.launch.update({"frame": frame})
-            self._close.update({"scene": frame["scene"]})
             if self._unit != self._cache.unit:
                 self._unit = self._cache.unit
                 self._close.set("cache.unit", self._unit)

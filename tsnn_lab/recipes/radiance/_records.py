@@ -6,7 +6,7 @@ import numpy as np
 
 from tsnn_lab.base import Data, Floats, InputError, suggestion
 from tsnn_lab.data import check_aligned, query_table, require_finite
-from tsnn_lab.recipes.radiance._cache_field import INPUTS, box_arguments
+from tsnn_lab.render import SURFACE_INPUTS, box_arguments
 from tsnn_lab.runtime import (
     MAX_ROWS,
     NOTHING,
@@ -72,10 +72,10 @@ class Records:
             DeviceArray(device, device.allocate(4 * self.rows * n), (self.rows, n))
             if on_device
             else np.empty((self.rows, n), np.float32)
-            for n in (INPUTS, 3)
+            for n in (SURFACE_INPUTS, 3)
         )
         launch = device.kernels(ENCODE_RECORDS)[0].bind({"box": box_arguments(cube)})
-        self.run(device, launch, Stream(y, 3), Stream(x, INPUTS))
+        self.run(device, launch, Stream(y, 3), Stream(x, SURFACE_INPUTS))
         return x, y
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tsnn_lab.base import CHUNK_VALUES, Arrays, Data, Floats32, InputError, check_choice, check_int
 from tsnn_lab.data import check_aligned, query_table, real_array, require_finite
@@ -23,6 +24,9 @@ from tsnn_lab.runtime import (
     run_over_rows,
 )
 
+_WIDEST_IN_TRACER = 128
+"""It equals the Slang `kWidestDecoder`."""
+
 
 def packed_buffers(shape: TextureShape, stored: Arrays) -> Arrays:
     """The `grids` and `features` that a kernel or an exported shader reads."""
@@ -34,6 +38,30 @@ def packed_buffers(shape: TextureShape, stored: Arrays) -> Arrays:
     return {"grids": np.array(shape.grids, np.uint32), "features": features}
 
 
+def tracer_words(
+    shape: TextureShape, channels: Sequence[Floats32], stored: Arrays
+) -> NDArray[np.uint32] | None:
+    """The words of `CompressedTexture` in rendering/maps.slang, or None if that cannot decode it."""
+    maps = np.column_stack(channels).astype(np.float32)
+    if (
+        max([shape.inputs, *shape.hidden]) > _WIDEST_IN_TRACER
+        or (np.abs(maps[:, 2:] - 0.5) > 0.5).any()
+    ):
+        return None
+    layers, grids = shape.layout.networks.split(stored["network"]), shape.grids[: shape.levels + 1]
+    parts = [np.array(grids, np.uint32).ravel(), maps.ravel().view(np.uint32)]
+    for matrix, biases in layers:
+        values = np.concatenate([biases, matrix.T], axis=None, dtype=np.float32)
+        parts += [np.array(matrix.shape[::-1], np.uint32), values.view(np.uint32)]
+    head = [shape.width, shape.height, shape.channels, shape.wrap, shape.fine, shape.coarse]
+    features = len(head) + 4 + sum(map(len, parts))
+    corrections = (features + -(-len(stored["features"]) // 4)) * bool(shape.reserve)
+    head += [len(grids), len(layers), features, corrections]
+    return np.concatenate(
+        [np.array(head, np.uint32), *parts, packed_buffers(shape, stored)["features"]]
+    )
+
+
 class Decoder:
     def __init__(
         self, device: Device, shape: TextureShape, channels: Sequence[Floats32], stored: Arrays
@@ -43,7 +71,7 @@ class Decoder:
         self._decoder = {
             "network": Weights(device, shape.layout.networks, stored["network"]).arguments,
             "grids": device.upload(arrays["grids"]),
-            "features": {"words": device.upload(arrays["features"])},
+            "features": {"words": device.upload(arrays["features"]), "start": 0},
             "channels": device.upload(np.column_stack(channels)),
         }
 

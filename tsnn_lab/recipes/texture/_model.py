@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tsnn_lab.base import MAX_STEPS, Data, InputError, PathLike, Report, as_path, check_float
 from tsnn_lab.data import Pixels, checksum, read_material, write_material
@@ -13,6 +14,7 @@ from tsnn_lab.files import (
 )
 from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.texture import _budget, _quality, _search
+from tsnn_lab.recipes.texture._decoder import tracer_words
 from tsnn_lab.recipes.texture._mips import Srgb, describe_maps
 from tsnn_lab.recipes.texture._objective import ChannelWeights, TextureLoss, channel_weights
 from tsnn_lab.recipes.texture._shape import TextureShape
@@ -189,6 +191,11 @@ class NeuralTexture(Recipe[TextureStructure]):
         """
         model = self.fitted.model
         return model.decoder().sample(uv, lod, filter, model.part(map), out, model.uses_half)
+
+    def tracer_words(self) -> NDArray[np.uint32] | None:
+        """The texture as a `PBRMaterial` takes it. None if the tracer cannot decode its shape."""
+        model = self.fitted.model
+        return tracer_words(model.shape, model.channels, model.weights_to_saved(model.weights))
 
     def write_maps(
         self, folder: PathLike, *, mip: int = 0, bits: int = 8, overwrite: bool = False

@@ -1,0 +1,5 @@
+"""Neural path guiding."""
+
+from tsnn_lab.recipes.guide._model import PathGuide
+
+__all__ = ["PathGuide"]
