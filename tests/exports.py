@@ -188,6 +188,32 @@ def use_cache(cache):
     return Use(cache, body, [position, direction, normal, *material.values()], expected)
 
 
+def use_guide():
+    guide = tl.PathGuide(steps=40, batch_size=512, device="cpu")
+    cube = guide.fit(tl.Scene.cornell_box(), progress=False).fitted.model.cube
+    position, u = exact(uniform(3) * 2 - [1, 0, 1]), uniform(2, seed=1)
+    body = """
+        let point = MODEL.at(next3(), float3(0, 1, 1), float3(0, 1, 0));
+        float density;
+        let direction = MODEL.sample(point, next2(), density);
+        put(direction);
+        put(density);
+        put(MODEL.density(point, direction));
+        put(MODEL.share(point));"""
+    matte = np.tile([0.5, 1, 0.5, 0.5, 1, 0.5, 1, 1, 1, 1, 0, 0, 0], (ROWS, 1))
+    outputs = guide.field.predict(np.c_[(position - cube[:3]) / cube[3], matte])
+    places = guide.flow.from_latent(u, outputs[:, :14])
+    (azimuth, height), density = places.T, np.exp(guide.flow.log_prob(places, outputs[:, :14]))
+    radius = np.sqrt(1 - height**2)
+    expected = {
+        "direction": np.c_[radius * np.sin(azimuth), height, -radius * np.cos(azimuth)],
+        "density of the draw": density,
+        "density": density,
+        "share": 0.02 + 0.9 / (1 + np.exp(-outputs[:, 14])),
+    }
+    return Use(guide, body, [position, u], expected)
+
+
 def scaled_field():
     recipe = recipes.Field()
     x, y = recipe.data()
@@ -277,6 +303,7 @@ USES = {
     "box": lambda: use_sampler(recipes.Sampler().fitted("cpu")),
     "photo": lambda: use_texture(recipes.Texture().fitted("cpu")),
     "room": lambda: use_cache(recipes.Cache().fitted("cpu")),
+    "guide": use_guide,
     "composite": lambda: shaken_field_use("composite"),
     "no_grid": lambda: shaken_field_use("frequency"),
     "curve": lambda: shaken_flow_use("1-D"),
@@ -301,6 +328,7 @@ EVERY_KIND = (
     "night_sky",
     "wrapped",
     "room",
+    "guide",
     "own_networks",
     "own_coupling",
 )

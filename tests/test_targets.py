@@ -95,6 +95,8 @@ def every_kernel():
     yield from (SUMMARIZE, RENDER, TRACE_PIXELS, TRACE_RECORDS, ENCODE_RECORDS)
     cache = CacheField.of(None, nn.MLP((16,)), None)
     yield from (cache.cache_kernel(e, True) for e in ("closePaths", "query"))
+    guide = tl.PathGuide(steps=0, device="cpu").fit(tl.Scene.cornell_box(), progress=False)
+    yield from program_of(guide).kernels
     texture = TextureShape(9, 9, 5, True, False, (16,), (2, 3, 3), (5, 7, 9), reserve=99)
     yield from (texture.kernel(entry, True) for entry in ("train", "decode", "filter"))
     yield from (rule.kernel(True) for rule in (nn.Adam(), nn.SGD(), nn.Lion()))
@@ -135,6 +137,8 @@ def test_default_models_train_in_float32_within_the_local_memory_of_nvidias_vulk
     specs.append(members_kernel(flow.density, False, 1))
     posterior = tl.NeuralPosterior(steps=0, precision="float32", device="cpu")
     specs.append(program_of(posterior.fit(rows[:999], rows[:999], progress=False)).kernels[0])
+    guide = tl.PathGuide(steps=0, precision="float32", device="cpu")
+    specs += [*program_of(guide.fit(tl.Scene.cornell_box(), progress=False)).kernels, RENDER]
     specs = [spec.for_backend(PORTABLE, True)[0] for spec in specs]
     penalized = nn.Field(nn.HashGrid(12), inputs=3, precision="float32", device="cpu")
     eikonal = field_kernel(penalized, train.FieldLoss(nn.Eikonal()), train.Draws())

@@ -159,6 +159,12 @@ def _decompress_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="WIDTHxHEIGHT",
         help="at which to render a MiniDXNN network or a field; one number gives a square",
     )
+    add(
+        "--format",
+        choices=("png", "dds"),
+        default="png",
+        help="of the maps in a folder; dds is block-compressed, with mips (default: png)",
+    )
     add("--bits", type=int, choices=(8, 16), default=8, help="of a PNG's values (default: 8)")
     _options.add_force(parser)
     _options.add_device(parser)
@@ -198,9 +204,14 @@ def _decompress(options: argparse.Namespace) -> None:
         raise InputError(f"{file} has no maps or mips. Choose its size with --size.")
     mip = options.mip or 0
     if has_maps and not one_image and options.map is None:
-        written = model.write_maps(output, mip=mip, bits=options.bits, overwrite=options.force)
+        more = {"format": "dds"} if options.format == "dds" else {}
+        written = model.write_maps(
+            output, mip=mip, bits=options.bits, overwrite=options.force, **more
+        )
         print(*written, sep="\n")
         return
+    if options.format == "dds":
+        raise InputError("--format dds writes all the maps of a texture. Give a folder as -o.")
     if not one_image:
         raise InputError(f"The result is one image, so -o must end in {' or '.join(WRITTEN)}.")
     if has_maps and options.map is None and len(model.maps) > 1:
@@ -226,6 +237,7 @@ DECOMPRESS = _options.Command(
     _decompress_arguments,
     (
         "decompress bricks.tsnn -o maps/",
+        "decompress bricks.tsnn -o engine/ --format dds",
         "decompress bricks.tsnn -o small.png --map Color --mip 2",
         "decompress texture-mlp-data.bin -o image.ppm --size 1024x512",
     ),

@@ -25,6 +25,7 @@ from tsnn_lab.data._material import (
     map_kind,
     map_role,
     read_material,
+    write_dds_material,
     write_material,
 )
 from tsnn_lab.data._point_masses import find_point_masses
@@ -102,6 +103,7 @@ __all__ = [
     "take",
     "tone_map",
     "validation_folds",
+    "write_dds_material",
     "write_image",
     "write_material",
 ]

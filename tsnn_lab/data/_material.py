@@ -3,7 +3,7 @@
 import os
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from tsnn_lab.base import (
     save_files,
     warn,
 )
+from tsnn_lab.data._dds import block_format, encode_dds
 from tsnn_lab.data._image import Pixels, as_image, encode_image
 from tsnn_lab.data._image_formats import MAX_CHANNELS, MAX_SIDE
 
@@ -88,8 +89,8 @@ def _last_words_first(name: str) -> list[str]:
 
 
 def read_material(source: Data, is_one_texture: bool = True) -> dict[str, Pixels]:
-    """The maps by name, all of one size if they are one texture. A grey file has one channel, even if
-    saved as RGB."""
+    """The maps by name, all of one size if they are one texture. A grey file has one channel, even
+    if saved as RGB."""
     if isinstance(source, Mapping):
         maps = {str(name): as_image(image, f"The map {name!r}") for name, image in source.items()}
         labels = {name: name for name in maps}
@@ -114,17 +115,43 @@ def write_material(
     """A PNG for each map, or an EXR if it leaves 0-1."""
     if bits not in (8, 16):
         raise InputError(f"bits must be 8 or 16, got {bits!r}.")
-    make_folder(folder)
     written: dict[Path, list[bytes]] = {}
     for name, pixels in maps.items():
         suffix = ".png" if pixels.min() >= 0 and pixels.max() <= 1 else ".exr"
-        # Anyone may have written the name, so it must not lead out of the folder.
-        stem = re.sub(r"[^\w .+-]|^\.", "_", name)[:200] or "_"
-        for first in range(0, pixels.shape[2], 4):
-            path = folder / (stem + f"_{first}" * (pixels.shape[2] > 4) + suffix)
-            while path.name.casefold() in (other.name.casefold() for other in written):
-                path = path.with_stem(path.stem + "_")
-            written[path] = [encode_image(path, pixels[..., first : first + 4], bits)]
+        for path, part in _files_of(name + suffix, pixels.shape[2], 4, folder, written):
+            written[path] = [encode_image(path, pixels[..., part], bits)]
+    return _saved(written, folder, overwrite)
+
+
+def write_dds_material(
+    chains: Iterable[tuple[str, list[Pixels], bool]], folder: Path, overwrite: bool
+) -> list[Path]:
+    """A DDS file for each map, given as its name, its mips, and whether it is sRGB."""
+    written: dict[Path, list[bytes]] = {}
+    for name, mips, is_srgb in chains:
+        is_normal, most = map_role(name) in ("normal", "normal_dx"), 3 if mips[0].max() > 1 else 4
+        for path, part in _files_of(f"{name}.dds", mips[0].shape[2], most, folder, written):
+            kind = block_format(mips[0][..., part], is_srgb and not part.start, is_normal)
+            written[path] = encode_dds([mip[..., part] for mip in mips], kind)
+    return _saved(written, folder, overwrite)
+
+
+def _files_of(
+    name: str, channels: int, most: int, folder: Path, taken: Collection[Path]
+) -> Iterator[tuple[Path, slice]]:
+    """A free path for each run of a map's channels."""
+    stem, _, suffix = name.rpartition(".")
+    # Anyone may have written the name, so it must not lead out of the folder.
+    stem = re.sub(r"[^\w .+-]|^\.", "_", stem)[:200] or "_"
+    for first in range(0, channels, most):
+        path = folder / (stem + f"_{first}" * (channels > most) + f".{suffix}")
+        while path.name.casefold() in (other.name.casefold() for other in taken):
+            path = path.with_stem(path.stem + "_")
+        yield path, slice(first, first + most)
+
+
+def _saved(written: dict[Path, list[bytes]], folder: Path, overwrite: bool) -> list[Path]:
+    make_folder(folder)
     save_files(written, DECODED_MAP, overwrite)
     return list(written)
 

@@ -41,12 +41,12 @@ class Geometry:
         faces = np.concatenate([m.faces + first for m, first in zip(meshes, firsts, strict=False)])
         owners = np.repeat(np.arange(len(meshes)), sizes)
         triangles, low, high = _triangles(points, faces)
-        emits = np.array([any(mesh.material.emission) for mesh in meshes])[owners]
+        emits = np.array([np.any(mesh.material.emission) for mesh in meshes])[owners]
         real = np.flatnonzero(np.abs(_facing(triangles)).sum(axis=1) > 1e-18)
         if not len(real):
             raise InputError("The scene has no triangle with an area.")
-        kept, copies = _distinct(points, faces[real], emits[real])
-        entangled, kept = frozenset(np.unique(owners[real[copies]]).tolist()), real[kept]
+        is_kept, copies = _distinct(points, faces[real], emits[real])
+        entangled, kept = frozenset(np.unique(owners[real[copies]]).tolist()), real[is_kept]
         forest, order = Forest.of(low[kept], high[kept], owners[kept])
         kept = kept[order]
         triangles, owners = triangles.take(kept, axis=0), owners[kept]

@@ -117,7 +117,7 @@ def _morton_order(centres: Floats32, meshes: Indices) -> Indices:
     low, high = np.minimum.reduceat(centres, starts), np.maximum.reduceat(centres, starts)
     scales = (8191 / np.maximum((high - low).max(axis=1), 1e-30)).astype(np.float32)
     cells = ((centres - low.repeat(sizes, axis=0)) * scales.repeat(sizes)[:, None]).astype(np.intp)
-    spread = sum((np.arange(8192) >> bit & 1) << 3 * bit for bit in range(13))
+    spread = np.sum([(np.arange(8192) >> bit & 1) << 3 * bit for bit in range(13)], axis=0)
     keys = spread[cells[:, 0]] | spread[cells[:, 1]] << 1 | spread[cells[:, 2]] << 2
     return np.argsort(keys | meshes << 39)
 

@@ -132,8 +132,8 @@ class _Entry(NamedTuple):
 def _maps(images: dict[str, Pixels], options: dict[str, dict[str, list[str]]]) -> Maps:
     by_role = dict(Maps.of(images).by_role)
     for role, own in options.items():
-        across, up = map(float, [*own.get("s", []), 1, 1][:2])
-        left, low = map(float, [*own.get("o", []), 0, 0][:2])
+        across, up = map(float, [*own.get("s", []), "1", "1"][:2])
+        left, low = map(float, [*own.get("o", []), "0", "0"][:2])
         transform = np.array([[across, 0, left], [0, up, 1 - up - low]])
         wrap = CLAMP if own.get("clamp") == ["on"] else REPEAT
         by_role[role] = replace(by_role[role], transform=transform, wraps=(wrap, wrap))
@@ -154,7 +154,7 @@ def read_materials(
             entries |= _read_library(library)
     entries = {name: entries[name] for name in used if name in entries}
     refuse_lacking(file, {name: entry.lacking() for name, entry in entries.items()})
-    materials, unused = {}, {}
+    materials, unused = {}, dict[str, list[str]]()
     for name, entry in entries.items():
         images, options, left = entry.images() if name in mapped else ({}, {}, [*entry.textures])
         materials[name] = entry.material(_maps(images, options))

@@ -123,7 +123,7 @@ class PBRMaterial:
         specular: Scales the reflection of what is neither metal nor glass, from 0 to 1.
         specular_color: Tints that reflection, as it is seen head-on.
         opacity: The share of the rays that the surface stops.
-        alpha_cutoff: If given, it is solid where the opacity is at least this, and absent elsewhere.
+        alpha_cutoff: If given, it is solid where the opacity reaches this, and absent elsewhere.
         normal_scale: Scales the slopes of the normal map.
         two_sided: Whether the back emits too.
 

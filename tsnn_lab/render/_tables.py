@@ -28,7 +28,7 @@ def scene_tables(
     brightness = luminance(finishes[None, :, 2, :3])[0]
     lamps = np.flatnonzero((brightness > 0)[geometry.owners])
     powers = brightness[geometry.owners[lamps]] * geometry.areas(lamps)
-    lights = [light for light in lights if any(light.intensity)]
+    lights = [light for light in lights if np.any(light.intensity)]
     pixels = np.asarray(environment["pixels"])
     present = np.array([pixels[..., 3].any(), bool(lights), len(lamps) > 0])
     sky_share, punctual_share, lamp_share = (present / max(present.sum(), 1)).tolist()
@@ -68,7 +68,7 @@ def _finish(mesh: Mesh, maps: MapTable) -> list[float]:
         *(np.multiply(own.absorption, own.solid and own.transmission > 0), own.opacity),
         *(cutoff, own.normal_scale, compressed, is_painted or any(places), places, 0, 0),
     ]
-    return list(np.hstack(rows))
+    return [number for row in rows for number in np.ravel(np.array(row, float))]
 
 
 def _punctual(lights: Sequence[Light], share: float, radius: float) -> Arguments:

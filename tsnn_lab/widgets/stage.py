@@ -54,7 +54,7 @@ class Stage:
         offset = np.array([values.get(name, 0) for name in _OFFSETS])
 
         def relit(lamp: Mesh) -> Mesh:
-            emission = np.multiply(lamp.material.emission, brightness)
+            emission = np.array(lamp.material.emission) * brightness
             material = replace(lamp.material, emission=emission)
             return replace(lamp, vertices=lamp.vertices + offset, material=material)
 

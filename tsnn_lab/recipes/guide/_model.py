@@ -41,8 +41,8 @@ _LAYERS = SplineLayers(layers=2, bins=21, hidden=(32, 32))
 class PathGuide(Recipe[Guide]):
     """Learns which directions light comes from in a scene, so that paths find it more often.
 
-    At each point a field gives the context of a small flow over directions, and that flow's share of
-    the draws (Mueller et al., 2019). Images have less noise than the plain tracer's, and no bias.
+    At each point a field gives the context of a small flow over directions, and that flow's share
+    of the draws (Mueller et al., 2019). Images have less noise than plain ones, and no bias.
 
     Args:
         encoding: Of the position: a part of `tsnn_lab.nn` for 3 columns. By default a hash grid.

@@ -62,7 +62,7 @@ class RecordedPaths:
 
 
 def inputs_seen(guide: Guide, scene: Scene, across: float, down: float) -> Floats32 | None:
-    """The field's inputs at a place, from 0 to 1, of a square image. None if no surface is there."""
+    """The field's inputs at a place, from 0 to 1, of a square image. None if it is the sky."""
     half, camera = guide.uses_half, scene.camera
     device, weights = guide.on_device(half)
     target = np.add(camera.eye, camera.direction(across, down) * (1 + np.abs(camera.eye).max()))

@@ -41,7 +41,7 @@ def packed_buffers(shape: TextureShape, stored: Arrays) -> Arrays:
 def tracer_words(
     shape: TextureShape, channels: Sequence[Floats32], stored: Arrays
 ) -> NDArray[np.uint32] | None:
-    """The words of `CompressedTexture` in rendering/maps.slang, or None if that cannot decode it."""
+    """The words of `CompressedTexture` in rendering/maps.slang, or None if it cannot be one."""
     maps = np.column_stack(channels).astype(np.float32)
     if (
         max([shape.inputs, *shape.hidden]) > _WIDEST_IN_TRACER

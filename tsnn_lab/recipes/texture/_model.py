@@ -7,8 +7,17 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base import MAX_STEPS, Data, InputError, PathLike, Report, as_path, check_float
-from tsnn_lab.data import Pixels, checksum, read_material, write_material
+from tsnn_lab.base import (
+    MAX_STEPS,
+    Data,
+    InputError,
+    PathLike,
+    Report,
+    as_path,
+    check_choice,
+    check_float,
+)
+from tsnn_lab.data import Pixels, checksum, read_material, write_dds_material, write_material
 from tsnn_lab.files import (
     encode_model,
 )
@@ -198,16 +207,28 @@ class NeuralTexture(Recipe[TextureStructure]):
         return tracer_words(model.shape, model.channels, model.weights_to_saved(model.weights))
 
     def write_maps(
-        self, folder: PathLike, *, mip: int = 0, bits: int = 8, overwrite: bool = False
+        self,
+        folder: PathLike,
+        *,
+        format: str = "png",
+        mip: int = 0,
+        bits: int = 8,
+        overwrite: bool = False,
     ) -> list[Path]:
         """Write each map to a PNG of 8 or 16 bits, or to an EXR if it leaves 0-1.
 
+        With `format="dds"`, each is block-compressed for an engine, with its mips from `mip` on.
         Returns the paths. Maps that it wrote earlier are replaced. If any other file is in the way,
         such as an original, nothing is written without `overwrite=True`.
         """
-        decoded, parts = self.fitted.model.decode(mip), self.fitted.model.parts
-        maps = {name: decoded[..., part] for name, part in parts.items()}
-        return write_material(maps, as_path(folder), bits, overwrite)
+        model, target = self.fitted.model, as_path(folder)
+        if check_choice("format", format, ("png", "dds")) == "dds":
+            if bits != 8:
+                raise InputError("bits is for PNG files. A DDS file's depth follows from its map.")
+            return write_dds_material(model.decoded_chains(mip), target, overwrite)
+        decoded = model.decode(mip)
+        maps = {name: decoded[..., part] for name, part in model.parts.items()}
+        return write_material(maps, target, bits, overwrite)
 
     def psnr(self, original: Data = None) -> float:
         """Of all the maps at mip 0, in dB. It is quicker than `evaluate`."""

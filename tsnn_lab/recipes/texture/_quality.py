@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tsnn_lab.base import Report
-from tsnn_lab.data import Pixels
+from tsnn_lab.data import Pixels, map_role
 from tsnn_lab.recipes.texture._structure import TextureStructure
 
 if TYPE_CHECKING:
@@ -29,6 +29,14 @@ def _pair(structure: TextureStructure, original: Pixels, name: str, mip: int) ->
 
 def _squared_error(a: Pixels, b: Pixels) -> float:
     return float(np.square(a - b).mean(dtype=np.float64))
+
+
+def _mean_angle(a: Pixels, b: Pixels) -> float:
+    """Between the normals of two maps. They run from 0 to 1, unless they have negative values."""
+    zero = np.float32(0.5 * (a.min() >= 0))
+    a, b = a - zero, b - zero
+    sines, cosines = np.linalg.norm(np.cross(a, b), axis=2), (a * b).sum(axis=2)
+    return math.degrees(np.arctan2(sines, cosines).mean(dtype=np.float64))
 
 
 def _decibels(squared_error: float) -> float:
@@ -55,6 +63,8 @@ def report(structure: TextureStructure, maps: Mapping[str, Pixels], size: int) -
             if has_flip and original.shape[2] <= 4:
                 floor = min(pair[0].min(), 0)
                 figures["FLIP"] = metrics.flip(*(np.clip(p - floor, 0, 1) for p in pair))
+            if map_role(name) in ("normal", "normal_dx") and original.shape[2] == 3:
+                figures["angle, degrees"] = _mean_angle(*pair)
             parts[name + suffix] = figures
         whole = {
             "PSNR, dB": _decibels(float(np.average(errors, weights=counts))),

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -166,6 +166,20 @@ class TextureStructure(Model):
 
     def decode(self, mip: int = 0, name: str | None = None) -> Pixels:
         return np.asarray(self.decoder().decode(mip, self.part(name), None, self.uses_half))
+
+    def decoded_chains(self, first: int) -> Iterator[tuple[str, list[Pixels], bool]]:
+        """Each map's name, its mips from `first` down to one texel, and whether it is sRGB.
+
+        A texture without mips has them filtered from its mip 0.
+        """
+        top, sizes = self.decode(first), replace(self.shape, mips=True).mip_sizes[first:]
+        maps = {name: top[..., part] for name, part in self.parts.items()}
+        for name, _, is_srgb, _ in self.maps:
+            if self.shape.mips:
+                chain = [maps[name], *(self.decode(first + i, name) for i in range(1, len(sizes)))]
+            else:
+                chain = list(mip_chain(maps, self.maps, name, sizes, self.alpha))
+            yield name, chain, is_srgb
 
     # Corrections
 
