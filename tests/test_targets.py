@@ -135,10 +135,7 @@ def test_default_models_train_in_float32_within_the_local_memory_of_nvidias_vulk
     specs = [training_kernel(flow.density, False, 1), *(s.kernel("train", False) for s in shapes)]
     specs += tl.TableFlow.default_kernels()
     specs.append(members_kernel(flow.density, False, 1))
-    posterior = tl.NeuralPosterior(steps=0, precision="float32", device="cpu")
-    specs.append(program_of(posterior.fit(rows[:999], rows[:999], progress=False)).kernels[0])
-    guide = tl.PathGuide(steps=0, precision="float32", device="cpu")
-    specs += [*program_of(guide.fit(tl.Scene.cornell_box(), progress=False)).kernels, RENDER]
+    specs += [RENDER, TRACE_PIXELS, TRACE_RECORDS]
     specs = [spec.for_backend(PORTABLE, True)[0] for spec in specs]
     penalized = nn.Field(nn.HashGrid(12), inputs=3, precision="float32", device="cpu")
     eikonal = field_kernel(penalized, train.FieldLoss(nn.Eikonal()), train.Draws())

@@ -1,5 +1,6 @@
 // What a scene's triangles look like: their materials as stored, and the `Material` at a point.
 
+#include "tsnn/rendering/called.h"
 import tsnn.random;
 import tsnn.rendering.maps;
 __exported import tsnn.rendering.bvh;
@@ -77,8 +78,7 @@ struct Finishes : IHoles
     }
 
     /// The share of the rays that a point stops.
-    [noinline]
-    float cover(Finish finish, uint triangle, float2 place)
+    CALLED(float, cover, (Finish finish, uint triangle, float2 place), (finish, triangle, place))
     {
         let opacity = finish.opacity * image(finish, MapRole.Opacity, triangle, place).x;
         return finish.cutoff < 0 ? opacity : float(opacity >= finish.cutoff);
@@ -100,8 +100,7 @@ struct Finishes : IHoles
     }
 
     /// Writes the maps' values at a point, by role. Those of absent maps stay as they are.
-    [noinline]
-    void readMaps(Finish finish, Hit hit, inout float3 values[6])
+    CALLED(void, readMaps, (Finish finish, Hit hit, inout float3 values[6]), (finish, hit, values))
     {
         let uv = uvAt(hit.triangle, hit.place);
         float decoded[kMostChannels] = {};

@@ -14,10 +14,7 @@ enum Wrap : uint
     Mirror,
 }
 
-float3 linearOf(float3 srgb)
-{
-    return select(srgb <= 0.04045, srgb / 12.92, pow((max(srgb, 0.04045) + 0.055) / 1.055, 2.4));
-}
+float linearOf(float srgb) { return srgb <= 0.04045 ? srgb / 12.92 : pow((srgb + 0.055) / 1.055, 2.4); }
 
 int wrapped(int texel, int side, Wrap wrap)
 {
@@ -57,7 +54,7 @@ struct SurfaceMap
     {
         values = isGrey ? values.xxx : values;
         values = !isFlipped ? values : isGrey ? 1 - values : float3(values.x, 1 - values.y, values.z);
-        return isSrgb ? linearOf(values) : values;
+        return isSrgb ? float3(linearOf(values.x), linearOf(values.y), linearOf(values.z)) : values;
     }
 
     /// The bilinear mean of an image's texels, taken in linear light.
@@ -132,7 +129,6 @@ struct CompressedTexture
     }
 
     /// The channels of one texel. `jitter`, from 0 to 1, picks it with its bilinear weight as the chance.
-    [noinline]
     void decode(float2 uv, float2 jitter, inout float values[kMostChannels])
     {
         let place = int2(floor(clamp(uv * float2(size), -1e9, 1e9) + jitter - 0.5));

@@ -1,6 +1,7 @@
 // How a point of a surface scatters light: a diffuse lobe, a GGX lobe, and rough glass (Walter et al., 2007).
 // Directions point away from the surface.
 
+#include "tsnn/rendering/called.h"
 import tsnn.numerics;
 
 float luminance(float3 colour) { return dot(colour, float3(0.2126, 0.7152, 0.0722)); }
@@ -86,7 +87,7 @@ struct Material
     }
 
     /// The BSDF times the cosine of `incoming`, and as `w` the density with which `draw` gives that.
-    float4 evaluate(float3 normal, float3 outgoing, float3 incoming)
+    CALLED_IN_SPIRV(float4, evaluate, (float3 normal, float3 outgoing, float3 incoming), (normal, outgoing, incoming))
     {
         let cosine = dot(normal, incoming);
         if (cosine <= 0)
@@ -123,7 +124,7 @@ struct Material
 
     /// Draws an incoming direction, which is zero if the draw is lost. GGX's visible normals come from a
     /// spherical cap (Dupuy and Benyoub, 2023).
-    float3 draw(float3 normal, float3 outgoing, float4 random)
+    CALLED_IN_SPIRV(float3, draw, (float3 normal, float3 outgoing, float4 random), (normal, outgoing, random))
     {
         let frame = frameAround(normal);
         let isGlass = random.w <= glass;

@@ -53,7 +53,7 @@ struct Path
     [mutating]
     Bounce begin(Scene scene, float3 eye, float3 direction)
     {
-        let hit = scene.trace<false>(eye, direction, kFar);
+        let hit = scene.nearestHit(eye, direction);
         if (hit.triangle == kMiss)
             return { scene.environment.at(direction).xyz, float3(0), false };
         surface = scene.surface(hit, -direction);
@@ -82,7 +82,7 @@ struct Path
         if (!(light.density > 0 && toLight.w > 0 && any(light.radiance > 0)))
             return float3(0);
         let reach = light.distance - (dot(light.direction, surface.faceNormal) > 0 ? 0 : 4 * scene.clearance);
-        if (scene.trace<true>(originFor(scene, light.direction), light.direction, reach).triangle != kMiss)
+        if (scene.isBlocked(originFor(scene, light.direction), light.direction, reach))
             return float3(0);
         return light.radiance * toLight.xyz * ((light.isPunctual ? 1 : powerHeuristic(light.density, toLight.w)) / light.density);
     }
@@ -96,7 +96,7 @@ struct Path
         if (!(scattered.w > 0 && density > 0))
             return { float3(0), float3(0), false };
         var factor = scattered.xyz / density;
-        let hit = scene.trace<false>(originFor(scene, direction), direction, kFar);
+        let hit = scene.nearestHit(originFor(scene, direction), direction);
         if (hit.triangle == kMiss)
         {
             let sky = scene.environment.at(direction);

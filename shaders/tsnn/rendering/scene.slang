@@ -1,5 +1,6 @@
 // Surfaces, lights and the camera.
 
+#include "tsnn/rendering/called.h"
 import tsnn.numerics;
 import tsnn.random;
 import tsnn.sampling.sphere;
@@ -117,10 +118,16 @@ struct Scene
     /// How far a ray starts from its surface.
     float clearance;
 
-    Hit trace<let Any : bool>(float3 origin, float3 direction, float reach)
+    CALLED_IN_SPIRV(Hit, nearestHit, (float3 origin, float3 direction), (origin, direction))
     {
         var holes = finishes;
-        return bvh.trace<Any>(origin, direction, reach, holes);
+        return bvh.trace<false>(origin, direction, kFar, holes);
+    }
+
+    CALLED_IN_SPIRV(bool, isBlocked, (float3 origin, float3 direction, float reach), (origin, direction, reach))
+    {
+        var holes = finishes;
+        return bvh.trace<true>(origin, direction, reach, holes).triangle != kMiss;
     }
 
     float3 pointOn(uint triangle, float2 place)
@@ -130,7 +137,7 @@ struct Scene
 
     float3 frontOf(uint triangle) { return normalize(cross(normalize(bvh.edge(triangle, 0)), bvh.edge(triangle, 1))); }
 
-    Surface surface(Hit hit, float3 outgoing)
+    CALLED_IN_SPIRV(Surface, surface, (Hit hit, float3 outgoing), (hit, outgoing))
     {
         let front = frontOf(hit.triangle);
         let isFront = dot(front, outgoing) > 0;
@@ -154,7 +161,7 @@ struct Scene
         return lampLuminance * lampDensity * distance * distance / max(cosine, 1e-9);
     }
 
-    LightSample drawLight(float3 from, uint4 words)
+    CALLED_IN_SPIRV(LightSample, drawLight, (float3 from, uint4 words), (from, words))
     {
         let random = float2(toUnitInterval(words.x), toUnitInterval(words.y));
         if (toUnitInterval(words.z) <= environment.share)
