@@ -34,7 +34,9 @@ nav:
       - docs/posterior.md
       - docs/fields.md
       - docs/textures.md
+      - docs/scenes.md
       - docs/radiance.md
+      - docs/guiding.md
   - Build your own:
       - docs/parts-of-flows.md
       - docs/training.md
