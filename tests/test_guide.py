@@ -9,7 +9,7 @@ from reference import flow as flows
 from reference.network import indices_in_every_layer, partials
 from reference.random import random_words
 from scenes import floor, furnace
-from scipy.special import expit
+from scipy.special import expit, logit
 from support import TESTS, relative_error, skip_repeat, tolerance
 
 import tsnn_lab as tl
@@ -62,20 +62,21 @@ def test_glass_metal_and_every_kind_of_light_give_the_plain_tracers_image(device
     assert np.abs(gaps).max() < 4 and runs[0].mean() == pytest.approx(runs[1].mean(), rel=0.015)
 
 
-def test_it_learns_where_the_light_is_and_follows_it(device):
+@pytest.mark.parametrize("seed", range(3))
+def test_it_learns_where_the_light_is_and_follows_it(device, seed):
     scene = sunlit_wall()
-    guide = fit(scene, device)
+    guide = fit(scene, device, seed=seed)
     plain = noise(scene, device=device)
     assert noise(guide) < plain / 8
-    density, share = guide.directions(rows=90)
+    density, share = guide.directions(rows=180)
     row, column = np.unravel_index(density.argmax(), density.shape)
-    assert (90 - 2 * row, 2 * column - 180) == pytest.approx((50, 90), abs=12) and share > 0.7
-    areas = np.sin((np.arange(90) + 0.5) / 90 * np.pi)[:, None] * (np.pi / 90) ** 2
+    assert (90 - row, column - 180) == pytest.approx((50, 90), abs=12) and share > 0.7
+    areas = np.sin((np.arange(180) + 0.5) / 180 * np.pi)[:, None] * (np.pi / 180) ** 2
     assert (density * areas).sum() == pytest.approx(1, abs=0.03)
 
     other = sunlit_wall(-1)
-    frames = [guide.step(other, size=4, seed=0) for _ in range(200)]
-    assert frames[-1].shape == (4, 4, 3) and noise(guide) < plain / 4
+    frames = [guide.step(other, size=4, seed=0) for _ in range(100)]
+    assert frames[-1].shape == (4, 4, 3) and noise(guide) < plain / 8
 
 
 def test_paths_can_end_in_a_cache(device):
@@ -114,16 +115,16 @@ def test_the_gradient_matches_finite_differences(device, half):
         return logs, 0.02 + 0.9 * expit(outputs[:, 14]), outputs[:, 15]
 
     logs, shares, lights = terms(before)
-    weights, ratios = (
-        np.minimum(own / np.exp(lights), 64) for own in (incident, incident + direct)
-    )
+    found = np.array([incident, incident + direct - np.exp(lights)])
+    weights, excesses = np.minimum(found / (np.exp(lights) + 0.01), 64)
     claims = 0.3 + 0.7 * shares * np.exp(logs) / (shares * np.exp(logs) + (1 - shares) * materials)
 
     def total(values):
         """Each of the three terms holds the others' outputs fixed."""
         own_logs, own_shares, own_lights = terms(values)
         mixed = own_shares * np.exp(logs) + (1 - own_shares) * materials
-        return -weights @ (claims * own_logs + np.log(mixed)) + 0.5 * (1 - ratios) @ own_lights
+        decay = 0.005 / 2 * np.sum(logit((own_shares - 0.02) / 0.9) ** 2)
+        return decay - weights @ (claims * own_logs + np.log(mixed)) - 0.5 * excesses @ own_lights
 
     at = indices_in_every_layer(model.layout.networks, np.random.default_rng(2), each=4)
     at = [

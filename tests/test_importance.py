@@ -258,7 +258,8 @@ def test_saved_slang_loads_only_with_trust(tmp_path):
     with pytest.raises(tl.InputError, match="trust_code=True"):
         tl.load(tmp_path / "model")
     for copy in (tl.load(tmp_path / "model", trust_code=True), pickle.loads(pickle.dumps(sampler))):
-        assert_close(copy.integrate(9000, seed=0), BUMP)
+        assert copy.integrate(9000, seed=0).value == sampler.integrate(9000, seed=0).value
+        assert_close(copy.integrate(9000, seed=1), BUMP)
 
 
 def test_the_error_covers_a_singularity_on_a_bound():

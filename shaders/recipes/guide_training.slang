@@ -9,9 +9,14 @@ import tsnn.optimizers.step;
 
 /// A record counts for at most this many times the light that the field expects.
 static const float kLargestWeight = 64;
+/// Light is compared with what the field expects, plus this. Without it, the estimate would fall for ever where
+/// paths find nothing, as just after a light has moved, and would drag the flow's context with it.
+static const float kDark = 0.01;
 /// The flow learns this much from a direction even where the material explains it, or else a guide whose
 /// share is small could never win it back.
 static const float kLeastClaim = 0.3;
+/// Where paths find no light, this pulls the share back towards a half, so that the material searches again.
+static const float kShareDecay = 0.005;
 /// How much the loss of the field's estimate of the light counts.
 static const float kLightWeight = 0.5;
 
@@ -61,8 +66,8 @@ void trainGuide(uint3 thread: SV_DispatchThreadID, uniform GuideTrainArguments a
         let direct = args.records.get(rows[lane], uint(Record.Direct));
         let counted = select(isFiniteBits(incident + direct), counts[lane], 0.0);
         let expected = scatteredLight(outputs.at[kLightOutput][lane]);
-        let weight = select(counted > 0, min(incident / expected, kLargestWeight), 0.0);
-        let ratio = select(counted > 0, min((incident + direct) / expected, kLargestWeight), 1.0);
+        let weight = select(counted > 0, min(incident / (expected + kDark), kLargestWeight), 0.0);
+        let excess = select(counted > 0, min((incident + direct - expected) / (expected + kDark), kLargestWeight), 0.0);
         let share = guidesShare(outputs.at[kShareOutput][lane]);
         let own = PathGuide.densityOf(state, lane);
         let materials = max(args.records.get(rows[lane], uint(Record.MaterialDensity)), 1e-12);
@@ -70,10 +75,10 @@ void trainGuide(uint3 thread: SV_DispatchThreadID, uniform GuideTrainArguments a
         losses[lane] = weight * log(materials / mixed);
         factors[lane] = -args.lossScale * weight * lerp(share * own / mixed, 1, kLeastClaim);
         let shareSlope = (share - kLeastShare) * (kMostShare - share) / (kMostShare - kLeastShare);
-        slopes.at[kShareOutput][lane] = -args.lossScale * weight * (own - materials) / mixed * shareSlope;
+        let doubt = kShareDecay * counted * outputs.at[kShareOutput][lane];
+        slopes.at[kShareOutput][lane] = args.lossScale * (doubt - weight * (own - materials) / mixed * shareSlope);
         // This slope is zero on average where the estimate is the mean, however noisy the records are.
-        let lightSlope = select(outputs.at[kLightOutput][lane] < -12, min(1 - ratio, 0), 1 - ratio);
-        slopes.at[kLightOutput][lane] = args.lossScale * kLightWeight * lightSlope;
+        slopes.at[kLightOutput][lane] = -args.lossScale * kLightWeight * excess;
     }
     var gradient = guide.flow.backward<true>(state, factors, tape, args.step.gradients);
     markOverflow(gradient, 2 + kGuideContext, losses);
