@@ -1,6 +1,8 @@
 """NeuralPosterior on the tasks of simulators.py, beside sbi. See docs/benchmarks.md."""
 
+import contextlib
 import os
+import tempfile
 import time
 
 import numpy as np
@@ -70,7 +72,8 @@ def sbi(options):
         torch.manual_seed(0)
         theta, x = (torch.tensor(array, dtype=torch.float32) for array in simulations(TASKS[name]))
         began = time.perf_counter()
-        NPE(show_progress_bars=False, tracker=None).append_simulations(theta, x).train()
+        with tempfile.TemporaryDirectory() as logs, contextlib.chdir(logs):
+            NPE(show_progress_bars=False).append_simulations(theta, x).train()
         yield {"task": name, "seconds": time.perf_counter() - began}
 
 
