@@ -4,91 +4,70 @@ The lines are read here because trimesh's reader goes wrong in silence. It count
 from the end of the file, fans concave faces, and drops a colour that a comment follows.
 """
 
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from tsnn_lab.base import DataWarning, Floats, Indices, InputError, check_choice, warn
 from tsnn_lab.render._mtl import UNNAMED, read_materials
-from tsnn_lab.render._obj_lines import Line, read_lines
 from tsnn_lab.render._parts import MAX_TRIANGLES, AnyMaterial, Material, Mesh
-
-Polygon = list[tuple[int, int, int]]
-"""The number of each corner's vertex, normal and uv, from 1. A corner without one has 0."""
 
 
 def read_obj(file: Path, given: Mapping[str, AnyMaterial]) -> dict[str, Mesh]:
     """A mesh for each material that the file uses. Those in `given` replace the file's own."""
-    vertices, normals, places = [[0.0] * 3], [[0.0] * 3], [[0.0] * 2]
-    polygons: dict[str, list[Polygon]] = {}
-    libraries, material, triangles, is_painted = [], UNNAMED, 0, False
-    for line in read_lines(file):
-        if line.keyword == "v":
-            values = line.numbers(3)
-            vertices.append(values[:3])
-            is_painted |= len(values) >= 6
-        elif line.keyword == "vn":
-            normals.append(line.numbers(3)[:3])
-        elif line.keyword == "vt":
-            places.append([0, 0] if "nan" in line.rest.lower() else [*line.numbers(1), 0][:2])
-        elif line.keyword == "f":
-            if len(polygon := _polygon(line, len(vertices), len(normals), len(places))) < 3:
-                continue
-            polygons.setdefault(material, []).append(polygon)
-            if (triangles := triangles + len(polygon) - 2) > MAX_TRIANGLES:
-                raise InputError(f"{file} has over {MAX_TRIANGLES:,} triangles, the limit.")
-        elif line.keyword == "usemtl":
-            material = line.name or UNNAMED
-        elif line.keyword == "mtllib":
-            libraries.append(line.name)
-        elif line.keyword == "surf":
-            raise line.error("the renderer has no free-form surfaces. Export them as polygons")
-    if not polygons:
+    from tsnn_lab.render._obj_words import ObjWords
+
+    words = ObjWords(file)
+    for line in map(words.line, words.rows("surf")):
+        raise line.error("the renderer has no free-form surfaces. Export them as polygons")
+    sides = words.counts(words.rows("f"))
+    if np.maximum(sides - 2, 0).sum() > MAX_TRIANGLES:
+        raise InputError(f"{file} has over {MAX_TRIANGLES:,} triangles, the limit.")
+    points, widths = words.numbers("v", 3, 3)
+    normals = words.numbers("vn", 3, 3)[0]
+    uvs = words.numbers("vt", 1, 2)[0] * (1, -1) + (0, 1)  # an OBJ file's v runs up the image
+    corners = words.corners()
+    if not (sides > 2).any():
         raise InputError(f"{file} has no faces, so it is not an OBJ file of a surface.")
+    switches, firsts = words.rows("usemtl"), np.cumsum(sides) - sides
+    names = [UNNAMED, *(words.line(row).name or UNNAMED for row in switches)]
+    runs = np.split(np.arange(len(sides)), np.searchsorted(words.rows("f"), switches))
+    polygons: dict[str, list[Indices]] = {}
+    for name, run in zip(names, runs, strict=True):
+        if (sides[run] > 2).any():
+            polygons.setdefault(name, []).append(run[sides[run] > 2])
     for name in given:
         check_choice("Each name in materials", name, polygons)
-    wanted = [name for name in polygons if name not in given]
-    mapped = {name for name in wanted if any(polygon[0][2] for polygon in polygons[name])}
+    chosen = {name: np.concatenate(own) for name, own in polygons.items()}
+    wanted = [name for name in chosen if name not in given]
+    mapped = {name for name in wanted if corners[firsts[chosen[name]], 1].any()}
+    libraries = [words.line(row).name for row in words.rows("mtllib")]
     known = {**read_materials(file, libraries, wanted, mapped), **given}
-    if is_painted and not polygons.keys() <= known.keys():
+    if (widths >= 6).any() and not chosen.keys() <= known.keys():
         warn(f"{file} has vertex colours, which the renderer leaves out.", DataWarning)
-    points, directions, meshes = np.array(vertices), np.array(normals), {}
-    uvs = np.array(places) * (1, -1) + (0, 1)  # an OBJ file's v runs up the image
-    for name, group in polygons.items():
-        at, facing, place = _triangulate(points, group).T
+    meshes = {}
+    for name, own in chosen.items():
+        starts = {count: firsts[own[sides[own] == count]] for count in np.unique(sides[own])}
+        groups = [corners[at[:, None] + np.arange(count)] for count, at in starts.items()]
+        at, place, facing = _triangulate(points, groups).T
         faces, uv = np.arange(len(at)).reshape(-1, 3), uvs[place] if place.any() else None
-        meshes[name] = Mesh(points[at], faces, known.get(name, Material()), directions[facing], uv)
+        meshes[name] = Mesh(points[at], faces, known.get(name, Material()), normals[facing], uv)
     return meshes
 
 
-def _polygon(line: Line, vertices: int, normals: int, places: int) -> Polygon:
-    def index(text: str, count: int, kind: str) -> int:
-        try:
-            number = int(text)
-        except ValueError:
-            raise line.error(f"{text[:30]!r} is not the number of a {kind}") from None
-        if not 0 < abs(number) < count:
-            raise line.error(f"the face names {kind} {number}, but {count - 1} come before it")
-        return number % count
+def _triangulate(points: Floats, groups: list[Indices]) -> Indices:
+    """The triangles' corners, (3 n, 3), which run the way that their polygons do.
 
-    corners = []
-    for word in line.rest.partition("#")[0].split():
-        vertex, uv, normal, *_ = *word.split("/"), "", ""
-        facing = index(normal, normals, "normal") if normal and normals > 1 else 0
-        place = index(uv, places, "texture vertex") if uv not in ("", "0") and places > 1 else 0
-        corners.append((index(vertex, vertices, "vertex"), facing, place))
-    return corners
-
-
-def _triangulate(points: Floats, polygons: Sequence[Polygon]) -> Indices:
-    """The triangles' corners, (3 n, 3), which run the way that their polygons do."""
+    Each group has the polygons with one number of corners, (polygons, corners, 3).
+    """
     import mapbox_earcut
 
     parts = []
-    for count, group in itertools.groupby(sorted(polygons, key=len), len):
-        corners = np.array(list(group), np.intp)
+    for corners in groups:
+        if (count := corners.shape[1]) == 3:
+            parts.append(corners)
+            continue
         outlines = points[corners[..., 0]] - points[corners[:, :1, 0]]
         blades = np.cross(outlines[:, 1:-1], outlines[:, 2:])
         normals = blades.sum(axis=1)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,11 +33,19 @@ class Line(NamedTuple):
         return re.sub(r"\s+#\s.*", "", self.rest).strip()
 
 
+def joined_lines(path: Path) -> list[str]:
+    """A line that ends in a backslash is moved to the start of the next, so numbers are kept."""
+    lines = [*map(str.strip, read_text(path).split("\n")), ""]
+    for i in [i for i, line in enumerate(lines) if line.endswith("\\") and line[0] != "#"]:
+        lines[i], lines[i + 1] = "", f"{lines[i][:-1]} {lines[i + 1]}".strip()
+    return lines
+
+
+def line_at(path: Path, lines: Sequence[str], index: int) -> Line:
+    keyword, *rest = re.split(r"\s+|(?<=[^#])(?=#)", lines[index], maxsplit=1)
+    return Line(path, int(index) + 1, keyword.lower(), "".join(rest))
+
+
 def read_lines(path: Path) -> Iterator[Line]:
-    begun = ""
-    for number, line in enumerate([*read_text(path).split("\n"), ""], 1):
-        line = begun + line.strip()
-        begun = line[:-1] + " " if line.endswith("\\") and not line.startswith("#") else ""
-        if line.strip() and not begun:
-            keyword, *rest = line.split(maxsplit=1)
-            yield Line(path, number, keyword.lower(), "".join(rest))
+    lines = joined_lines(path)
+    return (line_at(path, lines, index) for index, line in enumerate(lines) if line)
