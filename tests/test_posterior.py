@@ -190,6 +190,7 @@ def test_names_match_columns_and_stay_text():
     expected = model.log_prob(theta.to_numpy(), [0.4, 1])
     assert np.array_equal(model.log_prob(theta.iloc[:, ::-1], {"b": 1, "a": 0.4}), expected)
     assert "<b>" not in model._repr_html_().partition("<table>")[2]
+    assert "held back" in model.plot().get_suptitle()
     figure = model.plot([0.4, 1], truth=[0.3, 0.9])
     assert figure.axes[-1].get_xlabel() == "$spin<b>"
 

@@ -377,9 +377,20 @@ class NeuralPosterior(Recipe[Network]):
         """A corner plot of the posterior for one observation, over the prior. Returns the Figure.
 
         `truth` marks parameters, (d,). `options` go to `tsnn_lab.plot.corner`, such as `columns`.
+        With no observation, it shows a simulation that the fit held back.
         """
         from tsnn_lab.recipes.posterior._picture import draw
 
+        data, own = self.fitted.data, self.fitted.model.origin.observed
+        if (
+            all(given is None for given in (observed, own, truth))
+            and data
+            and data.unseen.x.values.size
+        ):
+            x, theta = data.unseen.x.values[-1], data.unseen.theta.values[-1]
+            figure = self.plot(x, truth=theta, prior=prior, fig=fig, **options)
+            figure.suptitle("a simulation held back", x=0.03, ha="left", fontsize="medium")
+            return figure
         draws = self.sample(_PLOTTED, observed, seed=0, prior=prior)
         if draws.ndim != 2:
             raise InputError(f"A plot takes one observation, but observed has {len(draws):,}.")
