@@ -296,8 +296,9 @@ def test_the_default_evidence_has_every_mode(name, device):
 
 
 @pytest.mark.slow
-def test_the_default_evidence_reaches_the_neck_of_a_funnel(device):
-    sampler = tl.ImportanceSampler(device=device).fit(
+@pytest.mark.parametrize("seed", range(4))
+def test_the_default_evidence_reaches_the_neck_of_a_funnel(device, seed):
+    sampler = tl.ImportanceSampler(seed=seed, device=device).fit(
         problems.neal, dim=10, log=True, progress=False
     )
     found = sampler.integrate(expect={"square": lambda x: x[:, 0] ** 2}, seed=0)

@@ -16,6 +16,7 @@ from tsnn_lab.flows import Flow
 from tsnn_lab.flows.internals import Support
 from tsnn_lab.recipes.importance._members import SURPLUS, Examples, Learner
 from tsnn_lab.recipes.importance._modes import separate
+from tsnn_lab.recipes.importance._neck import RUNGS, ladder
 from tsnn_lab.recipes.importance._peaks import SLIGHT, Climber, Peak, inner_box
 from tsnn_lab.recipes.importance._pool import Pool, evened, widened
 from tsnn_lab.recipes.importance._proposal import Design, Proposal, turned
@@ -43,6 +44,8 @@ _FAR_WIDER = 0.1
 """A prior is far wider than a posterior that has under this share of its spread."""
 _SETTLING_LEVELS = 3
 """The fewest levels at the posterior after the last new peak."""
+_RISES = 2
+"""A neck is looked for once so many levels at the posterior have found higher ground."""
 _KNOWN_LEVELS = 8
 """About this many levels tell whether a climb is on its way to a known mode."""
 _ARCS = 16
@@ -114,13 +117,17 @@ class Levels:
             self._step(1)
         if self._has_room():
             self._climb()
-        settled = 0
+        settled = rises = 0
         while self._has_room():
             found = effective_size(self.pool.weights(1, _CAPPED))
             if settled >= _SETTLING_LEVELS and effective_size(self.pool.weights()) >= effective:
                 break
+            top = self.pool.top()
             self._step(max(found / self._effective / self._breadth() / 4, 1))
             settled += 1
+            if self.pool.has_risen_past(top) and (rises := rises + 1) == _RISES:
+                self._enter_neck()
+                settled = 0
 
     def _has_room(self) -> bool:
         return self.evals - self.used >= _DRAWS_PER_EFFECTIVE * self._effective
@@ -161,15 +168,21 @@ class Levels:
 
     def _join(self, samples: Floats) -> None:
         """Draw a level from the modes so far, and from one for each group of these samples."""
-        if len(samples) < 4 * self._fewest or not samples.std(axis=0).all():
-            # These show a place and a scale, but no shape.
-            spreads = np.where(samples.std(axis=0), samples.std(axis=0), 1)
-            normal = self.rng.normal(samples.mean(axis=0), spreads, (1000, len(spreads)))
-            samples = np.clip(normal, *inner_box(self.domain))
-        room = MAX_MODES - len(self.modes)
+        samples, room = self._with_shape(samples, 4 * self._fewest), MAX_MODES - len(self.modes)
         groups = separate(samples, np.ones(len(samples)), max(room, 1), self.rng)
-        self.modes += [Mode(self._normal(samples[group]), 1 / len(groups)) for group in groups]
+        for group in groups:
+            own = self._with_shape(samples[group], self._fewest)
+            self.modes.append(Mode(self._normal(own), 1 / len(groups)))
         self._draw(1)
+
+    def _with_shape(self, x: Floats, fewest: int) -> Floats:
+        """The points, or normal draws if they show no more than a place and a scale."""
+        varies = np.ptp(x, axis=0) > 0
+        if len(np.unique(x, axis=0)) >= fewest and varies.all():
+            return x
+        spreads = np.where(varies, x.std(axis=0), 1)
+        normal = self.rng.normal(x.mean(axis=0), spreads, (1000, len(spreads)))
+        return np.asarray(np.clip(normal, *inner_box(self.domain)))
 
     def _normal(self, x: Floats) -> Flow:
         return self.learner.normal(self._inside(x), np.full(len(x), 1 / len(x)), self._support)
@@ -206,6 +219,7 @@ class Levels:
 
         def log_parts(x: Floats) -> Floats:
             logs = np.array([own.log_prob(x) for own in proposals])
+            logs[np.isnan(logs)] = -np.inf  # a stray point can be too far for float32
             return np.asarray(logs + np.log(counts)[:, None])
 
         self._add(np.concatenate(x), log_parts)
@@ -294,11 +308,7 @@ class Levels:
         budget = max(self.used, self.evals // 50, int(self.spare * _SPARE_FOR_CLIMBS))
         budget = min(budget, (self.evals - self.used) // 3)
         seen = [(self._inside(x), logs) for x, logs in self._seen]
-        pool, support = self.pool, self._support
-        # A likelihood may fail far outside its prior, so climbs stay near the points so far.
-        low, high = np.quantile(np.concatenate([x for x, _ in seen]), [1e-4, 1 - 1e-4], axis=0)
-        lower, upper = np.clip([2 * low - high, 2 * high - low], support.lower, support.upper)
-        box = inner_box(replace(support, lower=lower, upper=upper))
+        pool, box = self.pool, self._box()
         waves = (90, 6) if self.spare else (9, 2)
         climber = Climber(lambda x: self._logs(x, False), box, budget, *waves, self._log_known)
         likely = self._inside(self.rng.choice(pool.x, 1000, p=pool.weights(1, self._fewest)))
@@ -314,6 +324,28 @@ class Levels:
             self.modes = [Mode(flow, max(share * known, 1e-9)) for flow, share in self.modes]
             for peak, share in zip(hidden, shares, strict=True):
                 self.modes.append(Mode(self._normal(peak.draws(4000, box, self.rng)), share))
+            self._draw(1)
+
+    def _box(self) -> Floats:
+        """A likelihood may fail far outside its prior, so climbs stay near the points so far."""
+        seen, support = self._inside(np.concatenate([x for x, _ in self._seen])), self._support
+        low, high = np.quantile(seen, [1e-4, 1 - 1e-4], axis=0)
+        lower, upper = np.clip([2 * low - high, 2 * high - low], support.lower, support.upper)
+        return inner_box(replace(support, lower=lower, upper=upper))
+
+    def _enter_neck(self) -> None:
+        """Flows only creep into a funnel's neck, so the levels would end with much of it unseen."""
+        pool, modes, box = self.pool, self.modes, self._box()
+        x = self._inside(pool.x)
+        likely = self.rng.choice(x, 1000, p=pool.weights(1, self._fewest))
+        evals, best = (self.evals - self.used) // 4, x[pool.log_targets().argmax()]
+        if evals < RUNGS * max(_DRAWS_PER_EFFECTIVE * self._effective / 4, 8 * self._fewest):
+            return
+        if rungs := ladder(lambda x: self._logs(x, False), box, evals, likely, best):
+            points = (np.clip(self.rng.normal(*rung, likely.shape), *box) for rung in rungs)
+            self.modes = [Mode(self._normal(own), 1 / len(rungs)) for own in points]
+            self._draw(2)
+            self.modes = modes
             self._draw(1)
 
     def _log_known(self, x: Floats) -> Floats:

@@ -66,6 +66,8 @@ class Learner:
 
     def normal(self, x: Floats, weights: Floats, support: Support) -> Flow:
         """An untrained flow, which is about the normal density of the points."""
+        counts = weights > 1e-14 * weights.max()  # a stray point can be too far for float32
+        x, weights = x[counts], weights[counts] / weights[counts].sum()
         rng = np.random.default_rng(self.seed)
         marginals = _marginals(rng.choice(x, _MARGINAL_ROWS, p=weights), x, weights, support)
         dims = x.shape[1]

@@ -4,6 +4,7 @@ Draws find a mode only if they land in it, but a climb needs only to start on it
 climbs start where the target is highest above what the known peaks explain.
 """
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -130,6 +131,16 @@ class Climber:
         except _OutOfEvals:
             pass
         return peaks
+
+    def summit(self, starts: Floats, spans: Floats) -> tuple[Floats, Floats] | None:
+        """The highest top above these points, and the target's width there along each axis."""
+        with contextlib.suppress(_OutOfEvals), np.errstate(all="ignore"):
+            tops, logs, widths = (found[:1] for found in self._climb(starts, spans))
+            if len(tops):
+                for _ in range(3):  # each measurement can change a width only so much
+                    widths = self._slopes(tops, logs, widths)[1]
+                return tops[0], widths[0]
+        return None
 
     def logs(self, x: Floats) -> Floats:
         rows = np.clip(np.nan_to_num(x), *self._box).reshape(-1, x.shape[-1])

@@ -16,6 +16,7 @@ _SPENT = 3e-4
 _MAX_LEVELS = 12
 _TAIL, _TAIL_POWER, _FAINTEST_TAIL = 0.02, 0.8, 1e-5
 """See `widened`."""
+_TOP = 0.002
 
 
 @dataclass
@@ -52,7 +53,8 @@ class Pool:
     ) -> None:
         """Add a level's points, at which the log of the whole target is `logs`."""
         is_held = np.arange(len(x)) % _HELD_EVERY == 0
-        x, log_priors, logs, is_held = (a[logs > -np.inf] for a in (x, log_priors, logs, is_held))
+        counts = (logs > -np.inf) & (log_parts(x).max(axis=0) > -np.inf)
+        x, log_priors, logs, is_held = (a[counts] for a in (x, log_priors, logs, is_held))
         for level in self._levels:
             level.log_counts = np.r_[level.log_counts, logsumexp(level.log_parts(x), axis=0)]
         self.x, self.is_held = np.r_[self.x, x], np.r_[self.is_held, is_held]
@@ -104,6 +106,18 @@ class Pool:
             middle = (low + high) / 2
             low, high = (middle, high) if has_enough(middle) else (low, middle)
         return float(np.exp(low))
+
+    def top(self) -> float:
+        """The log target above which `_TOP` of the posterior's weight lies."""
+        logs = self.log_targets()
+        order = np.argsort(logs)
+        return float(logs[order[np.searchsorted(self.weights(1, 1)[order].cumsum(), 1 - _TOP)]])
+
+    def has_risen_past(self, top: float) -> bool:
+        """Whether more weight lies above an earlier `top` than chance explains."""
+        weights = self.weights(1, 1)
+        excess = weights @ (self.log_targets() > top) - _TOP
+        return bool(excess > max(_TOP / 3, 4 * np.sqrt(_TOP / effective_size(weights))))
 
     def stored(self) -> Draws:
         count = len(self.x)
