@@ -104,6 +104,7 @@ class PathGuide(Recipe[Guide]):
             )
         seen = np.asarray(scene.render((8, 8), 256, seed=0, device=self.device)).mean(axis=2)
         unit = float(np.median(seen[seen > 0])) if seen.any() else 1.0
+        # The guide's `encoding` is the field's, and must not reach the flow's layers.
         shape = {"layers": self.layers, "bins": self.bins, "hidden": self.hidden}
         layers = _LAYERS.with_settings_of(SimpleNamespace(**shape))
         guide = Guide.of(encoding, network, layers, cube_around(scene.bounds), unit)

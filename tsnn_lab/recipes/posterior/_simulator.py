@@ -46,10 +46,8 @@ class Simulator:
         with suppress(TypeError, ValueError):  # a compiled function may have no signature
             self._takes_rng = "rng" in inspect.signature(self.function).parameters
 
-    def run(self, theta: Floats, rng: np.random.Generator, label: str = "Simulating") -> Pairs:
+    def run(self, theta: Floats, rng: np.random.Generator, label: str) -> Pairs:
         """Simulate at these parameters, and return all the pairs so far."""
-        if not len(theta) and self.pairs is not None:
-            return self.pairs
         if self.pairs is None and self.executor is not None and not self._takes_rng:
             self._check_noise(theta[0], rng)
         batch = len(theta) if self.executor else _BATCH if self.vectorized else 1
