@@ -88,7 +88,7 @@ def test_corrections_stay_within_their_reserve_and_never_harm(width, height, res
         found = reference.corrected(shape, stored, mip, guess.astype(float))
         assert np.square(found - target).sum() <= np.square(guess - target).sum() * (1 + 1e-5)
     with pytest.raises(ValueError):
-        _corrections.device_words(stored[:-1], sizes, 2)
+        _corrections.device_words(stored[:-1], sizes, np.arange(2))
 
 
 def test_decoding_in_chunks_and_into_a_device_array(device, monkeypatch):

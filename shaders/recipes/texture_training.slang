@@ -20,11 +20,18 @@ struct Mip
     uint threshold;
 }
 
-/// From a channel's 16 bits to the network's output, and that output's weight in the loss.
 struct ChannelTarget
 {
-    float scale, shift, weight;
+    /// From the channel's 16 bits to the network's output.
+    float scale, shift;
+    /// What that output's error is multiplied by before it is squared.
+    float factor;
+    /// In a normal map, from the output to a component of the normal.
+    float normalScale, normalShift;
 }
+
+/// TEXTURE_NORMALS has a bit for the first channel of each normal map.
+bool beginsNormalMap(int channel) { return (TEXTURE_NORMALS >> channel & 1) != 0; }
 
 /// Stands in for rounding, in a way that training can follow.
 struct Quantiser
@@ -78,6 +85,8 @@ struct TrainArguments
     StructuredBuffer<uint> texels;
     StructuredBuffer<ChannelTarget> channels;
     Quantiser quantiser;
+    /// How much an error in a normal's length counts, against one in its direction.
+    float lengthShare;
     float lossScale;
 
     Blocks drawPatch(uint first)
@@ -170,21 +179,54 @@ struct TrainArguments
                 for (int i = 0; i < kWords; i++)
                     words[i][lane] = texels[index * kWords + i];
             }
+            Batch<kChannels> targets, errors;
             [unroll]
             for (int i = 0; i < kChannels; i++)
             {
                 let channel = channels[i];
                 for (int lane = 0; lane < kLanes; lane++)
                 {
-                    let target = float(int(words[i / 2][lane] >> 16 * (i % 2) & 0xffff)) * channel.scale + channel.shift;
-                    let error = outputs.at[texel * kChannels + i][lane] - target;
-                    let slope = counts[lane] * channel.weight * error;
-                    losses[lane] += slope * error;
-                    outputs.at[texel * kChannels + i][lane] = clamp(2 * lossScale * slope, -kGradientLimit, kGradientLimit);
+                    targets.at[i][lane] = float(int(words[i / 2][lane] >> 16 * (i % 2) & 0xffff)) * channel.scale + channel.shift;
+                    errors.at[i][lane] = counts[lane] * channel.factor * (outputs.at[texel * kChannels + i][lane] - targets.at[i][lane]);
+                }
+            }
+            var counted = errors;
+            [unroll]
+            for (int i = 0; i + 2 < kChannels; i++)
+                if (beginsNormalMap(i))
+                    countByAngle(i, targets, counted);
+            [unroll]
+            for (int i = 0; i < kChannels; i++)
+            {
+                let factor = 2 * lossScale * channels[i].factor;
+                for (int lane = 0; lane < kLanes; lane++)
+                {
+                    losses[lane] += counted.at[i][lane] * errors.at[i][lane];
+                    outputs.at[texel * kChannels + i][lane] = clamp(factor * counted.at[i][lane], -kGradientLimit, kGradientLimit);
                 }
             }
         }
         return losses;
+    }
+
+    /// Shifts a normal map's weight from the error along each normal to the error across it, which is its angle.
+    [ForceInline]
+    void countByAngle(int first, __constref Batch<kChannels> targets, inout Batch<kChannels> errors)
+    {
+        let across = 3 / (2 + lengthShare);
+        let scale = float3(channels[first].normalScale, channels[first + 1].normalScale, channels[first + 2].normalScale);
+        let shift = float3(channels[first].normalShift, channels[first + 1].normalShift, channels[first + 2].normalShift);
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            let x = targets.at[first][lane] * scale.x + shift.x;
+            let y = targets.at[first + 1][lane] * scale.y + shift.y;
+            let z = targets.at[first + 2][lane] * scale.z + shift.z;
+            let along = x * errors.at[first][lane] + y * errors.at[first + 1][lane] + z * errors.at[first + 2][lane];
+            let spared = (1 - lengthShare) * along / (x * x + y * y + z * z + 1e-12);
+            errors.at[first][lane] = across * (errors.at[first][lane] - spared * x);
+            errors.at[first + 1][lane] = across * (errors.at[first + 1][lane] - spared * y);
+            errors.at[first + 2][lane] = across * (errors.at[first + 2][lane] - spared * z);
+        }
     }
 }
 

@@ -160,7 +160,7 @@ struct CompressedTexture
             let map = asfloat(uint4(words[channelAt(i)], words[channelAt(i) + 1], words[channelAt(i) + 2], words[channelAt(i) + 3]));
             values[i] = clamp(map.x + map.y * sums[i], map.z, map.w);
             if (corrections != 0)
-                values[i] = clamp(corrected.apply(values[i], i, size, texel), map.z, map.w);
+                values[i] = clamp(corrected.apply(values[i], map.y < 0, i, size, texel), map.z, map.w);
         }
     }
 }

@@ -29,6 +29,13 @@ struct Corrections
         return { packed, (end + 31) / 32 };
     }
 
+    /// As `apply`. A channel that `isMirrored` has the corrections of the one that it mirrors.
+    float apply(float value, bool isMirrored, uint layer, uint2 size, uint2 texel)
+    {
+        let corrected = apply(isMirrored ? 1 - value : value, layer, size, texel);
+        return isMirrored ? 1 - corrected : corrected;
+    }
+
     /// `value` is on a scale where the map lies between 0 and 1. `layer` is mip * channels + channel,
     /// and `size` is the mip's.
     float apply(float value, uint layer, uint2 size, uint2 texel)

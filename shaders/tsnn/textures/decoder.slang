@@ -26,6 +26,7 @@ struct Blocks
 /// Converts an output of the network to the value of one channel.
 struct ChannelMap
 {
+    /// The spread is negative for a channel that is decoded as one minus another.
     float mean, spread;
     float lowest, highest;
     /// Zero, or what an HDR channel was divided by before it was coded as an asinh.
@@ -86,7 +87,7 @@ struct TextureDecoder<let Fine : int, let Coarse : int, let Levels : int, let In
         if (!Corrected)
             return map.expanded(coded);
         let corrections = Corrections.after(features, grids[0]);
-        let share = corrections.apply((coded - map.range.x) / map.range.y, mip * (Out / 4) + channel, size, texel);
+        let share = corrections.apply((coded - map.range.x) / map.range.y, map.spread < 0, mip * (Out / 4) + channel, size, texel);
         return map.expanded(clamp(map.range.x + map.range.y * share, map.lowest, map.highest));
     }
 }

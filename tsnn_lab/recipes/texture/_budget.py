@@ -45,6 +45,13 @@ def default_training(texels: int, on_cpu: bool) -> tuple[int, int, Optimizer]:
     return int(steps), int(batch_size), optimizer
 
 
+def negligible_error(rate: float, target: float | None, channels: int) -> float:
+    """The squared error that a map may have beforehand, if the fit is to be no worse for it."""
+    if target is not None:
+        return 10 ** (-target / 10) / 2
+    return math.inf if rate <= _NETWORK_RATE[1] * channels else 0.0
+
+
 def smallest_shape(
     width: int, height: int, channels: int, mips: bool, wrap: bool, hidden: tuple[int, ...] | None
 ) -> TextureShape:
@@ -83,14 +90,14 @@ class Budget:
                 f"too. The smallest rate is {reachable:.3f}."
             )
         spare, texels = self.spare(rate), least.width * least.height
-        useful = (_NETWORK_RATE[0] + _NETWORK_RATE[1] * least.channels) * texels / 8
+        useful = (_NETWORK_RATE[0] + _NETWORK_RATE[1] * least.own_channels) * texels / 8
         useful *= 1.25 if least.mips else 1
         beyond = spare - useful if 8 * (spare - useful) >= LEAST_BITS * least.values else 0
         reserve = max(beyond, spare * max(share, _MIP_RESERVE * least.mips))
         rate_left = self._rate(least) + 8 * (spare - reserve) / texels
         for hidden in (least.hidden,) if self.fixed_network else _NETWORKS:
             shape = self._fill(replace(least, hidden=hidden), rate_left)
-            if shape and 2 * shape.layout.networks.count <= _NETWORK_SHARE * shape.stored_bytes:
+            if shape and shape.network_bytes <= _NETWORK_SHARE * shape.stored_bytes:
                 break
         assert shape is not None
         if reserve < 4 * len(least.mip_sizes):
@@ -105,7 +112,7 @@ class Budget:
             shape = _with_bits(least, bits)
             return self._rate(shape) <= rate and shape.layout.cells <= MAX_CELLS
 
-        most = min(_MOST_BITS, 4 * least.channels * MAX_BITS)
+        most = min(_MOST_BITS, 4 * least.own_channels * MAX_BITS)
         ladder: list[tuple[int, ...]] = [(0, 0, 1), *((0, n, n + n // 3) for n in range(1, 9))]
         ladder += [
             (n, middle := _middle_bits(n, least.mips), middle + 4) for n in range(2, most + 1)
@@ -132,10 +139,10 @@ def _with_bits(least: TextureShape, bits: tuple[int, ...]) -> TextureShape:
     """
 
     def features(count: int) -> int:
-        wanted = min(count / 2.2, max(2.5 + least.channels / 2, 4) * math.sqrt(count / 13))
+        wanted = min(count / 2.2, max(2.5 + least.own_channels / 2, 4) * math.sqrt(count / 13))
         return min(max(round(wanted), -(-count // MAX_BITS)), MAX_FEATURES)
 
-    fine = min(features(bits[0]), 4 * least.channels)
+    fine = min(features(bits[0]), 4 * least.own_channels)
     middle = min(max(features(bits[1]), fine), bits[1])
     coarse = max(middle, -(-bits[2] // MAX_BITS))
     return replace(least, features=(fine, middle, coarse), bits=bits)

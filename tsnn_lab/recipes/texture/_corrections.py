@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tsnn_lab.base import Floats, Floats32
+from tsnn_lab.base import Floats, Floats32, Indices
 from tsnn_lab.data import Pixels
 
 TILE = 16
@@ -274,11 +274,14 @@ def least_error(planes: list[Plane], bits: float) -> float:
 
 
 def device_words(
-    stored: NDArray[np.uint8], sizes: Sequence[tuple[int, int]], channels: int
+    stored: NDArray[np.uint8], sizes: Sequence[tuple[int, int]], sources: Indices
 ) -> NDArray[np.uint32]:
-    """What `Corrections` reads: the file's records, with the place of each tile's codes."""
+    """What `Corrections` reads: the file's records, with the place of each tile's codes.
+
+    Each channel gets the corrections of the one that `sources` names.
+    """
     masks, rest = stored[: 2 * len(sizes)].view("<u2"), stored[2 * len(sizes) :]
-    present = masks.reshape(len(sizes), 1) >> np.arange(channels) & 1
+    present = masks.reshape(len(sizes), 1) >> np.arange(len(sources)) & 1
     texels = [_tile_sizes(*sizes[mip]) for mip in np.nonzero(present)[0].tolist()]
     counts = np.array([len(layer) for layer in texels], int)
     records, codes = rest[: 2 * counts.sum()].view("<u2"), rest[2 * counts.sum() :]
@@ -290,4 +293,4 @@ def device_words(
     starts = 32 * (present.size + 2 * len(records)) + np.cumsum(lengths) - lengths
     tiles = np.column_stack([starts // 32, starts % 32 << 16 | records])
     words = np.pad(codes, (0, -len(codes) % 4)).view("<u4")
-    return np.concatenate([layers.ravel(), tiles.ravel(), words], dtype=np.uint32, casting="unsafe")
+    return np.concatenate([layers[:, sources], tiles, words], None, dtype=np.uint32, casting="unsafe")

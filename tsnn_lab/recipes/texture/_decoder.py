@@ -33,7 +33,7 @@ def packed_buffers(shape: TextureShape, stored: Arrays) -> Arrays:
     packed = stored["features"]
     words = [np.pad(packed, (0, -len(packed) % 4)).view(np.uint32)]
     if shape.reserve:
-        words.append(device_words(stored["corrections"], shape.mip_sizes, shape.channels))
+        words.append(device_words(stored["corrections"], shape.mip_sizes, shape.sources))
     features = np.concatenate([*words, np.zeros(1, np.uint32)])
     return {"grids": np.array(shape.grids, np.uint32), "features": features}
 
@@ -48,7 +48,7 @@ def tracer_words(
         or (np.abs(maps[:, 2:] - 0.5) > 0.5).any()
     ):
         return None
-    layers, grids = shape.layout.networks.split(stored["network"]), shape.grids[: shape.levels + 1]
+    layers, grids = shape.layout.networks.split(shape.whole_network(stored)), shape.grids[: shape.levels + 1]
     parts = [np.array(grids, np.uint32).ravel(), maps.ravel().view(np.uint32)]
     for matrix, biases in layers:
         values = np.concatenate([biases, matrix.T], axis=None, dtype=np.float32)
@@ -69,7 +69,7 @@ class Decoder:
         self.device, self._shape = device, shape
         arrays = packed_buffers(shape, stored)
         self._decoder = {
-            "network": Weights(device, shape.layout.networks, stored["network"]).arguments,
+            "network": Weights(device, shape.layout.networks, shape.whole_network(stored)).arguments,
             "grids": device.upload(arrays["grids"]),
             "features": {"words": device.upload(arrays["features"]), "start": 0},
             "channels": device.upload(np.column_stack(channels)),

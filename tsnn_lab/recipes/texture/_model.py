@@ -1,6 +1,6 @@
 """The recipe that compresses textures."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -25,6 +25,7 @@ from tsnn_lab.recipes._recipe import Recipe, Task
 from tsnn_lab.recipes.texture import _budget, _quality, _search
 from tsnn_lab.recipes.texture._decoder import tracer_words
 from tsnn_lab.recipes.texture._mips import Srgb, describe_maps
+from tsnn_lab.recipes.texture._normals import find_twins
 from tsnn_lab.recipes.texture._objective import ChannelWeights, TextureLoss, channel_weights
 from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.recipes.texture._structure import Channels, Original, TextureStructure
@@ -109,7 +110,9 @@ class NeuralTexture(Recipe[TextureStructure]):
         least = _budget.smallest_shape(
             width, height, len(channels.mean), self.mips, self.wrap, self.hidden
         )
-        described = maps, channels, self.alpha, checksum(pixels)
+        allowed = _budget.negligible_error(rate, target, least.channels - 3)
+        least = replace(least, twins=find_twins(pixels, allowed))
+        described = maps, channels.with_twins(least), self.alpha, checksum(pixels)
         sketch = TextureStructure(least, *described)
         original = Original(pixels, channel_weights(sketch, self.channel_weights))
         record, arrays = sketch.pack(with_weights=False)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tsnn_lab.base import Floats, Floats32, InputError
 from tsnn_lab.data import Pixels
+from tsnn_lab.recipes.texture._normals import is_normal_map
 from tsnn_lab.recipes.texture._shape import GAIN
 from tsnn_lab.recipes.texture._structure import Original, TextureStructure
 from tsnn_lab.runtime import Arguments, Buffer, Launch
@@ -20,13 +21,15 @@ _MIP_SHARE = 0.3
 _ROUNDING = (0.5, 0.95)
 """Over this part of the schedule, features are rounded: first those nearest to a code."""
 _ROWS = 256
+_LENGTH_SHARE = 0.2
+"""How much an error in a normal's length counts, against one in its direction."""
 _NOISE = 0.85
 """The noise added to features, in steps between codes. It is halved when rounding begins, and then
 fades."""
 
 
 def channel_weights(structure: TextureStructure, given: ChannelWeights) -> Floats:
-    """The weight of each channel, scaled to a mean of 1."""
+    """The weight of each channel, scaled to a mean of 1. A twin's is zero."""
     weights = np.ones(structure.shape.channels)
     parts = {} if given is None else given if isinstance(given, Mapping) else {None: given}
     for name, values in parts.items():
@@ -40,6 +43,9 @@ def channel_weights(structure: TextureStructure, given: ChannelWeights) -> Float
             ) from None
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise InputError(f"channel_weights must be at least 0, and not all 0; got {given!r}.")
+    for own, other in structure.shape.twins:
+        twin, source = weights[own : own + 3], weights[other : other + 3]
+        source[:], twin[:] = np.maximum(source, twin), 0
     return np.asarray(weights / weights.mean())
 
 
@@ -61,7 +67,15 @@ class TextureProgram(Program):
     def __init__(self, setup: Setup, structure: TextureStructure, original: Original) -> None:
         super().__init__(setup)
         half, state = setup.half, setup.state
-        self.kernels = [structure.shape.kernel(entry, half) for entry in ("train", "decode")]
+        normals = sum(
+            1 << part.start
+            for name, part in structure.parts.items()
+            if is_normal_map(name, part.stop - part.start) and original.weights[part].any()
+        )
+        self.kernels = [
+            structure.shape.kernel("train", half, normals),
+            structure.shape.kernel("decode", half),
+        ]
         self._structure, (self._maps, self._weights) = structure, original
         self._start, self._length = state.start, state.end - state.start
 
@@ -77,6 +91,7 @@ class TextureProgram(Program):
             "texels": self._upload_texels(sum(width * height for width, height in shape.mip_sizes)),
             "channels": device.upload(self._channel_targets()),
             "quantiser": {"gain": GAIN},
+            "lengthShare": _LENGTH_SHARE,
             "lossScale": self.loss_scale,
         }
 
@@ -104,7 +119,7 @@ class TextureProgram(Program):
         return buffer
 
     def _channel_targets(self) -> Floats32:
-        """Each channel's scale, shift and weight. They make the loss a share of the variance."""
+        """The `ChannelTarget`s. Their weights make the loss a share of the variance."""
         parts, channels = self._structure.parts.values(), self._structure.channels
         peaks = np.concatenate([[channels.peak(part)] * (part.stop - part.start) for part in parts])
         weights = self._weights * (channels.spread / peaks) ** 2
@@ -112,7 +127,9 @@ class TextureProgram(Program):
         scale = (channels.highest - channels.lowest) / 65535 / spread
         shift = (channels.lowest - channels.mean) / spread
         shares = weights / (4 * weights.sum() or 1)
-        return np.column_stack([scale, shift, shares]).astype(np.float32)
+        zeros = [[0.5 * (channels.lowest[p].min() >= 0)] * (p.stop - p.start) for p in parts]
+        component = channels.spread, channels.mean - np.concatenate(zeros)
+        return np.column_stack([scale, shift, np.sqrt(shares), *component]).astype(np.float32)
 
     def prepare_step(self, step: int, launch: Launch) -> None:
         progress = (step - self._start) / self._length

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tsnn_lab.base import Report
-from tsnn_lab.data import Pixels, map_role
+from tsnn_lab.data import Pixels
+from tsnn_lab.recipes.texture._normals import is_normal_map
 from tsnn_lab.recipes.texture._structure import TextureStructure
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def report(structure: TextureStructure, maps: Mapping[str, Pixels], size: int) -
             if has_flip and original.shape[2] <= 4:
                 floor = min(pair[0].min(), 0)
                 figures["FLIP"] = metrics.flip(*(np.clip(p - floor, 0, 1) for p in pair))
-            if map_role(name) in ("normal", "normal_dx") and original.shape[2] == 3:
+            if is_normal_map(name, original.shape[2]):
                 figures["angle, degrees"] = _mean_angle(*pair)
             parts[name + suffix] = figures
         whole = {

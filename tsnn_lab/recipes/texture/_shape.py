@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsnn_lab.base import Arrays, Floats32, InputError, check_flag, check_int
+from tsnn_lab.base import AnyArray, Arrays, Floats32, Indices, InputError, check_flag, check_int
 from tsnn_lab.data import MAX_CHANNELS, MAX_SIDE
 from tsnn_lab.nn import MLP
 from tsnn_lab.nn.internals import CellTable, Layout, check_widths, round_up
@@ -63,6 +63,9 @@ class TextureShape:
     """For the same grids, the bits of all of a vertex's features together."""
     reserve: int = 0
     """The most bytes that corrections take."""
+    twins: tuple[tuple[int, int], ...] = ()
+    """The first channel of each normal map that is decoded as another's mirror image, and that of
+    the other. Nothing is stored for a twin."""
 
     def __post_init__(self) -> None:
         for name, value in {
@@ -78,11 +81,29 @@ class TextureShape:
                 check_int("bits", bits, count, count * MAX_BITS)
                 for bits, count in zip(self.bits, self.features, strict=True)
             ),
+            "twins": tuple(
+                tuple(check_int("A twin's channel", at, 0, self.channels - 3) for at in (own, other))
+                for own, other in self.twins
+            ),
         }.items():
             object.__setattr__(self, name, value)
+        if (self.sources[self.sources] != self.sources).any():
+            raise InputError(f"A texture cannot have the twins {self.twins}.")
         ordered = list(self.features) == sorted(self.features)
         if not (ordered and 2 <= len(self.features) <= 8 and self.features[-1]):
             raise InputError(f"A texture cannot have grids of {self.features} features.")
+
+    @property
+    def sources(self) -> Indices:
+        """For each channel, the one whose stored bits it is decoded from."""
+        sources = np.arange(self.channels)
+        for own, other in self.twins:
+            sources[own : own + 3] = range(other, other + 3)
+        return sources
+
+    @property
+    def own_channels(self) -> int:
+        return self.channels - 3 * len(self.twins)
 
     @property
     def levels(self) -> int:
@@ -136,17 +157,36 @@ class TextureShape:
         return Layout(self.network.dense_layers(self.inputs, 4 * self.channels), tables[1:])
 
     @property
+    def network_bytes(self) -> int:
+        twin_outputs = 4 * (self.channels - self.own_channels)
+        return 2 * (self.layout.networks.count - twin_outputs * (self.layout.layers[-1].inputs + 1))
+
+    def _stored_weights(self) -> tuple[Indices, Indices]:
+        """The network's weights that a file has, and the place among them of each of its weights."""
+        places = np.arange(self.layout.networks.count)
+        outputs = (self.channels * np.arange(4)[:, None] + self.sources).ravel()
+        for part in self.layout.networks.split(places)[-1]:  # type: ignore[arg-type]
+            part[:] = part[outputs]
+        return np.unique(places, return_inverse=True)
+
+    def whole_network(self, stored: Arrays) -> AnyArray:
+        """The network of a file, with the outputs of any twins put back."""
+        return np.asarray(stored["network"][self._stored_weights()[1]])
+
+    @property
     def stored_bytes(self) -> int:
-        return 2 * self.layout.networks.count + self.grids[0].end_bit // 8 + self.reserve
+        return self.network_bytes + self.grids[0].end_bit // 8 + self.reserve
 
     @property
     def values(self) -> int:
         """The number of values in all the channels of all the mips."""
         return self.channels * sum(width * height for width, height in self.mip_sizes)
 
-    def kernel(self, entry: str, half: bool) -> KernelSpec:
+    def kernel(self, entry: str, half: bool, normals: int = 0) -> KernelSpec:
+        """`normals` has a bit for the first channel of each map that trains by angle."""
         macros = {
             "TEXTURE_CHANNELS": self.channels,
+            "TEXTURE_NORMALS": normals,
             "TEXTURE_FINE": self.fine,
             "TEXTURE_COARSE": self.coarse,
             "TEXTURE_LEVELS": self.levels,
@@ -183,16 +223,16 @@ class TextureShape:
                     column = codes.astype(np.uint8)[:, None]
                     planes.append(np.unpackbits(column, axis=1, count=bits, bitorder="little"))
                 parts.append(np.packbits(np.hstack(planes), bitorder="little"))
-        network = weights[: self.layout.networks.count].astype(np.float16)
+        network = weights[self._stored_weights()[0]].astype(np.float16)
         return {"network": network, "features": np.concatenate(parts)}
 
     def unpack(self, arrays: Arrays) -> Floats32:
         network, packed = arrays["network"], arrays["features"]
-        sizes = (self.layout.networks.count,), (self.grids[0].end_bit // 8,)
+        sizes = (self.network_bytes // 2,), (self.grids[0].end_bit // 8,)
         if (network.shape, packed.shape) != sizes or packed.dtype != np.uint8:
             raise ValueError("its weights do not match its shape.")
         weights = np.zeros(self.layout.count, np.float32)
-        weights[: len(network)] = network
+        weights[: self.layout.networks.count] = self.whole_network(arrays)
         for grid in (grid for grid in self.grids if grid.features):
             ends = np.cumsum(grid.feature_bits).tolist()
             for start in range(0, grid.vertices, _CHUNK):

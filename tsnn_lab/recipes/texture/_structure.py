@@ -57,6 +57,14 @@ class Channels(NamedTuple):
                 rows.append((values.mean(), max(values.std(), np.ptp(ends) / 32), *ends, knee))
         return cls(*np.array(rows, np.float32).T)
 
+    def with_twins(self, shape: TextureShape) -> "Channels":
+        """A twin has the fields of its source. A negative spread turns its green over."""
+        mean, spread, lowest, highest, knee = (field[shape.sources] for field in self)
+        for green in (own + 1 for own, _ in shape.twins):
+            mean[green], spread[green] = 1 - mean[green], -spread[green]
+            lowest[green], highest[green] = 1 - highest[green], 1 - lowest[green]
+        return Channels(mean, spread, lowest, highest, knee)
+
     def coded(self, pixels: Pixels, part: slice) -> Pixels:
         return companded(pixels, float(self.knee[part][0]))
 
@@ -149,7 +157,7 @@ class TextureStructure(Model):
         shape, weights = self.shape, self.shape.unpack(arrays)
         if shape.reserve:
             stored = arrays["corrections"].astype(np.uint8, casting="no").ravel()
-            _corrections.device_words(stored, shape.mip_sizes, shape.channels)  # checks them
+            _corrections.device_words(stored, shape.mip_sizes, shape.sources)  # checks them
             self._corrected = _checksum(shape.pack(weights)), stored, 0
         return weights
 
@@ -279,7 +287,7 @@ class TextureStructure(Model):
     def export(self) -> Export:
         shape, stored = self.shape, self.weights_to_saved(self.weights)
         buffers = {
-            "weights": shape.layout.networks.pad(stored["network"]),
+            "weights": shape.layout.networks.pad(shape.whole_network(stored)),
             **packed_buffers(shape, stored),
             "channels": np.column_stack(self.channels),
         }
