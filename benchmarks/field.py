@@ -1,6 +1,7 @@
 """NeuralField on tiny-cuda-nn's image benchmark. See docs/benchmarks.md."""
 
 import time
+from functools import partial
 
 import numpy as np
 from report import installed, main, seconds
@@ -98,13 +99,49 @@ def step(options):
 
 
 def _peers(options):
-    if options.no_peers or not installed("torch"):
-        return {}
-    import torch_peers
+    peers = {}
+    if options.no_peers or options.device not in ("cpu", "cuda"):
+        return peers
+    if installed("drjit"):
+        import drjit_peer
 
-    if options.device == "cuda" and installed("tinycudann"):
-        return {"tinycudann": torch_peers.tinycudann_step_seconds}
-    return {"PyTorch": torch_peers.plain_step_seconds} if options.device == "cpu" else {}
+        peers["Dr.Jit"] = partial(drjit_peer.step_seconds, device=options.device)
+    if installed("torch"):
+        import torch_peers
+
+        if options.device == "cpu":
+            peers["PyTorch"] = torch_peers.plain_step_seconds
+        elif installed("tinycudann"):
+            peers["tinycudann"] = torch_peers.tinycudann_step_seconds
+    return peers
+
+
+def module(options):
+    """A step through `as_module` under PyTorch's fused Adam, and a step of that optimiser alone."""
+    if installed("torch") and options.device in ("cpu", "cuda"):
+        import torch_peers
+
+        from tsnn_lab.torch import as_module
+
+        field = make(options, 1).field
+        for graph in (False, True)[: 1 + (options.device == "cuda")]:
+            took = torch_peers.step_seconds(as_module(field), IMAGE, BATCH, options.device, graph)
+            yield {"work": "a step" + " in a CUDA graph" * graph, "us": 1e6 * took}
+        took = torch_peers.adam_seconds(field.layout.count, options.device)
+        yield {"work": "Adam alone", "us": 1e6 * took}
+
+
+def host(options):
+    """The host's time in `predict`, on new device arrays of a few rows in each call."""
+    field, zeros = make(options, 1), partial(np.zeros, dtype=np.float32)
+    pairs = [[tl.to_device(zeros((n, k)), options.device) for k in (2, 3)] for n in range(1, 500)]
+
+    def call_all():
+        for x, out in pairs:
+            field.predict(x, out=out)
+        out.wait()
+
+    yield {"us a call": 1e6 * np.median([seconds(call_all) for _ in range(5)]) / len(pairs)}
 
 
 def quality(options):
@@ -150,4 +187,4 @@ def transfers(options):
 
 
 if __name__ == "__main__":
-    main(__doc__, [memory, kernels, inference, step, quality, transfers])
+    main(__doc__, [memory, kernels, inference, host, step, module, quality, transfers])

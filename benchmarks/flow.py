@@ -78,14 +78,20 @@ def by_hand(options):
 
 
 def queries(options):
-    """A million rows of NumPy data."""
+    """A million rows, as NumPy arrays and on the device, and one row at a time."""
     x = eight_dimensional(1_000_000)
     flow = tl.SplineFlow(**SHAPE, steps=100, device=options.device).fit(x[:10_000], progress=False)
-    flow.sample(1)
-    ours = seconds(flow.log_prob, x), seconds(flow.sample, len(x))
+    points, out = (tl.to_device(array, options.device) for array in (x, x[:, 0]))
     peers = zuko(options).query_seconds(x) if zuko(options) else [None] * 2
-    for name, own, peer in zip(("log_prob", "sample"), ours, peers, strict=True):
-        yield {"call": name, "seconds": own, "zuko, s": peer, "ratio": peer and peer / own}
+    for name, call, count, peer in [
+        ("log_prob", lambda: flow.log_prob(x), 1, peers[0]),
+        ("sample", lambda: flow.sample(len(x)), 1, peers[1]),
+        ("log_prob of device rows", lambda: flow.log_prob(points, out=out).wait(), 1, None),
+        ("log_prob of one row", lambda: [flow.log_prob(row) for row in x[:1000]], 1000, None),
+        ("log_prob of 32 rows", lambda: [flow.log_prob(x[:32]) for _ in range(100)], 100, None),
+    ]:
+        own = np.median([seconds(call) for _ in range(6)][1:]) / count
+        yield {"call": name, "ms": 1e3 * own, "zuko, ms": peer and 1e3 * peer}
 
 
 def quality(options):
@@ -182,5 +188,18 @@ def scaling(options):
         yield {"rows": rows, "steps": int(steps), "seconds": took, "peak memory, MB": megabytes}
 
 
+def streaming(options):
+    """One pass of training and one of `log_prob` over a Parquet file, each size in a new process."""
+    for rows in (1_000_000, 10_000_000, 100_000_000):
+        command = [sys.executable, os.path.join(os.path.dirname(__file__), "streamed.py")]
+        with tempfile.TemporaryDirectory() as folder:
+            path = os.path.join(folder, "rows.parquet")
+            subprocess.run([*command, path, "write", str(rows)], check=True)
+            printed = subprocess.check_output([*command, path, "read", options.device])
+        names = "training, s", "log_prob, s", "nats", "peak memory, MB"
+        yield {"rows": rows, **dict(zip(names, map(float, printed.split()), strict=True))}
+
+
 if __name__ == "__main__":
-    main(__doc__, [step, by_hand, queries, quality, small, startup, first_picture, scaling])
+    parts = [step, by_hand, queries, quality, small, startup, first_picture, scaling, streaming]
+    main(__doc__, parts)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import tempfile
 import time
+from functools import partial
 
 import numpy as np
 from report import data_file, installed, main, seconds
@@ -48,6 +49,17 @@ def amortised(options):
         yield row(name, [c2st(true, posterior.sample(DRAWS, x, seed=0)) for x, true in cases], took)
 
 
+def speed(options):
+    """The seconds of an amortised fit whose kernels are compiled."""
+    for name, task in TASKS.items():
+        fit = partial(tl.NeuralPosterior.fit, prior=task.prior, progress=False)
+        fit(tl.NeuralPosterior(steps=1, device=options.device), *(pairs := simulations(task)))
+        yield {
+            "task": name,
+            "seconds": seconds(fit, tl.NeuralPosterior(device=options.device), *pairs),
+        }
+
+
 def rounds(options):
     """A fit for each of the first three observations. The seconds include the simulator's."""
     for name, task in TASKS.items() if data_file(options, "sbibm") else ():
@@ -78,4 +90,4 @@ def sbi(options):
 
 
 if __name__ == "__main__":
-    main(__doc__, [amortised, rounds, sbi])
+    main(__doc__, [amortised, speed, rounds, sbi])

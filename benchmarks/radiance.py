@@ -11,6 +11,9 @@ from timestamps import timed_launches
 
 import tsnn_lab as tl
 
+FINAL_SAMPLES = 4096
+"""With its fit, a guide gets the time of a plain 1280x720 image with this many samples a pixel."""
+
 
 def scenes(options):
     yield "cornell_box", tl.Scene.cornell_box()
@@ -116,9 +119,12 @@ def frame(options):
 
 def guiding(options):
     """PathGuide with default settings, against our own tracer. The relative MSE is each one's
-    variance over 24 images of 8 samples a pixel. The time of the fit includes any compiling."""
-    size = 64, 36
+    variance over 24 images of 8 samples a pixel. Kernels are compiled before the fit is timed."""
+    size, timed = (64, 36), (640, 360) if options.device == "cpu" else (1280, 720)
+    out = tl.to_device(np.zeros((*timed[::-1], 3), np.float32), options.device)
+    spp = 1 if options.device == "cpu" else 16
     for name, scene in scenes(options):
+        tl.PathGuide(steps=1, device=options.device).fit(scene, progress=False)
         guide = tl.PathGuide(device=options.device)
         took = seconds(guide.fit, scene, progress=False)
         renders = guide.render, partial(scene.render, device=options.device)
@@ -126,13 +132,17 @@ def guiding(options):
         for render in renders:
             images = np.array([render(size, 8, seed=seed) for seed in range(24)])
             errors.append(np.mean(images.var(axis=0, ddof=1) / (reference**2 + 0.01)))
-            times.append(min(seconds(render, (640, 360), 1) for _ in range(2)))
-        gain = errors[1] / errors[0]
+            best = min(seconds(lambda r=render: r(timed, spp, out=out).wait()) for _ in range(2))
+            times.append(best / spp / np.prod(timed))
+        gain, budget = errors[1] / errors[0], times[1] * 1280 * 720 * FINAL_SAMPLES
         yield {
             "scene": name,
             "fit, s": took,
+            "guided path, ns": 1e9 * times[0],
+            "plain path, ns": 1e9 * times[1],
             "gain at equal samples": gain,
-            "gain at equal time, without the fit": gain * times[1] / times[0],
+            "at equal time": gain * times[1] / times[0],
+            "with the fit": gain * times[1] / times[0] * max(1 - took / budget, 0),
         }
 
 

@@ -1,4 +1,4 @@
-"""The image benchmark's model in plain PyTorch, and through tiny-cuda-nn's PyTorch bindings."""
+"""The image benchmark's model under PyTorch: plain, tiny-cuda-nn's bindings, and our module."""
 
 import itertools
 import time
@@ -36,7 +36,7 @@ class PlainField(torch.nn.Module):
 
 
 def plain_step_seconds(config, image, batch_size):
-    return _step_seconds(PlainField(config), image, batch_size, "cpu")
+    return step_seconds(PlainField(config), image, batch_size, "cpu")
 
 
 def tinycudann_step_seconds(config, image, batch_size):
@@ -44,30 +44,60 @@ def tinycudann_step_seconds(config, image, batch_size):
 
     model = tinycudann.NetworkWithInputEncoding(2, 3, config["encoding"], config["network"])
     model.jit_fusion = getattr(tinycudann, "supports_jit_fusion", bool)()
-    return _step_seconds(model, image, batch_size, "cuda")
+    return step_seconds(model, image, batch_size, "cuda")
 
 
-def _step_seconds(model, image, batch_size, device, seconds=5.0):
+def adam_seconds(count, device):
+    """A step of the same optimiser alone, on so many weights. On CUDA it is replayed from a graph."""
+    weights = torch.nn.Parameter(torch.randn(count, device=device))
+    weights.grad = torch.randn_like(weights)
+    optimizer = torch.optim.Adam([weights], 1e-3, fused=True, capturable=device == "cuda")
+    return _seconds_each(as_graph(optimizer.step) if device == "cuda" else optimizer.step, device)
+
+
+def step_seconds(model, image, batch_size, device, graph=False):
+    """The batches are drawn beforehand, as they were for tiny-cuda-nn's native step."""
     height, width, _ = image.shape
     pixels = torch.as_tensor(image, device=device).reshape(-1, 3)
+    at = torch.randint(len(pixels), (64, batch_size), device=device)
+    uv = torch.stack([(at % width + 0.5) / width, (at // width + 0.5) / height], -1)
+    batches = itertools.cycle(torch.cat([uv, pixels[at]], -1))
+    batch = next(batches).clone()
     luminance = torch.tensor([[0.299], [0.587], [0.114]], device=device)
-    optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
+    optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True, capturable=graph)
 
+    def learn():
+        predicted = model(batch[:, :2]).float()
+        scale = (predicted.detach() @ luminance) ** 2 + 0.01
+        optimizer.zero_grad()
+        ((predicted - batch[:, 2:]) ** 2 / scale).mean().backward()
+        optimizer.step()
+
+    run = as_graph(learn) if graph else learn
+    return _seconds_each(lambda: (batch.copy_(next(batches)), run()), device)
+
+
+def as_graph(step):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            step()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+    return graph.replay
+
+
+def _seconds_each(step, device):
     def run(steps):
         for _ in range(steps):
-            at = torch.randint(len(pixels), (batch_size,), device=device)
-            uv = torch.stack([(at % width + 0.5) / width, (at // width + 0.5) / height], 1)
-            predicted = model(uv).float()
-            scale = (predicted.detach() @ luminance) ** 2 + 0.01
-            optimizer.zero_grad()
-            ((predicted - pixels[at]) ** 2 / scale).mean().backward()
-            optimizer.step()
+            step()
         if device == "cuda":
             torch.cuda.synchronize()
         return steps
 
     run(3)
     count, began = 0, time.perf_counter()
-    while time.perf_counter() - began < seconds:
+    while time.perf_counter() - began < (0.5 if device == "cuda" else 3):
         count += run(100 if device == "cuda" else 1)
     return (time.perf_counter() - began) / count

@@ -6,6 +6,7 @@ import time
 import numpy as np
 import torch
 import zuko
+from torch_peers import as_graph
 
 torch.distributions.Distribution.set_default_validate_args(False)
 
@@ -27,7 +28,7 @@ def step_seconds(x, batch_size, device, seconds=4.0):
         (-flow().log_prob(batch).mean()).backward()
         optimizer.step()
 
-    run = _as_graph(step) if cuda else step
+    run = as_graph(step) if cuda else step
     for _ in range(3):
         run()
     count, began = 0, time.perf_counter()
@@ -37,17 +38,6 @@ def step_seconds(x, batch_size, device, seconds=4.0):
             torch.cuda.synchronize()
         count += 1
     return (time.perf_counter() - began) / count
-
-
-def _as_graph(step):
-    with torch.cuda.stream(torch.cuda.Stream()):
-        for _ in range(3):
-            step()
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
-    return graph.replay
 
 
 @torch.no_grad()

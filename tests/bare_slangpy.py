@@ -4,6 +4,7 @@
 
 JOB_FOLDER has shader.slang and inputs.npz. The shader has a global for each export, named as its
 module, the buffers `inputs` and `outputs`, and the entry point `run`. The result is outputs.npy.
+A DEVICE such as vulkan+vectors uses cooperative vectors.
 """
 
 import json
@@ -15,7 +16,9 @@ import slangpy
 
 sys.modules["tsnn_lab"] = None  # so that importing it fails
 job, kind, *folders = Path(sys.argv[1]), sys.argv[2], *map(Path, sys.argv[3:])
-device = slangpy.Device(slangpy.DeviceType[kind], compiler_options={"include_paths": folders})
+kind, _, vectors = kind.partition("+")
+options = {"include_paths": folders, "defines": {"TSNN_BACKEND_COOPVEC": "1"} if vectors else {}}
+device = slangpy.Device(slangpy.DeviceType[kind], compiler_options=options)
 usage = slangpy.BufferUsage.shader_resource | slangpy.BufferUsage.unordered_access
 
 
@@ -30,7 +33,9 @@ for path in (path for folder in folders for path in folder.glob("*.tsnn.json")):
     manifest = json.loads(path.read_text())
     variables[manifest["module"]] = {
         buffer: upload(np.fromfile(path.parent / file, np.uint8))
-        for buffer, file in manifest["buffers"].items()
+        for buffer, file in (
+            manifest["buffers"] | (manifest["half_buffers"] if vectors else {})
+        ).items()
     }
 kernel = device.create_compute_kernel(device.load_program(str(job / "shader.slang"), ["run"]))
 kernel.dispatch([shape[0], 1, 1], vars=variables)

@@ -1,5 +1,7 @@
 """Exported models give the model's own answers in a user's shader, run by bare slangpy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import recipes
@@ -19,6 +21,7 @@ from test_flow_kernels import EVERY_BOUND, shaken_flow
 import tsnn_lab as tl
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
 from tsnn_lab.runtime._device import KernelSpec
+from tsnn_lab.runtime._selection import get_device
 from tsnn_lab.runtime.backends.cuda._toolchain import nvrtc_toolchain
 from tsnn_lab.runtime.backends.cuda._tuning import MMA
 
@@ -80,6 +83,46 @@ def test_an_export_compiles_for_other_targets_without_barriers(name, tmp_path):
     hlsl, *others = (entry.binary.read_bytes() for entry, _ in results)
     assert b"void run(" in hlsl and all(len(code) > 500 for code in others)
     assert not any(word in hlsl for word in (b"groupshared", b"Barrier", b"Wave"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["field", "wrapped", "night_sky", "own_networks"])
+def test_an_export_compiles_for_cooperative_vectors(name, tmp_path):
+    kernel = replace(export_kernel(tmp_path, name), macros=(("TSNN_BACKEND_COOPVEC", "1"),))
+    results = build([kernel_job(kernel, Toolchain(target, "", {})) for target in ("spirv", "hlsl")])
+    spirv, hlsl = (entry.binary.read_bytes() for entry, _ in results)
+    assert b"SPV_NV_cooperative_vector" in spirv
+    assert b"half" in hlsl and not any(word in hlsl for word in (b"groupshared", b"Barrier"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*EVERY_KIND, "composite", "mixture"])
+def test_an_export_on_cooperative_vectors_matches_its_model(device, name, tmp_path):
+    if device not in ("vulkan", "d3d12"):
+        pytest.skip("only graphics devices have cooperative vectors")
+    import slangpy
+
+    if not get_device(device).handle.has_feature(slangpy.Feature.cooperative_vector):
+        pytest.skip("no cooperative vectors")
+    uses = {name: USES[name]()}
+    errors = errors_in_shader(tmp_path, f"{device}+vectors", uses, [tmp_path / "out"])
+    # Rounding to half moves a few ReLUs across their kink, where the gradient jumps.
+    assert all(error < (0.06 if "gradient" in what else 0.02) for what, error in errors.items()), (
+        errors
+    )
+
+
+def test_the_half_weights_are_each_layers_rows_and_then_its_biases(tmp_path):
+    field = tl.nn.Field(tl.nn.Identity(), tl.nn.MLP((40,)), inputs=20, outputs=3, device="cpu")
+    field.weights = np.random.default_rng(0).normal(size=field.layout.count)
+    field.export_slang(tmp_path)
+    halves = np.fromfile(tmp_path / "field.halves.bin", "<f2")
+    (first, biases), (second, _) = field.layer_weights()
+    assert np.array_equal(halves[: 48 * 32].reshape(48, 32)[:40, :20], first.astype("f2"))
+    assert np.array_equal(halves[48 * 32 :][:40], biases.astype("f2"))
+    assert np.array_equal(
+        halves[48 * 32 + 64 :][: 3 * 48].reshape(3, 48)[:, :40], second.astype("f2")
+    )
 
 
 @pytest.mark.slow

@@ -29,10 +29,10 @@ from tsnn_lab.recipes.radiance._records import ENCODE_RECORDS
 from tsnn_lab.recipes.table._network import kernel as table_kernel
 from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.render._scene import RENDER
-from tsnn_lab.runtime._backend import PORTABLE
+from tsnn_lab.runtime._backend import PORTABLE, Work
 from tsnn_lab.runtime._compiler import Toolchain, build, kernel_job
 from tsnn_lab.runtime.backends.cuda._toolchain import nvrtc_toolchain
-from tsnn_lab.runtime.backends.cuda._tuning import CUDA_PORTABLE, HOPPER_MMA, MMA
+from tsnn_lab.runtime.backends.cuda._tuning import CUDA_FLOATS, CUDA_PORTABLE, HOPPER_MMA, MMA
 from tsnn_lab.runtime.backends.graphics._adapters import cooperative_matrices
 from tsnn_lab.runtime.backends.graphics._guards import with_guards
 from tsnn_lab.slang._call import call_kernel
@@ -142,3 +142,11 @@ def test_default_models_train_in_float32_within_the_local_memory_of_nvidias_vulk
     specs.append(eikonal.for_backend(PORTABLE, True)[0])
     for entry, _ in build([kernel_job(spec, Toolchain("spirv", "", {})) for spec in specs]):
         assert 1000 < local_bytes(entry.binary.read_bytes()) < 16_000
+
+
+def test_the_float32_queries_of_flows_compile_for_tensor_cores():
+    spec = MODELS["every part"]().kernel("logProb", False)
+    specs = spec, replace(spec, entry="draw"), replace(spec, work=Work("query flow", 1))
+    forms = [own.for_backend(CUDA_FLOATS, True)[0] for own in specs]
+    for entry, _ in build([kernel_job(form, nvrtc_toolchain(81, 99)) for form in forms]):
+        assert b"f32.tf32.tf32.f32" in entry.binary.read_bytes()

@@ -31,7 +31,15 @@ from tsnn_lab.recipes.radiance import RadianceCache
 from tsnn_lab.recipes.table import TableFlow
 from tsnn_lab.recipes.texture import NeuralTexture, compress_textures
 from tsnn_lab.render import Camera, Light, Material, Mesh, PBRMaterial, Scene
-from tsnn_lab.runtime import DeviceArray, DeviceInfo, KernelStats, devices, kernel_stats, to_device
+from tsnn_lab.runtime import (
+    DeviceArray,
+    DeviceInfo,
+    KernelStats,
+    devices,
+    from_dlpack,
+    kernel_stats,
+    to_device,
+)
 from tsnn_lab.slang import Slang, debug, load_ipython_extension
 from tsnn_lab.train import History
 from tsnn_lab.train.internals import Fit, Plan
@@ -79,6 +87,7 @@ __all__ = [
     "debug",
     "devices",
     "flows",
+    "from_dlpack",
     "kernel_stats",
     "last_model",
     "load",

@@ -4,10 +4,10 @@
 import tsnn.sampling.proposal;
 
 [ForceInline]
-Model densityOf(StructuredBuffer<float4> weights, StructuredBuffer<uint> wires, StructuredBuffer<Marginal> marginals)
+Model densityOf(Weights weights, StructuredBuffer<uint> wires, StructuredBuffer<Marginal> marginals)
 {
     Flow<FLOW_SIZE, FLOW_LAYER, FLOW_PRIOR> flow = {
-        floatWeights(weights), wires, marginals, EXPORT_DIMS, EXPORT_CONTEXT, EXPORT_ROW_WORDS, 0, EXPORT_LAYERS, 0, 0
+        weights, wires, marginals, EXPORT_DIMS, EXPORT_CONTEXT, EXPORT_ROW_WORDS, 0, EXPORT_LAYERS, 0, 0
     };
 #if FLOW_IS_MIXTURE
     return { flow, EXPORT_MIXTURE };

@@ -12,11 +12,12 @@ public struct EXPORT_TYPE
     public StructuredBuffer<uint4> levels;
     /// For each input and then each output: its origin as the sum x + y, its unit z, and w = 1 / z.
     public StructuredBuffer<float4> scaling;
+    HALVES_BUFFER
 
     public float[kOutputs] predict(float x[kInputs])
     {
         Model model;
-        var y = model.forward(fieldWeights(weights, cells, levels), scaled(x)).getSample(0);
+        var y = model.forward(fieldWeights(OWN_WEIGHTS, cells, levels), scaled(x)).getSample(0);
         for (int i = 0; i < kOutputs; i++)
         {
             let column = scaling[kInputs + i];
@@ -28,7 +29,7 @@ public struct EXPORT_TYPE
     /// The gradient at `x` of the outputs' sum, weighted by `outputGradient`.
     public float[kInputs] inputGradient(float x[kInputs], float outputGradient[kOutputs])
     {
-        let field = fieldWeights(weights, cells, levels);
+        let field = fieldWeights(OWN_WEIGHTS, cells, levels);
         let inputs = scaled(x);
         Model model;
         model.forward(field, inputs);

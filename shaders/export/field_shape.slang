@@ -10,10 +10,10 @@ typealias Encoding = FIELD_ENCODING;
 typealias Model = Field<FIELD_INPUTS, FIELD_FEATURES, FIELD_OUTPUTS, Encoding, FIELD_LAYERS, FIELD_OUTPUT_ACTIVATION>;
 
 [ForceInline]
-FieldWeights fieldWeights(StructuredBuffer<float4> network, StructuredBuffer<float2> cells, StructuredBuffer<uint4> levels)
+FieldWeights fieldWeights(Weights network, StructuredBuffer<float2> cells, StructuredBuffer<uint4> levels)
 {
     FieldWeights weights;
-    weights.network = floatWeights(network);
+    weights.network = network;
     weights.grids.cells.values = cells;
     weights.grids.cells.offset = 0;
     weights.grids.levels = levels;

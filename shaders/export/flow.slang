@@ -12,6 +12,7 @@ public struct EXPORT_TYPE
     public StructuredBuffer<Marginal> marginals;
     /// The constant term of the log density.
     public StructuredBuffer<float> constants;
+    HALVES_BUFFER
 
     /// The log density: minus infinity outside the bounds, and NaN for values that are not finite.
     public float logProb(float x[kDims] AND_CONTEXT_PARAMETER)
@@ -23,7 +24,7 @@ public struct EXPORT_TYPE
     /// In a mixture, `u[0]` also picks the member.
     public float[kDims] sample(float u[kDims] AND_CONTEXT_PARAMETER, out float logDensity)
     {
-        let model = densityOf(weights, wires, marginals);
+        let model = densityOf(OWN_WEIGHTS, wires, marginals);
 #if FLOW_IS_MIXTURE
         let member = model.pickMember(u[0]);
         for (int i = 0; i < kDims; i++)
@@ -61,16 +62,16 @@ public struct EXPORT_TYPE
     CALLED_METHOD(State, scored, (float x[kDims] AND_CONTEXT_PARAMETER), (x AND_CONTEXT))
     {
         var state = stateOf(x AND_CONTEXT);
-        densityOf(weights, wires, marginals).score(state);
+        densityOf(OWN_WEIGHTS, wires, marginals).score(state);
         return state;
     }
 
     CALLED_METHOD(State, dataState, (float latent[kDims] AND_CONTEXT_PARAMETER, uint member), (latent AND_CONTEXT, member))
     {
 #if FLOW_IS_MIXTURE
-        let flow = densityOf(weights, wires, marginals).memberAt(member);
+        let flow = densityOf(OWN_WEIGHTS, wires, marginals).memberAt(member);
 #else
-        let flow = densityOf(weights, wires, marginals);
+        let flow = densityOf(OWN_WEIGHTS, wires, marginals);
 #endif
         var state = stateOf(latent AND_CONTEXT);
         flow.mapContext(state);

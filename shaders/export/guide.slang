@@ -14,6 +14,7 @@ public struct EXPORT_TYPE
     public StructuredBuffer<Marginal> marginals;
     /// `SceneBox.cube`.
     public StructuredBuffer<float> constants;
+    HALVES_BUFFER
 
     /// What the guide knows of a surface point. `direction` points away from it, towards the viewer.
     public float[16] at(float3 position, float3 direction, float3 normal, float3 diffuse = float3(1),
@@ -58,7 +59,7 @@ public struct EXPORT_TYPE
     internal PathGuide guide()
     {
         PathGuide guide;
-        guide.flow = { floatWeights(weights), wires, marginals, 2, kGuideContext, EXPORT_ROW_WORDS, 0, EXPORT_LAYERS, 0, 0 };
+        guide.flow = { OWN_WEIGHTS, wires, marginals, 2, kGuideContext, EXPORT_ROW_WORDS, 0, EXPORT_LAYERS, 0, 0 };
         guide.grids.cells.values = cells;
         guide.grids.cells.offset = 0;
         guide.grids.levels = levels;

@@ -3,7 +3,14 @@
 import tsnn.backend;
 import tsnn.backends.portable_only;
 
-/// The portable back end reads no half-precision copy.
+// A model's struct ends its buffers with HALVES_BUFFER, and its methods read OWN_WEIGHTS.
+#if defined(TSNN_BACKEND_COOPVEC)
+#define HALVES_BUFFER public ByteAddressBuffer halves;
+#define OWN_WEIGHTS Weights(weights, halves)
+#else
+#define HALVES_BUFFER
+#define OWN_WEIGHTS floatWeights(weights)
+
 [ForceInline]
 Weights floatWeights(StructuredBuffer<float4> values)
 {
@@ -11,3 +18,4 @@ Weights floatWeights(StructuredBuffer<float4> values)
     weights.values = values;
     return weights;
 }
+#endif

@@ -10,6 +10,7 @@ public struct EXPORT_TYPE
     public StructuredBuffer<uint4> levels;
     /// `SceneBox.cube`, and then the radiance that an output of 1 stands for.
     public StructuredBuffer<float> constants;
+    HALVES_BUFFER
 
     /// The radiance that a surface point scatters, without what it emits. `direction` points away
     /// from the surface, towards the viewer.
@@ -22,7 +23,7 @@ public struct EXPORT_TYPE
         Batch<kSurfaceInputs> inputs = {};
         inputs.setSample(0, box.inputs(position, normalize(direction), facing, material));
         Model model;
-        let y = model.forward(fieldWeights(weights, cells, levels), inputs).getSample(0);
+        let y = model.forward(fieldWeights(OWN_WEIGHTS, cells, levels), inputs).getSample(0);
         return max(float3(y[0], y[1], y[2]), 0) * constants[4] * reflectanceOf(material);
     }
 }

@@ -14,6 +14,7 @@ public struct EXPORT_TYPE
     public StructuredBuffer<Marginal> marginals;
     /// The constant term of the log density, and the fields of `Defence`.
     public StructuredBuffer<float> constants;
+    HALVES_BUFFER
 
 #if ON_SPHERE
     /// The log density of `sample`. `direction` may have any length but zero.
@@ -42,7 +43,7 @@ public struct EXPORT_TYPE
 
     CALLED_METHOD(float, logDensityAt, (float x[kDims] AND_CONTEXT_PARAMETER), (x AND_CONTEXT))
     {
-        Defended proposal = { densityOf(weights, wires, marginals), { constants[1], constants[2] } };
+        Defended proposal = { densityOf(OWN_WEIGHTS, wires, marginals), { constants[1], constants[2] } };
         var state = stateOf(x AND_CONTEXT);
         proposal.score(state);
         return state.logDet[0] + constants[0];
@@ -51,7 +52,7 @@ public struct EXPORT_TYPE
     CALLED_METHOD(float[kDims], draw, (float u[kDims] AND_CONTEXT_PARAMETER, out float logDensity),
                   (u AND_CONTEXT, logDensity))
     {
-        Defended proposal = { densityOf(weights, wires, marginals), { constants[1], constants[2] } };
+        Defended proposal = { densityOf(OWN_WEIGHTS, wires, marginals), { constants[1], constants[2] } };
         var state = stateOf(u AND_CONTEXT);
         proposal.draw(state);
         logDensity = state.logDet[0] + constants[0];

@@ -15,6 +15,7 @@ public struct EXPORT_TYPE
     public StructuredBuffer<FeatureGrid> grids;
     public StructuredBuffer<uint> features;
     public StructuredBuffer<ChannelMap> channels;
+    HALVES_BUFFER
 
     public static uint2 mipSize(uint mip) { return max(uint2(kWidth, kHeight) >> min(mip, kMips - 1), 1); }
 
@@ -62,15 +63,20 @@ public struct EXPORT_TYPE
     /// Targets disagree about the remainder of a negative number.
     internal static uint wrapped(int index, uint size) { return index < 0 ? size - 1 - uint(~index) % size : uint(index) % size; }
 
-    internal Decoder decoder() { return { floatWeights(weights), grids, { features, 0 }, channels }; }
+    internal Decoder decoder() { return { OWN_WEIGHTS, grids, { features, 0 }, channels }; }
 
     internal Batch<kOutputs> decodeBlock(uint2 block, uint mip) { return decoder().decode({ { mip }, { block.x }, { block.y } }); }
 
     internal void addTexel(inout float sums[kChannels], Batch<kOutputs> block, uint mip, uint2 texel, float weight)
     {
-        let first = (texel.y % 2 * 2 + texel.x % 2) * kChannels;
+        // Constant indices keep the block in registers.
+        [ForceUnroll]
         for (int i = 0; i < kChannels; i++)
-            sums[i] += weight * decoder().value(block.at[first + i][0], i, mip, mipSize(mip), texel);
+        {
+            let upper = texel.x % 2 == 0 ? block.at[i][0] : block.at[kChannels + i][0];
+            let lower = texel.x % 2 == 0 ? block.at[2 * kChannels + i][0] : block.at[3 * kChannels + i][0];
+            sums[i] += weight * decoder().value(texel.y % 2 == 0 ? upper : lower, i, mip, mipSize(mip), texel);
+        }
     }
 
     internal void addBilinear(inout float sums[kChannels], float2 uv, uint mip, float weight)

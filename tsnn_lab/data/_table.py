@@ -19,6 +19,7 @@ from tsnn_lab.base import (
     check_shape,
     fill_masked,
 )
+from tsnn_lab.runtime import convert_rows, is_foreign, on_host
 
 Names = tuple[str, ...] | None
 
@@ -139,6 +140,7 @@ def row_chunks(rows: int, columns: int) -> Iterator[slice]:
 
 def real_array(x: Data, name: str) -> AnyArray:
     """`x` as an array of real numbers, without a copy if it is one. Masked means NaN."""
+    x = on_host(x, name) if is_foreign(x) else x
     try:
         array = np.asarray(fill_masked(x))
         if array.dtype.kind == "O":
@@ -208,11 +210,14 @@ def _frame_table(x: Frame, name: str) -> Table:
 def finite_rows(table: Table) -> Mask:
     finite = np.ones(len(table.values), bool)
     if table.values.dtype.kind == "f":
-        for rows in row_chunks(*table.values.shape):
-            cells = np.isfinite(table.values[rows])
-            if not cells.all():
-                finite[rows] = cells.all(axis=1)
+        convert_rows(_are_finite, table.values, finite)
     return finite
+
+
+def _are_finite(rows: AnyArray) -> AnyArray:
+    """One value may stand for all the rows, since a reduction along short rows is slow."""
+    cells = np.isfinite(rows)
+    return np.asarray(cells.all() or cells.all(axis=1))
 
 
 def require_finite(table: Table, name: str, cure: str = "Remove or fill them.") -> None:

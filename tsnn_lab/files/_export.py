@@ -40,6 +40,8 @@ class Export:
     labels: Mapping[str, object]
     """What the elements of its arrays stand for, as JSON."""
     macros: Mapping[str, object] = field(default_factory=dict)
+    half_buffers: Mapping[str, AnyArray] = field(default_factory=dict)
+    """The fields that the struct also has when it is compiled for cooperative vectors."""
 
 
 def warn_unless_float32(fits_float32: bool) -> None:
@@ -61,10 +63,10 @@ def write_slang(contents: Export, recipe: str, folder: PathLike, name: str | Non
             raise InputError(
                 f"The name {name!r} is too like that of the export {other!r} in {target}."
             )
-    buffers = {buffer: buffer_file(name, buffer) for buffer in contents.buffers}
+    arrays = {**contents.buffers, **contents.half_buffers}
     files = {
         f"{name}.slang": module_source(name, recipe, contents).encode(),
-        **{buffers[buffer]: _buffer_bytes(array) for buffer, array in contents.buffers.items()},
+        **{buffer_file(name, buffer): _buffer_bytes(array) for buffer, array in arrays.items()},
         # The user's own modules are named by their content, so exports can share them.
         **{f"{own}.slang": _expanded(source).encode() for own, source in contents.kernel.modules},
         **_library(),
@@ -74,7 +76,8 @@ def write_slang(contents: Export, recipe: str, folder: PathLike, name: str | Non
         "version": VERSION,
         "module": name,
         "type": type_name(name),
-        "buffers": buffers,
+        "buffers": {buffer: buffer_file(name, buffer) for buffer in contents.buffers},
+        "half_buffers": {buffer: buffer_file(name, buffer) for buffer in contents.half_buffers},
         "labels": contents.labels,
     }
     write_export(target, name, files, description)
@@ -129,6 +132,10 @@ def module_source(name: str, recipe: str, contents: Export) -> str:
         "// Bind each of its buffers to the bytes of a file:",
         "//",
         *(f"//     model.{buffer:<10} {buffer_file(name, buffer)}" for buffer in contents.buffers),
+        *(
+            f"//     model.{buffer:<10} {buffer_file(name, buffer)}, with TSNN_BACKEND_COOPVEC"
+            for buffer in contents.half_buffers
+        ),
         *(["//", *labels] if labels else []),
         "",
         # Imports go by the file's name. Declared here, `log` or `Flow` would hide its namesake.

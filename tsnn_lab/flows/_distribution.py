@@ -1,7 +1,7 @@
 """Densities, draws and gradients of a model: one launch for each chunk of rows."""
 
 import copy
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -36,6 +36,8 @@ from tsnn_lab.data import (
 from tsnn_lab.files import Export, warn_unless_float32
 from tsnn_lab.flows._layers import LayerTable
 from tsnn_lab.flows._marginals import Marginals
+from tsnn_lab.flows._one_row import OneRow
+from tsnn_lab.flows._scipy_methods import SciPyMethods
 from tsnn_lab.nn import Model
 from tsnn_lab.nn.internals import round_up
 from tsnn_lab.runtime import (
@@ -46,15 +48,19 @@ from tsnn_lab.runtime import (
     Device,
     DeviceArray,
     KernelSpec,
+    Launch,
     Output,
     Stream,
+    Work,
     device_rows,
     output_array,
     run_over_rows,
+    takes_cuda_arrays,
     unused_accumulator,
 )
 from tsnn_lab.slang import linked_kernel
 
+_FEW_ROWS = 1024
 Pair = tuple[Output, Output]
 """Draws and their log densities."""
 
@@ -73,7 +79,7 @@ class Compiled:
     uploaded: dict[tuple[Device, bool, bool], tuple[Buffer, Buffer]]
 
 
-class Distribution(Model):
+class Distribution(Model, SciPyMethods):
     """A density over rows of `dim` numbers, perhaps given a context: a `Flow` or a `Mixture`.
 
     Rows are arrays, data frames or `DeviceArray`s. `context` is one context or one for each row,
@@ -93,6 +99,10 @@ class Distribution(Model):
     def dim(self) -> int:
         """The number of columns."""
         return self.schema.dims
+
+    @property
+    def point_size(self) -> int:
+        return self.dim
 
     @property
     def context(self) -> int:
@@ -119,13 +129,19 @@ class Distribution(Model):
             found.setdefault(labels[int(column)], {})[value] = share
         return found
 
+    @takes_cuda_arrays
     def log_prob(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
         """The log density of each row, of shape (n,). Outside the bounds it is -inf."""
+        if out is None and self._source is None and type(x) is np.ndarray and x.size == self.dim:
+            one_row = self.derived(("one row", self.precision), lambda on: OneRow(self, on))
+            if (found := one_row.log_prob(self, x, context)) is not None:
+                return found
         rows, points, contexts = self.read_points(x, context)
         log_probs = self.log_prob_stream(out, (rows,))
         self.run("logProb", rows, points, source=points, context=contexts, logProbs=log_probs)
         return log_probs.array
 
+    @takes_cuda_arrays
     def grad_log_prob(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
         """The gradient of `log_prob` with respect to `x`, (n, dim). Outside the bounds it is 0."""
         rows, points, contexts = self.read_points(x, context)
@@ -142,6 +158,7 @@ class Distribution(Model):
         )
         return array
 
+    @takes_cuda_arrays
     def sample(
         self,
         n: int | None = None,
@@ -153,6 +170,7 @@ class Distribution(Model):
         """Draws of shape (n, dim), or (m, n, dim) for m contexts. `n=None` draws one for each."""
         return self._sample(n, context, seed, (out, None), with_log_probs=False)[0]
 
+    @takes_cuda_arrays
     def sample_and_log_prob(
         self,
         n: int | None = None,
@@ -205,7 +223,8 @@ class Distribution(Model):
 
     def kernel(self, entry: str, half: bool, path: str = "flow", **more: object) -> KernelSpec:
         """An entry point of a file in shaders/recipes/, for this model and with `more` macros."""
-        return linked_kernel(f"recipes/{path}.slang", entry, self.compiled.macros | more, half)
+        spec = linked_kernel(f"recipes/{path}.slang", entry, self.compiled.macros | more, half)
+        return replace(spec, work=Work("query flow")) if entry in ("logProb", "draw") else spec
 
     def _marginal_table(self, scaled: bool, context_scaled: bool) -> Floats32:
         units = (
@@ -346,20 +365,28 @@ class Distribution(Model):
                     DataWarning,
                 )
         device, weights, half = self.placed()
-        [kernel] = device.kernels(self.kernel(entry, half))
-        query = {
-            "model": self.arguments(device, weights, self.is_scaled(points), not context.on_device),
-            "contextRepeat": context.repeat,
-            "logConstant": self.log_constant if log_probs.on_device else 0.0,
+        scaled = self.is_scaled(points), not context.on_device
+
+        def bind(_: Device) -> Launch:
+            [kernel] = device.kernels(self.kernel(entry, half))
+            return kernel.bind({"query.model": self.arguments(device, weights, *scaled)})
+
+        arguments = {
+            "query.contextRepeat": context.repeat,
+            "query.logConstant": self.log_constant if log_probs.on_device else 0.0,
+            **(more or {}),
         }
+        # A launch is kept, unless it would keep a large tape alive or has another's weights.
+        is_kept = self._source is None and (entry != "gradient" or rows <= _FEW_ROWS)
         run_over_rows(
             device,
-            kernel.bind({"query": query, **(more or {})}),
+            self.derived((entry, half, scaled), bind) if is_kept else bind(device),
             rows,
             {"source": source, "context": context},
             {"result": result, "logProbs": log_probs},
-            prefix="query.",
-            chunk=chunk,
+            "query.",
+            chunk,
+            arguments,
         )
 
     def export(self) -> Export:
@@ -388,12 +415,16 @@ class Distribution(Model):
         return Export("flow", self.kernel("logProb", half=False), buffers, labels, macros)
 
 
-class DensityQueries(ABC):
+class DensityQueries(SciPyMethods):
     """The queries of a recipe whose model is a `Distribution`."""
 
     @property
     @abstractmethod
     def density(self) -> Distribution: ...
+
+    @property
+    def point_size(self) -> int:
+        return self.density.point_size
 
     def log_prob(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
         """The log density of each row, (n,), in the data's units, or per steradian on the sphere.

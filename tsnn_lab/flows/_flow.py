@@ -26,7 +26,7 @@ from tsnn_lab.flows._layers import MAX_DIMS, Bijection, Layers, LayerTable
 from tsnn_lab.flows._marginals import Domain, Kind, Marginals, Support
 from tsnn_lab.flows._priors import Normal, Prior, Uniform
 from tsnn_lab.nn.internals import Dense, Layout, check_precision, from_json, to_json
-from tsnn_lab.runtime import Output, Stream, output_array, requested_kind
+from tsnn_lab.runtime import Output, Stream, output_array, requested_kind, takes_cuda_arrays
 
 MAX_MEMBERS = 64
 MARGINAL_ROWS = 50_000
@@ -178,6 +178,7 @@ class Flow(Distribution):
     def _stops(self) -> list[int]:
         return sorted({*self.layers.stages, len(self.layers.rows)}, reverse=True)
 
+    @takes_cuda_arrays
     def to_latent(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
         """The rows in the prior's space, (n, dim). A uniform coordinate is from 0 to 1."""
         rows, points, contexts = self.read_points(x, context, inside=True)
@@ -185,6 +186,7 @@ class Flow(Distribution):
         self.run("logProb", rows, points, source=points, context=contexts, result=latent)
         return latent.array
 
+    @takes_cuda_arrays
     def from_latent(
         self, z: Data, context: Data = None, *, out: Output | None = None, layers: int | None = None
     ) -> Output:

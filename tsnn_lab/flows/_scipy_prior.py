@@ -28,7 +28,7 @@ class SciPyPrior:
     parts: tuple[Any, ...]  # SciPy's distributions share no base class
     names: Names
     bounds: Floats
-    """(dims, 2). A part for several parameters has open sides."""
+    """(dims, 2). A part for several parameters has open sides, unless it is one of our own."""
 
     @classmethod
     def of(cls, given: object) -> "SciPyPrior":
@@ -44,8 +44,9 @@ class SciPyPrior:
             raise InputError(f"{_FORMS}; but one in it has {max(sizes)} parameters.")
         dims = check_int("The number of parameters", sum(sizes), 1, MAX_DIMS)
         whole_line = -np.inf, np.inf
-        bounds = [p.support() if hasattr(p, "support") else whole_line for p in parts]
-        return cls(parts, names, np.broadcast_to(np.array(bounds, float), (dims, 2)))
+        bounds = [getattr(getattr(p, "density", p), "support", whole_line) for p in parts]
+        bounds = [own() if callable(own) else own for own in bounds]  # ours is a property
+        return cls(parts, names, np.broadcast_to(np.vstack(bounds).astype(float), (dims, 2)))
 
     def draws(self, count: int, rng: np.random.Generator) -> Floats:
         return np.hstack([_draws(part, count, rng) for part in self.parts])

@@ -1,7 +1,7 @@
 """`Field`, which answers queries in the data's units. See shaders/recipes/field.slang."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -40,11 +40,13 @@ from tsnn_lab.runtime import (
     DeviceArray,
     Launch,
     Output,
+    Repeat,
     Stream,
     get_device,
     output_array,
     requested_kind,
     run_over_rows,
+    takes_cuda_arrays,
     unused_accumulator,
 )
 from tsnn_lab.slang import Slang
@@ -162,10 +164,16 @@ class Field(FieldKernels):
 
     # Queries
 
+    @takes_cuda_arrays
     def predict(self, x: Data, *, out: Output | None = None) -> Output:
         """The outputs at `x`, (n, inputs). Their shape is (n, outputs), or (n,) for a lone one."""
-        return out if out is not None and self._repeat(x, out, None) else self._predict(x, out)
+        if type(x) is not DeviceArray or type(out) is not DeviceArray or x.ndim != 2:
+            return self._predict(x, out)
+        call, rows = (x.shape[1], out.shape[1:]), len(x)
+        is_done = rows == len(out) and self._repeat(call, rows, x, out)
+        return out if is_done else self._predict(x, out, call=call)
 
+    @takes_cuda_arrays
     def predict_image(self, size: int | Size | None = None, *, out: Output | None = None) -> Output:
         """A field of 2 inputs over its bounds, as (height, width, outputs).
 
@@ -176,22 +184,24 @@ class Field(FieldKernels):
         if size is None and self.image_size is None:
             raise InputError("This field was not fitted to an image, so give size=(width, height).")
         size = check_size(self.image_size if size is None else size)
-        if out is not None and self._repeat(out, out, size):
-            return out
-        return self._predict(out, out, size)
+        if type(out) is not DeviceArray:
+            return self._predict(None, out, size)
+        call = size, out.shape
+        is_done = self._repeat(call, math.prod(size), out)
+        return out if is_done else self._predict(None, out, size, call)
 
-    def _repeat(self, x: Data, out: Output, size: Size | None) -> bool:
-        """Run the launch of an earlier call with the same device arrays, if there was one.
+    def _repeat(self, call: Hashable, rows: int, *arrays: DeviceArray) -> bool:
+        """Run the launch of an earlier call on device arrays of such shapes, if there was one.
 
         Binding a launch takes longer than a GPU needs for an image, so it is done only once.
         """
-        if self._lent is None and isinstance(x, DeviceArray) and isinstance(out, DeviceArray):
-            weights = self._derived.get(("weights", get_device(self.device)))
-            return weights is not None and weights.repeats.run(x, out, (size, self.precision))
-        return False
+        repeat = self._derived.get(((call, self.precision), get_device(self.device)))
+        return repeat is not None and bool(repeat.run(rows, *arrays))
 
-    def _predict(self, x: Data, out: Output | None, size: Size | None = None) -> Output:
-        """With a `size`, the inputs are its pixels, and `x` only tells `_repeat` the call."""
+    def _predict(
+        self, x: Data, out: Output | None, size: Size | None = None, call: Hashable = None
+    ) -> Output:
+        """With a `size`, the inputs are its pixels. With a `call`, `_repeat` keeps the launch."""
         rows, points = self.read_inputs(x) if size is None else (math.prod(size), NOTHING)
         to_unit = self._input_maps(points) if size is None else self.pixel_maps(size)
         shape, scaling = (rows,) if size is None else size[::-1], self.output_scaling
@@ -204,10 +214,12 @@ class Field(FieldKernels):
         launch.set("points.imageWidth", size[0] if size else 0)
         streams = {"points.rows": points, "given": NOTHING}
         run_over_rows(device, launch, rows, streams, {"result": result})
-        if self._lent is None and isinstance(x, DeviceArray) and isinstance(out, DeviceArray):
-            self.uploaded().repeats.keep(x, out, (size, self.precision), launch, rows)
+        if call is not None and 0 < rows <= device.launch_samples:
+            names = ["points.rows"] * (size is None) + ["result"]
+            self.derived((call, self.precision), lambda _: Repeat(device, launch, *names))
         return np.asarray(array)[..., 0] if out is None and self.is_flat else array
 
+    @takes_cuda_arrays
     def input_gradient(
         self, x: Data, output_gradient: Data = None, *, out: Output | None = None
     ) -> Output:

@@ -129,9 +129,12 @@ class FieldKernels(Model):
         `dense` is the number of values before the grids', in a model that has more layers.
         """
         buffers = {"halves": weights["values"], **weights}
-        levels = self.constant(device, self._level_table)
         cells = {**buffers, "offset": (dense or self.layout.networks.size) // 2}
-        return {"network": buffers, "grids": {"cells": cells, "levels": levels}}
+        return {"network": buffers, "grids": {"cells": cells, "levels": self.levels(device)}}
+
+    def levels(self, device: Device) -> Buffer:
+        """The `levels` of the Slang struct `Grids`."""
+        return self.constant(device, self._level_table)
 
     def level_arguments(self, device: Device, half: bool) -> Arguments:
         """What the kernels that train and predict take besides `weight_arguments`."""

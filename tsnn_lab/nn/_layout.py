@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tsnn_lab.base import AnyArray, Floats32, Indices
-from tsnn_lab.runtime import Arguments, Device, Repeats
+from tsnn_lab.runtime import Arguments, Device, convert_rows
 
 BLOCK = 16
 ALIGNMENT = 64
@@ -80,19 +81,31 @@ class Layout:
         """The dense layers alone."""
 
     @functools.cached_property
-    def _places(self) -> Indices:
+    def places(self) -> Indices:
+        """Where each of the dense layers' values lies on the device."""
         starts = np.cumsum([0, *(layer.size for layer in self.layers)])
         within = {layer: layer.places() for layer in set(self.layers)}
         return np.concatenate([within[layer] + starts[i] for i, layer in enumerate(self.layers)])
 
     def pad(self, flat: AnyArray) -> Floats32:
         padded = np.zeros(self.size, np.float32)
-        padded[self._places] = flat[: self.networks.count]
+        padded[self.places] = flat[: self.networks.count]
         padded[self.networks.size :] = flat[self.networks.count :]
         return padded
 
     def unpad(self, padded: Floats32) -> Floats32:
-        return np.concatenate([padded[self._places], padded[self.networks.size : self.size]])
+        return np.concatenate([padded[self.places], padded[self.networks.size : self.size]])
+
+    def unblocked(self, padded: Floats32, by_columns: bool = False) -> Floats32:
+        """The padded dense layers, with each matrix as whole rows or columns, and not as blocks."""
+        plain, start = padded[: self.networks.size].copy(), 0
+        for layer in self.layers:
+            matrix = plain[start : start + layer._matrix_size]
+            if len(matrix):
+                blocks = matrix.reshape(-1, layer._row_length // BLOCK, BLOCK, BLOCK)
+                matrix[:] = blocks.transpose((1, 3, 0, 2) if by_columns else (0, 2, 1, 3)).flatten()
+            start += layer.size
+        return plain
 
     def split(self, flat: Floats32) -> list[tuple[Floats32, Floats32]]:
         """Views of each layer's matrix and biases. A layer without biases has an empty array."""
@@ -113,20 +126,23 @@ class Weights:
         self.values = device.allocate(4 * layout.size)
         self.halves = device.allocate(2 * layout.size * backend.half)
         self.arguments: Arguments = {"values": self.values, "halves": self.halves}
-        self.repeats = Repeats(device)
-        """The launches that are bound to these buffers, kept for repeated queries."""
         if flat is None:
             return
         padded = layout.pad(flat)
         self.values.write(padded)
         if backend.half:
-            limit = np.finfo(np.float16).max
-            halves = np.clip(padded, -limit, limit, out=padded).astype(np.float16)
+            halves = as_halves(padded)
             backend.arrange_halves(halves[: layout.networks.size])
             self.halves.write(halves)
 
     def read(self) -> Floats32:
         return self._layout.unpad(self.values.read())
+
+
+def as_halves(values: Floats32) -> NDArray[np.float16]:
+    limit, halves = np.finfo(np.float16).max, np.empty(values.shape, np.float16)
+    convert_rows(lambda some: np.clip(some, -limit, limit), values, halves)
+    return halves
 
 
 def layers_type(widths: Sequence[int], activation: str, biases: Sequence[bool]) -> str:

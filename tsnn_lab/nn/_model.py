@@ -2,7 +2,8 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, ClassVar, Protocol, Self, TypeVar
@@ -20,7 +21,7 @@ from tsnn_lab.base import (
     check_choice,
 )
 from tsnn_lab.files import Export, write_model, write_slang
-from tsnn_lab.nn._layout import Layout, Weights
+from tsnn_lab.nn._layout import Layout, Weights, as_halves
 from tsnn_lab.runtime import Arguments, Device, get_device
 
 T = TypeVar("T")
@@ -58,7 +59,7 @@ class Model(ABC):
 
     _weights: Floats32 | None = None
     _lent: LentWeights | None = None
-    _derived: dict[tuple[str, Device], Any]  # each name has a type of its own
+    _derived: dict[tuple[Hashable, Device], Any]  # each name has a type of its own
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -143,7 +144,7 @@ class Model(ABC):
         """A copy of `weights` on the device, which lasts until they change."""
         return self.derived("weights", lambda device: Weights(device, self.layout, self.weights))
 
-    def derived(self, name: str, make: Callable[[Device], T]) -> T:
+    def derived(self, name: Hashable, make: Callable[[Device], T]) -> T:
         """What `make` gives, kept until the weights or the device change."""
         device, kept = get_device(self.device), self._derived
         if (name, device) not in kept:
@@ -167,7 +168,11 @@ class Model(ABC):
 
         Returns the module's path.
         """
-        return write_slang(self.export(), type(self).__name__, folder, name)
+        contents = self.export()
+        if isinstance(contents.template, str):
+            halves = as_halves(self.layout.unblocked(contents.buffers["weights"]))
+            contents = replace(contents, half_buffers={"halves": halves})
+        return write_slang(contents, type(self).__name__, folder, name)
 
     def weights_to_saved(self, weights: Floats32) -> Arrays:
         return {"weights": weights}

@@ -40,6 +40,7 @@ from tsnn_lab.runtime import (
     buffer_on,
     get_device,
     output_array,
+    takes_cuda_arrays,
 )
 
 Sky = EnvironmentMap | ArrayLike | PathLike | None
@@ -228,6 +229,7 @@ class Scene:
         self._uploaded: dict[Device, Arguments] = {}
         self._buffers = dict(self._buffers)
 
+    @takes_cuda_arrays
     def render(
         self,
         size: int | tuple[int, int] = (256, 256),

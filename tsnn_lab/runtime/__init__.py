@@ -1,6 +1,7 @@
 """Internal: devices, compiling, the kernel cache, buffers and launches."""
 
-from tsnn_lab.runtime._array import DeviceArray, Output, buffer_on, to_device
+from tsnn_lab.runtime._arguments import PackedLaunch
+from tsnn_lab.runtime._array import DeviceArray, Output, buffer_on, from_dlpack, to_device
 from tsnn_lab.runtime._backend import Work
 from tsnn_lab.runtime._bitmap import encode_bitmap, read_bitmap
 from tsnn_lab.runtime._cache import cache_folder, digest, own_files
@@ -18,6 +19,8 @@ from tsnn_lab.runtime._device import (
     kernel_stats,
     unused_accumulator,
 )
+from tsnn_lab.runtime._dlpack import is_foreign, on_host
+from tsnn_lab.runtime._foreign import takes_cuda_arrays
 from tsnn_lab.runtime._selection import (
     KINDS,
     DeviceInfo,
@@ -31,13 +34,14 @@ from tsnn_lab.runtime._selection import (
 from tsnn_lab.runtime._streams import (
     MAX_ROWS,
     NOTHING,
-    Repeats,
+    Repeat,
     Stream,
     device_rows,
     output_array,
     rows_arguments,
     run_over_rows,
 )
+from tsnn_lab.runtime._threads import convert_rows
 
 __all__ = [
     "KINDS",
@@ -55,19 +59,24 @@ __all__ = [
     "Launch",
     "Modules",
     "Output",
-    "Repeats",
+    "PackedLaunch",
+    "Repeat",
     "Stream",
     "Work",
     "buffer_on",
     "cache_folder",
     "cause_of_end",
+    "convert_rows",
     "device_rows",
     "devices",
     "digest",
     "encode_bitmap",
     "ends_by",
+    "from_dlpack",
     "get_device",
+    "is_foreign",
     "kernel_stats",
+    "on_host",
     "open_untried",
     "output_array",
     "own_files",
@@ -77,6 +86,7 @@ __all__ = [
     "requested_kind",
     "rows_arguments",
     "run_over_rows",
+    "takes_cuda_arrays",
     "to_device",
     "try_devices",
     "unused_accumulator",

@@ -67,3 +67,15 @@ class PackedLaunch(Launch):
             struct.pack_into(code, self._block, offset, value)
         else:
             struct.pack_into(code, self._block, offset, *value)
+
+    def release(self, name: str) -> None:
+        del self._buffers[name]
+
+    def point_at(self, name: str, address: int, nbytes: int) -> None:
+        """Set a buffer to memory that the caller keeps alive."""
+        offset, _, element_size = self._fields[name]
+        struct.pack_into("QQ", self._block, offset, address, nbytes // element_size)
+
+    def run_on(self, stream: int, samples: int) -> None:
+        """As `run`, but on another library's CUDA stream. The CPU has none."""
+        self.run(samples)

@@ -18,10 +18,10 @@ _MAX_THREADS = 1 << 21
 class Work:
     """What a kernel does, in the terms of no one target. A back end may tune itself by it."""
 
-    task: Literal["train flow", "train field", "query field", "other"] = "other"
+    task: Literal["train flow", "query flow", "train field", "query field", "other"] = "other"
     """A field's kernel that names its task must loop as backends/rounds.slang describes."""
     batch: int = 0
-    """The samples in a training step."""
+    """The samples in a training step, or 1 for a query that only ever has one row."""
     head_size: int = 0
     """The most outputs that a flow's network gives for one coordinate."""
     widths: tuple[int, ...] = ()
@@ -59,6 +59,8 @@ class Backend(Protocol):
     """The samples that a thread carries."""
     team: int = 1
     """The threads that share a sample."""
+    reads_columns: bool = False
+    """Whether it reads `halves` as float32 matrices of whole columns. See cpu_one_row.h."""
     compile_flags: tuple[str, ...] = ()
     cells: Cells = Cells()
 
@@ -70,7 +72,7 @@ class Backend(Protocol):
         """This back end, tuned for the work. Its forms for other batch sizes may follow."""
         return [self]
 
-    def arrange_halves(self, dense: NDArray[np.float16]) -> None:
+    def arrange_halves(self, dense: NDArray[np.generic]) -> None:
         """Reorder the half-precision weights, in place, as its `storeHalfCopy` stores them."""
         return
 

@@ -153,6 +153,10 @@ class Launch(ABC):
         """Set one argument, named by its dotted path."""
 
     @abstractmethod
+    def release(self, name: str) -> None:
+        """Stop keeping a buffer alive. That argument must be set again before the next run."""
+
+    @abstractmethod
     def _run_groups(self, groups: int) -> None: ...
 
     def update(self, arguments: Arguments) -> "Launch":
@@ -194,6 +198,8 @@ class Device(ABC):
     float_atomics = False
     is_software = False
     """A GPU API emulated on the CPU, which is far slower than the CPU device."""
+    shares_memory = False
+    """Whether its buffers have addresses, so that it has `borrow` and `shared`."""
     launch_samples: int
     """The most samples that one launch should cover."""
 
@@ -202,6 +208,7 @@ class Device(ABC):
         """Held for each chunk of work, so that threads can share the device."""
         self._kernels: dict[KernelSpec, Kernel] = {}
         self._kernels_lock = Lock()
+        self._scratch: dict[tuple[int, int], Buffer] = {}
         self._placeholders: dict[bool, Buffer] = {}
         self.trying: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
         """Surrounds the building of kernels. It raises if the device cannot be relied on."""
@@ -228,6 +235,25 @@ class Device(ABC):
         buffer = self.allocate(array.nbytes)
         buffer.write(np.ascontiguousarray(array))
         return buffer
+
+    def borrow(self, owner: object, address: int, nbytes: int) -> Buffer:
+        """Memory that belongs to `owner`, which the buffer keeps alive."""
+        raise NotImplementedError
+
+    def shared(self, count: int) -> tuple[Buffer, Floats32]:
+        """A few values that both kernels and the host can read and write, without copying."""
+        raise NotImplementedError
+
+    def go_before(self, stream: int | None) -> None:
+        """Make the later work of another library's CUDA stream, or of any, wait for ours."""
+        self.wait()
+
+    def scratch(self, slot: int, nbytes: int) -> Buffer:
+        """A buffer of at least this size, for as long as the caller holds `lock`."""
+        key = slot, max(1 << (nbytes - 1).bit_length(), 1 << 12)
+        if key not in self._scratch:
+            self._scratch[key] = self.allocate(key[1])
+        return self._scratch[key]
 
     def placeholder(self, written: bool) -> Buffer:
         """A buffer for an argument that goes unused. One launch cannot both read and write one."""

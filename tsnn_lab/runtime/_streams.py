@@ -1,15 +1,15 @@
 """Runs a kernel over any number of rows, in bounded device memory. See tsnn/rows.slang."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tsnn_lab.base import CHUNK_VALUES, AnyArray, InputError, check_shape
+from tsnn_lab.base import CHUNK_VALUES, AnyArray, Floats32, InputError, check_shape
 from tsnn_lab.runtime._array import DeviceArray, Output, buffer_on
 from tsnn_lab.runtime._device import Arguments, Buffer, Device, Launch
+from tsnn_lab.runtime._threads import convert_rows
 
 MAX_ROWS = 2**32 - 1
 
@@ -21,7 +21,7 @@ class Stream:
     array: Output
     columns: int
     convert: Callable[[AnyArray], AnyArray] = np.asarray
-    """For a host array: converts a chunk on its way to or from the kernel."""
+    """For a host array: converts some rows on their way to or from the kernel."""
     repeat: int = 1
     """How many of the launch's rows share one row of this input."""
 
@@ -77,72 +77,83 @@ def run_over_rows(
     outputs: Mapping[str, Stream],
     prefix: str = "",
     chunk: int = MAX_ROWS,
+    arguments: Arguments | None = None,
 ) -> None:
     """Device arrays are used in place. Host arrays pass through buffers of one chunk.
 
-    The streams and `range` are arguments of the launch, with names that begin with `prefix`.
+    The streams and `range` are arguments of the launch, with names that begin with `prefix`. They
+    and `arguments` are set anew for each chunk, so that threads can share a launch.
     """
     streams = {**inputs, **outputs}
     host_columns = sum(stream.columns for stream in streams.values() if not stream.on_device)
     if host_columns:
         chunk = min(chunk, CHUNK_VALUES // host_columns)
     chunk = max(min(chunk, device.launch_samples, rows), 1)
-    staged: dict[str, Buffer] = {}
-    for name, stream in streams.items():
-        if isinstance(stream.array, DeviceArray):
-            buffer = buffer_on(device, stream.array, "out" if name in outputs else "The input")
-        elif stream.columns:
-            buffer = staged[name] = device.allocate(4 * chunk * stream.columns)
-        else:
-            buffer = device.placeholder(written=name in outputs)
-        launch.update({prefix + name: rows_arguments(buffer, stream.columns)})
-
+    in_place = {
+        name: buffer_on(device, stream.array, "out" if name in outputs else "The input")
+        for name, stream in streams.items()
+        if isinstance(stream.array, DeviceArray)
+    }
     for first in range(0, rows, chunk):
-        count = min(chunk, rows - first)
-        launch.update({prefix + "range": {"first": first, "count": count}})
+        count, staged = min(chunk, rows - first), {}
         with device.lock:
-            for name, stream in streams.items():
+            launch.update(arguments or {})
+            launch.set(prefix + "range.first", first)
+            launch.set(prefix + "range.count", count)
+            for slot, (name, stream) in enumerate(streams.items()):
                 start, last = first // stream.repeat, (first + count - 1) // stream.repeat
-                if stream.on_device:
-                    launch.set(f"{prefix}{name}.first", start)
-                elif name in staged and name in inputs:
-                    values = stream.convert(np.asarray(stream.array)[start : last + 1])
-                    staged[name].write(np.ascontiguousarray(values, np.float32))
+                if name in in_place:
+                    buffer = in_place[name]
+                elif not stream.columns:
+                    buffer = device.placeholder(written=name in outputs)
+                else:
+                    buffer = device.scratch(slot, 4 * (last + 1 - start) * stream.columns)
+                    if name in outputs:
+                        staged[name] = buffer
+                    else:
+                        buffer.write(_converted(stream, start, last + 1))
+                launch.set(f"{prefix}{name}.values", buffer)
+                launch.set(f"{prefix}{name}.first", start * (name in in_place))
+                launch.set(f"{prefix}{name}.columns", stream.columns)
             launch.run(count)
-            for name in staged.keys() & outputs.keys():
+            for name in in_place:
+                launch.release(f"{prefix}{name}.values")
+            for name, buffer in staged.items():
                 stream = outputs[name]
-                values = staged[name].read(np.float32, count * stream.columns).reshape(count, -1)
+                values = buffer.read(np.float32, count * stream.columns).reshape(count, -1)
                 target = np.asarray(stream.array).reshape(rows, stream.columns)
-                target[first : first + count] = stream.convert(values)
+                convert_rows(stream.convert, values, target[first : first + count])
 
 
-_ByCall = dict[Hashable, tuple[Launch, int]]
+def _converted(stream: Stream, start: int, end: int) -> Floats32:
+    source = np.asarray(stream.array)[start:end].reshape(end - start, -1)
+    values = np.empty((end - start, stream.columns), np.float32)
+    convert_rows(stream.convert, source, values)
+    return values
 
 
-class Repeats:
-    """Launches on device arrays, kept so that the same call again costs the host almost nothing.
+class Repeat:
+    """A launch that has run on device arrays, for later calls that differ only in those arrays.
 
-    A launch is forgotten with either of its arrays. `call` tells apart all else about it.
+    Whoever keeps it checks that they have the shapes that the launch expects.
     """
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
-        self._kept: WeakKeyDictionary[DeviceArray, WeakKeyDictionary[DeviceArray, _ByCall]]
-        self._kept = WeakKeyDictionary()
+    def __init__(self, device: Device, launch: Launch, *names: str) -> None:
+        self._device, self._launch = device, launch
+        self._names = [f"{name}.values" for name in names]
 
-    def keep(
-        self, x: DeviceArray, out: DeviceArray, call: Hashable, launch: Launch, rows: int
-    ) -> None:
-        """Keep a launch that has just run, if it covered all the rows at once."""
-        if rows <= self._device.launch_samples:
-            self._kept.setdefault(out, WeakKeyDictionary()).setdefault(x, {})[call] = launch, rows
-
-    def run(self, x: DeviceArray, out: DeviceArray, call: Hashable) -> bool:
-        """Run a kept launch again. False if there is none for these arrays and this call."""
-        try:
-            launch, rows = self._kept[out][x][call]
-        except KeyError:
+    def run(self, rows: int, *arrays: DeviceArray) -> bool:
+        """False if one launch cannot serve these arrays."""
+        device, launch = self._device, self._launch
+        if rows > device.launch_samples:
             return False
-        with self._device.lock:
+        with device.lock:
+            for name, array in zip(self._names, arrays, strict=True):
+                if array._device is not device:
+                    return False
+                launch.set(name, array._buffer)
+            launch.set("range.count", rows)
             launch.run(rows)
+            for name in self._names:
+                launch.release(name)
         return True

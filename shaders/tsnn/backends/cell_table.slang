@@ -40,7 +40,7 @@ static const bool kLooksAhead = false;
 /// would cost more than it saves.
 static const uint kCachedCells = 1 << 19;
 
-#if !defined(TSNN_BACKEND_MMA)
+#if !defined(TSNN_BACKEND_MMA) || defined(TSNN_PLAIN_CELLS)
 typealias CellPair = float2;
 
 [ForceInline]

@@ -14,7 +14,9 @@
 
 __exported import tsnn.backends.cell_table;
 
-#if defined(TSNN_BACKEND_CPU)
+#if defined(TSNN_PLAIN_CELLS)
+__exported import tsnn.backends.plain_cells;
+#elif defined(TSNN_BACKEND_CPU)
 __exported import tsnn.backends.cpu_cells;
 #elif defined(TSNN_BACKEND_MMA)
 __exported import tsnn.backends.mma_cells;
@@ -27,7 +29,7 @@ __exported import tsnn.backends.portable_cells;
 [ForceInline]
 bool addedJoined(CellGradients gradients, CellTable table, uint sample, uint cell, uint gap, float2 first, float2 second)
 {
-#if defined(TSNN_BACKEND_MMA)
+#if defined(TSNN_BACKEND_MMA) && !defined(TSNN_PLAIN_CELLS)
     if (gradients.isSmall(table))
     {
         gradients.addJoined(table, sample, cell, gap, float4(first, second));

@@ -8,7 +8,11 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
     static Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x)
     {
         Tile<Out> y;
+#if defined(TSNN_ONE_ROW)
+        forwardOneRow(In, Out, weights.halves, offset, Bias, x, y);
+#else
         simdForward(weights.values, offset, Bias, x, y);
+#endif
         return y;
     }
 
@@ -26,6 +30,12 @@ struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Ti
 void simdForward<X, Y>(StructuredBuffer<float4> values, uint offset, bool bias, __constref X x, out Y y)
 {
     __intrinsic_asm "tsnn::forward((const float*)$0.data + $1, $2, $3, $4)";
+}
+
+void forwardOneRow<X, Y>(constexpr int inputs, constexpr int outputs, StructuredBuffer<uint4> columns, uint offset, bool bias,
+                         __constref X x, out Y y)
+{
+    __intrinsic_asm "tsnn::forwardOneRow<$0, $1>((const float*)$2.data + $3, $4, (const float*)$5, (float*)$6)";
 }
 
 void simdInputGradient<X, Y>(StructuredBuffer<float4> values, uint offset, __constref Y dy, inout X dx)

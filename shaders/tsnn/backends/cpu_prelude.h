@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu_math.h"
+#include "cpu_one_row.h"
 #include "cpu_products.h"
 
 #if defined(TSNN_CHECKED)
@@ -15,6 +16,13 @@ static inline void drainInto(float* __restrict totals, float* __restrict sums) {
         totals[lane] += sums[lane];
         sums[lane] = 0;
     }
+}
+
+static inline void atomicAddPair(uint64_t* pair, float x, float y) {
+    typedef float Pair __attribute__((vector_size(8)));
+    uint64_t seen = __atomic_load_n(pair, __ATOMIC_RELAXED);
+    while (!__atomic_compare_exchange_n(pair, &seen, __builtin_bit_cast(uint64_t, __builtin_bit_cast(Pair, seen) + Pair{x, y}),
+                                        true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
 }
 
 // See stash.slang.

@@ -2,17 +2,11 @@
 // takes the outputs of one.
 
 import tsnn.backends.contract;
-#if defined(TSNN_BACKEND_CPU)
-import tsnn.backends.cpu;
-#elif defined(TSNN_BACKEND_MMA)
-import tsnn.backends.mma;
+import tsnn.backends.products;
+#if defined(TSNN_BACKEND_MMA) && !defined(TSNN_TF32)
 import tsnn.backends.mma_gradient;
-import tsnn.backends.mma_intrinsics;
-#elif defined(TSNN_BACKEND_COOPMAT)
-import tsnn.backends.coopmat;
-#else
-import tsnn.backends.portable;
 #endif
+import tsnn.backends.team;
 
 /// `count` layers with biases, at most kTeam, stored one after another from `offset`. Member m of the
 /// team gets the outputs of layer m. Any further members get those of the last layer again, and must
@@ -41,7 +35,7 @@ struct Heads<let In : int, let Out : int>
     static void backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, uint count,
                                            __constref Tile<In> x, Batch<Out> slopes, inout Tile<In> dx)
     {
-#if defined(TSNN_BACKEND_MMA)
+#if defined(TSNN_BACKEND_MMA) && !defined(TSNN_TF32)
         var dy = tilesOfMembers<Out, kTeam>(slopes);
         if (Learn)
             WeightGradients<In, Out, true, kTeam>.add(gradients, offset, count, x, dy);

@@ -26,7 +26,7 @@ void expectElements<T>(StructuredBuffer<T> buffer, uint first, uint count)
 [ForceInline]
 void expectWeights(Weights weights, uint offset, uint count)
 {
-#if defined(TSNN_BACKEND_MMA)
+#if defined(TSNN_BACKEND_MMA) && !defined(TSNN_TF32)
     expectElements(weights.halves, offset / 8, count / 8);
 #else
     expectElements(weights.values, offset / 4, count / 4);

@@ -1,7 +1,10 @@
-// How samples map to threads. Define one of TSNN_BACKEND_CPU, TSNN_BACKEND_MMA and
-// TSNN_BACKEND_COOPMAT, or none for the portable back end.
+// How samples map to threads. Define one of TSNN_BACKEND_CPU, TSNN_BACKEND_MMA, TSNN_BACKEND_COOPMAT
+// and TSNN_BACKEND_COOPVEC, or none for the portable back end.
 
-#if defined(TSNN_BACKEND_CPU)
+#if defined(TSNN_BACKEND_CPU) && defined(TSNN_ONE_ROW)
+static const int kLanes = 1;
+static const int kGroupThreads = 1;
+#elif defined(TSNN_BACKEND_CPU)
 /// Samples that one thread carries. Loops over them become SIMD instructions.
 static const int kLanes = 32;
 /// Threads in a group: the argument of `numthreads` in every kernel that runs a network.

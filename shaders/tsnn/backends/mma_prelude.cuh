@@ -35,6 +35,17 @@ TSNN_DEVICE uint2 mmaHalf(uint4 a, uint2 b, uint2 c) {
     return c;
 }
 
+#if __CUDA_ARCH__ >= 800
+// c + a b for a 16x8 `a` and an 8x8 `b`, of whose floats only the 11 leading bits count.
+TSNN_DEVICE float4 mmaTf32(float4 a, float2 b, float4 c) {
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+        : "+f"(c.x), "+f"(c.y), "+f"(c.z), "+f"(c.w)
+        : "r"(__float_as_uint(a.x)), "r"(__float_as_uint(a.y)), "r"(__float_as_uint(a.z)), "r"(__float_as_uint(a.w)),
+          "r"(__float_as_uint(b.x)), "r"(__float_as_uint(b.y)));
+    return c;
+}
+#endif
+
 TSNN_DEVICE unsigned transpose8x8(unsigned matrix) {
     unsigned result;
     asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(result) : "r"(matrix));

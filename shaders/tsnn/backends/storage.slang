@@ -28,9 +28,11 @@ struct Weights
 {
     /// The float32 master values.
     StructuredBuffer<float4> values;
-    /// Their half-precision copy, in the order that the back end wants. Only matrix units read it.
+    /// The back end's own copy of them, if it has one. That is in half precision, but for cpu_one_row.h.
 #if defined(TSNN_BACKEND_COOPMAT)
     StructuredBuffer<half> halves;
+#elif defined(TSNN_BACKEND_COOPVEC)
+    ByteAddressBuffer halves;
 #else
     StructuredBuffer<uint4> halves;
 #endif

@@ -114,6 +114,31 @@ struct CustomEncoding<let Column : int, let Groups : int, let Width : int, let F
                     tangent.at[Feature + group * Each + i][lane] = results[i];
             }
     }
+
+    /// The second derivatives along the sum and the difference of two directions differ by four times the mixed one.
+    static void addCurvature<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref TangentGradient<In, Out> tangent, inout Batch<In> dx)
+    {
+        for (int column = 0; column < Groups * Width; column++)
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                let first = Column + column / Width * Width;
+                var way = rowOf<Width>(tangent.direction, first, lane);
+                float size = 1e-30;
+                for (int i = 0; i < Width; i++)
+                    size = max(size, abs(way[i]));
+                for (int i = 0; i < Width; i++)
+                    way[i] /= size;
+                for (int side = 0; side < 2; side++)
+                {
+                    way[column % Width] += side == 0 ? 1 : -2;
+                    let curvatures = F.runForwardTwice(rowOf<Width>(x, first, lane), way);
+                    for (int i = 0; i < Each; i++)
+                        dx.at[Column + column][lane] +=
+                            (0.25 - 0.5 * side) * size * curvatures[i] * tangent.dFeatures.at[Feature + column / Width * Each + i][lane];
+                }
+            }
+    }
 }
 
 /// `F` takes the gradient, the two moments, the number of updates and the learning rate. It returns

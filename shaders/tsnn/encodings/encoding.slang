@@ -63,6 +63,10 @@ interface IEncoding
     static void encodeTangent<let In : int, let Out : int>(
         Grids grids, __constref Batch<In> x, __constref Batch<In> direction, inout Batch<Out> tangent);
 
+    /// Adds to `dx` the gradient that reaches `x` through the result of `encodeTangent`.
+    static void addCurvature<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref TangentGradient<In, Out> tangent, inout Batch<In> dx);
+
     /// Adds to the gradient of its trained values, if it has any.
     static void learn<let In : int, let Out : int>(
         Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures) {}
@@ -72,6 +76,12 @@ interface IEncoding
         Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures,
         __constref TangentGradient<In, Out> tangents[Count]) {}
 }
+
+[Differentiable]
+float featureOf<E : IScalarEncoding>(float x, int index) { return E.feature(x, index); }
+
+[Differentiable]
+float slopeOfFeature<E : IScalarEncoding>(float x, int index) { return fwd_diff(featureOf<E>)(diffPair(x, 1.0), index).d; }
 
 /// Applies the scalar encoding `E` to `Columns` columns, each of which gives `Each` features.
 struct PerColumn<let Column : int, let Columns : int, let Feature : int, let Each : int, E : IScalarEncoding> : IEncoding
@@ -110,6 +120,18 @@ struct PerColumn<let Column : int, let Columns : int, let Feature : int, let Eac
                 tangent.at[Feature + i][lane] = input.d;
             }
     }
+
+    static void addCurvature<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref TangentGradient<In, Out> tangent, inout Batch<In> dx)
+    {
+        for (int i = 0; i < Columns * Each; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                let column = Column + i / Each;
+                let curvature = fwd_diff(slopeOfFeature<E>)(diffPair(x.at[column][lane], tangent.direction.at[column][lane]), i % Each).d;
+                dx.at[column][lane] += curvature * tangent.dFeatures.at[Feature + i][lane];
+            }
+    }
 }
 
 struct Both<First : IEncoding, Second : IEncoding> : IEncoding
@@ -138,6 +160,13 @@ struct Both<First : IEncoding, Second : IEncoding> : IEncoding
     {
         First.encodeTangent(grids, x, direction, tangent);
         Second.encodeTangent(grids, x, direction, tangent);
+    }
+
+    static void addCurvature<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref TangentGradient<In, Out> tangent, inout Batch<In> dx)
+    {
+        First.addCurvature(grids, x, tangent, dx);
+        Second.addCurvature(grids, x, tangent, dx);
     }
 
     override static void learn<let In : int, let Out : int>(

@@ -7,6 +7,9 @@ interface IInterpolation
     /// The weight of the upper vertex at the fraction `t` of a cell.
     [Differentiable]
     static float blend(float t);
+
+    /// The second derivative of `blend`.
+    static float curvature(float t) { return 0; }
 }
 
 /// No blending: the grid reads only one corner of a cell.
@@ -26,6 +29,8 @@ struct Smoothstep : IInterpolation
 {
     [Differentiable]
     static float blend(float t) { return t * t * (3 - 2 * t); }
+
+    override static float curvature(float t) { return 6 - 12 * t; }
 }
 
 /// Where a point falls in one level. Points outside [0, 1] count as on its edge.
@@ -264,6 +269,38 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
         }
     }
 
+    static void addCurvature<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref TangentGradient<In, Out> tangent, inout Batch<In> dx)
+    {
+        for (int i = 0; i < Levels * kPairs; i++)
+        {
+            let level = grids.level(FirstLevel + i / kPairs);
+            uint cells[kOwnCorners][kLanes];
+            float shares[Dims][kLanes], slopes[Dims][kLanes];
+            locate(level, x, i % kPairs, cells, shares);
+            slopesOf(level, x, slopes);
+            for (int lane = 0; lane < kLanes; lane++)
+            {
+                let place = Place.of(level, x, Column, lane);
+                let dPair = pairOf(tangent.dFeatures, i / kPairs, i % kPairs, lane);
+                for (int axis = 0; axis < Dims; axis++)
+                {
+                    let isInside = abs(x.at[Column + axis][lane] - 0.5) <= 0.5;
+                    let curvature = select(isInside, I.curvature(place.fractions[axis]) * level.scale * level.scale, 0.0);
+                    float sum = 0;
+                    for (int corner = 0; corner < kOwnCorners; corner++)
+                    {
+                        let pull = dot(dPair, grids.cells.load(cells[corner][lane]));
+                        for (int other = 0; other < Dims; other++)
+                            sum += pull * tangent.direction.at[Column + other][lane] * weightAlong(axis, ownCorner(corner), shares, lane, other) *
+                                   select(other == axis, curvature, slopes[axis][lane] * slopes[other][lane]);
+                    }
+                    dx.at[Column + axis][lane] += sumOverSharers(sum);
+                }
+            }
+        }
+    }
+
     override static void learn<let In : int, let Out : int>(
         Grids grids, CellGradients gradients, uint firstSample, __constref Batch<In> x, __constref Batch<Out> dFeatures)
     {
@@ -334,16 +371,16 @@ struct Grid<let Column : int, let Dims : int, let Feature : int, let FirstLevel 
         }
     }
 
-    /// The derivative of `weightOf` with respect to one of the shares.
+    /// The derivative of `weightOf` with respect to one of the shares, and to that of any other axis `across`.
     [ForceInline]
-    static float weightAlong(int along, int corner, __constref float shares[Dims][kLanes], int lane)
+    static float weightAlong(int along, int corner, __constref float shares[Dims][kLanes], int lane, int across = -1)
     {
         float weight = 1;
         [ForceUnroll]
         for (int axis = 0; axis < Dims; axis++)
         {
             let isUpper = (corner >> axis & 1) != 0;
-            weight *= select(axis == along, select(isUpper, 1.0, -1.0), select(isUpper, shares[axis][lane], 1 - shares[axis][lane]));
+            weight *= select(axis == along || axis == across, select(isUpper, 1.0, -1.0), select(isUpper, shares[axis][lane], 1 - shares[axis][lane]));
         }
         return weight;
     }

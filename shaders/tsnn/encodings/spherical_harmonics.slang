@@ -3,16 +3,49 @@
 import tsnn.encodings.encoding;
 import tsnn.numerics;
 
-/// A number with its gradient in three variables. The recurrences below carry both, because
-/// differentiating their unrolled loops takes the compiler minutes.
-struct Jet
+/// A number with its derivatives. The recurrences below carry those along, because differentiating their
+/// unrolled loops takes the compiler minutes.
+interface IJet
+{
+    static This constant(float value);
+    This times(This other);
+    This scaled(float factor);
+    This plus(This other, float factor);
+}
+
+/// A number with its gradient in three variables.
+struct Jet : IJet
 {
     float value;
     float3 slope;
 
+    static Jet constant(float value) { return { value, float3(0) }; }
     Jet times(Jet other) { return { value * other.value, slope * other.value + value * other.slope }; }
     Jet scaled(float factor) { return { value * factor, slope * factor }; }
     Jet plus(Jet other, float factor) { return { value + factor * other.value, slope + factor * other.slope }; }
+}
+
+/// A jet, and how it changes as the variables move in some direction.
+struct MovingJet : IJet
+{
+    Jet at, change;
+
+    static MovingJet constant(float value) { return { Jet.constant(value), Jet.constant(0) }; }
+    MovingJet times(MovingJet other) { return { at.times(other.at), change.times(other.at).plus(at.times(other.change), 1) }; }
+    MovingJet scaled(float factor) { return { at.scaled(factor), change.scaled(factor) }; }
+    MovingJet plus(MovingJet other, float factor) { return { at.plus(other.at, factor), change.plus(other.change, factor) }; }
+}
+
+/// The component along `axis` of the unit vector for the columns `x`, which move along `way`.
+[ForceInline]
+MovingJet componentOf(float3 x, float3 axis, float3 way)
+{
+    let v = 2 * x - 1;
+    let shrink = rsqrt(max(dot(v, v), 1e-20));
+    let unit = v * shrink;
+    let turn = 2 * shrink * (way - dot(unit, way) * unit);
+    Jet at = { dot(unit, axis), 2 * shrink * (axis - dot(unit, axis) * unit) };
+    return { at, { dot(turn, axis), -2 * shrink * (dot(unit, way) * at.slope + dot(turn, axis) * unit + at.value * turn) } };
 }
 
 /// Three columns, each from [0, 1] to [-1, 1], are a direction, of any length. Band l and order m
@@ -20,22 +53,28 @@ struct Jet
 struct SphericalHarmonics<let Column : int, let Feature : int, let Degree : int, let Count : int> : IEncoding
 {
     [ForceInline]
+    static float3 columnsOf<let In : int>(__constref Batch<In> x, int lane)
+    {
+        return float3(x.at[Column][lane], x.at[Column + 1][lane], x.at[Column + 2][lane]);
+    }
+
+    [ForceInline]
     static Jet[Count] harmonics<let In : int>(__constref Batch<In> x, int lane)
     {
-        let v = 2 * float3(x.at[Column][lane], x.at[Column + 1][lane], x.at[Column + 2][lane]) - 1;
-        let shrink = rsqrt(max(dot(v, v), 1e-20));
-        let unit = v * shrink;
-        Jet east = { unit.x, 2 * shrink * (float3(1, 0, 0) - unit.x * unit) };
-        Jet north = { unit.y, 2 * shrink * (float3(0, 1, 0) - unit.y * unit) };
-        Jet up = { unit.z, 2 * shrink * (float3(0, 0, 1) - unit.z * unit) };
+        let v = columnsOf(x, lane);
+        return harmonicsOf(componentOf(v, float3(1, 0, 0), 0).at, componentOf(v, float3(0, 1, 0), 0).at, componentOf(v, float3(0, 0, 1), 0).at);
+    }
 
-        Jet result[Count];
+    [ForceInline]
+    static J[Count] harmonicsOf<J : IJet>(J east, J north, J up)
+    {
+        J result[Count];
         // cosine + i sine is (east + i north)^m, times the normalisation of band m.
-        Jet cosine = { sqrt(0.25 / kPi), float3(0) }, sine = { 0.0, float3(0) };
+        J cosine = J.constant(sqrt(0.25 / kPi)), sine = J.constant(0);
         [unroll]
         for (int m = 0; m < Degree; m++)
         {
-            Jet before = { 0.0, float3(0) }, legendre = { 1.0, float3(0) };
+            J before = J.constant(0), legendre = J.constant(1);
             [unroll]
             for (int l = m; l < Degree; l++)
             {
@@ -86,10 +125,24 @@ struct SphericalHarmonics<let Column : int, let Feature : int, let Degree : int,
         for (int lane = 0; lane < kLanes; lane++)
         {
             let jets = harmonics(x, lane);
-            let way = float3(direction.at[Column][lane], direction.at[Column + 1][lane], direction.at[Column + 2][lane]);
+            let way = columnsOf(direction, lane);
             [unroll]
             for (int i = 0; i < Count; i++)
                 tangent.at[Feature + i][lane] = dot(jets[i].slope, way);
+        }
+    }
+
+    static void addCurvature<let In : int, let Out : int>(
+        Grids grids, __constref Batch<In> x, __constref TangentGradient<In, Out> tangent, inout Batch<In> dx)
+    {
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            let v = columnsOf(x, lane);
+            let way = columnsOf(tangent.direction, lane);
+            let jets = harmonicsOf(componentOf(v, float3(1, 0, 0), way), componentOf(v, float3(0, 1, 0), way), componentOf(v, float3(0, 0, 1), way));
+            for (int i = 0; i < Count; i++)
+                for (int axis = 0; axis < 3; axis++)
+                    dx.at[Column + axis][lane] += tangent.dFeatures.at[Feature + i][lane] * jets[i].change.slope[axis];
         }
     }
 }

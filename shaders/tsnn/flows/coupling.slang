@@ -9,24 +9,6 @@ import tsnn.flows.column_map;
 import tsnn.flows.conditioner_input;
 __exported import tsnn.nn.network;
 
-/// Stands in for the hidden layers (the trunk) of a network that has none.
-struct NoLayers<let N : int> : ILayers<N, N>
-{
-    /// A trunk is copied to memory for the backward pass, and an empty struct cannot be.
-    uint unused;
-
-    static uint size() { return 0; }
-
-    [mutating]
-    Tile<N> forward(Weights weights, uint offset, __constref Tile<N> x) { return x; }
-
-    [constref]
-    Tile<N> backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, __constref Tile<N> dy)
-    {
-        return dy;
-    }
-}
-
 /// `Input` feeds the slots to `Trunk`. After the activation `A`, a linear layer for each head gives
 /// the P parameters of that coordinate's map.
 struct Coupling<let Inputs : int, let Width : int, let P : int, Input : IConditionerInput<Inputs>,

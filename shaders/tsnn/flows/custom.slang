@@ -102,8 +102,13 @@ struct CustomBijection<let D : int, let P : int, let Given : int, let Results : 
             }
             put<Size, Given>(gradient, lane, dGiven);
         }
+        var dOutputs = Tile<kOutputs>.fromBatch(dParameters);
         if (Learn)
-            Product.addWeightGradient(gradients, site.headOffset, inputs, Tile<kOutputs>.fromBatch(dParameters));
+            Product.addWeightGradient(gradients, site.headOffset, inputs, dOutputs);
+        var dInputs = Tile<Inputs>.zero();
+        Product.addInputGradient(site.weights, site.headOffset, dOutputs, dInputs);
+        var dSlots = dInputs.toBatch();
+        Input.backward<Size>(site, dSlots, state, gradient);
     }
 
     static void backward<let Size : int, let Learn : bool>(

@@ -50,7 +50,7 @@ interface IDistribution<let Size : int>
     float[kLanes] learn(__constref FlowState<Size> raw, inout FlowState<Size> recorded, float factors[kLanes],
                         FlowTape tape, Accumulator gradients);
 
-    /// The gradient of that sum at the raw coordinates. If `Learn`, it also adds to the weights'.
+    /// The gradient of that sum at the raw coordinates and context. If `Learn`, it also adds to the weights'.
     Batch<Size> pointGradient<let Learn : bool>(__constref FlowState<Size> raw, inout FlowState<Size> recorded,
                                                 float factors[kLanes], FlowTape tape, Accumulator gradients);
 

@@ -277,7 +277,16 @@ struct Flow<let Size : int, Layer : IBijection, Prior : IPrior> : IDistribution<
                 gradient.point.at[i][lane] =
                     masses.gradient(marginalOf(i), raw.point.at[i][lane], gradient.point.at[i][lane], factors[lane]);
         }
+        backwardOfContext(raw, gradient);
         return gradient.point;
+    }
+
+    /// Takes the gradient at the context back through its marginal maps, to the values in `raw`.
+    void backwardOfContext(__constref State raw, inout State gradient)
+    {
+        for (uint i = dims; i < dims + contextDims; i++)
+            for (int lane = 0; lane < kLanes; lane++)
+                gradient.point.at[i][lane] = marginalGradient(marginalOf(i), raw.point.at[i][lane], gradient.point.at[i][lane], 0);
     }
 
     /// Undoes the marginal maps of the draws that `drawThroughLayers` left in `state`, and puts their

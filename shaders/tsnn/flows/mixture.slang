@@ -174,7 +174,7 @@ struct Mixture<let Size : int, Layer : IBijection, Prior : IPrior> : IDistributi
             State latent;
             let parts = recordMember(k, raw, total, latent, tape);
             let own = memberAt(k).pointGradient<Learn>(raw, latent, shareOut<Learn>(k, parts, factors, gradients), tape, gradients);
-            for (uint i = 0; i < first.dims; i++)
+            for (uint i = 0; i < first.dims + first.contextDims; i++)
                 for (int lane = 0; lane < kLanes; lane++)
                     sums.at[i][lane] += select(parts[lane] > 0, own.at[i][lane], 0.0);
         }

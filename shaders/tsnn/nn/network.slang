@@ -74,6 +74,24 @@ struct Chain<let In : int, let Mid : int, let Out : int, First : ILayers<In, Mid
     }
 }
 
+/// Stands in for layers where there are none.
+struct NoLayers<let N : int> : ILayers<N, N>
+{
+    /// Layers may be copied to memory for the backward pass, and an empty struct cannot be.
+    uint unused;
+
+    static uint size() { return 0; }
+
+    [mutating]
+    Tile<N> forward(Weights weights, uint offset, __constref Tile<N> x) { return x; }
+
+    [constref]
+    Tile<N> backward<let Learn : bool>(Weights weights, Accumulator gradients, uint offset, __constref Tile<N> dy)
+    {
+        return dy;
+    }
+}
+
 /// A network as a differentiable function. Under `bwd_diff` it also adds to its weights' gradients.
 struct Network<let In : int, let Out : int, Layers : ILayers<In, Out>>
 {

@@ -78,6 +78,20 @@ extension<let In : int, let Mid : int, let Out : int, First, Rest> Chain<In, Mid
     }
 }
 
+extension<let N : int> NoLayers<N> : ITangentLayers<N, N>
+{
+    [mutating]
+    Tile<N> forwardTangent(Weights weights, uint offset, __constref This point, __constref Tile<N> tangent) { return tangent; }
+
+    [constref]
+    void backwardBoth(Weights weights, Accumulator gradients, uint offset, __constref This tangents,
+                      __constref Tile<N> dy, __constref Tile<N> dyTangent, out Tile<N> dx, out Tile<N> dxTangent)
+    {
+        dx = dy;
+        dxTangent = dyTangent;
+    }
+}
+
 /// A `Field` that also gives its Jacobian, and learns from a loss of it. `Terms` is the lesser of
 /// `In` and `Out`.
 struct FieldWithJacobian<let In : int, let Features : int, let Out : int, let Terms : int, E : IEncoding, Layers, A : IActivation>

@@ -117,13 +117,17 @@ struct CompressedTexture
         {
             let own = grid(level);
             let footprint = Footprint.of(own, level, block.x, block.y);
-            for (uint i = 0; i < 4 * own.features; i++)
+            var corners = CornerReader.of(own, footprint);
+            for (uint i = 0; i < own.features; i++)
             {
-                let value = packed.load(own, footprint.vertices[i % 4], i / 4);
-                if (level == 0)
-                    inputs[4 + i] = value;
-                else
-                    inputs[4 + 4 * fine + (level - 1) * coarse + i / 4] += footprint.weights[i % 4] * value;
+                let values = corners.next(packed, own, i);
+                for (uint corner = 0; corner < 4; corner++)
+                {
+                    if (level == 0)
+                        inputs[4 + 4 * i + corner] = values[corner];
+                    else
+                        inputs[4 + 4 * fine + (level - 1) * coarse + i] += footprint.weights[corner] * values[corner];
+                }
             }
         }
     }

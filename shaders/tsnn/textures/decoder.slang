@@ -64,14 +64,19 @@ struct TextureDecoder<let Fine : int, let Coarse : int, let Levels : int, let In
             {
                 let grid = grids[blocks.mips[lane] + coarser];
                 let footprint = Footprint.of(grid, coarser, blocks.columns[lane], blocks.rows[lane]);
+                var corners = CornerReader.of(grid, footprint);
                 [unroll]
-                for (int i = 0; i < 4 * (coarser == 0 ? Fine : Coarse); i++)
+                for (int i = 0; i < (coarser == 0 ? Fine : Coarse); i++)
                 {
-                    let value = features.load(grid, footprint.vertices[i % 4], i / 4);
-                    if (coarser == 0)
-                        inputs.at[fineInput(i / 4, i % 4)][lane] = value;
-                    else
-                        inputs.at[coarseInput(coarser, i / 4)][lane] += footprint.weights[i % 4] * value;
+                    let values = corners.next(features, grid, i);
+                    [ForceUnroll]
+                    for (int corner = 0; corner < 4; corner++)
+                    {
+                        if (coarser == 0)
+                            inputs.at[fineInput(i, corner)][lane] = values[corner];
+                        else
+                            inputs.at[coarseInput(coarser, i)][lane] += footprint.weights[corner] * values[corner];
+                    }
                 }
             }
         }

@@ -58,13 +58,40 @@ struct PackedFeatures
 
     /// The 32 bits that start `bit` bits after the start of a word.
     uint window(uint first, uint bit) { return word(first + bit / 32) >> bit % 32 | word(first + bit / 32 + 1) << 1 << 31 - bit % 32; }
+}
 
-    /// One feature of a vertex, or zero if the grid has fewer features.
-    float load(FeatureGrid grid, uint vertex, uint feature)
+/// Reads the features of a footprint's four vertices, one feature after another.
+struct CornerReader
+{
+    /// Where each vertex's latest 32 bits were read from. The `unread` bits of those are at the bottom of `windows`.
+    uint4 places, windows;
+    uint unread;
+
+    [ForceInline]
+    static CornerReader of(FeatureGrid grid, Footprint footprint)
+    {
+        let vertices = uint4(footprint.vertices[0], footprint.vertices[1], footprint.vertices[2], footprint.vertices[3]);
+        return { grid.firstBit + vertices * (grid.features * grid.bits + grid.wider), uint4(0), 0 };
+    }
+
+    /// Call it for each feature in order. It gives zeros once the grid has no more.
+    [mutating]
+    [ForceInline]
+    float4 next(PackedFeatures packed, FeatureGrid grid, uint feature)
     {
         if (feature >= grid.features)
-            return 0;
-        let at = grid.firstBit + vertex * (grid.features * grid.bits + grid.wider) + feature * grid.bits + min(feature, grid.wider);
-        return float(window(0, at) & grid.top(feature)) * (2 / float(grid.top(feature))) - 1;
+            return float4(0);
+        let bits = grid.bits + uint(feature < grid.wider);
+        // A feature has at most 8 bits, so one window holds the first four.
+        if (feature == 0 || (feature >= 4 && unread < bits))
+        {
+            places += feature == 0 ? 0 : 32 - unread;
+            windows = uint4(packed.window(0, places.x), packed.window(0, places.y), packed.window(0, places.z), packed.window(0, places.w));
+            unread = 32;
+        }
+        let codes = windows & grid.top(feature);
+        windows >>= bits;
+        unread -= bits;
+        return float4(int4(codes)) * (2 / float(grid.top(feature))) - 1;
     }
 }

@@ -33,7 +33,7 @@ from tsnn_lab.nn.internals import (
 )
 from tsnn_lab.recipes._recipe import Recipe, Task, call_with_options
 from tsnn_lab.recipes.field import _minidxnn, _tcnn
-from tsnn_lab.runtime import KernelSpec, Output
+from tsnn_lab.runtime import KernelSpec, Output, takes_cuda_arrays
 from tsnn_lab.slang import Slang
 from tsnn_lab.train import Rows, Validation
 from tsnn_lab.train.field_objectives import (
@@ -286,6 +286,7 @@ class NeuralField(Recipe[Field]):
             data.check_fits(self.field.inputs, self.field.outputs)
         return self.resume(steps, data, progress, live)
 
+    @takes_cuda_arrays
     def train_step(self, x: Data, y: Data) -> float:
         """Take one step on exactly this batch, and return its loss before the step.
 

@@ -25,7 +25,7 @@ from tsnn_lab.recipes.guide import _paths
 from tsnn_lab.recipes.guide._guide import Guide
 from tsnn_lab.recipes.guide._paths import FRAME_STEPS, GuidedLight
 from tsnn_lab.render import Scene, cube_around, expose
-from tsnn_lab.runtime import Arguments, Output, get_device
+from tsnn_lab.runtime import Arguments, Output, get_device, takes_cuda_arrays
 from tsnn_lab.train import Draws
 from tsnn_lab.train.internals import Fit, Plan
 
@@ -117,6 +117,7 @@ class PathGuide(Recipe[Guide]):
     def task(self, fit: Fit[Guide]) -> Task:
         return Task(GuidedLight(fit.data), Draws())
 
+    @takes_cuda_arrays
     def step(
         self,
         scene: Scene | None = None,
@@ -144,6 +145,7 @@ class PathGuide(Recipe[Guide]):
 
     # Using the guide
 
+    @takes_cuda_arrays
     def render(
         self,
         size: int | Size = (256, 256),

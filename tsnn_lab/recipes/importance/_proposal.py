@@ -32,6 +32,7 @@ from tsnn_lab.runtime import (
     Output,
     Stream,
     output_array,
+    takes_cuda_arrays,
 )
 from tsnn_lab.slang import Slang, function_type
 from tsnn_lab.train.flow_objectives import ChiSquared, WeightedKL, target_signature
@@ -189,6 +190,7 @@ class Proposal(Distribution):
             TARGET_IS_LOG=str(self.log).lower(),
         )
 
+    @takes_cuda_arrays
     def log_prob(self, x: Data, context: Data = None, *, out: Output | None = None) -> Output:
         rows, points, contexts = self.read_points(x, context)
         log_probs, more = (

@@ -40,7 +40,7 @@ from tsnn_lab.recipes.radiance._paths import (
 )
 from tsnn_lab.recipes.radiance._records import Records
 from tsnn_lab.render import Scene, cube_around
-from tsnn_lab.runtime import Output, Stream, get_device, output_array
+from tsnn_lab.runtime import Output, Stream, get_device, output_array, takes_cuda_arrays
 from tsnn_lab.slang import Slang
 from tsnn_lab.train import Draws, Rows
 from tsnn_lab.train.field_objectives import (
@@ -197,6 +197,7 @@ class RadianceCache(Recipe[CacheField]):
             data = Rows(moved(np.asarray(data.x)), data.y)
         return Fit(field, fit.plan, data, fit.state.for_model(field))
 
+    @takes_cuda_arrays
     def step(
         self,
         scene: Scene | None = None,
@@ -226,6 +227,7 @@ class RadianceCache(Recipe[CacheField]):
         trainer.step(count=FRAME_STEPS)
         return self.render(size, spp, mode=mode, seed=seed, out=out)
 
+    @takes_cuda_arrays
     def train_step(self, records: Mapping[str, Data]) -> float:
         """Take one step on exactly these records, as for `fit`, and return the loss before it."""
         source = _read(records)
@@ -244,6 +246,7 @@ class RadianceCache(Recipe[CacheField]):
 
     # Using the cache
 
+    @takes_cuda_arrays
     def query(
         self,
         position: Data,
@@ -270,6 +273,7 @@ class RadianceCache(Recipe[CacheField]):
         records.run(device, kernel.bind({"cache": field.cache_arguments(device, weights)}), result)
         return result.array
 
+    @takes_cuda_arrays
     def render(
         self,
         size: int | Size = (256, 256),

@@ -293,4 +293,6 @@ def device_words(
     starts = 32 * (present.size + 2 * len(records)) + np.cumsum(lengths) - lengths
     tiles = np.column_stack([starts // 32, starts % 32 << 16 | records])
     words = np.pad(codes, (0, -len(codes) % 4)).view("<u4")
-    return np.concatenate([layers[:, sources], tiles, words], None, dtype=np.uint32, casting="unsafe")
+    return np.concatenate(
+        [layers[:, sources], tiles, words], None, dtype=np.uint32, casting="unsafe"
+    )

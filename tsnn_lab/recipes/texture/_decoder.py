@@ -48,7 +48,10 @@ def tracer_words(
         or (np.abs(maps[:, 2:] - 0.5) > 0.5).any()
     ):
         return None
-    layers, grids = shape.layout.networks.split(shape.whole_network(stored)), shape.grids[: shape.levels + 1]
+    layers, grids = (
+        shape.layout.networks.split(shape.whole_network(stored)),
+        shape.grids[: shape.levels + 1],
+    )
     parts = [np.array(grids, np.uint32).ravel(), maps.ravel().view(np.uint32)]
     for matrix, biases in layers:
         values = np.concatenate([biases, matrix.T], axis=None, dtype=np.float32)
@@ -69,7 +72,9 @@ class Decoder:
         self.device, self._shape = device, shape
         arrays = packed_buffers(shape, stored)
         self._decoder = {
-            "network": Weights(device, shape.layout.networks, shape.whole_network(stored)).arguments,
+            "network": Weights(
+                device, shape.layout.networks, shape.whole_network(stored)
+            ).arguments,
             "grids": device.upload(arrays["grids"]),
             "features": {"words": device.upload(arrays["features"]), "start": 0},
             "channels": device.upload(np.column_stack(channels)),

@@ -29,7 +29,7 @@ from tsnn_lab.recipes.texture._normals import find_twins
 from tsnn_lab.recipes.texture._objective import ChannelWeights, TextureLoss, channel_weights
 from tsnn_lab.recipes.texture._shape import TextureShape
 from tsnn_lab.recipes.texture._structure import Channels, Original, TextureStructure
-from tsnn_lab.runtime import Output, get_device
+from tsnn_lab.runtime import Output, get_device, takes_cuda_arrays
 from tsnn_lab.train import Draws
 from tsnn_lab.train.internals import Fit, Plan
 
@@ -182,11 +182,13 @@ class NeuralTexture(Recipe[TextureStructure]):
         """The size of the file that `save` writes."""
         return len(self._encode(training_state=False))
 
+    @takes_cuda_arrays
     def decode(self, mip: int = 0, map: str | None = None, *, out: Output | None = None) -> Output:
         """All the channels, or one map's, as (height, width, channels) float32."""
         model = self.fitted.model
         return model.decoder().decode(mip, model.part(map), out, model.uses_half)
 
+    @takes_cuda_arrays
     def sample(
         self,
         uv: Data,

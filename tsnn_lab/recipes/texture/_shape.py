@@ -82,7 +82,9 @@ class TextureShape:
                 for bits, count in zip(self.bits, self.features, strict=True)
             ),
             "twins": tuple(
-                tuple(check_int("A twin's channel", at, 0, self.channels - 3) for at in (own, other))
+                tuple(
+                    check_int("A twin's channel", at, 0, self.channels - 3) for at in (own, other)
+                )
                 for own, other in self.twins
             ),
         }.items():
@@ -162,7 +164,7 @@ class TextureShape:
         return 2 * (self.layout.networks.count - twin_outputs * (self.layout.layers[-1].inputs + 1))
 
     def _stored_weights(self) -> tuple[Indices, Indices]:
-        """The network's weights that a file has, and the place among them of each of its weights."""
+        """Which of the network's weights a file has, and where among those each weight is."""
         places = np.arange(self.layout.networks.count)
         outputs = (self.channels * np.arange(4)[:, None] + self.sources).ravel()
         for part in self.layout.networks.split(places)[-1]:  # type: ignore[arg-type]

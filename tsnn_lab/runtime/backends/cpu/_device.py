@@ -7,13 +7,13 @@ instructions, caches nothing, and can make the whole process flush subnormals.
 import contextlib
 import ctypes
 import functools
-import math
 import os
 import platform
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,15 +23,15 @@ from tsnn_lab.base import (
     AnyArray,
     DataWarning,
     DeviceError,
+    Floats32,
     ShaderError,
-    environment_int,
     immediate,
     in_main_thread,
     warn,
 )
 from tsnn_lab.runtime import _cache, _compiler, _guards
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
-from tsnn_lab.runtime._backend import Backend, Cells, Macros
+from tsnn_lab.runtime._backend import Backend, Cells, Macros, Work
 from tsnn_lab.runtime._device import (
     Arguments,
     Buffer,
@@ -41,6 +41,7 @@ from tsnn_lab.runtime._device import (
     Launch,
     padded_size,
 )
+from tsnn_lab.runtime._threads import thread_count
 from tsnn_lab.runtime.backends.cpu._toolchain import native_toolchain
 
 _CACHE_LINE = 64
@@ -64,19 +65,23 @@ class Simd(Backend):
     name: str = "SIMD"
     macros: Macros = (("TSNN_BACKEND_CPU", "1"),)
     group_threads: int = 1
-    lanes = 32
+    lanes: int = 32
+    reads_columns: bool = False
     cells = CpuCells()
+
+    def tuned(self, work: Work) -> Sequence[Backend]:
+        if work.task == "query flow" and work.batch == 1:
+            return [Simd(macros=(("TSNN_ONE_ROW", "1"), *self.macros), lanes=1, reads_columns=True)]
+        return [self]
 
 
 CPU = Simd()
 
 
 class CpuBuffer(AddressedBuffer):
-    def __init__(self, nbytes: int) -> None:
-        self.nbytes = padded_size(nbytes)
-        memory = np.zeros(self.nbytes + _CACHE_LINE, np.uint8)
-        self._bytes = memory[-memory.ctypes.data % _CACHE_LINE :][: self.nbytes]
-        self.address = self._bytes.ctypes.data
+    def __init__(self, memory: AnyArray) -> None:
+        self._bytes = memory.reshape(-1).view(np.uint8)
+        self.address, self.nbytes = memory.ctypes.data, memory.nbytes
 
     def write(self, array: AnyArray, offset: int = 0) -> None:
         self._bytes[offset:][: array.nbytes] = array.reshape(-1).view(np.uint8)
@@ -170,7 +175,7 @@ class CheckedKernel(GuardedKernel):
 
 class CpuLaunch(PackedLaunch):
     def __init__(self, kernel: CpuKernel) -> None:
-        super().__init__(CPU, kernel.layout)
+        super().__init__(kernel.spec.backend, kernel.layout)
         self._kernel = kernel
 
     def _run_groups(self, groups: int) -> None:
@@ -179,6 +184,7 @@ class CpuLaunch(PackedLaunch):
 
 class CpuDevice(Device):
     kind = "cpu"
+    shares_memory = True
     half_backend = float_backend = CPU
 
     def __init__(self) -> None:
@@ -191,7 +197,16 @@ class CpuDevice(Device):
         self.launch_samples = self.threads << 14
 
     def allocate(self, nbytes: int) -> Buffer:
-        return CpuBuffer(nbytes)
+        memory = np.zeros(padded_size(nbytes) + _CACHE_LINE, np.uint8)
+        return CpuBuffer(memory[-memory.ctypes.data % _CACHE_LINE :][: padded_size(nbytes)])
+
+    def borrow(self, owner: object, address: int, nbytes: int) -> Buffer:
+        interface = {"version": 3, "typestr": "|u1", "shape": (nbytes,), "data": (address, False)}
+        return CpuBuffer(np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)))
+
+    def shared(self, count: int) -> tuple[Buffer, Floats32]:
+        values = np.zeros(count, np.float32)
+        return CpuBuffer(values), values
 
     def wait(self) -> None:
         """A CPU launch is done when it returns."""
@@ -246,17 +261,6 @@ def _load(binary: Path) -> ctypes.CDLL:
             f"A compiled kernel does not load: {error}. If the folder does not allow programs to "
             "run, set TSNN_LAB_CACHE_DIR to one that does."
         ) from error
-
-
-def thread_count() -> int:
-    """TSNN_LAB_THREADS, or else the cores that this process may use."""
-    cores = os.cpu_count() or 1
-    if hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
-    with contextlib.suppress(OSError, ValueError):  # a container's quota, if there is one
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return environment_int("TSNN_LAB_THREADS", 1, 1024, cores)
 
 
 def _processor_name() -> str:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tsnn_lab.base import AnyArray, ShaderError, immediate
+from tsnn_lab.base import AnyArray, Floats32, ShaderError, immediate
 from tsnn_lab.runtime import _cache, _compiler, _guards
 from tsnn_lab.runtime._arguments import AddressedBuffer, PackedLaunch
 from tsnn_lab.runtime._device import (
@@ -26,39 +26,40 @@ from tsnn_lab.runtime._device import (
     padded_size,
     portable_forced,
 )
+from tsnn_lab.runtime._dlpack import LEGACY_STREAM
 from tsnn_lab.runtime.backends.cuda._driver import Driver
 from tsnn_lab.runtime.backends.cuda._toolchain import HOPPER, nvrtc_toolchain
-from tsnn_lab.runtime.backends.cuda._tuning import CUDA_PORTABLE, HOPPER_MMA, MMA, Mma
+from tsnn_lab.runtime.backends.cuda._transfers import Transfers, pinned
+from tsnn_lab.runtime.backends.cuda._tuning import CUDA_FLOATS, CUDA_PORTABLE, HOPPER_MMA, MMA, Mma
 
 _FIRST_MMA_ARCHITECTURE = 75
+_FIRST_TF32_ARCHITECTURE = 80
 _MAX_LOCAL_BYTES = 512 << 10
 
 
 class CudaBuffer(AddressedBuffer):
-    def __init__(self, device: "CudaDevice", nbytes: int) -> None:
-        self._device, self._call = device, device.driver.call
-        self.nbytes = padded_size(nbytes)
-        self._pointer = self._call("cuMemAlloc", self.nbytes)
-        self.address = int(self._pointer)
-        weakref.finalize(self, device.driver.free, self._pointer).atexit = False
-        self.clear()
+    """`owner` is kept alive, for memory that the buffer does not free itself."""
+
+    def __init__(self, device: "CudaDevice", address: int, nbytes: int, owner: object) -> None:
+        self._device, self._call, self._owner = device, device.driver.call, owner
+        self.address, self.nbytes = address, nbytes
 
     def write(self, array: AnyArray, offset: int = 0) -> None:
-        self._call("cuMemcpyHtoD", self.address + offset, array.ctypes.data, array.nbytes)
+        self._device.transfers.upload(self.address + offset, array.ctypes.data, array.nbytes)
 
     def read(self, dtype: DTypeLike = np.float32, count: int | None = None) -> AnyArray:
         if self._device.unchecked.kernels:
             self._device.wait()
         array = np.empty(self.nbytes // np.dtype(dtype).itemsize if count is None else count, dtype)
-        self._call("cuMemcpyDtoH", array.ctypes.data, self._pointer, array.nbytes)
+        self._device.transfers.download(array.ctypes.data, self.address, array.nbytes)
         return array
 
     def copy_from(self, source: Buffer) -> None:
         assert isinstance(source, CudaBuffer)
-        self._call("cuMemcpyDtoD", self._pointer, source._pointer, self.nbytes)
+        self._call("cuMemcpyDtoD", self.address, source.address, self.nbytes)
 
     def clear(self) -> None:
-        self._call("cuMemsetD32", self._pointer, 0, self.nbytes // 4)
+        self._call("cuMemsetD32", self.address, 0, self.nbytes // 4)
 
 
 class CudaKernel(Kernel):
@@ -121,6 +122,17 @@ class CudaLaunch(PackedLaunch):
             kernel.device.unchecked.kernels[kernel] = None
         kernel.driver.call("cuLaunchKernelEx", *self._call)
 
+    def run_on(self, stream: int, samples: int) -> None:
+        kernel = self._kernel
+        self._config.hStream = stream
+        try:
+            self.run(samples)
+        finally:
+            self._config.hStream = 0
+        if kernel.spec.modules:  # No read of ours follows, at which a fault would be raised.
+            kernel.driver.call("cuStreamSynchronize", stream)
+            kernel.device.wait()
+
 
 def cuda_identity() -> str:
     """Of the GPU, its driver and NVRTC. It takes no context, of which a GPU may allow only one."""
@@ -131,7 +143,7 @@ def cuda_identity() -> str:
 
 class CudaDevice(Device):
     kind = "cuda"
-    float_backend = CUDA_PORTABLE
+    shares_memory = True
     float_atomics = True
     launch_samples = 1 << 30
 
@@ -146,14 +158,38 @@ class CudaDevice(Device):
         has_mma = architecture >= _FIRST_MMA_ARCHITECTURE and not portable_forced()
         mma = HOPPER_MMA if architecture == HOPPER else MMA
         self.half_backend = mma if has_mma else CUDA_PORTABLE
+        has_tf32 = has_mma and self._toolchain.options["architecture"] >= _FIRST_TF32_ARCHITECTURE
+        self.float_backend = CUDA_FLOATS if has_tf32 else CUDA_PORTABLE
         self.starts_early = self._toolchain.options["architecture"] >= HOPPER
         """Whether a launch can start while the last one ends."""
         self.unchecked = _guards.Unchecked[CudaKernel]()
         apart = self.driver.api.CUstream_flags.CU_STREAM_NON_BLOCKING
         self._side_stream = self.driver.call("cuStreamCreate", int(apart))
+        untimed = self.driver.api.CUevent_flags.CU_EVENT_DISABLE_TIMING
+        self._event = self.driver.call("cuEventCreate", int(untimed))
+        self.transfers = Transfers(self.driver)
 
     def allocate(self, nbytes: int) -> Buffer:
-        return CudaBuffer(self, nbytes)
+        address = int(self.driver.call("cuMemAlloc", padded_size(nbytes)))
+        buffer = CudaBuffer(self, address, padded_size(nbytes), None)
+        weakref.finalize(buffer, self.driver.free, "cuMemFree", address).atexit = False
+        buffer.clear()
+        return buffer
+
+    def borrow(self, owner: object, address: int, nbytes: int) -> Buffer:
+        return CudaBuffer(self, address, nbytes, owner)
+
+    def shared(self, count: int) -> tuple[Buffer, Floats32]:
+        values = pinned(self.driver, 4 * count).view(np.float32)
+        return CudaBuffer(self, values.ctypes.data, values.nbytes, values), values
+
+    def go_before(self, stream: int | None) -> None:
+        if stream is None or self.unchecked.kernels:
+            self.wait()
+        elif stream not in (0, LEGACY_STREAM):
+            with self.lock:
+                self.driver.call("cuEventRecord", self._event, 0)
+                self.driver.call("cuStreamWaitEvent", stream, self._event, 0)
 
     def wait(self) -> None:
         if self.unchecked.kernels:

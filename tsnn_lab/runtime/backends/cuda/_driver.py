@@ -74,9 +74,9 @@ class Driver:
         finally:
             api.cuCtxPopCurrent()
 
-    def free(self, pointer: object) -> None:
+    def free(self, function: str, address: int) -> None:
         if os.getpid() == self._process:
-            self.attempt("cuMemFree", pointer)
+            self.attempt(function, address)
 
     def _query(self, name: str, *arguments: object) -> Any:
         return self._result(name, getattr(self.api, name)(*arguments))

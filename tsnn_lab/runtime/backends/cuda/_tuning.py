@@ -92,13 +92,26 @@ class Mma(Backend):
             compile_flags=(f"-maxrregcount={_HOLDING_REGISTERS}",) * bool(held),
         )
 
-    def arrange_halves(self, dense: NDArray[np.float16]) -> None:
+    def arrange_halves(self, dense: NDArray[np.generic]) -> None:
         dense[:] = dense.reshape(-1, 2, 8, 4).swapaxes(1, 2).ravel()
 
     def level_arguments(self, levels: NDArray[np.uint32]) -> Mapping[str, Sequence[int]]:
         return {"held": levels.ravel().tolist()} if 0 < len(levels) <= _MAX_HELD_LEVELS else {}
 
 
+@dataclass(frozen=True)
+class FloatProducts(Portable):
+    """The portable back end, but the queries of flows use the tensor cores: backends/tf32.slang."""
+
+    def tuned(self, work: Work) -> Sequence[Backend]:
+        if work.task != "query flow":
+            return [self]
+        is_one = work.batch == 1
+        mma = Mma(name="TF32", macros=(("TSNN_TF32", "1"), *MMA.macros), half=False)
+        return [mma._with(team=4 if is_one else 1, warps=1 if is_one else 4, prefetch=is_one)]
+
+
 MMA = Mma()
 HOPPER_MMA = Mma(has_wgmma=True)
 CUDA_PORTABLE = Portable(macros=(("TSNN_PREFETCH", "1"), *PORTABLE.macros))
+CUDA_FLOATS = FloatProducts(macros=CUDA_PORTABLE.macros)

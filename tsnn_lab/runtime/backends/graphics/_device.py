@@ -170,6 +170,9 @@ class GraphicsLaunch(Launch):
             value = value.handle
         self._cursors[name].write(list(value) if isinstance(value, tuple) else value)
 
+    def release(self, name: str) -> None:
+        self.set(name, self._kernel.device.placeholder(written=True))
+
     def _run_groups(self, groups: int) -> None:
         kernel = self._kernel
         if kernel.spec.modules:
