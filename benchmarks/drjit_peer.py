@@ -32,9 +32,9 @@ def step_seconds(config, image, batch_size, device, seconds=1.0):
     pixels, (rows, columns, _) = types.Float(np.ravel(image)), image.shape
 
     @dr.freeze
-    def step(optimizer, network, buffer, random, pixels):
+    def step(optimizer, grid, network, buffer, random, pixels):
         buffer[:] = real(optimizer["network"])
-        grid._params = real(optimizer["grid"])
+        grid.data = real(optimizer["grid"])
         at = random.next_uint32() % (rows * columns)
         uv = (types.Float(at % columns) + 0.5) / columns, (types.Float(at // columns) + 0.5) / rows
         predicted = types.Array3f(*network(nn.CoopVec(grid(types.Array2f(uv)))))
@@ -48,7 +48,7 @@ def step_seconds(config, image, batch_size, device, seconds=1.0):
 
     def run(steps):
         losses = [
-            step(optimizer, network, network["weights"], random, pixels) for _ in range(steps)
+            step(optimizer, grid, network, network["weights"], random, pixels) for _ in range(steps)
         ]
         dr.sync_thread()
         return losses[-1][0]

@@ -14,7 +14,7 @@ import tsnn_lab as tl
 
 
 def timed(options, model, size, **bodies):
-    """Each body computes `float3 colour` at `uv`. Yields its name, a form, seconds and the image."""
+    """Each body computes `float3 colour` at `uv`. Yields its name, form, seconds and pixels."""
     with tempfile.TemporaryDirectory() as folder:
         model.export_slang(folder, name="timed")
         script = Path(__file__).with_name("bare_renderer.py")
@@ -41,7 +41,7 @@ def texture(options):
     """A 3840x2160 frame, in which Bricks102 is repeated at about a texel to the pixel. Each pixel
     uses all nine channels."""
     if path := data_file(options, "materials/Bricks102"):
-        model = tl.NeuralTexture(steps=500, wrap=True, device=options.device)
+        model = tl.NeuralTexture(steps=500, wrap=True)
         model.fit(path, progress=False)
         body = """
             let v = model.%s(uv * float2(4.1, 3.9));
@@ -57,7 +57,8 @@ def texture(options):
 
 def image_field(options):
     """The field of field.py at its 512x512 pixels, beside our own `predict_image`."""
-    model = field.make(options, 300).fit_image(field.IMAGE, progress=False)
+    model = tl.NeuralField.from_tcnn(field.CONFIG, 2, 3, steps=300)
+    model.fit_image(field.IMAGE, progress=False)
     body = "let y = model.predict({ uv.x, uv.y }); let colour = float3(y[0], y[1], y[2]);"
     expected = {"predict": model.predict(centres((512, 512))[:100_000])}
     yield from rows(timed(options, model, (512, 512), predict=body), expected)

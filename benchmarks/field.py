@@ -127,6 +127,8 @@ def module(options):
         for graph in (False, True)[: 1 + (options.device == "cuda")]:
             took = torch_peers.step_seconds(as_module(field), IMAGE, BATCH, options.device, graph)
             yield {"work": "a step" + " in a CUDA graph" * graph, "us": 1e6 * took}
+        took = torch_peers.linear_step_seconds(IMAGE, BATCH, options.device)
+        yield {"work": "a step of one torch.nn.Linear", "us": 1e6 * took}
         took = torch_peers.adam_seconds(field.layout.count, options.device)
         yield {"work": "Adam alone", "us": 1e6 * took}
 

@@ -189,7 +189,7 @@ def scaling(options):
 
 
 def streaming(options):
-    """One pass of training and one of `log_prob` over a Parquet file, each size in a new process."""
+    """One pass of training and one of `log_prob` over a Parquet file, each in a new process."""
     for rows in (1_000_000, 10_000_000, 100_000_000):
         command = [sys.executable, os.path.join(os.path.dirname(__file__), "streamed.py")]
         with tempfile.TemporaryDirectory() as folder:

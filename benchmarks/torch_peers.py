@@ -47,8 +47,13 @@ def tinycudann_step_seconds(config, image, batch_size):
     return step_seconds(model, image, batch_size, "cuda")
 
 
+def linear_step_seconds(image, batch_size, device):
+    """What PyTorch itself costs, with next to no model."""
+    return step_seconds(torch.nn.Linear(2, 3).to(device), image, batch_size, device)
+
+
 def adam_seconds(count, device):
-    """A step of the same optimiser alone, on so many weights. On CUDA it is replayed from a graph."""
+    """A step of the same optimiser alone, on so many weights. On CUDA it is in a graph."""
     weights = torch.nn.Parameter(torch.randn(count, device=device))
     weights.grad = torch.randn_like(weights)
     optimizer = torch.optim.Adam([weights], 1e-3, fused=True, capturable=device == "cuda")

@@ -233,9 +233,15 @@ class Marginals:
         return np.asarray(np.log(self.gain) - np.log(self.width) - prior - cut)
 
     def standardize(self, values: AnyArray) -> Floats:
+        scaled: Floats = np.array(values, np.float64, order="C")
+        rows, centre, width = scaled, self.centre, self.width
+        if scaled.size > 4096:  # NumPy is slow along short rows, so many are taken as one.
+            run = math.gcd(scaled.size // len(centre), 64)
+            centre, width = np.tile(centre, run), np.tile(width, run)
+            rows = scaled.reshape(-1, len(centre))
         with np.errstate(over="ignore"):
-            scaled: Floats = np.subtract(values, self.centre, dtype=np.float64, order="C")
-            scaled /= self.width
+            rows -= centre
+            rows /= width
         return scaled
 
     def scale(self, values: AnyArray) -> Floats32:

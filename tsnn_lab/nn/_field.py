@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +30,7 @@ from tsnn_lab.files import Export, warn_unless_float32
 from tsnn_lab.nn._encodings import Encoding
 from tsnn_lab.nn._field_kernels import FieldKernels, Maps
 from tsnn_lab.nn._field_rows import checked_pairs, output_columns, read_pairs, read_stream
+from tsnn_lab.nn._layout import as_halves
 from tsnn_lab.nn._losses import L2, Loss, check_loss, rescaling_of
 from tsnn_lab.nn._mlp import MLP, Network
 from tsnn_lab.nn._model import check_precision
@@ -36,6 +38,7 @@ from tsnn_lab.nn._part import from_json, to_json
 from tsnn_lab.nn._scaling import ColumnScaling
 from tsnn_lab.runtime import (
     NOTHING,
+    Buffer,
     Device,
     DeviceArray,
     Launch,
@@ -123,7 +126,9 @@ class Field(FieldKernels):
         check_precision(precision)
         requested_kind(device)
         self.precision, self.device, self.notes = precision, device, {}
-        self.weights = self.initial_weights(np.random.default_rng([seed_number(seed), 0]))
+        weights = self.initial_weights(np.random.default_rng([seed_number(seed), 0]))
+        weights.flags.writeable = False  # so that they need not be copied
+        self.weights = weights
 
     @classmethod
     def for_data(
@@ -268,17 +273,27 @@ class Field(FieldKernels):
         self, entry: str, half: bool, to_unit: Maps, given_to_unit: Maps, from_unit: Maps
     ) -> tuple[Device, Launch]:
         device, weights = self.on_device(half)
-        if (entry, half) not in self._queries:
-            self._queries[entry, half] = self.kernel(entry, half)
-        [kernel] = device.kernels(self._queries[entry, half])
+        key = entry, half, self._lent is None
+        if key not in self._queries:
+            spec = self.kernel(entry, half)
+            self._queries[key] = replace(spec, work=replace(spec.work, is_settled=key[2]))
+        launch = device.kernels(self._queries[key])[0].bind({})
+        buffers = dict(self.weight_arguments(device, weights))
+        if launch.backend.reads_rows:
+            buffers["network"] = {**weights, "halves": self.derived("rows", self._upload_rows)}
         arguments = {
-            "weights": self.weight_arguments(device, weights),
+            "weights": buffers,
             "points": {"imageWidth": 0, "toUnit": self.maps(device, to_unit)},
             "givenToUnit": self.maps(device, given_to_unit),
             "resultFromUnit": self.maps(device, from_unit),
             "gradients": unused_accumulator(device),
         }
-        return device, kernel.bind(arguments)
+        return device, launch.update(arguments)
+
+    def _upload_rows(self, device: Device) -> Buffer:
+        networks = self.layout.networks
+        padded = networks.pad(self.weights[: networks.count])
+        return device.upload(as_halves(networks.unblocked(padded)))
 
     def read_inputs(self, x: Data) -> tuple[int, Stream]:
         """The number of rows, and the checked rows, which the stream scales."""

@@ -66,7 +66,7 @@ class FieldKernels(Model):
         ]
         self._level_table = np.array(rows, np.uint32)
         self._constants: dict[tuple[Device, bytes], Buffer] = {}
-        self._queries: dict[tuple[str, bool], KernelSpec] = {}
+        self._queries: dict[tuple[str, bool, bool], KernelSpec] = {}
 
     def initial_weights(self, rng: np.random.Generator) -> Floats32:
         dense = self._defined.initial_values(self.plan.features, self.outputs, rng)

@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base import AnyArray, Floats32, Indices
-from tsnn_lab.runtime import Arguments, Device, convert_rows
+from tsnn_lab.runtime import Arguments, Buffer, Device, convert_rows
 
 BLOCK = 16
 ALIGNMENT = 64
 CELL_WORDS = 8
 """The size of the optimiser's state for a cell."""
+_HALF = np.finfo(np.float16)
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -96,6 +97,14 @@ class Layout:
     def unpad(self, padded: Floats32) -> Floats32:
         return np.concatenate([padded[self.places], padded[self.networks.size : self.size]])
 
+    def read(self, buffer: Buffer) -> Floats32:
+        """The weights in a device's buffer, read-only. A grid's many values are not copied again."""
+        padded = buffer.read(np.float32, self.size)
+        flat = padded[self.size - self.count :]
+        flat[: self.networks.count] = padded[self.places]
+        padded.flags.writeable = flat.flags.writeable = False
+        return flat
+
     def unblocked(self, padded: Floats32, by_columns: bool = False) -> Floats32:
         """The padded dense layers, with each matrix as whole rows or columns, and not as blocks."""
         plain, start = padded[: self.networks.size].copy(), 0
@@ -128,20 +137,27 @@ class Weights:
         self.arguments: Arguments = {"values": self.values, "halves": self.halves}
         if flat is None:
             return
-        padded = layout.pad(flat)
-        self.values.write(padded)
+        count, size = layout.networks.count, layout.networks.size
+        dense, cells = layout.networks.pad(flat[:count]), np.asarray(flat[count:], np.float32)
+        self.values.write(dense)
+        self.values.write(np.ascontiguousarray(cells), 4 * size)
         if backend.half:
-            halves = as_halves(padded)
-            backend.arrange_halves(halves[: layout.networks.size])
+            backend.arrange_halves(halves := as_halves(dense))
             self.halves.write(halves)
+            self.halves.write(as_halves(cells), 2 * size)
 
     def read(self) -> Floats32:
-        return self._layout.unpad(self.values.read())
+        return self._layout.read(self.values)
 
 
 def as_halves(values: Floats32) -> NDArray[np.float16]:
-    limit, halves = np.finfo(np.float16).max, np.empty(values.shape, np.float16)
-    convert_rows(lambda some: np.clip(some, -limit, limit), values, halves)
+    def representable(some: AnyArray) -> AnyArray:
+        # NumPy is very slow to round to a subnormal half. Adding 0.75 rounds to the same steps.
+        rounded = np.where(np.abs(some) < _HALF.tiny, some + 0.75 - 0.75, some)
+        return np.clip(rounded, -_HALF.max, _HALF.max, out=rounded)
+
+    halves = np.empty(values.shape, np.float16)
+    convert_rows(representable, values, halves)
     return halves
 
 

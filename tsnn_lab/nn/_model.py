@@ -102,7 +102,8 @@ class Model(ABC):
 
     @weights.setter
     def weights(self, values: AnyArray) -> None:
-        if np.shape(values) != (self.layout.count,) or not np.isfinite(values).all():
+        is_finite = values is self._weights or np.isfinite(values).all()
+        if np.shape(values) != (self.layout.count,) or not is_finite:
             raise InputError(f"The model needs {self.layout.count:,} finite weights.")
         self._weights = self._frozen(values)
         self._lent, self._derived, self.revision = None, {}, object()
@@ -111,7 +112,11 @@ class Model(ABC):
     def _frozen(values: AnyArray) -> Floats32:
         """Read-only, since a change in place would never reach the copy on the device."""
         frozen = np.asarray(values, np.float32)
-        frozen = frozen.copy() if frozen.flags.writeable or frozen.base is not None else frozen
+        owner = frozen if frozen.base is None else frozen.base
+        is_fixed = (
+            isinstance(owner, np.ndarray) and owner.flags.owndata and not owner.flags.writeable
+        )
+        frozen = frozen if is_fixed and frozen.flags.c_contiguous else frozen.copy()
         frozen.flags.writeable = False
         return frozen
 

@@ -28,6 +28,8 @@ class Work:
     """The widths of a field's network from its features to its outputs, if it is a plain MLP."""
     weights: int = 0
     """The size of that network, with padding."""
+    is_settled: bool = False
+    """Whether the weights are on the host too, so that they can be laid out for this kernel."""
     level_shape: tuple[int, ...] = (0, 0)
     """The shape of the table that describes a field's grids, with a row for each level."""
 
@@ -61,6 +63,8 @@ class Backend(Protocol):
     """The threads that share a sample."""
     reads_columns: bool = False
     """Whether it reads `halves` as float32 matrices of whole columns. See cpu_one_row.h."""
+    reads_rows: bool = False
+    """Whether it reads `halves` as matrices of whole rows. See coopvec.slang."""
     compile_flags: tuple[str, ...] = ()
     cells: Cells = Cells()
 

@@ -50,4 +50,4 @@ def convert_rows(
     def work(rows: slice, _: int) -> None:
         target[rows] = convert(source[rows])
 
-    over_pieces(work, len(source), max(_PIECE_VALUES // max(source[:1].size, 1), 1))
+    over_pieces(work, len(source), max(_PIECE_VALUES >> (source[:1].size - 1).bit_length(), 1))

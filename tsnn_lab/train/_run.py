@@ -150,7 +150,7 @@ class Run:
                 chosen = present
                 if state.step > state.start:
                     state.history = replace(state.history, best_step=state.step)
-            best = self.program.layout.unpad(self._best.read())
+            best = self.program.layout.read(self._best)
             state.arrays = {**self._stepper.snapshot(), "best": best}
             state.arrays |= {OWN_STATE + name: a for name, a in self.program.snapshot().items()}
         model = self._with_values(chosen)
@@ -237,9 +237,7 @@ class Run:
         return self._stepper.master_values(self.step - self.state.start)
 
     def _with_values(self, values: Buffer) -> Model:
-        weights = self._model.settled(self.program.layout.unpad(values.read()))
-        weights.flags.writeable = False  # so that the model need not copy them
-        return self._model.with_weights(weights)
+        return self._model.with_weights(self._model.settled(self.program.layout.read(values)))
 
     def _validate(self, values: Buffer) -> float:
         loss = math.inf if self._measure is None else self._measure(values)

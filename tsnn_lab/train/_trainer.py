@@ -278,7 +278,7 @@ class _Stepping:
 
     def read(self) -> Floats32:
         values = self._stepper.master_values(self._state.step - self._state.start)
-        return self._model.settled(self._program.layout.unpad(values.read()))
+        return self._model.settled(self._program.layout.read(values))
 
     def snapshot(self) -> Arrays:
         self._stepper.master_values(self._state.step - self._state.start)

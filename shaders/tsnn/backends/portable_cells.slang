@@ -17,7 +17,7 @@ struct CellValues
 
     float2 load(uint cell)
     {
-#if defined(TSNN_BACKEND_COOPMAT)
+#if defined(TSNN_BACKEND_COOPMAT) || defined(TSNN_HALF_CELLS)
         let pair = halves[offset + cell];
         return f16tof32(uint2(pair & 0xffff, pair >> 16));
 #else

@@ -8,12 +8,12 @@ import os
 import platform
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from ctypes import byref, c_uint32, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 
-from tsnn_lab.runtime._backend import Backend, Macros
+from tsnn_lab.runtime._backend import Backend, Macros, Work
 from tsnn_lab.runtime._device import NoHardwareError
 
 _DEVICE_TYPE_CPU = 4
@@ -37,18 +37,35 @@ class CooperativeMatrices(Backend):
 
     macros: Macros
     group_threads: int
+    has_vectors: bool
     name: str = "cooperative matrix"
     half = True
 
+    def tuned(self, work: Work) -> Sequence[Backend]:
+        is_query = work.task == "query field" and work.is_settled
+        return [CooperativeVectors() if is_query and self.has_vectors else self]
 
-def cooperative_matrices(side: int, subgroup: int, conversions: bool) -> Backend:
+
+@dataclass(frozen=True)
+class CooperativeVectors(Backend):
+    """The same units, which a thread uses on its own. It cannot train."""
+
+    name: str = "cooperative vector"
+    macros: Macros = (("TSNN_HALF_CELLS", "1"), ("TSNN_BACKEND_COOPVEC", "1"))
+    group_threads: int = 64
+    half = reads_rows = True
+
+
+def cooperative_matrices(
+    side: int, subgroup: int, conversions: bool, vectors: bool = False
+) -> Backend:
     macros = (
         ("TSNN_MATRIX_SIDE", str(side)),
         ("TSNN_SUBGROUP_SIZE", str(subgroup)),
         *[("TSNN_MATRIX_CONVERSIONS", "1")] * conversions,
         ("TSNN_BACKEND_COOPMAT", "1"),
     )
-    return CooperativeMatrices(macros, 4 * subgroup)
+    return CooperativeMatrices(macros, 4 * subgroup, vectors)
 
 
 def driver_identity(kind: str, adapters: Mapping[str, Adapter]) -> str:

@@ -224,8 +224,8 @@ class GraphicsDevice(Device):
             self.is_software or self.handle.supported_shader_model >= slangpy.ShaderModel.sm_6_3
         )
         if adapter.matrix_shape and has_matrices and not portable_forced():
-            converts = has(features.cooperative_matrix2)
-            self.half_backend = cooperative_matrices(*adapter.matrix_shape, converts)
+            converts, vectors = has(features.cooperative_matrix2), has(features.cooperative_vector)
+            self.half_backend = cooperative_matrices(*adapter.matrix_shape, converts, vectors)
         self._encoder: Any = None
         self._launches = 0
         self.unchecked = _guards.Unchecked[GraphicsKernel]()
