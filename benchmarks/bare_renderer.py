@@ -10,6 +10,9 @@ from pathlib import Path
 import numpy as np
 import slangpy
 
+sys.path.append(str(Path(__file__).parents[1] / "examples" / "standalone"))
+from exported_model import USAGE, VECTOR_MACROS, load_buffers
+
 SHADER = """
 import timed;
 TimedModel model;
@@ -31,17 +34,11 @@ RUNS = 20
 folder, job = Path(sys.argv[1]), json.loads(sys.argv[2])
 vectors, (width, height) = job["form"] == "vectors", job["size"]
 options = {"include_paths": [folder], "disable_warnings": ["41017", "41035"]}
-options["defines"] = {"TSNN_BACKEND_COOPVEC": "1"} if vectors else {}
+options["defines"] = VECTOR_MACROS if vectors else {}
 device = slangpy.Device(slangpy.DeviceType[job["device"]], compiler_options=options)
-usage = slangpy.BufferUsage.shader_resource | slangpy.BufferUsage.unordered_access
-manifest = json.loads((folder / "timed.tsnn.json").read_text())
-files = manifest["buffers"] | (manifest["half_buffers"] if vectors else {})
-model = {
-    name: device.create_buffer(data=np.fromfile(folder / file, np.uint8), usage=usage)
-    for name, file in files.items()
-}
-image, times = device.create_buffer(size=12 * width * height, usage=usage), {}
 can_run = not vectors or device.has_feature(slangpy.Feature.cooperative_vector)
+model = load_buffers(device, folder / "timed.tsnn.json", vectors and can_run)
+image, times = device.create_buffer(size=12 * width * height, usage=USAGE), {}
 for name, body in job["bodies"].items() if can_run else ():
     module = device.load_module_from_source(name, SHADER % (width, height, body))
     kernel = device.create_compute_kernel(

@@ -1,5 +1,6 @@
 """Exported models give the model's own answers in a user's shader, run by bare slangpy."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -118,11 +119,13 @@ def test_the_half_weights_are_each_layers_rows_and_then_its_biases(tmp_path):
     field.export_slang(tmp_path)
     halves = np.fromfile(tmp_path / "field.halves.bin", "<f2")
     (first, biases), (second, _) = field.layer_weights()
-    assert np.array_equal(halves[: 48 * 32].reshape(48, 32)[:40, :20], first.astype("f2"))
-    assert np.array_equal(halves[48 * 32 :][:40], biases.astype("f2"))
-    assert np.array_equal(
-        halves[48 * 32 + 64 :][: 3 * 48].reshape(3, 48)[:, :40], second.astype("f2")
-    )
+    one, two = json.loads((tmp_path / "field.tsnn.json").read_text())["halves"]["matrices"]
+    assert (one["rows"], one["columns"], two["rows"], two["columns"]) == (48, 32, 16, 48)
+    for place, matrix in ((one, first), (two, second)):
+        rows = halves[place["offset"] // 2 :][: place["rows"] * place["columns"]]
+        rows = rows.reshape(place["rows"], -1)[: len(matrix), : matrix.shape[1]]
+        assert np.array_equal(rows, matrix.astype("f2"))
+    assert np.array_equal(halves[2 * 48 * 32 :][:40], biases.astype("f2"))
 
 
 @pytest.mark.slow

@@ -1,7 +1,8 @@
 // The path tracer of a PathGuide.
 //
-// A network needs every thread of a group, so all the paths take their first steps together, and one
-// that has ended waits for the others.
+// Threads run a network together, so their paths take their first steps together, and one that has ended waits
+// for the others. Later steps use the same loop without the networks, since a second copy of the tracer would
+// crowd the GPU's cache of instructions.
 
 import recipes.film;
 import recipes.guide_shape;
@@ -36,8 +37,10 @@ struct GuidedPath
     float expected;
     uint records;
     /// Whether it takes part in the present step, and what that step has found so far.
-    bool isGuided, usesGuide;
+    bool isActive, usesGuide;
     float share;
+    /// The largest colour of the last step's factor.
+    float albedo;
     float3 direct, direction;
 }
 
@@ -69,26 +72,75 @@ struct GuidedArguments
             own.total = frame.begin(makesRecords ? 0 : range.first + row, own.path, own.random);
     }
 
-    /// Plays Russian roulette, samples the lights, and lets the material draw if it is its turn.
-    void prepare(uint row, uint point, float shareOutput, float lightOutput, inout GuidedPath own)
+    [ForceInline]
+    GuideOutputs outputsAt(uint first, uint point, __constref GuidedPath own[kLanes])
+    {
+        Batch<kSurfaceInputs> inputs = {};
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            if (!own[lane].isActive)
+                continue;
+            let surface = own[lane].path.surface;
+            let values = box.inputs(surface.position, surface.outgoing, surface.normal, surface.material);
+            inputs.setSample(lane, values);
+            for (int i = 0; i < kSurfaceInputs && makesRecords; i++)
+                records[slot(first + lane, point, Record(i))] = values[i];
+        }
+        FieldLayers layers;
+        return guide.outputs(inputs, layers);
+    }
+
+    /// Draws the directions of the paths that use the guide. Returns its density of each path's direction.
+    [ForceInline]
+    float[kLanes] drawOrScore(__constref GuideOutputs outputs, inout GuidedPath own[kLanes])
+    {
+        var drawn = PathGuide.given(outputs);
+        var scored = drawn;
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            let isScored = own[lane].isActive && !own[lane].usesGuide && any(own[lane].direction != 0);
+            PathGuide.setPlace(scored, lane, isScored ? placeOf(own[lane].direction) : float2(0));
+            PathGuide.setLatent(drawn, lane, own[lane].random.units().xy);
+        }
+        guide.flow.fromLatent(drawn, 0);
+        guide.flow.toLatent(scored);
+        float densities[kLanes];
+        for (int lane = 0; lane < kLanes; lane++)
+        {
+            if (own[lane].usesGuide)
+                own[lane].direction = PathGuide.directionOf(drawn, lane);
+            densities[lane] = own[lane].usesGuide ? PathGuide.densityOf(drawn, lane) : PathGuide.densityOf(scored, lane);
+        }
+        return densities;
+    }
+
+    /// The chance that a path goes on, by the light that the field expects it to add.
+    float survivalAt(uint row, uint point, float lightOutput, inout GuidedPath own)
     {
         let light = scatteredLight(lightOutput);
-        let material = own.path.surface.material;
-        let random = own.random.units();
         own.expected = point == 0 ? light : own.expected;
-        let worth = meanOf(own.total.factor) * light / (kWorthwhile * own.expected);
-        let survival = point < 2 || !isFiniteBits(worth) ? 1 : clamp(worth, kLeastSurvival, 1);
         if (makesRecords)
             records[slot(row, point, Record.Expected)] = light;
-        if (random.x > survival || (makesRecords && point + 1 == kGuidedPoints))
+        if (makesRecords && point + 1 == kGuidedPoints)
+            return 0;
+        let worth = meanOf(own.total.factor) * light / (kWorthwhile * own.expected);
+        return point < 2 || !isFiniteBits(worth) ? 1 : clamp(worth, kLeastSurvival, 1);
+    }
+
+    /// Plays Russian roulette, samples the lights, and lets the material draw if it is its turn.
+    void prepare(float survival, float share, inout GuidedPath own)
+    {
+        let material = own.path.surface.material;
+        let random = own.random.units();
+        if (random.x > survival)
         {
-            own.total.goesOn = own.isGuided = false;
+            own.total.goesOn = own.isActive = false;
             return;
         }
         own.total.factor /= survival;
         own.direct = own.path.sampleLight(frame.scene, own.random);
         let isMirror = material.alpha < kMirrorAlpha && meanOf(material.diffuse) < 0.01;
-        own.share = isMirror || !isFiniteBits(shareOutput) ? 0 : guidesShare(shareOutput);
+        own.share = isMirror ? 0 : share;
         own.usesGuide = random.y < own.share;
         if (!own.usesGuide)
             own.direction = material.draw(own.path.surface.normal, own.path.surface.outgoing, own.random.units());
@@ -101,6 +153,7 @@ struct GuidedArguments
         let next = own.path.advance(frame.scene, own.direction, scattered, density);
         own.total.gathered += own.total.factor * (own.direct + next.gathered);
         own.total.factor *= next.factor;
+        own.albedo = max(next.factor.x, max(next.factor.y, next.factor.z));
         own.total.goesOn = next.goesOn && any(own.total.factor > 0);
         if (!makesRecords)
             return;
@@ -135,14 +188,10 @@ struct GuidedArguments
             completeRecords(row, own.records);
             return;
         }
-        Bounce rest = { float3(0), float3(0), false };
-        if (own.total.goesOn)
-            rest = own.path.follow(frame.scene, spread, own.random);
-        let gathered = own.total.gathered + own.total.factor * rest.gathered;
         if (Purpose(purpose) == Purpose.Image)
-            film.add(row, gathered);
+            film.add(row, own.total.gathered);
         else
-            paths.store(row, own.path.surface, gathered, own.total.factor * rest.factor);
+            paths.store(row, own.path.surface, own.total.gathered, own.total.goesOn ? own.total.factor : float3(0));
     }
 }
 
@@ -151,54 +200,40 @@ struct GuidedArguments
 void traceGuided(uint3 thread: SV_DispatchThreadID, uniform GuidedArguments args)
 {
     let first = beginThread(thread);
-    let guide = args.guide;
     GuidedPath paths[kLanes];
     for (int lane = 0; lane < kLanes; lane++)
         args.begin(first + lane, paths[lane]);
 
     [loop]
-    for (uint point = 0; point < kGuidedPoints; point++)
+    for (uint point = 0; point < kMostBounces; point++)
     {
-        Batch<kSurfaceInputs> inputs = {};
-        bool isAnyGuided = false;
+        let hasGuide = point < kGuidedPoints;
+        bool isAnyActive = false;
         for (int lane = 0; lane < kLanes; lane++)
         {
-            paths[lane].isGuided = paths[lane].total.goesOn && !paths[lane].path.hasSpread(args.spread);
-            if (!paths[lane].isGuided)
-                continue;
-            isAnyGuided = true;
-            let surface = paths[lane].path.surface;
-            let values = args.box.inputs(surface.position, surface.outgoing, surface.normal, surface.material);
-            inputs.setSample(lane, values);
-            for (int i = 0; i < kSurfaceInputs && args.makesRecords; i++)
-                args.records[args.slot(first + lane, point, Record(i))] = values[i];
+            paths[lane].isActive = paths[lane].total.goesOn && !paths[lane].path.hasSpread(args.spread);
+            isAnyActive = isAnyActive || paths[lane].isActive;
         }
-        if (kGroupThreads == 1 && !isAnyGuided)
+        if (!(hasGuide ? anyAmongPartners(isAnyActive) : isAnyActive))
             break;
-        FieldLayers layers;
-        let outputs = guide.outputs(inputs, layers);
 
-        var drawn = PathGuide.given(outputs);
-        var scored = drawn;
+        GuideOutputs outputs = {};
+        if (hasGuide)
+            outputs = args.outputsAt(first, point, paths);
         for (int lane = 0; lane < kLanes; lane++)
         {
-            if (paths[lane].isGuided)
-                args.prepare(first + lane, point, outputs.at[kShareOutput][lane], outputs.at[kLightOutput][lane], paths[lane]);
-            let isScored = paths[lane].isGuided && !paths[lane].usesGuide && any(paths[lane].direction != 0);
-            PathGuide.setPlace(scored, lane, isScored ? placeOf(paths[lane].direction) : float2(0));
-            PathGuide.setLatent(drawn, lane, paths[lane].random.units().xy);
-        }
-        guide.flow.fromLatent(drawn, 0);
-        guide.flow.toLatent(scored);
-        for (int lane = 0; lane < kLanes; lane++)
-        {
-            if (!paths[lane].isGuided)
+            if (!paths[lane].isActive)
                 continue;
-            let usesGuide = paths[lane].usesGuide;
-            if (usesGuide)
-                paths[lane].direction = PathGuide.directionOf(drawn, lane);
-            args.advance(first + lane, point, usesGuide ? PathGuide.densityOf(drawn, lane) : PathGuide.densityOf(scored, lane), paths[lane]);
+            let survival = hasGuide ? args.survivalAt(first + lane, point, outputs.at[kLightOutput][lane], paths[lane]) : min(paths[lane].albedo, 0.99);
+            let logit = outputs.at[kShareOutput][lane];
+            args.prepare(survival, hasGuide && isFiniteBits(logit) ? guidesShare(logit) : 0, paths[lane]);
         }
+        float densities[kLanes] = {};
+        if (hasGuide)
+            densities = args.drawOrScore(outputs, paths);
+        for (int lane = 0; lane < kLanes; lane++)
+            if (paths[lane].isActive)
+                args.advance(first + lane, point, densities[lane], paths[lane]);
     }
     for (int lane = 0; lane < kLanes && first + lane < args.range.count; lane++)
         args.finish(first + lane, paths[lane]);

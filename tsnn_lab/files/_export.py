@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from tsnn_lab.base import (
     warn,
 )
 from tsnn_lab.files._export_folder import exports_in, write_export
-from tsnn_lab.runtime import KernelSpec
+from tsnn_lab.runtime import KernelSpec, Matrix
 
 _OUTSIDE_LIBRARY = re.compile(
     r'^(#include "(?P<file>(export|recipes|user)/\w+\.slang)"|import recipes\.(?P<module>\w+);)\n+',
@@ -40,8 +40,9 @@ class Export:
     labels: Mapping[str, object]
     """What the elements of its arrays stand for, as JSON."""
     macros: Mapping[str, object] = field(default_factory=dict)
-    half_buffers: Mapping[str, AnyArray] = field(default_factory=dict)
-    """The fields that the struct also has when it is compiled for cooperative vectors."""
+    halves: tuple[AnyArray, Sequence[Matrix]] | None = None
+    """The buffer that the struct also has if it is compiled for cooperative vectors, and the
+    matrices in it."""
 
 
 def warn_unless_float32(fits_float32: bool) -> None:
@@ -63,7 +64,11 @@ def write_slang(contents: Export, recipe: str, folder: PathLike, name: str | Non
             raise InputError(
                 f"The name {name!r} is too like that of the export {other!r} in {target}."
             )
-    arrays = {**contents.buffers, **contents.half_buffers}
+    arrays, vectors = dict(contents.buffers), {}
+    if contents.halves is not None:
+        arrays["halves"], matrices = contents.halves
+        places = [matrix._asdict() for matrix in matrices]
+        vectors["halves"] = {"file": buffer_file(name, "halves"), "matrices": places}
     files = {
         f"{name}.slang": module_source(name, recipe, contents).encode(),
         **{buffer_file(name, buffer): _buffer_bytes(array) for buffer, array in arrays.items()},
@@ -77,7 +82,7 @@ def write_slang(contents: Export, recipe: str, folder: PathLike, name: str | Non
         "module": name,
         "type": type_name(name),
         "buffers": {buffer: buffer_file(name, buffer) for buffer in contents.buffers},
-        "half_buffers": {buffer: buffer_file(name, buffer) for buffer in contents.half_buffers},
+        **vectors,
         "labels": contents.labels,
     }
     write_export(target, name, files, description)
@@ -132,10 +137,8 @@ def module_source(name: str, recipe: str, contents: Export) -> str:
         "// Bind each of its buffers to the bytes of a file:",
         "//",
         *(f"//     model.{buffer:<10} {buffer_file(name, buffer)}" for buffer in contents.buffers),
-        *(
-            f"//     model.{buffer:<10} {buffer_file(name, buffer)}, with TSNN_BACKEND_COOPVEC"
-            for buffer in contents.half_buffers
-        ),
+        *[f"//     model.halves     {buffer_file(name, 'halves')}, if TSNN_BACKEND_COOPVEC"]
+        * (contents.halves is not None),
         *(["//", *labels] if labels else []),
         "",
         # Imports go by the file's name. Declared here, `log` or `Flow` would hide its namesake.

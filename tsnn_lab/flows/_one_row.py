@@ -61,7 +61,7 @@ class OneRow:
         [kernel] = device.kernels(replace(spec, work=Work("query flow", 1)))
         launch = kernel.bind({})
         if launch.backend.reads_columns:
-            columns = model.layout.unblocked(model.layout.pad(model.weights), by_columns=True)
+            columns = model.layout.by_columns(model.layout.pad(model.weights))
             weights = {**weights, "halves": device.upload(columns)}
         given, values = device.shared(len(self._columns))
         result, self._result = device.shared(1)

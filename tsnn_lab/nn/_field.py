@@ -30,7 +30,6 @@ from tsnn_lab.files import Export, warn_unless_float32
 from tsnn_lab.nn._encodings import Encoding
 from tsnn_lab.nn._field_kernels import FieldKernels, Maps
 from tsnn_lab.nn._field_rows import checked_pairs, output_columns, read_pairs, read_stream
-from tsnn_lab.nn._layout import as_halves
 from tsnn_lab.nn._losses import L2, Loss, check_loss, rescaling_of
 from tsnn_lab.nn._mlp import MLP, Network
 from tsnn_lab.nn._model import check_precision
@@ -279,8 +278,11 @@ class Field(FieldKernels):
             self._queries[key] = replace(spec, work=replace(spec.work, is_settled=key[2]))
         launch = device.kernels(self._queries[key])[0].bind({})
         buffers = dict(self.weight_arguments(device, weights))
-        if launch.backend.reads_rows:
-            buffers["network"] = {**weights, "halves": self.derived("rows", self._upload_rows)}
+        if launch.backend.uses_vectors:
+            buffers["network"] = {
+                **weights,
+                "halves": self.derived("vectors", self._upload_for_vectors),
+            }
         arguments = {
             "weights": buffers,
             "points": {"imageWidth": 0, "toUnit": self.maps(device, to_unit)},
@@ -290,10 +292,10 @@ class Field(FieldKernels):
         }
         return device, launch.update(arguments)
 
-    def _upload_rows(self, device: Device) -> Buffer:
+    def _upload_for_vectors(self, device: Device) -> Buffer:
         networks = self.layout.networks
         padded = networks.pad(self.weights[: networks.count])
-        return device.upload(as_halves(networks.unblocked(padded)))
+        return device.upload_for_vectors(*networks.for_vectors(padded))
 
     def read_inputs(self, x: Data) -> tuple[int, Stream]:
         """The number of rows, and the checked rows, which the stream scales."""

@@ -5,7 +5,8 @@ On the host and in files, weights are one flat vector without padding: for each 
 """
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsnn_lab.base import AnyArray, Floats32, Indices
-from tsnn_lab.runtime import Arguments, Buffer, Device, convert_rows
+from tsnn_lab.runtime import Arguments, Buffer, Device, Matrix, convert_rows
 
 BLOCK = 16
 ALIGNMENT = 64
@@ -39,12 +40,13 @@ class Dense:
         return (self.inputs + self.bias) * self.outputs
 
     @property
-    def _row_length(self) -> int:
-        return round_up(max(self.inputs, self.capacity[0]), BLOCK)
+    def padded_shape(self) -> tuple[int, int]:
+        columns = round_up(max(self.inputs, self.capacity[0]), BLOCK)
+        return round_up(max(self.outputs, self.capacity[1]), BLOCK), columns
 
     @property
     def _matrix_size(self) -> int:
-        return self._row_length * round_up(max(self.outputs, self.capacity[1]), BLOCK)
+        return math.prod(self.padded_shape)
 
     @property
     def size(self) -> int:
@@ -52,7 +54,7 @@ class Dense:
 
     def places(self) -> Indices:
         output, column = np.indices((self.outputs, self.inputs))
-        block = output // BLOCK * (self._row_length // BLOCK) + column // BLOCK
+        block = output // BLOCK * (self.padded_shape[1] // BLOCK) + column // BLOCK
         matrix = (block * BLOCK + output % BLOCK) * BLOCK + column % BLOCK
         biases = self._matrix_size + np.arange(self.bias * self.outputs)
         return np.concatenate([matrix.ravel(), biases])
@@ -98,23 +100,40 @@ class Layout:
         return np.concatenate([padded[self.places], padded[self.networks.size : self.size]])
 
     def read(self, buffer: Buffer) -> Floats32:
-        """The weights in a device's buffer, read-only. A grid's many values are not copied again."""
+        """The weights in a device's buffer, read-only. A grid's values are not copied again."""
         padded = buffer.read(np.float32, self.size)
         flat = padded[self.size - self.count :]
         flat[: self.networks.count] = padded[self.places]
         padded.flags.writeable = flat.flags.writeable = False
         return flat
 
-    def unblocked(self, padded: Floats32, by_columns: bool = False) -> Floats32:
-        """The padded dense layers, with each matrix as whole rows or columns, and not as blocks."""
-        plain, start = padded[: self.networks.size].copy(), 0
-        for layer in self.layers:
-            matrix = plain[start : start + layer._matrix_size]
-            if len(matrix):
-                blocks = matrix.reshape(-1, layer._row_length // BLOCK, BLOCK, BLOCK)
-                matrix[:] = blocks.transpose((1, 3, 0, 2) if by_columns else (0, 2, 1, 3)).flatten()
-            start += layer.size
+    def by_columns(self, padded: Floats32) -> Floats32:
+        """The padded dense layers, with each matrix as whole columns. See cpu_one_row.h."""
+        plain = padded[: self.networks.size].copy()
+        for start, matrix in self._matrices(padded):
+            plain[start : start + matrix.size] = matrix.T.ravel()
         return plain
+
+    def for_vectors(self, padded: Floats32) -> tuple[NDArray[np.float16], list[Matrix]]:
+        """The padded dense layers as coopvec.slang reads them, but with matrices of whole rows."""
+        spread, matrices = np.zeros(2 * self.networks.size, np.float32), []
+        for layer, (start, matrix) in zip(self.layers, self._matrices(padded), strict=True):
+            biases = padded[start + matrix.size : start + layer.size]
+            spread[2 * start :][: matrix.size] = matrix.ravel()
+            spread[2 * (start + matrix.size) :][: len(biases)] = biases
+            matrices += [Matrix(4 * start, *matrix.shape)] * bool(matrix.size)
+        return as_halves(spread), matrices
+
+    def _matrices(self, padded: Floats32) -> Iterator[tuple[int, Floats32]]:
+        """Where each layer starts, and its padded matrix."""
+        start = 0
+        for layer in self.layers:
+            rows, columns = layer.padded_shape
+            blocks = padded[start:][: rows * columns].reshape(
+                rows // BLOCK, columns // BLOCK, BLOCK, BLOCK
+            )
+            yield start, blocks.swapaxes(1, 2).reshape(rows, columns)
+            start += layer.size
 
     def split(self, flat: Floats32) -> list[tuple[Floats32, Floats32]]:
         """Views of each layer's matrix and biases. A layer without biases has an empty array."""

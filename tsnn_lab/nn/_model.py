@@ -21,7 +21,7 @@ from tsnn_lab.base import (
     check_choice,
 )
 from tsnn_lab.files import Export, write_model, write_slang
-from tsnn_lab.nn._layout import Layout, Weights, as_halves
+from tsnn_lab.nn._layout import Layout, Weights
 from tsnn_lab.runtime import Arguments, Device, get_device
 
 T = TypeVar("T")
@@ -175,8 +175,9 @@ class Model(ABC):
         """
         contents = self.export()
         if isinstance(contents.template, str):
-            halves = as_halves(self.layout.unblocked(contents.buffers["weights"]))
-            contents = replace(contents, half_buffers={"halves": halves})
+            contents = replace(
+                contents, halves=self.layout.for_vectors(contents.buffers["weights"])
+            )
         return write_slang(contents, type(self).__name__, folder, name)
 
     def weights_to_saved(self, weights: Floats32) -> Arrays:

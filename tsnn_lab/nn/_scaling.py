@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 
 from tsnn_lab.base import AnyArray, Floats, Floats32, InputError, Mask
-from tsnn_lab.data import Table, resolve_bounds, row_chunks
+from tsnn_lab.data import Table, resolve_bounds
+from tsnn_lab.runtime import convert_rows
 
 Rescaling = Literal["shifted", "scaled", "fixed"]
 
@@ -63,12 +64,12 @@ class ColumnScaling:
         return np.stack([self.origin, self.unit])
 
     def scale(self, values: AnyArray) -> Floats32:
-        scaled = np.empty(values.shape, np.float32)
-        for rows in row_chunks(*values.shape):
+        def scale_some(rows: AnyArray) -> Floats:
             with np.errstate(over="ignore"):
-                scaled[rows] = np.clip(
-                    (values[rows] - self.origin) / self.unit, -_FARTHEST, _FARTHEST
-                )
+                return np.asarray(np.clip((rows - self.origin) / self.unit, -_FARTHEST, _FARTHEST))
+
+        scaled = np.empty(values.shape, np.float32)
+        convert_rows(scale_some, values, scaled)
         return scaled
 
     def unscale(self, scaled: AnyArray) -> AnyArray:

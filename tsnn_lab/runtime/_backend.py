@@ -63,8 +63,8 @@ class Backend(Protocol):
     """The threads that share a sample."""
     reads_columns: bool = False
     """Whether it reads `halves` as float32 matrices of whole columns. See cpu_one_row.h."""
-    reads_rows: bool = False
-    """Whether it reads `halves` as matrices of whole rows. See coopvec.slang."""
+    uses_vectors: bool = False
+    """Whether it reads `halves` as `Device.upload_for_vectors` leaves them."""
     compile_flags: tuple[str, ...] = ()
     cells: Cells = Cells()
 

@@ -7,6 +7,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -63,6 +64,14 @@ class KernelSpec:
             )
             for tuned in backend.tuned(self.work)
         ]
+
+
+class Matrix(NamedTuple):
+    """A matrix of halves in a buffer, which has room for twice its size from the byte `offset`."""
+
+    offset: int
+    rows: int
+    columns: int
 
 
 @dataclass(frozen=True)
@@ -235,6 +244,10 @@ class Device(ABC):
         buffer = self.allocate(array.nbytes)
         buffer.write(np.ascontiguousarray(array))
         return buffer
+
+    def upload_for_vectors(self, halves: AnyArray, matrices: Sequence[Matrix]) -> Buffer:
+        """Upload the halves, with these matrices in the driver's layout for cooperative vectors."""
+        raise NotImplementedError
 
     def borrow(self, owner: object, address: int, nbytes: int) -> Buffer:
         """Memory that belongs to `owner`, which the buffer keeps alive."""

@@ -1,13 +1,14 @@
 """Shares the host's work on large arrays among its cores."""
 
 import contextlib
+import functools
 import math
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
-from tsnn_lab.base import AnyArray, environment_int
+from tsnn_lab.base import AnyArray, deferred, environment_int
 
 MOST_HELPERS = 8
 """More threads would only wait for memory, and for Python's lock."""
@@ -38,8 +39,17 @@ def over_pieces(work: Callable[[slice, int], None], count: int, piece: int) -> N
     if helpers == 1:
         take_share(0)
         return
-    with ThreadPoolExecutor(helpers) as pool:
-        list(pool.map(take_share, range(helpers)))
+    with deferred():  # No helper may go on with the caller's memory after an interrupt.
+        shares = [_pool(os.getpid()).submit(take_share, helper) for helper in range(helpers)]
+        wait(shares)
+    for share in shares:
+        share.result()
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, so it gets a pool of its own."""
+    return ThreadPoolExecutor(MOST_HELPERS, "tsnn-lab")
 
 
 def convert_rows(

@@ -1,18 +1,22 @@
 // Cooperative vectors, on Vulkan and Direct3D 12: products of halves on the matrix units, which each thread
 // asks for on its own. Exported models use it.
 //
-// `Weights.halves` has each layer at its usual offset, but a matrix is whole rows there, and not blocks.
+// `Weights.halves` has each padded matrix in the driver's own layout, which the host converts it to. Since that may
+// be larger, a layer's matrix and its biases lie at twice their usual offsets.
 
 import tsnn.backends.contract;
 __exported import tsnn.backends.inference_only;
 
 static const CoopVecComponentType kHalf = CoopVecComponentType.Float16;
+static const CoopVecMatrixLayout kOptimal = CoopVecMatrixLayout.InferencingOptimal;
 
 struct Tile<let N : int> : ITile<N>
 {
-    CoopVec<half, N> values;
+    static const int kPadded = (N + kBlock - 1) / kBlock * kBlock;
 
-    static This zero() { return { CoopVec<half, N>(0.0h) }; }
+    CoopVec<half, kPadded> values;
+
+    static This zero() { return { CoopVec<half, kPadded>(0.0h) }; }
 
     static This fromBatch(Batch<N> batch)
     {
@@ -65,21 +69,19 @@ struct Tile<let N : int> : ITile<N>
 struct Dense<let In : int, let Out : int, let Bias : bool> : IDense<Tile<In>, Tile<Out>>
 {
     typealias Layout = DenseLayout<In, Out, Bias>;
-    static const uint kRowBytes = 2 * kBlock * Layout.kInBlocks;
+    static const int kIn = Tile<In>.kPadded, kOut = Tile<Out>.kPadded;
 
     static Tile<Out> forward(Weights weights, uint offset, __constref Tile<In> x)
     {
         if (!Bias)
-            return { coopVecMatMul<half, Out, In>(x.values, kHalf, weights.halves, 2 * offset, kHalf, CoopVecMatrixLayout.RowMajor, false, kRowBytes) };
-        return { coopVecMatMulAdd<half, Out, In>(x.values, kHalf, weights.halves, 2 * offset, kHalf, weights.halves,
-                                                 2 * (offset + Layout.kMatrixSize), kHalf, CoopVecMatrixLayout.RowMajor, false, kRowBytes) };
+            return { coopVecMatMul<half, kOut, kIn>(x.values, kHalf, weights.halves, 4 * offset, kHalf, kOptimal, false, 0) };
+        return { coopVecMatMulAdd<half, kOut, kIn>(x.values, kHalf, weights.halves, 4 * offset, kHalf, weights.halves,
+                                                   4 * (offset + Layout.kMatrixSize), kHalf, kOptimal, false, 0) };
     }
 
-    /// Read by columns, the matrix is its transpose.
     static void addInputGradient(Weights weights, uint offset, __constref Tile<Out> dy, inout Tile<In> dx)
     {
-        dx.values = dx.values + coopVecMatMul<half, In, Out>(dy.values, kHalf, weights.halves, 2 * offset, kHalf,
-                                                             CoopVecMatrixLayout.ColumnMajor, false, kRowBytes);
+        dx.values = dx.values + coopVecMatMul<half, kIn, kOut>(dy.values, kHalf, weights.halves, 4 * offset, kHalf, kOptimal, true, 0);
     }
 
     static void addWeightGradient(Accumulator gradients, uint offset, __constref Tile<In> x, __constref Tile<Out> dy) { refuseTraining(); }

@@ -38,3 +38,16 @@ float teamSum(float value)
 T fromLane<T>(T value, uint lane, int width) { __intrinsic_asm "__shfl_sync(~0u, $0, $1, $2)"; }
 float fromLaneXor(float value, uint mask) { __intrinsic_asm "__shfl_xor_sync(~0u, $0, $1)"; }
 #endif
+
+/// Whether `value` may be true for any of the threads that must run a network with this one. They can skip
+/// the network together if it is not. All of them must call it.
+bool anyAmongPartners(bool value)
+{
+#if defined(TSNN_BACKEND_MMA)
+    __intrinsic_asm "__any_sync(~0u, $0)";
+#elif defined(TSNN_BACKEND_COOPMAT)
+    return true;
+#else
+    return value;
+#endif
+}

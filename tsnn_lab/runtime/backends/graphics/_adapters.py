@@ -53,7 +53,7 @@ class CooperativeVectors(Backend):
     name: str = "cooperative vector"
     macros: Macros = (("TSNN_HALF_CELLS", "1"), ("TSNN_BACKEND_COOPVEC", "1"))
     group_threads: int = 64
-    half = reads_rows = True
+    half = uses_vectors = True
 
 
 def cooperative_matrices(

@@ -32,6 +32,7 @@ from tsnn_lab.runtime._device import (
     Kernel,
     KernelSpec,
     Launch,
+    Matrix,
     count_kernel,
     padded_size,
     portable_forced,
@@ -266,6 +267,23 @@ class GraphicsDevice(Device):
 
     def allocate(self, nbytes: int) -> Buffer:
         return GraphicsBuffer(self, nbytes)
+
+    def upload_for_vectors(self, halves: AnyArray, matrices: Sequence[Matrix]) -> Buffer:
+        source, target = self.upload(halves), self.upload(halves)
+        assert isinstance(source, GraphicsBuffer) and isinstance(target, GraphicsBuffer)
+        layouts, half = slangpy.CoopVecMatrixLayout, slangpy.DataType.float16
+        with self.guarded():
+            for offset, rows, columns in matrices:
+                given, wanted = (
+                    self.handle.create_coop_vec_matrix_desc(rows, columns, layout, half, offset)
+                    for layout in (layouts.row_major, layouts.inferencing_optimal)
+                )
+                if wanted.size > 2 * given.size:
+                    raise DeviceError(
+                        "The driver's matrices are too large. Use precision='float32'."
+                    )
+                self.encoder().convert_coop_vec_matrix(target.handle, wanted, source.handle, given)
+        return target
 
     def wait(self) -> None:
         with self.guarded():
