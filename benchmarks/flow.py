@@ -173,18 +173,17 @@ def first_picture(options):
 def scaling(options):
     """A fit with no settings on 8-D rows, each in a new process. Memory includes the data."""
     program = (
-        "import resource, sys, flow, tsnn_lab as tl; x = flow.eight_dimensional(int(sys.argv[1]));"
+        "import report, sys, flow, tsnn_lab as tl; x = flow.eight_dimensional(int(sys.argv[1]));"
         "[tl.SplineFlow(steps=1, members=k).fit(x[:2000], progress=False) for k in (1, 2)];"
         "model = tl.SplineFlow();"
         "print(flow.seconds(model.fit, x, progress=False), model.history.steps,"
-        "resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+        "report.peak_megabytes())"
     )
     environment = {**os.environ, "TSNN_LAB_DEVICE": options.device}
     for rows in (10_000, 100_000, 1_000_000):
         command = [sys.executable, "-c", program, str(rows)]
         printed = subprocess.check_output(command, env=environment, cwd=os.path.dirname(__file__))
-        took, steps, peak = map(float, printed.split())
-        megabytes = peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+        took, steps, megabytes = map(float, printed.split())
         yield {"rows": rows, "steps": int(steps), "seconds": took, "peak memory, MB": megabytes}
 
 

@@ -22,6 +22,14 @@ def seconds(function, *arguments, **options):
     return time.perf_counter() - began
 
 
+def peak_megabytes():
+    """The most memory that this process has had. Windows cannot tell."""
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
 def data_file(options, name):
     """The path of a file in the --data folder, or None, with a notice, if it is absent."""
     if options.data and (options.data / name).exists():

@@ -1,12 +1,11 @@
 """Writes a Parquet file, or trains on it and scores it: `flow.py streaming` runs each alone."""
 
-import resource
 import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from flow import eight_dimensional
-from report import seconds
+from report import peak_megabytes, seconds
 
 from tsnn_lab import flows, train
 
@@ -32,13 +31,7 @@ def read(path, device):
     flow.log_prob(file.read_row_group(0))
     means = []
     scoring = seconds(means.extend, (flow.log_prob(x).mean() for x in file.iter_batches(CHUNK)))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(
-        training,
-        scoring,
-        sum(means) / len(means),
-        peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024),
-    )
+    print(training, scoring, sum(means) / len(means), peak_megabytes())
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """NeuralTexture on the material Bricks102. See docs/benchmarks.md."""
 
 import numpy as np
-from report import data_file, main, seconds
+from report import data_file, main, peak_megabytes, seconds
 from timestamps import cuda_memory
 
 import tsnn_lab as tl
@@ -10,15 +10,21 @@ from tsnn_lab.data._material import read_material
 
 
 def quality(options):
-    """With default settings. The time includes reading the files, and any compiling."""
-    if path := data_file(options, "materials/Bricks102"):
-        original = np.dstack(list(read_material(path).values()))
-        for rate in (4.5, 8):
+    """Each material in the folder, with default settings. The time includes reading the files."""
+    folder = data_file(options, "materials")
+    for path in sorted(folder.iterdir()) if folder else ():
+        maps = read_material(path)
+        for rate in (4.5, 8) if path.name == "Bricks102" else (4.5,):
             texture = tl.NeuralTexture(bits_per_texel=rate, device=options.device)
             took = seconds(texture.fit, path, progress=False)
+            report = texture.evaluate()
             yield {
-                "bits a texel": 8 * texture.nbytes / original[..., 0].size,
-                "PSNR, dB": tl.metrics.psnr(texture.decode(), original),
+                "material": path.name,
+                "channels": sum(texture.maps.values()),
+                "bits a texel": report["all"]["bits a texel"],
+                "PSNR, dB": tl.metrics.psnr(texture.decode(), np.dstack(list(maps.values()))),
+                "normals, degrees": report["NormalGL"]["angle, degrees"],
+                "training, s": texture.history.seconds,
                 "seconds": took,
             }
 
@@ -54,15 +60,22 @@ def codecs(options):
 
 
 def large(options):
-    """A 4096x4096 set of 9 channels: memory in training, and decoding into a device array."""
-    tile = np.random.default_rng(0).integers(256, size=(512, 512, 9), dtype=np.uint8)
-    texture = tl.NeuralTexture(steps=20, device=options.device)
+    """Bricks102, tiled to 4096x4096: the whole fit, and decoding into a device array. Only a GPU
+    runs the default schedule. The host's memory includes the maps."""
+    if not (path := data_file(options, "materials/Bricks102")):
+        return
+    maps = {name: np.tile(pixels, (8, 4, 1)) for name, pixels in read_material(path).items()}
+    texture = tl.NeuralTexture(
+        steps=300 if options.device == "cpu" else None, device=options.device
+    )
     with cuda_memory(options.device) as used:
-        texture.fit(np.tile(tile, (8, 8, 1)), progress=False)
+        took = seconds(texture.fit, maps, progress=False)
+    row = {"fit, s": took, "PSNR, dB": texture.psnr(), "bytes": texture.nbytes}
+    row |= {"host memory, MB": peak_megabytes(), "device memory, MB": used.megabytes}
     out = tl.to_device(np.zeros((4096, 4096, 9), np.float32), options.device)
-    took = np.median([seconds(lambda: texture.decode(out=out).wait()) for _ in range(5)])
-    yield {"million texels a second": 4096**2 / took / 1e6, "device memory, MB": used.megabytes}
+    took = np.median([seconds(lambda: texture.decode(out=out).wait()) for _ in range(3)])
+    yield {**row, "million texels a second": 4096**2 / took / 1e6}
 
 
 if __name__ == "__main__":
-    main(__doc__, [quality, mips, rates, codecs, large])
+    main(__doc__, [large, quality, mips, rates, codecs])

@@ -114,9 +114,10 @@ def test_an_export_on_cooperative_vectors_matches_its_model(device, name, tmp_pa
 
 
 def test_the_half_weights_are_each_layers_rows_and_then_its_biases(tmp_path):
-    field = tl.nn.Field(tl.nn.Identity(), tl.nn.MLP((40,)), inputs=20, outputs=3, device="cpu")
+    recipe = tl.NeuralField(tl.nn.Identity(), tl.nn.MLP((40,)), steps=0, device="cpu")
+    field = recipe.fit(np.eye(20), np.eye(20, 3)).field
     field.weights = np.random.default_rng(0).normal(size=field.layout.count)
-    field.export_slang(tmp_path)
+    recipe.export_slang(tmp_path, name="field")
     halves = np.fromfile(tmp_path / "field.halves.bin", "<f2")
     (first, biases), (second, _) = field.layer_weights()
     one, two = json.loads((tmp_path / "field.tsnn.json").read_text())["halves"]["matrices"]

@@ -353,3 +353,42 @@ def test_flip_grows_with_the_error_and_is_optional(wall, monkeypatch):
     assert "FLIP" not in wall.evaluate()["color"]
     with pytest.raises(ImportError, match="pip install"):
         tl.metrics.flip(PHOTO, PHOTO)
+
+
+def with_normals():
+    """Maps of the sizes that the wall's kernels have, and the DirectX twin of their normal map."""
+    maps = dict(tl.datasets.load("brick_wall", size=(96, 64)))
+    normals = np.rint(maps.pop("normal") * 255) / 255
+    twin = normals * (1, -1, 1) + (0, 1, 0)
+    return {**maps, "NormalGL": normals}, twin
+
+
+@pytest.mark.parametrize("rate", [12, pytest.param(40, marks=pytest.mark.slow)])
+def test_a_directx_twin_costs_no_bits(device, rate, tmp_path):
+    maps, twin = with_normals()
+    settings = {"bits_per_texel": rate, "mips": True, "steps": 90, "device": device}
+    alone = tl.NeuralTexture(**settings).fit(maps, progress=False)
+    both = tl.NeuralTexture(**settings).fit({"NormalDX": twin, **maps}, progress=False)
+    assert both.config["twins"] == {"NormalDX": "NormalGL"} and both.maps["NormalDX"] == 3
+    assert both.config["bits"][0] == alone.config["bits"][0] and both.nbytes <= rate * 96 * 64 / 8
+    assert both.evaluate()["NormalGL"]["PSNR, dB"] > alone.evaluate()["NormalGL"]["PSNR, dB"] - 1
+    both.save(tmp_path / "both.tsnn")
+    loaded = tl.load(tmp_path / "both.tsnn", device=device)
+    for mip in (0, 2):
+        mirrored = loaded.decode(mip, "NormalGL") * (1, -1, 1) + (0, 1, 0)
+        assert np.abs(loaded.decode(mip, "NormalDX") - mirrored).max() < 1e-5
+        assert np.array_equal(loaded.decode(mip), both.decode(mip))
+
+
+def test_a_normal_map_is_a_twin_only_if_nothing_that_was_asked_for_is_lost():
+    maps, twin = with_normals()
+    noisy = (twin + np.random.default_rng(0).normal(0, 0.004, twin.shape)).clip(0, 1)
+
+    def is_twin(other, **settings):
+        texture = tl.NeuralTexture(steps=0, device="cpu", **settings)
+        return bool(texture.prepare({**maps, "NormalDX": other}).config["twins"])
+
+    assert is_twin(twin, bits_per_texel=60) and is_twin(noisy, bits_per_texel=6)
+    assert not is_twin(noisy, bits_per_texel=60)
+    assert not is_twin(maps["NormalGL"], bits_per_texel=6)
+    assert not is_twin(np.roll(twin, 5, axis=0), bits_per_texel=6)

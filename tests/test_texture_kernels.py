@@ -14,7 +14,7 @@ from scipy.ndimage import map_coordinates
 from support import changed_weights, program_of, relative_error, skip_repeat, tolerance
 
 import tsnn_lab as tl
-from tsnn_lab.recipes.texture import _corrections
+from tsnn_lab.recipes.texture import _corrections, _objective
 from tsnn_lab.recipes.texture._corrections import Plane
 from tsnn_lab.recipes.texture._objective import TextureProgram
 from tsnn_lab.recipes.texture._shape import GAIN, TextureShape
@@ -26,10 +26,10 @@ from tsnn_lab.train._stepper import Stepper
 SHAPE = TextureShape(37, 22, 5, True, False, (24,), (2, 3, 5), (5, 10, 37), reserve=660)
 
 
-def shaken_texture(device, wrap=False, **settings):
+def shaken_texture(device, wrap=False, first_map="color", **settings):
     """Random weights, on an odd size with mips, uneven bits, corrections and one HDR map."""
     rng = np.random.default_rng(0)
-    maps = {"color": rng.random((22, 37, 3)), "light": rng.lognormal(0, 2, (22, 37, 2))}
+    maps = {first_map: rng.random((22, 37, 3)), "light": rng.lognormal(0, 2, (22, 37, 2))}
     texture = tl.NeuralTexture(steps=0, bits_per_texel=50, device=device, **settings).fit(maps)
     fitted, shape = texture.fitted, replace(SHAPE, wrap=wrap)
     first = fitted.model
@@ -123,11 +123,12 @@ def test_sample_filters_what_decode_gives(device, wrap):
 
 
 @pytest.mark.parametrize("precision", ["float32", "half"])
-def test_the_gradient_matches_finite_differences(device, precision, monkeypatch):
+@pytest.mark.parametrize("is_rich", [False, True], ids=["plain", "soft, with normals"])
+def test_the_gradient_matches_finite_differences(device, precision, is_rich, monkeypatch):
     skip_repeat(device, precision == "half")
-    texture, fitted = shaken_texture(
-        device, precision=precision, batch_size=300, channel_weights={"light": 3}
-    )
+    settings = {"precision": precision, "batch_size": 300, "channel_weights": {"light": 3}}
+    texture, fitted = shaken_texture(device, False, "normal" if is_rich else "color", **settings)
+    monkeypatch.setattr(_objective, "_LONG_SCHEDULE", 0 if is_rich else 99)
     structure, shape = fitted.model, fitted.model.shape
     with changed_weights(structure) as weights:
         weights[shape.layout.networks.count :] *= 0.9  # away from the clamp
@@ -157,8 +158,20 @@ def test_the_gradient_matches_finite_differences(device, precision, monkeypatch)
         for maps in structure.chains(fitted.data)
     ]
 
+    def softened(weights):
+        weights = weights.copy()
+        for grid in shape.grids:
+            for feature, bits in enumerate(grid.feature_bits):
+                values, top = shape.feature_view(weights, grid, feature), 2**bits - 1
+                x = (values * GAIN + 1) * top / 2
+                for _ in range(2):
+                    gap = x - np.rint(x)
+                    x += 0.7 * gap * (2 * abs(gap) - 1)
+                values[:] = (2 * x / top - 1) / GAIN
+        return weights
+
     def loss(weights):
-        total = 0
+        total, weights = 0, softened(weights) if is_rich else weights
         for mip in set(mips):
             (width, height), at = shape.mip_sizes[mip], mips == mip
             x = ((words[1] >> 1) + within % 8)[at] % ((width + 1) // 2)
@@ -167,6 +180,12 @@ def test_the_gradient_matches_finite_differences(device, precision, monkeypatch)
             wanted = np.array([padded[2 * j :, 2 * i :][:2, :2] for i, j in zip(x, y, strict=True)])
             errors = reference.block_outputs(shape, weights, mip, x, y) - wanted
             total += np.nansum(errors**2 * importance)
+            if is_rich:  # an error along the normal counts 0.3 times as much as one across it
+                normals = (wanted * channels.spread + channels.mean - 0.5)[..., :3]
+                own = (errors * channels.spread)[..., :3]
+                along = np.nansum((own * normals).sum(-1) ** 2 / (normals**2).sum(-1))
+                across = np.nansum(own**2) - along
+                total += 3 / 2.3 * (across + 0.3 * along) - (across + along)
         return total / (4 * importance.sum() * 300)
 
     limit, rng = 3 * tolerance(device, precision == "half"), np.random.default_rng(1)

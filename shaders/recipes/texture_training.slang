@@ -11,6 +11,8 @@ import tsnn.random;
 static const uint kPatchWidth = 8, kPatchBlocks = 32;
 static const int kFinePairs = (TEXTURE_FINE + 1) / 2;
 static const float kGradientLimit = 30000;
+/// From 0, which leaves a feature as it is, to 1, which makes it flat around each code.
+static const float kSoftness = 0.7;
 
 struct Mip
 {
@@ -38,22 +40,45 @@ struct Quantiser
 {
     /// From a cell's value to a feature's -1 to 1.
     float gain;
-    /// The width of the uniform noise, in steps.
+    /// The size of the noise, in steps.
     float noise;
     /// A feature within this many steps of a code is rounded to it, and then stays.
     float snap;
 
-    /// `free` is 0 once the feature is rounded, and `overshoot` is how far it is beyond its range.
+    /// Draws a position towards the nearest code. Returns that, and its slope.
+    [ForceInline]
+    static float2 softened(float position)
+    {
+        let code = floor(position + 0.5);
+        let gap = position - code;
+        return float2(code + gap * (1 - kSoftness + 2 * kSoftness * abs(gap)), 1 - kSoftness + 4 * kSoftness * abs(gap));
+    }
+
+    /// A position under noise, and its slope. With TEXTURE_SOFT it is softened before and after a noise that is
+    /// triangular, as in Kim et al., "C3" (2024).
+    [ForceInline]
+    float2 shaken(float position, uint word)
+    {
+        if (!TEXTURE_SOFT)
+            return float2(position + noise * (float(int(word & 0xffff)) * (1.0 / 65535) - 0.5), 1);
+        let before = softened(position);
+        let after = softened(before.x + noise * (float(int((word & 0xff) + (word >> 8 & 0xff))) * (1.0 / 255) - 1));
+        return float2(after.x, before.y * after.y);
+    }
+
+    /// `free` is the result's slope, which is 0 once the feature is rounded. `overshoot` is how far the feature
+    /// is beyond its range.
     [ForceInline]
     float apply(float cell, float top, uint word, out float free, out float overshoot)
     {
         let position = (cell * gain + 1) * (0.5 * top);
         let inside = clamp(position, 0, top);
         let code = float(int(inside + 0.5));
-        free = float(abs(inside - code) >= snap);
+        let isFree = float(abs(inside - code) >= snap);
+        let moved = shaken(inside, word);
+        free = isFree * moved.y;
         overshoot = position - inside;
-        let shaken = inside + noise * (float(int(word & 0xffff)) * (1.0 / 65535) - 0.5);
-        return (code + free * (shaken - code)) * (2 / top) - 1;
+        return (code + isFree * (moved.x - code)) * (2 / top) - 1;
     }
 }
 

@@ -173,12 +173,15 @@ class Model(ABC):
 
         Returns the module's path.
         """
+        return self.export_as(type(self).__name__, folder, name)
+
+    def export_as(self, recipe: str, folder: PathLike, name: str | None) -> Path:
+        """`export_slang`, for the recipe of that name."""
         contents = self.export()
-        if isinstance(contents.template, str):
-            contents = replace(
-                contents, halves=self.layout.for_vectors(contents.buffers["weights"])
-            )
-        return write_slang(contents, type(self).__name__, folder, name)
+        if isinstance(contents.template, str):  # A template of the user's has its own buffers.
+            halves = self.layout.for_vectors(contents.buffers["weights"])
+            contents = replace(contents, halves=halves)
+        return write_slang(contents, recipe, folder, name)
 
     def weights_to_saved(self, weights: Floats32) -> Arrays:
         return {"weights": weights}

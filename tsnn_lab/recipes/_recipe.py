@@ -42,7 +42,6 @@ from tsnn_lab.files import (
     MODEL_FILE,
     decode_model,
     encode_model,
-    write_slang,
 )
 from tsnn_lab.nn import Constant, Model, Optimizer
 from tsnn_lab.nn.internals import (
@@ -432,7 +431,7 @@ class Recipe(_Settings, ABC, Generic[ModelT]):
 
         Returns the module's path.
         """
-        return write_slang(self.fitted.model.export(), type(self).__name__, folder, name)
+        return self.fitted.model.export_as(type(self).__name__, folder, name)
 
     def _encode(self, training_state: bool) -> bytes:
         fit = self.fitted

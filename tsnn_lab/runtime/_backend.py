@@ -18,7 +18,9 @@ _MAX_THREADS = 1 << 21
 class Work:
     """What a kernel does, in the terms of no one target. A back end may tune itself by it."""
 
-    task: Literal["train flow", "query flow", "train field", "query field", "other"] = "other"
+    task: Literal["train flow", "query flow", "train field", "query field", "trace", "other"] = (
+        "other"
+    )
     """A field's kernel that names its task must loop as backends/rounds.slang describes."""
     batch: int = 0
     """The samples in a training step, or 1 for a query that only ever has one row."""

@@ -40,11 +40,11 @@ float fromLaneXor(float value, uint mask) { __intrinsic_asm "__shfl_xor_sync(~0u
 #endif
 
 /// Whether `value` may be true for any of the threads that must run a network with this one. They can skip
-/// the network together if it is not. All of them must call it.
+/// the network together if it is not. All of them must call it. On CUDA the whole group waits here.
 bool anyAmongPartners(bool value)
 {
 #if defined(TSNN_BACKEND_MMA)
-    __intrinsic_asm "__any_sync(~0u, $0)";
+    __intrinsic_asm "__syncthreads_or($0)";
 #elif defined(TSNN_BACKEND_COOPMAT)
     return true;
 #else

@@ -14,7 +14,7 @@ from tsnn_lab.flows import Flow, SplineLayers, Uniform
 from tsnn_lab.nn import Encoding, Field, Model, Network
 from tsnn_lab.nn.internals import Layout
 from tsnn_lab.render import SURFACE_INPUTS, box_arguments, surface_encoding
-from tsnn_lab.runtime import Arguments, Device, KernelSpec
+from tsnn_lab.runtime import Arguments, Device, KernelSpec, Work
 
 CONTEXT, SHARE, OUTPUTS = 14, 14, 16
 """They equal the Slang `kGuideContext`, `kShareOutput` and `kGuideOutputs`."""
@@ -70,7 +70,7 @@ class Guide(Model):
         )
 
     def tracer(self, half: bool) -> KernelSpec:
-        return self.kernel("guide_paths", "traceGuided", half)
+        return replace(self.kernel("guide_paths", "traceGuided", half), work=Work("trace"))
 
     def arguments(self, device: Device, weights: Arguments) -> Arguments:
         """Those of the Slang struct `Guide`."""

@@ -21,11 +21,15 @@ _MIP_SHARE = 0.3
 _ROUNDING = (0.5, 0.95)
 """Over this part of the schedule, features are rounded: first those nearest to a code."""
 _ROWS = 256
-_LENGTH_SHARE = 0.2
+_LENGTH_SHARE = 0.3
 """How much an error in a normal's length counts, against one in its direction."""
 _NOISE = 0.85
 """The noise added to features, in steps between codes. It is halved when rounding begins, and then
 fades."""
+_LONG_SCHEDULE = 30_000
+"""From this many steps on, features are rounded softly. That ends better, but takes longer to."""
+_SOFT_ROUNDING, _SOFT_NOISE = (0.8, 0.97), (0.7, 0.5)
+"""As `_ROUNDING`, and the noise at the start and when rounding begins."""
 
 
 def channel_weights(structure: TextureStructure, given: ChannelWeights) -> Floats:
@@ -67,17 +71,18 @@ class TextureProgram(Program):
     def __init__(self, setup: Setup, structure: TextureStructure, original: Original) -> None:
         super().__init__(setup)
         half, state = setup.half, setup.state
+        self._start, self._length = state.start, state.end - state.start
+        self._is_soft = self._length >= _LONG_SCHEDULE
         normals = sum(
             1 << part.start
             for name, part in structure.parts.items()
             if is_normal_map(name, part.stop - part.start) and original.weights[part].any()
         )
         self.kernels = [
-            structure.shape.kernel("train", half, normals),
+            structure.shape.kernel("train", half, normals, self._is_soft),
             structure.shape.kernel("decode", half),
         ]
         self._structure, (self._maps, self._weights) = structure, original
-        self._start, self._length = state.start, state.end - state.start
 
     def arguments(self, weights: Arguments, cell_gradients: Arguments) -> Arguments:
         device, shape = self.device, self._structure.shape
@@ -133,6 +138,12 @@ class TextureProgram(Program):
 
     def prepare_step(self, step: int, launch: Launch) -> None:
         progress = (step - self._start) / self._length
-        rounded = min(max((progress - _ROUNDING[0]) / (_ROUNDING[1] - _ROUNDING[0]), 0), 1)
+        begin, end = _SOFT_ROUNDING if self._is_soft else _ROUNDING
+        rounded = min(max((progress - begin) / (end - begin), 0), 1)
+        if self._is_soft:
+            first, last = _SOFT_NOISE
+            noise = first + (last - first) * min(progress / begin, 1)
+        else:
+            noise = _NOISE / 2 if rounded else _NOISE
         launch.set("quantiser.snap", 0.501 * rounded)
-        launch.set("quantiser.noise", _NOISE * ((1 - rounded) / 2 if rounded else 1))
+        launch.set("quantiser.noise", noise * (1 - rounded))

@@ -184,11 +184,13 @@ class TextureShape:
         """The number of values in all the channels of all the mips."""
         return self.channels * sum(width * height for width, height in self.mip_sizes)
 
-    def kernel(self, entry: str, half: bool, normals: int = 0) -> KernelSpec:
-        """`normals` has a bit for the first channel of each map that trains by angle."""
+    def kernel(self, entry: str, half: bool, normals: int = 0, soft: bool = False) -> KernelSpec:
+        """For training, `normals` has a bit for the first channel of each normal map, and `soft`
+        says whether features are rounded softly."""
         macros = {
             "TEXTURE_CHANNELS": self.channels,
             "TEXTURE_NORMALS": normals,
+            "TEXTURE_SOFT": str(soft).lower(),
             "TEXTURE_FINE": self.fine,
             "TEXTURE_COARSE": self.coarse,
             "TEXTURE_LEVELS": self.levels,

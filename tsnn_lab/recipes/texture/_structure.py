@@ -123,7 +123,9 @@ class TextureStructure(Model):
             m.name: slice(end - m.channels, end) for m, end in zip(maps, ends, strict=True)
         }
         """The channels of each map."""
-        if {ends[-1], len(channels.mean)} != {shape.channels} or not np.isfinite(channels).all():
+        normals = {part.start for part in self.parts.values() if part.stop - part.start == 3}
+        is_whole = {ends[-1], len(channels.mean)} == {shape.channels}
+        if not (is_whole and np.isfinite(channels).all() and normals >= set(np.ravel(shape.twins))):
             raise ValueError("its maps do not match its channels.")
 
     def part(self, name: str | None) -> slice:
@@ -249,8 +251,10 @@ class TextureStructure(Model):
 
     def config(self) -> dict[str, object]:
         names = ("mips", "wrap", "hidden", "features", "bits", "reserve")
+        starting = {part.start: name for name, part in self.parts.items()}
         return {
             **{name: getattr(self.shape, name) for name in names},
+            "twins": {starting[own]: starting[other] for own, other in self.shape.twins},
             "srgb": [part.name for part in self.maps if part.srgb],
             "alpha": self.alpha,
         }

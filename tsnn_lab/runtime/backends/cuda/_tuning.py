@@ -52,6 +52,10 @@ class Mma(Backend):
             # columns, so they get small teams.
             teams = [2] if work.head_size > 32 else [4, 2] if work.batch <= _SMALL_BATCH else [2, 4]
             return [self._with(team, prefetch=True, reload=team == 4) for team in teams]
+        if work.task == "trace":
+            # One group fills a multiprocessor and keeps step, so that its warps share the fetching
+            # of a very long kernel's instructions. With groups of 4 warps it takes twice as long.
+            return [replace(self._with(warps=16), compile_flags=("-maxrregcount=128",))]
         # A small network fits in shared memory, and its gradient in registers.
         is_small = 0 < len(work.widths) <= 7 and max(work.widths) <= 64 and work.weights <= 20_480
         small = work.weights * is_small
