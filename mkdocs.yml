@@ -43,6 +43,7 @@ nav:
       - docs/slang.md
       - docs/recipes.md
       - docs/export.md
+      - docs/libraries.md
   - Tools:
       - docs/lab.md
       - docs/files.md
@@ -59,6 +60,7 @@ nav:
       - docs/reference/flows.md
       - docs/reference/nn.md
       - docs/reference/train.md
+      - docs/reference/torch.md
       - docs/reference/widgets.md
       - docs/reference/metrics.md
       - docs/reference/plot.md

@@ -58,6 +58,8 @@ def modules_with_examples():
 @pytest.mark.parametrize("page", [p for p in PAGES if python_blocks(p)], ids=lambda p: p.name)
 def test_the_python_on_a_page_runs(page, tmp_path, monkeypatch):
     """In order and in one namespace, as a reader would paste it into a notebook."""
+    if "import torch" in "".join(python_blocks(page)):
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     session = types.ModuleType("reader")
     monkeypatch.setitem(sys.modules, "reader", session)

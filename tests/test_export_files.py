@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import recipes
 from support import banana
 from test_texture_kernels import shaken_texture
 
@@ -186,3 +187,11 @@ def test_the_buffers_are_those_of_the_struct(tmp_path):
         buffers = manifest(tmp_path, "m")["buffers"]
         assert [line.split()[-1].rstrip(";") for line in lines] == list(buffers)
         assert all(len(np.fromfile(tmp_path / file, "<u4")) for file in buffers.values())
+
+
+@pytest.mark.parametrize("kind", ["Flow", "Field", "Sampler", "Texture", "Cache"])
+def test_an_export_has_room_for_its_half_weights(kind, tmp_path):
+    module = getattr(recipes, kind)().fitted("cpu").export_slang(tmp_path)
+    halves = json.loads(module.with_suffix(".tsnn.json").read_text())["halves"]
+    last, size = halves["matrices"][-1], (tmp_path / halves["file"]).stat().st_size
+    assert last["offset"] + 4 * last["rows"] * last["columns"] <= size

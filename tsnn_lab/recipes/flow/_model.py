@@ -20,7 +20,6 @@ from tsnn_lab.base import (
     check_int,
 )
 from tsnn_lab.data import DEFAULT_SHARE, is_separate, is_share, read, read_for_fit, read_tuple
-from tsnn_lab.files import write_slang
 from tsnn_lab.flows import Flow, Mixture, Normal, Uniform
 from tsnn_lab.flows.internals import MAX_MEMBERS, DensityQueries, Support
 from tsnn_lab.nn import Encoding
@@ -332,7 +331,7 @@ class SplineFlow(DensityQueries, Recipe[Flow | Mixture]):
         return _defaults.default_kernels()
 
     def export_slang(self, folder: PathLike, *, name: str | None = None) -> Path:
-        return write_slang(self.density.export(), type(self).__name__, folder, name)
+        return self.density.export_as(type(self).__name__, folder, name)
 
     def next_stage(self, fit: Fit[Flow | Mixture]) -> Fit[Flow | Mixture] | None:
         return _ensemble.distilling_stage(fit)
