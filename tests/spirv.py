@@ -4,6 +4,7 @@ import numpy as np
 
 INT, FLOAT, VECTOR, MATRIX, ARRAY, STRUCT, POINTER = 21, 22, 23, 24, 28, 30, 32
 BOOL, CONSTANT, VARIABLE = 20, 43, 59
+CAPABILITY, VARIABLE_POINTERS = 17, {4441, 4442}
 FUNCTION_STORAGE = 7
 
 
@@ -34,3 +35,9 @@ def local_bytes(binary):
         elif opcode == VARIABLE and operands[2] == FUNCTION_STORAGE:
             total += sizes[operands[0]]
     return total
+
+
+def keeps_buffers_in_variables(binary):
+    """That is valid, but NVIDIA's driver then reads the wrong memory."""
+    needs = {operands[0] for opcode, operands in instructions(binary) if opcode == CAPABILITY}
+    return bool(needs & VARIABLE_POINTERS)

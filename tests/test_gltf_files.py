@@ -74,6 +74,15 @@ def test_a_texture_is_upright_srgb_and_follows_its_transform(load, device):
     assert np.array_equal(picture({"rotation": np.pi / 2}), np.rot90(plain, -1))
 
 
+def test_a_texture_of_any_width_repeats_to_the_left(load, device):
+    file = Gltf()
+    texture = file.texture([[(255, 0, 0), (0, 255, 0), (0, 0, 255)]], magFilter=9728)
+    texture["extensions"] = {"KHR_texture_transform": {"offset": [-2, 0]}}
+    file.add("nodes", mesh=file.square(glowing(texture)))
+    image = load(file, FRONT).render(3, 1, seed=0, device=device)
+    assert np.array_equal(image[1], np.eye(3))
+
+
 @pytest.mark.parametrize(
     ("node", "more", "seen"),
     [

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from own_slang import ANGLE
-from spirv import local_bytes
+from spirv import keeps_buffers_in_variables, local_bytes
 from support import program_of
 from test_field_kernels import OWN_CASES, shaken_field
 from test_field_penalties import PENALIZED, penalized_field
@@ -124,7 +124,10 @@ def test_kernels_compile(name, pytestconfig):
     if not isinstance(target, int):
         forms = [replace(form, modules=with_guards(form.modules)) for form in forms]
     jobs = [kernel_job(form, toolchain) for form in forms]
-    assert all(entry.binary.stat().st_size > 500 for entry, _ in build(jobs))
+    for form, (entry, _) in zip(forms, build(jobs), strict=True):
+        binary = entry.binary.read_bytes()
+        assert len(binary) > 500
+        assert not (target == "spirv" and keeps_buffers_in_variables(binary)), form.entry
 
 
 def test_default_models_train_in_float32_within_the_local_memory_of_nvidias_vulkan():

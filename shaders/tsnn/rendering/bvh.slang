@@ -11,10 +11,10 @@ struct Hit
     float2 place;
 }
 
-/// Says where a triangle that is marked as having holes is solid.
+/// Says where a triangle that is marked as having holes is solid. It is passed by value: by reference, SPIR-V
+/// would keep its buffers in variables, which NVIDIA's driver reads wrongly.
 interface IHoles
 {
-    [constref]
     bool isSolid(uint triangle, uint material, float2 place, float3 direction);
 }
 
@@ -33,7 +33,7 @@ struct Bvh
     uint material(uint triangle) { return uint(triangles[3 * triangle].w); }
 
     /// The nearest hit within `reach`, or with `Any` the first one found.
-    Hit trace<let Any : bool, Holes : IHoles>(float3 origin, float3 direction, float reach, __constref Holes holes)
+    Hit trace<let Any : bool, Holes : IHoles>(float3 origin, float3 direction, float reach, Holes holes)
     {
         Hit hit = { kMiss, reach, float2(0) };
         let inverse = 1 / float3(nonZero(direction.x), nonZero(direction.y), nonZero(direction.z));
@@ -75,7 +75,7 @@ struct Bvh
     }
 
     /// Moeller and Trumbore's test, with edges a little wide so that no ray slips between two.
-    void intersect<Holes : IHoles>(uint triangle, float3 origin, float3 direction, __constref Holes holes, inout Hit hit)
+    void intersect<Holes : IHoles>(uint triangle, float3 origin, float3 direction, Holes holes, inout Hit hit)
     {
         static const float kOverlap = 2e-6;
         let across = cross(direction, edge(triangle, 1));

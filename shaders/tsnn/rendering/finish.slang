@@ -84,7 +84,6 @@ struct Finishes : IHoles
         return finish.cutoff < 0 ? opacity : float(opacity >= finish.cutoff);
     }
 
-    [constref]
     bool isSolid(uint triangle, uint material, float2 place, float3 direction)
     {
         let chance = toUnitInterval(randomWords(asuint(place), triangle, asuint(direction.x)).x);

@@ -21,7 +21,8 @@ int wrapped(int texel, int side, Wrap wrap)
     if (wrap == Wrap.Clamp)
         return clamp(texel, 0, side - 1);
     let period = wrap == Wrap.Mirror ? 2 * side : side;
-    let inside = (texel % period + period) % period;
+    // Vulkan leaves the remainder of a negative number undefined.
+    let inside = texel < 0 ? period - 1 - (-1 - texel) % period : texel % period;
     return inside < side ? inside : period - 1 - inside;
 }
 

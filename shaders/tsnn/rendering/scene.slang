@@ -120,14 +120,12 @@ struct Scene
 
     CALLED_IN_SPIRV(Hit, nearestHit, (float3 origin, float3 direction), (origin, direction))
     {
-        var holes = finishes;
-        return bvh.trace<false>(origin, direction, kFar, holes);
+        return bvh.trace<false>(origin, direction, kFar, finishes);
     }
 
     CALLED_IN_SPIRV(bool, isBlocked, (float3 origin, float3 direction, float reach), (origin, direction, reach))
     {
-        var holes = finishes;
-        return bvh.trace<true>(origin, direction, reach, holes).triangle != kMiss;
+        return bvh.trace<true>(origin, direction, reach, finishes).triangle != kMiss;
     }
 
     float3 pointOn(uint triangle, float2 place)
