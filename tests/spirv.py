@@ -3,7 +3,7 @@
 import numpy as np
 
 INT, FLOAT, VECTOR, MATRIX, ARRAY, STRUCT, POINTER = 21, 22, 23, 24, 28, 30, 32
-BOOL, CONSTANT, VARIABLE = 20, 43, 59
+BOOL, CONSTANT, CALL, VARIABLE = 20, 43, 57, 59
 CAPABILITY, VARIABLE_POINTERS = 17, {4441, 4442}
 FUNCTION_STORAGE = 7
 
@@ -41,3 +41,7 @@ def keeps_buffers_in_variables(binary):
     """That is valid, but NVIDIA's driver then reads the wrong memory."""
     needs = {operands[0] for opcode, operands in instructions(binary) if opcode == CAPABILITY}
     return bool(needs & VARIABLE_POINTERS)
+
+
+def has_calls(binary):
+    return any(opcode == CALL for opcode, _ in instructions(binary))

@@ -16,6 +16,7 @@ from exports import (
     use_flow,
     write_job,
 )
+from spirv import has_calls
 from support import marked, skip_unless_slangpy_runs
 from test_flow_kernels import EVERY_BOUND, shaken_flow
 
@@ -92,12 +93,19 @@ def test_an_export_compiles_for_cooperative_vectors(name, tmp_path):
     kernel = replace(export_kernel(tmp_path, name), macros=(("TSNN_BACKEND_COOPVEC", "1"),))
     results = build([kernel_job(kernel, Toolchain(target, "", {})) for target in ("spirv", "hlsl")])
     spirv, hlsl = (entry.binary.read_bytes() for entry, _ in results)
-    assert b"SPV_NV_cooperative_vector" in spirv
+    assert b"SPV_NV_cooperative_vector" in spirv and not has_calls(spirv)
     assert b"half" in hlsl and not any(word in hlsl for word in (b"groupshared", b"Barrier"))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*EVERY_KIND, "composite", "mixture"])
+def test_a_mixture_refuses_cooperative_vectors(tmp_path):
+    kernel = replace(export_kernel(tmp_path, "mixture"), macros=(("TSNN_BACKEND_COOPVEC", "1"),))
+    with pytest.raises(tl.ShaderError, match="A Mixture cannot use cooperative vectors"):
+        build([kernel_job(kernel, Toolchain("spirv", "", {}))])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*EVERY_KIND, "composite"])
 def test_an_export_on_cooperative_vectors_matches_its_model(device, name, tmp_path):
     if device not in ("vulkan", "d3d12"):
         pytest.skip("only graphics devices have cooperative vectors")

@@ -27,7 +27,11 @@ Model densityOf(Weights weights, StructuredBuffer<uint> wires, StructuredBuffer<
 
 // Heads a method that stays a call. Inlined, each use would add its network's arrays to the caller's,
 // and NVIDIA's Vulkan driver refuses a thread more than 16 KB. HLSL does inline it, since a call in
-// DXIL cannot return a struct.
+// DXIL cannot return a struct. So do cooperative vectors: with them, that driver can end the whole
+// shader at a call that only some threads make.
+#if defined(TSNN_BACKEND_COOPVEC)
+#define CALLED_METHOD(Result, name, parameters, arguments) [ForceInline] internal Result name parameters
+#else
 #define CALLED_METHOD(Result, name, parameters, arguments)                              \
     [noinline] internal Result name##Call parameters { return name##Body arguments; }   \
     [ForceInline] internal Result name parameters                                       \
@@ -39,6 +43,7 @@ Model densityOf(Weights weights, StructuredBuffer<uint> wires, StructuredBuffer<
         }                                                                               \
     }                                                                                   \
     [ForceInline] internal Result name##Body parameters
+#endif
 
 State stateOf(float point[EXPORT_DIMS] AND_CONTEXT_PARAMETER)
 {

@@ -1,6 +1,12 @@
 #include "export/per_thread.slang"
 #include "export/density.slang"
 
+// Threads that draw from different members would need different matrices in one product, and NVIDIA's
+// Vulkan driver then gives wrong results.
+#if FLOW_IS_MIXTURE && defined(TSNN_BACKEND_COOPVEC)
+#error "A Mixture cannot use cooperative vectors. Compile it without TSNN_BACKEND_COOPVEC."
+#endif
+
 /// A flow or a mixture of flows, in the units of the data that it was fitted to.
 public struct EXPORT_TYPE
 {
