@@ -89,7 +89,11 @@ def test_threads_share_a_models_launches(device):
 
 
 @pytest.mark.parametrize(
-    "case", ["bounded", "mixture of maps", pytest.param("every part", marks=pytest.mark.slow)]
+    "case",
+    [
+        "bounded",
+        *(pytest.param(c, marks=pytest.mark.slow) for c in ("mixture of maps", "every part")),
+    ],
 )
 def test_a_chain_of_single_rows_gets_the_answers_of_a_batch(device, case):
     model, x, context = model_of(case, device)

@@ -43,6 +43,7 @@ def assert_matches(job, target, uses, folders=None):
     assert {what: error for what, error in errors.items() if not error < LIMIT} == {}
 
 
+@pytest.mark.slow
 @pytest.mark.software_gpu
 def test_exports_from_two_folders_run_in_one_shader(target, tmp_path):
     uses = {name: USES[name]() for name in ("field", "photo")}

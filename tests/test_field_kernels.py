@@ -110,6 +110,7 @@ def test_the_cases_cover_every_part():
     "case",
     marked(
         CASES | OWN_CASES,
+        slow=["triangle"],
         software_gpu=["dense 1-D", *OWN_CASES],
         software_matrices=["dense 1-D", "own parts"],
     ),

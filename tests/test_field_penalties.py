@@ -94,7 +94,10 @@ def exact_loss(field, objective, rows, weights):
 
 @pytest.mark.parametrize("half", [False, True])
 @pytest.mark.parametrize(
-    "case", marked(PENALIZED, software_gpu=["more outputs"], software_matrices=["eikonal"])
+    "case",
+    marked(
+        PENALIZED, slow=["own loss"], software_gpu=["more outputs"], software_matrices=["eikonal"]
+    ),
 )
 def test_the_gradient_of_a_loss_of_the_gradient_matches_float64(device, case, half):
     skip_repeat(device, half)

@@ -55,6 +55,7 @@ CASES = {
     ),
 }
 SLOW_TO_COMPILE = [
+    "1-D conditional",
     "ragged, mixed",
     "affine, frequency",
     "own coupling and encoding",

@@ -65,7 +65,7 @@ MODELS = {
     "every part": lambda: every_part(context=1),
     "different members": different_members,
 }
-CASES = marked(MODELS, slow=["every part", "different members"])
+CASES = marked(MODELS, slow=["nested", "every part", "different members"])
 
 
 def model_of(case, device, half=False):

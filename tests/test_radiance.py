@@ -30,7 +30,7 @@ def test_self_training_alone_reaches_every_bounce():
     assert fit(furnace(0.9), unbiased=0).render(32, seed=0).mean() == pytest.approx(10, rel=0.04)
 
 
-@pytest.mark.parametrize("encoding", ["hash", "frequency"])
+@pytest.mark.parametrize("encoding", ["hash", pytest.param("frequency", marks=pytest.mark.slow)])
 def test_a_room_has_less_error_and_little_bias(device, encoding):
     cache = fit(tl.Scene.indirect_room(), encoding=encoding, device=device)
     report = cache.evaluate(size=40, reference=512)

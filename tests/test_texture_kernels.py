@@ -123,7 +123,11 @@ def test_sample_filters_what_decode_gives(device, wrap):
 
 
 @pytest.mark.parametrize("precision", ["float32", "half"])
-@pytest.mark.parametrize("is_rich", [False, True], ids=["plain", "soft, with normals"])
+@pytest.mark.parametrize(
+    "is_rich",
+    [False, pytest.param(True, marks=pytest.mark.slow)],
+    ids=["plain", "soft, with normals"],
+)
 def test_the_gradient_matches_finite_differences(device, precision, is_rich, monkeypatch):
     skip_repeat(device, precision == "half")
     settings = {"precision": precision, "batch_size": 300, "channel_weights": {"light": 3}}
