@@ -140,9 +140,11 @@ def integrate(
 
         tally.add(blocks, sums)
         done += rows // size
-        if goal and done >= REPLICATES and goal.is_met(_result(tally, proposal, size * done, {})):
+        if goal is None or done < REPLICATES:
+            continue
+        if goal.is_met(_result(tally, proposal, size * done, {}, stops_early=True)):
             break
-    return _result(tally, proposal, size * done, functions)
+    return _result(tally, proposal, size * done, functions, stops_early=goal is not None)
 
 
 def _share_on_bounds(proposal: Proposal, draws: Draws) -> float:
@@ -171,7 +173,9 @@ def _values(functions: Functions, x: Floats, log_weights: Floats) -> Floats:
     return values
 
 
-def _result(tally: _Tally, proposal: Proposal, n: int, functions: Functions) -> Integral:
+def _result(
+    tally: _Tally, proposal: Proposal, n: int, functions: Functions, stops_early: bool
+) -> Integral:
     if tally.total == 0:
         message = (
             f"The target was zero at all {n:,} points, so the estimate is 0. If it is not zero "
@@ -187,6 +191,9 @@ def _result(tally: _Tally, proposal: Proposal, n: int, functions: Functions) -> 
     unseen = (_ROUNDING + unresolved + missed.sum()) * size
     errors = np.hypot(by_level.std(axis=0, ddof=1) / math.sqrt(count), unseen)
     ess = tally.total**2 / tally.squares
+    if stops_early:
+        # Small replicates can all miss the rare large weights, and then agree on too low a value.
+        errors[-1] = max(errors[-1], size * math.sqrt(max(1 / ess - 1 / n, 0)))
     shape = pareto_shape(np.exp(np.sort(tally.log_tail)[-1 - tail_length(n) :] - tally.log_unit))
 
     log_volume = np.log(np.ptp(proposal.support, axis=1)).sum()
